@@ -1,0 +1,3 @@
+from lorakiln.cli.main import main
+
+main()

@@ -1,0 +1,94 @@
+"""Cuts a document into passages at boundaries that its content chooses.
+
+A text that is too long is cut at its best boundary, and so on with each half. Boundaries are ranked
+by their kind and then by a hash of the words after them, never by their position, so an edit leaves
+the cuts elsewhere in place.
+"""
+
+import re
+import zlib
+from bisect import bisect_left, bisect_right
+from collections.abc import Iterator
+from itertools import accumulate, pairwise
+
+from lorakiln.corpus.markdown import Section, code_lines, sections, without_front_matter
+from lorakiln.schemas.config import Chunking
+from lorakiln.schemas.records import Document, Passage
+from lorakiln.schemas.sentences import length, sentence_starts
+
+_PARAGRAPH, _SENTENCE, _LINE, _WORD, _CHARACTER = range(5)
+_LAST_RESORTS = {
+    _LINE: re.compile(r"(?<=\n)."),
+    _WORD: re.compile(r"(?<=\s)\S"),
+    _CHARACTER: re.compile(r"\S{1,30}"),
+}
+_FIRST_HEADING = re.compile(r"\A(?:#{1,6}[ \t].*|.*\n[=-]+)")
+LONGEST = 1.6
+SHORTEST = 0.4
+"""A cut passage's bounds, as multiples of `chunking.words`."""
+
+
+def passages(document: Document, chunking: Chunking) -> list[Passage]:
+    pieces = [piece for piece in _titled_pieces(document, chunking) if piece[1]]
+    return [Passage(document.id, i, title, text) for i, (title, text) in enumerate(pieces)]
+
+
+def _titled_pieces(document: Document, chunking: Chunking) -> Iterator[tuple[str, str]]:
+    title, text = document.title, document.text
+    parts = [Section((), text)]
+    if document.markdown:
+        title, text = without_front_matter(text)
+        parts = sections(text) or [Section((), "")]
+    if chunking.method == "none" or length(text) <= 2 * chunking.words:
+        heading = parts[0].headings[0] if parts[0].headings else ""
+        body = _FIRST_HEADING.sub("", text).strip() if heading and title in ("", heading) else text
+        yield title or heading, body or text
+        return
+    for part, following in zip(parts, [*parts[1:], Section((), "")], strict=True):
+        path = " > ".join(name for name in dict.fromkeys((title, *part.headings)) if name)
+        if part.text:
+            yield from ((path, piece) for piece in _cut(part.text, chunking.words))
+        elif following.headings[: len(part.headings)] != part.headings:
+            yield path, part.headings[-1]  # no later title would keep this heading's words
+
+
+def _cut(text: str, words: int) -> Iterator[str]:
+    kinds = _boundaries(text, words)
+    starts = [0, *sorted(kinds), len(text)]
+    before = [0, *accumulate(length(text[start:end]) for start, end in pairwise(starts))]
+    ranks = [(kinds.get(s, 0), zlib.crc32(text[s : s + 40].encode())) for s in starts]
+    spans = [(0, len(starts) - 1)]
+    while spans:
+        first, last = spans.pop()
+        if before[last] - before[first] <= LONGEST * words:
+            yield text[starts[first] : starts[last]].strip()
+            continue
+        lowest = bisect_left(before, before[first] + SHORTEST * words)
+        highest = bisect_right(before, before[last] - SHORTEST * words)
+        middle = (first + last) / 2  # only breaks the ties in text that repeats itself
+        candidates = range(lowest, highest) or range(first + 1, last)
+        cut = min(candidates, key=lambda i: (ranks[i], abs(i - middle)))
+        spans += [(cut, last), (first, cut)]
+
+
+def _boundaries(text: str, words: int) -> dict[int, int]:
+    """Where the text may be cut, and the kind of each place."""
+    lines = text.split("\n")
+    offsets = [0, *accumulate(len(line) + 1 for line in lines)]
+    code = code_lines(lines)
+    kinds: dict[int, int] = {}
+    for start in sentence_starts(text):
+        number = bisect_right(offsets, start) - 1
+        if start == offsets[number] or not (code[number] or lines[number].lstrip()[:1] == "|"):
+            kinds[start] = _SENTENCE
+    for number in range(1, len(lines)):
+        if lines[number].strip() and code[number] and code[number - 1]:
+            kinds[offsets[number]] = _LINE
+        elif lines[number].strip() and not lines[number - 1].strip():
+            kinds[offsets[number]] = _PARAGRAPH
+    # What is still too long has no sentences, and is cut wherever does least harm.
+    for kind, pattern in _LAST_RESORTS.items():
+        for start, end in pairwise([0, *sorted(kinds), len(text)]):
+            if length(text[start:end]) > LONGEST * words:
+                kinds |= {match.start(): kind for match in pattern.finditer(text, start + 1, end)}
+    return kinds

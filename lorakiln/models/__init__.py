@@ -1,0 +1,1 @@
+"""Language models, embedders, and the adapters on top of them."""

@@ -1,0 +1,92 @@
+"""The tokens that a causal model sees, the same in training, answering and an exported folder."""
+
+import json
+from dataclasses import dataclass
+
+from transformers import PreTrainedTokenizerBase
+
+_PLAIN_TEMPLATE = (
+    "{{ bos_token or '' }}{% for message in messages %}"
+    "{% if message.role == 'assistant' %}Answer: {{ message.content }}{{ eos_token }}"
+    "{% elif message.role == 'user' %}Question: {{ message.content }}"
+    "{% else %}{{ message.content }}{% endif %}{{ '\\n' }}{% endfor %}"
+    "{% if add_generation_prompt %}Answer:{% endif %}"
+)
+# Some templates print today's date or open a reasoning block unless they are told otherwise.
+_FIXED = "{% set date_string = '1 Jan 2025' %}{% set enable_thinking = false %}"
+_SYSTEM, _USER, _REPLY = "SYSTEM-TEXT", "USER-TEXT", "REPLY-TEXT"
+
+
+@dataclass(frozen=True)
+class Sample:
+    tokens: tuple[int, ...]
+    first_target: int
+    """The loss covers the tokens from this one on. It is at least 1."""
+
+
+class Chat:
+    """Sets `tokenizer.chat_template` to the template that adapters are trained with."""
+
+    def __init__(self, tokenizer: PreTrainedTokenizerBase) -> None:
+        self.tokenizer = tokenizer
+        own = tokenizer.get_chat_template() if tokenizer.chat_template else _PLAIN_TEMPLATE
+        tokenizer.chat_template = _FIXED + own
+        before_reply, _, closing = self._render(user=_USER, assistant=_REPLY).partition(_REPLY)
+        if turn := self._default_system_turn(closing):
+            # It would be most of every training sample, and says nothing about the passage.
+            tokenizer.chat_template = (
+                f"{_FIXED}{{% filter replace({json.dumps(turn)}, '', 1) %}}{own}{{% endfilter %}}"
+            )
+        self._head, _, self._tail = self._render(user=_USER).partition(_USER)
+        self._gap = " " if before_reply.endswith(" ") and not self._tail.endswith(" ") else ""
+        special = {i: t.content for i, t in tokenizer.added_tokens_decoder.items() if t.special}
+        self._special_texts = tuple(special.values())
+        ends = (token for token in self._markup(closing) if token in special)
+        self.end_of_turn: int = next(ends, tokenizer.eos_token_id)
+        self.stop_tokens = sorted({self.end_of_turn, tokenizer.eos_token_id} - {None})
+
+    def prompt(self, message: str) -> list[int]:
+        message = message.strip()
+        if any(special in message for special in self._special_texts):
+            return self._markup(self._head) + self._text(message) + self._markup(self._tail)
+        return self._markup(self._head + message + self._tail)
+
+    def pair(self, question: str, answer: str) -> Sample:
+        prompt = self.prompt(question)
+        return Sample((*prompt, *self._text(self._gap + answer), self.end_of_turn), len(prompt))
+
+    def windows(self, text: str, size: int) -> list[Sample]:
+        """Plain text as samples of up to `size` targets, each led by the token before them."""
+        first = self.tokenizer.bos_token_id
+        tokens = [self.end_of_turn if first is None else first, *self._text(text)]
+        return [Sample(tuple(tokens[i : i + size + 1]), 1) for i in range(0, len(tokens) - 1, size)]
+
+    def _markup(self, text: str) -> list[int]:
+        return self.tokenizer.encode(text, add_special_tokens=False, verbose=False)
+
+    def _text(self, text: str) -> list[int]:
+        """Tokens for text from outside, in which a special token's name is only text."""
+        return self.tokenizer.encode(
+            text, add_special_tokens=False, split_special_tokens=True, verbose=False
+        )
+
+    def _render(self, **turns: str) -> str:
+        messages = [{"role": role, "content": content} for role, content in turns.items()]
+        return self.tokenizer.apply_chat_template(
+            messages, tokenize=False, add_generation_prompt="assistant" not in turns
+        )
+
+    def _default_system_turn(self, closing: str) -> str:
+        """The whole system turn that the template adds when it is given none, if it does."""
+        try:
+            head, _, tail = self._render(system=_SYSTEM, user=_USER).partition(_SYSTEM)
+        except Exception:  # templates refuse a system role with whatever error they like
+            return ""
+        bare = self._render(user=_USER)
+        fits = bare.startswith(head) and bare.endswith(tail) and tail.startswith(closing)
+        if not (fits and closing and len(bare) > len(head) + len(tail)):
+            return ""
+        turn = bare.removesuffix(tail) + closing
+        # Where BOS also opens every turn, as in SmolLM, it belongs to the turn.
+        bos = self.tokenizer.bos_token or ""
+        return turn if bos in tail else turn.removeprefix(bos)

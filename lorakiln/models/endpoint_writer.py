@@ -1,0 +1,71 @@
+"""Writes through an OpenAI-compatible server, with several requests open at once."""
+
+import os
+from collections.abc import Sequence
+from concurrent.futures import ThreadPoolExecutor
+from typing import Any
+
+import openai
+
+from lorakiln.models.writer import Reply, Request
+from lorakiln.schemas.config import Augment, Resources
+from lorakiln.schemas.errors import ConfigError, UnavailableError, brief
+
+
+class EndpointWriter:
+    follows_instructions = True
+
+    def __init__(self, recipe: Augment, resources: Resources) -> None:
+        # The client backs off between its retries, and waits as long as a 429's Retry-After asks.
+        self._client = openai.OpenAI(
+            base_url=recipe.endpoint,
+            api_key=os.environ.get("OPENAI_API_KEY") or "none",
+            timeout=resources.request_timeout,
+            max_retries=resources.request_retries,
+        )
+        self._recipe = recipe
+        self._concurrency = resources.requests
+
+    def write(self, requests: Sequence[Request]) -> list[Reply]:
+        with ThreadPoolExecutor(self._concurrency) as pool:
+            return list(pool.map(self._complete, requests))
+
+    def _complete(self, request: Request) -> Reply:
+        recipe = self._recipe
+        sampling: dict[str, Any] = {"temperature": 0}
+        if request.seed is not None:
+            sampling = {
+                "temperature": recipe.temperature,
+                "top_p": recipe.top_p,
+                "seed": request.seed,
+            }
+        where = f"the endpoint {recipe.endpoint}"
+        try:
+            completion = self._client.chat.completions.create(
+                model=recipe.model,
+                messages=[{"role": "user", "content": request.prompt}],
+                max_tokens=request.max_tokens,
+                **sampling,
+            )
+        except openai.APIConnectionError as error:
+            raise UnavailableError(f"{where} doesn't answer: {brief(error)}") from error
+        except openai.APIStatusError as error:
+            status = error.status_code
+            # The body is left out of these, since servers echo the key that they refuse.
+            if status in (401, 403):
+                raise ConfigError(f"{where} answers {status}; check OPENAI_API_KEY") from None
+            if status == 404:
+                raise ConfigError(
+                    f"{where} answers 404 for the model {recipe.model}; check augment.model, and "
+                    "that the URL ends as the server expects, usually in /v1"
+                ) from None
+            if status in (408, 429) or status > 500:
+                raise UnavailableError(f"{where} still answers {status} after retries") from error
+            raise  # this request's fault, so only its passage fails
+        if not getattr(completion, "choices", None):
+            raise ValueError(f"{where} sent something other than a chat completion")
+        choice = completion.choices[0]
+        tokens = completion.usage.completion_tokens if completion.usage else 0
+        return Reply(
+            (choice.message.content or "").strip(), tokens or 0, choice.finish_reason != "length"
+        )

@@ -1,0 +1,160 @@
+"""Finds a model's files, in a folder or through the Hugging Face cache, and fingerprints them."""
+
+import hashlib
+import json
+import re
+from contextlib import suppress
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+from huggingface_hub import is_offline_mode, snapshot_download
+from huggingface_hub.errors import HfHubHTTPError, HFValidationError
+
+from lorakiln.schemas.config import Model
+from lorakiln.schemas.errors import ConfigError, RefusedError, UnavailableError, brief
+from lorakiln.schemas.keys import digest
+
+_WEIGHTS = ("model*.safetensors",)
+_SLOW_TOKENIZER = ("vocab.json", "vocab.txt", "merges.txt", "*.model")
+_DEFINING = (
+    *_WEIGHTS,
+    "config.json",
+    "tokenizer.json",
+    "tokenizer_config.json",
+    "chat_template.jinja",
+    "modules.json",
+    "sentence_bert_config.json",
+    "config_sentence_transformers.json",
+    "[0-9]_*/config.json",
+    "[0-9]_*/model.safetensors",
+)
+_ALSO_LOADED = (
+    "model.safetensors.index.json",
+    "generation_config.json",
+    "special_tokens_map.json",
+    "added_tokens.json",
+)
+_COMMIT = re.compile(r"[0-9a-f]{40}")
+_SHA256 = re.compile(r"[0-9a-f]{64}")
+
+
+@dataclass(frozen=True)
+class ModelFiles:
+    pinned: Model
+    """Names these very files: an absolute path, or a name with its commit."""
+    folder: Path
+
+    def config(self) -> dict[str, Any]:
+        path = self.folder / "config.json"
+        try:
+            return dict(json.loads(path.read_bytes()))
+        except (OSError, ValueError, TypeError) as error:
+            raise ConfigError(f"can't read {path}: {brief(error)}") from error
+
+    def fingerprint(self) -> str:
+        """A hash of the weights, tokenizer and template, the same for any copy of the model."""
+        patterns: tuple[str, ...] = _DEFINING
+        if not (self.folder / "tokenizer.json").exists():
+            patterns += _SLOW_TOKENIZER
+        paths = _matching(self.folder, patterns)
+        try:
+            return digest({path.relative_to(self.folder).as_posix(): _hash(path) for path in paths})
+        except OSError as error:
+            raise ConfigError(f"can't read {error.filename}: {error.strerror}") from error
+
+
+def find_model(model: Model) -> ModelFiles:
+    """Asks the hub only if the cache lacks the model, or the revision is a branch or tag."""
+    path = Path(model.model).expanduser()
+    if path.is_dir():
+        files = ModelFiles(Model(model=str(path.resolve())), path.resolve())
+    elif model.model.startswith(("/", ".", "~")):
+        raise ConfigError(f"the model folder {model.model} doesn't exist")
+    else:
+        folder = _cached(model) or _download(model)
+        files = ModelFiles(Model(model=model.model, revision=folder.name), folder)
+    if missing := _missing(files.folder):
+        raise ConfigError(f"the model {model.model} has no {missing}")
+    return files
+
+
+def find_exactly(model: Model, fingerprint: str, role: str) -> ModelFiles:
+    """The model's files, provided that they are what a store was made with."""
+    files = find_model(model)
+    if files.fingerprint() != fingerprint:
+        raise RefusedError(
+            f"the store was made for another {role}: the weights, tokenizer or chat template of "
+            f"{model.model} differ from those it was baked with; use that model, or bake again"
+        )
+    return files
+
+
+def is_commit(revision: str | None) -> bool:
+    return bool(revision and _COMMIT.fullmatch(revision))
+
+
+def _cached(model: Model) -> Path | None:
+    if model.revision is None or is_commit(model.revision):
+        # transformers leaves out files that it doesn't need, and its cache must do offline.
+        with suppress(OSError, HFValidationError):
+            folder = _snapshot(model, _DEFINING, local_files_only=True)
+            return None if _missing(folder) else folder
+    return None
+
+
+def _download(model: Model) -> Path:
+    name = model.model + (f" at revision {model.revision}" if model.revision else "")
+    try:
+        return _snapshot(model, _DEFINING + _SLOW_TOKENIZER + _ALSO_LOADED, local_files_only=False)
+    except HFValidationError as error:
+        raise ConfigError(f"{model.model!r} is neither a folder nor a model's name") from error
+    except Exception as error:
+        refusal = error if isinstance(error, HfHubHTTPError) else error.__cause__
+        status = refusal.response.status_code if isinstance(refusal, HfHubHTTPError) else None
+        if status in (400, 401, 403, 404):
+            raise ConfigError(
+                f"the model {name} is not a folder, and Hugging Face won't serve it (HTTP "
+                f"{status}); check the name, and set HF_TOKEN if the model is gated or private"
+            ) from error
+        if is_offline_mode():
+            raise ConfigError(
+                f"the model {name} is neither a folder nor cached, and HF_HUB_OFFLINE is set"
+            ) from error
+        cause = brief(error.__cause__ or error)
+        raise UnavailableError(
+            f"the model {name} isn't cached, and can't be fetched: {cause}"
+        ) from error
+
+
+def _snapshot(model: Model, patterns: tuple[str, ...], local_files_only: bool) -> Path:
+    return Path(
+        snapshot_download(
+            model.model,
+            revision=model.revision,
+            allow_patterns=list(patterns),
+            local_files_only=local_files_only,
+        )
+    )
+
+
+def _missing(folder: Path) -> str | None:
+    needs = {
+        "config.json": ("config.json",),
+        "weights in safetensors format": _WEIGHTS,
+        "tokenizer": ("tokenizer.json", *_SLOW_TOKENIZER),
+    }
+    return next((what for what, names in needs.items() if not _matching(folder, names)), None)
+
+
+def _matching(folder: Path, patterns: tuple[str, ...]) -> list[Path]:
+    return [path for pattern in patterns for path in folder.glob(pattern)]
+
+
+def _hash(path: Path) -> str:
+    # The cache links each large file to a blob named by its SHA-256, which saves reading it.
+    target = path.readlink() if path.is_symlink() else path
+    if target.parent.name == "blobs" and _SHA256.fullmatch(target.name):
+        return target.name
+    with path.open("rb") as file:
+        return hashlib.file_digest(file, "sha256").hexdigest()

@@ -1,0 +1,62 @@
+"""Loads frozen models and tokenizers from a folder."""
+
+from collections.abc import Iterator
+from contextlib import contextmanager
+from pathlib import Path
+
+import transformers
+from transformers import (
+    AutoConfig,
+    AutoModelForCausalLM,
+    AutoModelForSeq2SeqLM,
+    AutoTokenizer,
+    GenerationConfig,
+    PreTrainedModel,
+    PreTrainedTokenizerBase,
+)
+
+from lorakiln.models.hardware import best_device, compute_dtype
+from lorakiln.schemas.config import Precision
+from lorakiln.schemas.errors import ConfigError, brief
+
+
+@contextmanager
+def loading(folder: Path) -> Iterator[None]:
+    """Hides the loader's progress bars, and turns whatever it raises into a clear error."""
+    bars = transformers.logging.is_progress_bar_enabled()
+    transformers.logging.disable_progress_bar()
+    try:
+        yield
+    except Exception as error:
+        raise ConfigError(f"the model in {folder} can't be loaded: {brief(error)}") from error
+    finally:
+        if bars:
+            transformers.logging.enable_progress_bar()
+
+
+def load_tokenizer(folder: Path) -> PreTrainedTokenizerBase:
+    with loading(folder):
+        return AutoTokenizer.from_pretrained(folder, trust_remote_code=False)
+
+
+def load_language_model(folder: Path, precision: Precision) -> PreTrainedModel:
+    device = best_device()
+    with loading(folder):
+        config = AutoConfig.from_pretrained(folder, trust_remote_code=False)
+        kind = AutoModelForSeq2SeqLM if config.is_encoder_decoder else AutoModelForCausalLM
+        model, report = kind.from_pretrained(
+            folder,
+            dtype=compute_dtype(precision, device),
+            device_map=device,
+            use_safetensors=True,
+            trust_remote_code=False,
+            output_loading_info=True,
+        )
+        if report["missing_keys"]:  # transformers would carry on with random values
+            raise ValueError(f"it has no weights for {min(report['missing_keys'])}")
+    # The recipe decides how to sample, not the penalties and beams that a publisher suggests.
+    published = model.generation_config
+    model.generation_config = GenerationConfig(
+        eos_token_id=published.eos_token_id, decoder_start_token_id=published.decoder_start_token_id
+    )
+    return model.eval().requires_grad_(False)

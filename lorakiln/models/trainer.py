@@ -1,0 +1,135 @@
+"""Trains many adapters at once: one forward and backward pass takes a step of each."""
+
+from collections import deque
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from statistics import fmean
+
+import torch
+from torch import Tensor
+from torch.nn.functional import cross_entropy, one_hot
+from torch.nn.utils import clip_grad_norm_
+from transformers import PreTrainedModel
+
+from lorakiln.models.bank import Bank
+from lorakiln.models.chat import Sample
+from lorakiln.models.curriculum import Curriculum
+from lorakiln.models.packing import PACKED_ATTENTION, Pack, pack
+from lorakiln.schemas.adapter import Adapter
+from lorakiln.schemas.config import Train
+from lorakiln.schemas.records import Fit
+
+MAX_GRADIENT_NORM = 1.0
+BETAS = (0.9, 0.99)
+
+
+class _Learner:
+    """One adapter in training."""
+
+    def __init__(
+        self, index: int, curriculum: Curriculum, initial_rp: Tensor, recipe: Train
+    ) -> None:
+        self.index = index
+        self.curriculum = curriculum
+        self.weights_rp = initial_rp.clone().requires_grad_()
+        self.optimizer = torch.optim.Adam([self.weights_rp], betas=BETAS, fused=True)
+        self.steps = deque(curriculum.round(0, recipe))
+        self.planned_steps = len(self.steps)
+        self.rounds = 1
+        self.losses: list[float] = []
+        self.tokens = 0
+
+
+class Trainer:
+    def __init__(self, model: PreTrainedModel, recipe: Train, tokens_per_pass: int | None) -> None:
+        self._bank = Bank(model)
+        self._recipe = recipe
+        self._budget = tokens_per_pass or (4096 if model.device.type == "cuda" else 1024)
+        self._initial_rp = self._bank.initial(recipe.rank, recipe.seed)
+        model.set_attn_implementation(PACKED_ATTENTION)
+
+    def fit(
+        self, curricula: Sequence[Curriculum], advance: Callable[[float], None]
+    ) -> Iterator[tuple[int, Adapter, Fit]]:
+        """Yields each adapter, with its curriculum's index, as soon as it is done.
+
+        `advance` hears of progress, in adapters. A step with a loss or gradient that isn't finite
+        raises FloatingPointError before it has changed any adapter.
+        """
+        recipe = self._recipe
+        learners = [_Learner(i, c, self._initial_rp, recipe) for i, c in enumerate(curricula)]
+        while learners:
+            # Those with most left to do go first, so that the last passes are still full.
+            learners.sort(key=lambda learner: -len(learner.steps))
+            count = self._fitting(_size(learner.steps[0].samples) for learner in learners)
+            mates = learners[:count]
+            self._step(mates)
+            advance(sum(1 / mate.planned_steps for mate in mates if mate.rounds == 1))
+            for learner in (mate for mate in mates if not mate.steps):
+                stored_rp = learner.weights_rp.detach().half()
+                recall = self._recall(stored_rp, learner.curriculum.pairs)
+                fits = recall is None or recall >= recipe.target_recall
+                if fits or learner.rounds == recipe.max_rounds:
+                    learners.remove(learner)
+                    last_pass = learner.losses[-learner.curriculum.steps_per_pass(recipe) :]
+                    pairs, steps = len(learner.curriculum.pairs), len(learner.losses)
+                    fit = Fit(pairs, recall, fmean(last_pass), steps, learner.tokens)
+                    yield learner.index, self._bank.to_adapter(stored_rp, recipe.alpha), fit
+                else:
+                    learner.steps.extend(learner.curriculum.round(learner.rounds, recipe))
+                    learner.rounds += 1
+
+    def _step(self, learners: list[_Learner]) -> None:
+        steps = [learner.steps.popleft() for learner in learners]
+        row = pack([step.samples for step in steps], self._bank.model.device)
+        logits_lv = self._logits([learner.weights_rp for learner in learners], row)
+        loss_l = cross_entropy(logits_lv.float(), row.targets_l, reduction="none")
+        owner_l = row.owner_t[row.predictors_l]
+        loss_n = loss_l.new_zeros(len(learners)).index_add(0, owner_l, loss_l) / owner_l.bincount()
+        # An adapter reaches only its own tokens, so the sum gives each its own mean's gradient.
+        loss_n.sum().backward()
+        norms = [clip_grad_norm_(learner.weights_rp, MAX_GRADIENT_NORM) for learner in learners]
+        if not (loss_n + torch.stack(norms)).isfinite().all():
+            raise FloatingPointError("the loss is not finite; try a lower train.learning_rate")
+        for learner, step, loss in zip(learners, steps, loss_n.tolist(), strict=True):
+            learner.optimizer.param_groups[0]["lr"] = step.learning_rate
+            learner.optimizer.step()
+            learner.optimizer.zero_grad()
+            learner.losses.append(loss)
+            learner.tokens += _size(step.samples)
+
+    @torch.no_grad()
+    def _recall(self, weights_rp: Tensor, pairs: list[Sample]) -> float | None:
+        """Greedy decoding gives an answer exactly if each of its tokens is the likeliest."""
+        missed, rest = 0, pairs
+        while rest:
+            count = self._fitting(_size([pair]) for pair in rest)
+            row = pack([rest[:count]], weights_rp.device)
+            wrong_l = self._logits([weights_rp], row).argmax(-1) != row.targets_l
+            missed += len(row.sample_l[wrong_l].unique())
+            rest = rest[count:]
+        return (len(pairs) - missed) / len(pairs) if pairs else None
+
+    def _logits(self, adapters: list[Tensor], row: Pack) -> Tensor:
+        gates_tn = one_hot(row.owner_t, len(adapters)) * (self._recipe.alpha / self._recipe.rank)
+        with self._bank.applied(adapters, gates_tn):
+            return self._bank.model(
+                input_ids=row.tokens_t[None],
+                position_ids=row.positions_t[None],
+                logits_to_keep=row.predictors_l,
+                use_cache=False,
+                pack=row,
+            ).logits.squeeze(0)
+
+    def _fitting(self, sizes: Iterable[int]) -> int:
+        """How many of the first sizes fit in one pass; at least one does."""
+        count = total = 0
+        for size in sizes:
+            total += size
+            if count and total > self._budget:
+                break
+            count += 1
+        return count
+
+
+def _size(samples: list[Sample]) -> int:
+    return sum(len(sample.tokens) - 1 for sample in samples)

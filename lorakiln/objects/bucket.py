@@ -1,0 +1,89 @@
+"""Objects under a prefix of an S3 bucket. Endpoint and credentials come from AWS's usual places."""
+
+import errno
+from collections.abc import Iterator
+from contextlib import contextmanager
+from typing import BinaryIO
+
+import s3fs
+from aiohttp import ClientError as TransportError
+from botocore import exceptions as aws
+
+from lorakiln.schemas.errors import ConfigError, UnavailableError, brief
+
+_TAKEN = ("PreconditionFailed", "412")
+_PASSING = (aws.ConnectionError, aws.HTTPClientError, TransportError, ConnectionError, TimeoutError)
+
+
+class Bucket:
+    def __init__(self, uri: str) -> None:
+        self.uri = uri.rstrip("/")
+        self._bucket, _, prefix = self.uri.removeprefix("s3://").partition("/")
+        if not self._bucket or uri == "s3://":
+            raise ConfigError(f"{uri} names no bucket; write s3://BUCKET/PREFIX")
+        self._prefix = f"{prefix}/" if prefix else ""
+        self._fs = s3fs.S3FileSystem(
+            use_listings_cache=False,
+            skip_instance_cache=True,
+            config_kwargs={"retries": {"mode": "standard", "total_max_attempts": 2}},
+        )
+        self._fs.retries = 3  # each of which is botocore's two attempts
+
+    def exists(self, name: str) -> bool:
+        # s3fs's own `exists` answers False when it can't tell.
+        try:
+            with self._explained():
+                self._fs.call_s3("head_object", Bucket=self._bucket, Key=self._prefix + name)
+        except FileNotFoundError:
+            return False
+        return True
+
+    def read(self, name: str) -> bytes:
+        with self._explained():
+            return self._fs.cat_file(f"{self.uri}/{name}")
+
+    @contextmanager
+    def open(self, name: str) -> Iterator[BinaryIO]:
+        with self._explained(), self._fs.open(f"{self.uri}/{name}", "rb") as file:
+            yield file
+
+    def create(self, name: str, data: bytes) -> bool:
+        try:
+            with self._explained():
+                self._fs.pipe_file(f"{self.uri}/{name}", data, mode="create")
+        except FileExistsError:
+            return False
+        return True
+
+    def names(self, folder: str = "") -> Iterator[str]:
+        # s3fs's `walk` swallows errors, and its `find` holds the whole listing.
+        query = {"Bucket": self._bucket, "Prefix": self._prefix + (folder and f"{folder}/")}
+        while True:
+            with self._explained():
+                page = self._fs.call_s3("list_objects_v2", **query)
+            for entry in page.get("Contents", []):
+                if not entry["Key"].endswith("/"):
+                    yield entry["Key"].removeprefix(self._prefix)
+            if not page.get("IsTruncated"):
+                return
+            query["ContinuationToken"] = page["NextContinuationToken"]
+
+    @contextmanager
+    def _explained(self) -> Iterator[None]:
+        try:
+            yield
+        except (OSError, aws.BotoCoreError, aws.ClientError, TransportError) as error:
+            cause = error.__cause__ if isinstance(error, OSError) and error.__cause__ else error
+            response = cause.response if isinstance(cause, aws.ClientError) else {}
+            code = response.get("Error", {}).get("Code")
+            status = response.get("ResponseMetadata", {}).get("HTTPStatusCode", 0)
+            if code in _TAKEN:
+                raise FileExistsError(errno.EEXIST, "Object exists") from error
+            if code == "NoSuchBucket":
+                raise OSError(errno.ENXIO, f"the bucket {self._bucket} doesn't exist") from error
+            # 409 is two conditional writes at once, of which neither need have won.
+            if isinstance(cause, _PASSING) or status in (408, 409, 429) or status >= 500:
+                raise UnavailableError(f"can't reach {self.uri}: {brief(error)}") from error
+            if isinstance(error, OSError):
+                raise
+            raise OSError(errno.EINVAL, brief(error)) from error

@@ -1,0 +1,1 @@
+"""Planning a bake, running its stages on Ray, and publishing the result."""

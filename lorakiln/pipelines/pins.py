@@ -1,0 +1,44 @@
+"""Fixes which models a bake means, before it writes anything."""
+
+from typing import TypeVar
+
+from lorakiln.models.architectures import feed_forward_projections
+from lorakiln.models.hub import find_model
+from lorakiln.schemas.config import Augment, Config, Model
+from lorakiln.schemas.errors import ConfigError
+from lorakiln.schemas.keys import Fingerprints, digest
+from lorakiln.schemas.snapshot import Snapshot
+from lorakiln.schemas.work import Setup
+
+AnyModel = TypeVar("AnyModel", bound=Model)
+
+
+def pin_models(store: str, config: Config, previous: Snapshot | None) -> Setup:
+    base, base_print = _pin("base", config.base, previous)
+    augment, augment_print = _pin("augment", config.augment, previous)
+    embed, embed_print = _pin("embed", config.embed, previous)
+    pinned = config.model_copy(update={"base": base, "augment": augment, "embed": embed})
+    return Setup(store, pinned, Fingerprints(base_print, augment_print, embed_print))
+
+
+def _pin(role: str, model: AnyModel, previous: Snapshot | None) -> tuple[AnyModel, str]:
+    if _is_served(model):
+        return model, digest("endpoint", model.model, model.revision)
+    if previous:
+        known: Model = getattr(previous.recipe, role)
+        # A commit never changes, so it needs neither hub nor cache. A folder has none, and may.
+        same = known.model == model.model and model.revision in (None, known.revision)
+        if same and known.revision and not _is_served(known):
+            pinned = model.model_copy(update={"revision": known.revision})
+            return pinned, getattr(previous.fingerprints, role)
+    try:
+        files = find_model(model)
+        if role == "base":
+            feed_forward_projections(files.config().get("model_type", ""), model.model)
+        return model.model_copy(update=files.pinned.model_dump()), files.fingerprint()
+    except ConfigError as error:
+        raise ConfigError(f"{role}.model: {error}") from error
+
+
+def _is_served(model: Model) -> bool:
+    return isinstance(model, Augment) and model.endpoint is not None

@@ -1,0 +1,140 @@
+"""Runs a stage on Ray Data: shards of tasks flow through a pool of actors."""
+
+import logging
+import math
+import threading
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager, suppress
+from dataclasses import dataclass
+from typing import Any
+
+import ray
+import ray.data
+
+from lorakiln.pipelines.actors import REPLY, SHARD, Shard, ShardFailure, StageActor, Tracker
+from lorakiln.pipelines.cluster import connected
+from lorakiln.pipelines.stages import Stage, StageResult
+from lorakiln.schemas.errors import ConfigError
+from lorakiln.schemas.work import Setup, Task
+
+CPUS_PER_ACTOR = 8
+_ACTOR_ENVIRONMENT = {
+    # glibc would hand every large tensor back to the kernel, and fault it in again a step later.
+    "MALLOC_MMAP_MAX_": "0",
+    "MALLOC_TRIM_THRESHOLD_": str(2 << 30),
+}
+
+
+@dataclass(frozen=True)
+class Pool:
+    actors: int
+    cpus: float
+    gpus: float
+    """Both for each actor."""
+
+
+def size_pool(
+    nodes: list[tuple[float, float]], uses_gpu: bool, actors: int | None, tasks: int
+) -> Pool:
+    """Shares out the nodes' (CPUs, GPUs). Stages run in turn, so each may have all of them."""
+    on_gpu = uses_gpu and any(gpus for _, gpus in nodes)
+    nodes = [(cpus, gpus) for cpus, gpus in nodes if cpus and (gpus or not on_gpu)]
+    if not nodes:
+        raise ConfigError("the Ray cluster has no node with CPUs to run workers on")
+    natural = sum(
+        int(gpus) if on_gpu else max(1, int(cpus // CPUS_PER_ACTOR)) for cpus, gpus in nodes
+    )
+    actors = min(actors or natural, tasks)
+    per_node = math.ceil(actors / len(nodes))
+    cpus_each = _placeable(min(cpus for cpus, _ in nodes) / per_node)
+    if not on_gpu:
+        return Pool(actors, cpus_each, 0)
+    per_gpu = math.ceil(actors / natural)
+    cpus_per_gpu = min(cpus / gpus for cpus, gpus in nodes)
+    return Pool(actors, _placeable(cpus_per_gpu / per_gpu), _placeable(1 / per_gpu))
+
+
+def _placeable(amount: float) -> float:
+    """Ray takes whole numbers, or fractions below one."""
+    return math.floor(amount) or math.floor(amount * 1000) / 1000
+
+
+class Pools:
+    def __init__(self, environment: dict[str, str]) -> None:
+        self._environment = _ACTOR_ENVIRONMENT | environment
+        self._tracker = ray.remote(num_cpus=0, max_restarts=-1, max_task_retries=-1)(
+            Tracker
+        ).remote()
+
+    def run(
+        self, stage: Stage, setup: Setup, tasks: list[Task], show: Callable[[float], None]
+    ) -> StageResult:
+        resources = setup.config.resources
+        nodes = [node["Resources"] for node in ray.nodes() if node["Alive"]]
+        sizes = [(node.get("CPU", 0), node.get("GPU", 0)) for node in nodes]
+        pool = size_pool(sizes, stage.uses_gpu, resources.actors, len(tasks))
+        # A multiple of the pool's size, so that no actor idles through the last round.
+        count = pool.actors * math.ceil(len(tasks) / (pool.actors * resources.shard_size))
+        count = min(count, len(tasks))
+        shards = [
+            Shard(str(i), tasks[i * len(tasks) // count : (i + 1) * len(tasks) // count])
+            for i in range(count)
+        ]
+        ray.get(self._tracker.reset.remote())
+        dataset = ray.data.from_items(
+            [{"shard": SHARD.dump_json(shard).decode()} for shard in shards],
+            override_num_blocks=count,
+        )
+        dataset.context.enable_progress_bars = False
+        dataset = dataset.map_batches(
+            StageActor,
+            fn_constructor_args=(stage, setup, self._tracker),
+            compute=ray.data.ActorPoolStrategy(size=pool.actors, max_tasks_in_flight_per_actor=1),
+            batch_size=1,
+            num_cpus=pool.cpus,
+            num_gpus=pool.gpus,
+            runtime_env={"env_vars": self._environment},
+        )
+        results = []
+        with _polled(self._tracker, show):
+            for batch in dataset.iter_batches(batch_size=None, prefetch_batches=0):
+                for reply in map(REPLY.validate_json, batch["reply"]):
+                    if isinstance(reply, ShardFailure):
+                        raise reply.error()
+                    results.append(reply)
+        return StageResult(
+            [outcome for result in results for outcome in result.outcomes],
+            min(result.started for result in results),
+            max(result.finished for result in results),
+        )
+
+
+@contextmanager
+def open_pools(address: str | None) -> Iterator[Pools]:
+    logger = logging.getLogger("ray.data")
+    level = logger.level
+    logger.setLevel(logging.CRITICAL)
+    try:
+        with connected(address) as environment:
+            yield Pools(environment)
+    finally:
+        logger.setLevel(level)
+
+
+@contextmanager
+def _polled(tracker: Any, show: Callable[[float], None]) -> Iterator[None]:
+    stop = threading.Event()
+
+    def poll() -> None:
+        while not stop.wait(0.5):
+            with suppress(ray.exceptions.RayError):
+                if (done := ray.get(tracker.done.remote(), timeout=5)) is not None:
+                    show(done)
+
+    thread = threading.Thread(target=poll, daemon=True)
+    thread.start()
+    try:
+        yield
+    finally:
+        stop.set()
+        thread.join()

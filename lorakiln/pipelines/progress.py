@@ -1,0 +1,53 @@
+"""Shows a stage's progress on standard error: a bar at a terminal, and a few lines in a log."""
+
+import time
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
+from datetime import timedelta
+
+from rich.console import Console
+from rich.progress import BarColumn, Progress, TaskProgressColumn, TimeElapsedColumn
+
+_LINE_SECONDS = 30
+
+
+@contextmanager
+def stage_progress(label: str, total: int, visible: bool) -> Iterator[Callable[[float], None]]:
+    """Yields a function to tell how many of the tasks are done, from when work has begun."""
+    console = Console(stderr=True, quiet=not visible, highlight=False)
+    live = visible and console.is_terminal
+    columns = ("{task.description:<10}", BarColumn(), TaskProgressColumn(), TimeElapsedColumn())
+    progress = Progress(*columns, "{task.fields[note]}", console=console, disable=not live)
+    bar = progress.add_task(label, total=total, note="starting")
+    opened = printed = time.monotonic()
+    began: float | None = None
+    shown = 0.0
+
+    def show(done: float) -> None:
+        nonlocal began, printed, shown
+        now = time.monotonic()
+        began = began or now
+        if done <= shown:
+            return
+        shown = done
+        left = (now - began) * (total - done) / done
+        note = f"about {clock(left)} left" if left >= 1 else "finishing"
+        progress.update(bar, completed=min(done, total * 0.99), note=note)
+        if not live and now - printed >= _LINE_SECONDS:
+            console.print(f"{label}: {done / total:.0%}, {note}")
+            printed = now
+
+    if live:
+        progress.start()
+    try:
+        yield show
+        progress.update(bar, completed=total, note="")
+    finally:
+        if live:
+            progress.stop()
+    if not live:
+        console.print(f"{label}: done in {clock(time.monotonic() - opened)}")
+
+
+def clock(seconds: float) -> str:
+    return str(timedelta(seconds=round(seconds)))

@@ -1,0 +1,1 @@
+"""Settings, records, keys and table schemas: the vocabulary of every other package."""

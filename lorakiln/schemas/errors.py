@@ -1,0 +1,49 @@
+"""The errors that a user can act on. Each holds only a message, so each survives pickling."""
+
+
+class LorakilnError(Exception):
+    """The root of every error that lorakiln raises on purpose."""
+
+    kind = "bug"
+    exit_status = 1
+
+
+class ConfigError(LorakilnError):
+    """A setting, an argument or a model is wrong."""
+
+    kind = "config"
+    exit_status = 2
+
+
+class InputError(LorakilnError):
+    """A source, or something in it, can't be read."""
+
+    kind = "input"
+    exit_status = 2
+
+
+class StoreError(LorakilnError):
+    """The store is missing, damaged, forbidden or of a newer format."""
+
+    kind = "store"
+    exit_status = 2
+
+
+class RefusedError(LorakilnError):
+    """A guard stopped the operation before it did harm."""
+
+    kind = "refused"
+    exit_status = 3
+
+
+class UnavailableError(LorakilnError):
+    """Something is out of reach or busy. The same call may work later."""
+
+    kind = "unavailable"
+    exit_status = 75
+
+
+def brief(error: BaseException) -> str:
+    """A library's exception as one line, to quote inside one of our messages."""
+    lines = str(error).strip().splitlines()
+    return lines[0][:300] if lines else type(error).__name__

@@ -1,0 +1,62 @@
+"""Every artefact is named by a hash of all that determines it. Stores depend on these values."""
+
+import hashlib
+import json
+from collections.abc import Iterable
+from dataclasses import dataclass
+from typing import Any
+
+from lorakiln.schemas.config import Recipe
+
+
+def digest(*parts: Any) -> str:
+    """128 bits of the SHA-256 of the parts' canonical JSON."""
+    canonical = json.dumps(parts, sort_keys=True, separators=(",", ":"))
+    return hashlib.sha256(canonical.encode()).hexdigest()[:32]
+
+
+def checksum(data: bytes) -> str:
+    return hashlib.sha256(data).hexdigest()
+
+
+def seed(*parts: Any) -> int:
+    """31 bits, which every endpoint and random number generator accepts."""
+    return int(digest("seed", *parts)[:8], 16) >> 1
+
+
+def text_key(title: str, text: str) -> str:
+    return digest("text", title, text)
+
+
+@dataclass(frozen=True)
+class Fingerprints:
+    """What the recipe's three models hold, whatever they are called and wherever they lie."""
+
+    base: str
+    augment: str
+    embed: str
+
+
+class Keys:
+    """The keys of a passage's artefacts under one recipe, from the key of its text."""
+
+    def __init__(self, recipe: Recipe, models: Fingerprints) -> None:
+        sampling = recipe.augment.model_dump(
+            exclude={"model", "revision", "endpoint"}, exclude_defaults=True
+        )
+        self._augmenter = digest(models.augment, sampling)
+        self._trainer = digest(models.base, recipe.train.model_dump(exclude_defaults=True))
+        self._embedder = models.embed
+
+    def augmentation(self, text_key: str) -> str:
+        return digest("augmentation", text_key, self._augmenter)
+
+    def adapter(self, text_key: str) -> str:
+        return digest("adapter", self.augmentation(text_key), self._trainer)
+
+    def embedding(self, text_key: str) -> str:
+        return digest("embedding", text_key, self._embedder)
+
+    def embeddings(self, text_keys: Iterable[str]) -> str:
+        """The key of a file with these passages' embeddings, in this order."""
+        return digest("embeddings", [self.embedding(key) for key in text_keys])

@@ -1,0 +1,9 @@
+# Larger models, for a GPU with 24 GB or more. What isn't set here is as in laptop.yaml.
+base:
+  model: Qwen/Qwen2.5-1.5B-Instruct
+augment:
+  model: Qwen/Qwen2.5-7B-Instruct
+  questions: 8
+  temperature: 0.8
+train:
+  learning_rate: 0.001

@@ -1,0 +1,105 @@
+"""The records that pass between the stages of a bake."""
+
+from dataclasses import dataclass
+from typing import Literal
+
+from lorakiln.schemas.keys import text_key
+
+
+@dataclass(frozen=True)
+class Document:
+    id: str
+    title: str
+    text: str
+    origin: str
+    """The file that it came from, as a path below its source."""
+    place: str
+    """Where a person finds it: the file's full name, and for a row its line."""
+    markdown: bool = False
+
+
+@dataclass(frozen=True)
+class Problem:
+    """A file or row that could not be read."""
+
+    origin: str
+    message: str
+    document: str | None = None
+    """None when the damage hides which documents are affected."""
+
+
+@dataclass(frozen=True)
+class Passage:
+    document: str
+    position: int
+    title: str
+    text: str
+
+    @property
+    def key(self) -> str:
+        return text_key(self.title, self.text)
+
+
+def titled(title: str, text: str) -> str:
+    """A passage as models read it."""
+    return f"{title}\n{text}" if title else text
+
+
+@dataclass(frozen=True)
+class Pair:
+    question: str
+    answer: str
+
+
+@dataclass(frozen=True)
+class Augmentation:
+    """All that training needs to know of a passage."""
+
+    title: str
+    text: str
+    rewrites: list[str]
+    pairs: list[Pair]
+
+
+@dataclass(frozen=True)
+class Fit:
+    """How an adapter's training went."""
+
+    pairs: int
+    recall: float | None
+    """The share of its pairs that it answers token for token; None if it had none."""
+    loss: float
+    """The mean loss of its last pass."""
+    steps: int
+    tokens: int
+
+
+@dataclass(frozen=True)
+class File:
+    uri: str
+    """Relative to the store, so that a copied store works."""
+    checksum: str
+    size: int
+
+
+@dataclass(frozen=True)
+class StoredAdapter:
+    file: File
+    fit: Fit
+
+
+@dataclass(frozen=True)
+class ManifestRow:
+    """What a snapshot knows of one passage, apart from its text."""
+
+    document: str
+    document_hash: str
+    origin: str
+    position: int
+    vector_id: int
+    text_key: str
+    augmentation_key: str
+    adapter_key: str
+    state: Literal["baked", "unbaked", "failed"]
+    adapter: StoredAdapter | None
+    error: str | None

@@ -1,0 +1,41 @@
+"""Sentence boundaries and text length. Passages' keys depend on both, so neither may drift."""
+
+import re
+from collections.abc import Iterator
+
+UNSPACED = "\u0e00-\u0eff\u3040-\u30ff\u3400-\u9fff"
+"""Thai, Lao, kana and Han, as the inside of a character class."""
+
+_UNSPACED = re.compile(f"[{UNSPACED}]")
+_END = re.compile(
+    r"[.!?\u0964\u061f][\"'\u201d\u2019)\]*_]{0,4}\s+"
+    r"|[\u3002\uff01\uff1f][\u300d\u300f\u201d]?\s*"
+)
+_ABBREVIATION = re.compile(
+    r"(?:^|[\s(.])(?:[A-Z]|Mrs?|Ms|Dr|Prof|St|Mt|Jr|Sr|No|Fig|vs|cf|ca?|v|e\.g|i\.e|approx)\Z"
+    r"|(?:^|\n)[ \t]*\d{1,2}\Z"
+)
+_LINE_START = re.compile(r"\n\s*\n|\n(?=[ \t]*(?:[-*+|] |\d+[.)] ))")
+
+
+def sentence_starts(text: str) -> Iterator[int]:
+    """Where each sentence but the first begins. List items and table rows count as sentences."""
+    starts = {match.end() for match in _LINE_START.finditer(text)}
+    for match in _END.finditer(text):
+        before = text[max(0, match.start() - 12) : match.start()]
+        abbreviated = text[match.start()] == "." and _ABBREVIATION.search(before)
+        if not abbreviated and not text[match.end() : match.end() + 1].islower():
+            starts.add(match.end())
+    return (start for start in sorted(starts) if 0 < start < len(text))
+
+
+def sentences(text: str) -> list[str]:
+    starts = [0, *sentence_starts(text)]
+    pieces = (text[start:end] for start, end in zip(starts, [*starts[1:], len(text)], strict=True))
+    return [" ".join(piece.split()) for piece in pieces if piece.strip()]
+
+
+def length(text: str) -> float:
+    """Length in words. Two characters of an unspaced script, or 30 of any other, make one."""
+    spaced, unspaced = _UNSPACED.subn(" ", text)
+    return unspaced / 2 + sum(max(1, len(word) / 30) for word in spaced.split())

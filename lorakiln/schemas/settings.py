@@ -1,0 +1,116 @@
+"""Turns a preset or a store's recipe, and the overrides on top of it, into one config."""
+
+import difflib
+import os
+from collections.abc import Iterator, Mapping, Sequence
+from importlib.resources import files
+from pathlib import Path
+from typing import Any
+
+import yaml
+from pydantic import BaseModel, ValidationError
+
+from lorakiln.schemas.config import Config, Recipe
+from lorakiln.schemas.errors import ConfigError
+
+PRESETS = ("laptop", "gpu")
+
+Overrides = Mapping[str, Any]
+"""Settings as a user writes them: nested, under dotted keys, or both."""
+Settings = Overrides | str | os.PathLike[str]
+"""Overrides, or the path of a YAML file that holds them."""
+
+
+def resolve(
+    preset: str | None, remembered: Recipe | None, overrides: Settings | Sequence[Settings] | None
+) -> Config:
+    if overrides is None or isinstance(overrides, Mapping | str | os.PathLike):
+        overrides = [overrides or {}]
+    layers = [each if isinstance(each, Mapping) else _read_file(Path(each)) for each in overrides]
+    if preset is None and remembered is not None:
+        start: list[Overrides] = [remembered.model_dump()]
+    else:
+        start = [_preset("laptop"), _preset(preset or "laptop")]
+    settings: dict[str, Any] = {}
+    for layer in [*start, *layers]:
+        changes = dict(_flatten(layer))
+        for key, value in changes.items():
+            _require_known(key)
+            if key.endswith(".model") and value != settings.get(key):
+                # A revision belongs to the model that it was given with.
+                settings.pop(key.removesuffix("model") + "revision", None)
+        settings |= changes
+    try:
+        return Config.model_validate(_nest(settings))
+    except ValidationError as error:
+        problems = (
+            f"{'.'.join(map(str, problem['loc']))}: {problem['msg'].removeprefix('Value error, ')}"
+            for problem in error.errors()
+        )
+        raise ConfigError(f"bad setting {'; '.join(problems)}") from None
+
+
+def _read_file(path: Path) -> Overrides:
+    try:
+        settings = yaml.safe_load(path.read_bytes())
+    except OSError as error:
+        raise ConfigError(f"{path}: {error.strerror}") from None
+    except yaml.YAMLError as error:
+        raise ConfigError(f"{path} is not valid YAML: {' '.join(str(error).split())}") from None
+    if not isinstance(settings, dict | None):
+        raise ConfigError(f"{path} must hold settings such as `train: {{rank: 4}}`")
+    for key, _ in _flatten(settings or {}):
+        _require_known(key, f"{path}: ")
+    return settings or {}
+
+
+def parse_assignments(assignments: Sequence[str]) -> Overrides:
+    """Reads `KEY=VALUE` arguments. Values stay text: validation knows which are numbers."""
+    settings: dict[str, str | None] = {}
+    for assignment in assignments:
+        key, equals, value = assignment.partition("=")
+        if not equals:
+            raise ConfigError(f"--set takes KEY=VALUE, not {assignment!r}")
+        settings[key.strip()] = None if value in ("", "null") else value
+    return settings
+
+
+def known_keys(section: type[BaseModel] = Config, prefix: str = "") -> Iterator[str]:
+    for name, field in section.model_fields.items():
+        if isinstance(field.annotation, type) and issubclass(field.annotation, BaseModel):
+            yield from known_keys(field.annotation, f"{prefix}{name}.")
+        else:
+            yield prefix + name
+
+
+def _preset(name: str) -> Overrides:
+    if name not in PRESETS:
+        raise ConfigError(f"unknown preset {name!r}; choose from {', '.join(PRESETS)}")
+    return yaml.safe_load((files(__package__) / "presets" / f"{name}.yaml").read_bytes())
+
+
+def _require_known(key: str, where: str = "") -> None:
+    known = list(known_keys())
+    if key not in known:
+        same_name = [other for other in known if other.endswith(f".{key}")]
+        nearest = difflib.get_close_matches(key, same_name or known, n=1, cutoff=0)[0]
+        raise ConfigError(f"{where}unknown setting {key!r}; did you mean {nearest!r}?")
+
+
+def _flatten(settings: Overrides, prefix: str = "") -> Iterator[tuple[str, Any]]:
+    for name, value in settings.items():
+        if isinstance(value, Mapping):
+            yield from _flatten(value, f"{prefix}{name}.")
+        else:
+            yield f"{prefix}{name}", str(value) if isinstance(value, Path) else value
+
+
+def _nest(settings: Overrides) -> dict[str, Any]:
+    nested: dict[str, Any] = {}
+    for key, value in settings.items():
+        *sections, name = key.split(".")
+        level = nested
+        for section in sections:
+            level = level.setdefault(section, {})
+        level[name] = value
+    return nested

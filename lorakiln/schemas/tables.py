@@ -1,0 +1,75 @@
+"""The Arrow schema of every Parquet file, and how records map to rows."""
+
+from dataclasses import asdict, fields
+from typing import Any
+
+import pyarrow as pa
+
+from lorakiln.schemas.records import File, Fit, ManifestRow, StoredAdapter
+
+PASSAGES = pa.schema(
+    {"document": pa.string(), "position": pa.int32(), "title": pa.string(), "text": pa.string()}
+)
+
+MANIFEST = pa.schema(
+    {
+        "document": pa.string(),
+        "document_hash": pa.string(),
+        "origin": pa.string(),
+        "position": pa.int32(),
+        "vector_id": pa.int64(),
+        "text_key": pa.string(),
+        "augmentation_key": pa.string(),
+        "adapter_key": pa.string(),
+        "state": pa.string(),
+        "error": pa.string(),
+        "adapter_uri": pa.string(),
+        "adapter_checksum": pa.string(),
+        "adapter_size": pa.int64(),
+        "pairs": pa.int32(),
+        "recall": pa.float64(),
+        "loss": pa.float64(),
+        "steps": pa.int32(),
+        "tokens": pa.int64(),
+    }
+)
+
+AUGMENTATION = pa.schema(
+    {
+        "title": pa.string(),
+        "text": pa.string(),
+        "rewrites": pa.list_(pa.string()),
+        "pairs": pa.list_(pa.struct({"question": pa.string(), "answer": pa.string()})),
+    }
+)
+
+EMBEDDINGS = pa.schema({"key": pa.string(), "vector": pa.list_(pa.float32())})
+
+MATRICES = pa.schema(
+    {
+        "document": pa.string(),
+        "position": pa.int32(),
+        "adapter_key": pa.string(),
+        "module": pa.string(),
+        "rank": pa.int32(),
+        "alpha": pa.float64(),
+        "in_features": pa.int32(),
+        "out_features": pa.int32(),
+        "lora_A": pa.list_(pa.float32()),  # [rank, in_features], row by row
+        "lora_B": pa.list_(pa.float32()),  # [out_features, rank], row by row
+    }
+)
+
+
+def manifest_columns(row: ManifestRow) -> dict[str, Any]:
+    columns = asdict(row)
+    if adapter := columns.pop("adapter"):
+        columns |= {f"adapter_{name}": value for name, value in adapter["file"].items()}
+        columns |= adapter["fit"]
+    return columns
+
+
+def manifest_row(columns: dict[str, Any]) -> ManifestRow:
+    file = File(**{field.name: columns.pop(f"adapter_{field.name}") for field in fields(File)})
+    fit = Fit(**{field.name: columns.pop(field.name) for field in fields(Fit)})
+    return ManifestRow(**columns, adapter=StoredAdapter(file, fit) if file.uri else None)

@@ -1,0 +1,46 @@
+"""What the driver and the workers tell each other: keys and file names, never text or tensors."""
+
+from collections.abc import Callable
+from dataclasses import dataclass, field
+from typing import Protocol
+
+from lorakiln.schemas.config import Config
+from lorakiln.schemas.keys import Fingerprints, Keys
+from lorakiln.schemas.records import File, Fit
+
+Advance = Callable[[float], None]
+"""Hears that so many more tasks are done, or fractions of one."""
+
+
+@dataclass(frozen=True)
+class Setup:
+    store: str
+    config: Config
+    """With each model pinned to a commit or an absolute path."""
+    fingerprints: Fingerprints
+
+    @property
+    def keys(self) -> Keys:
+        return Keys(self.config, self.fingerprints)
+
+
+@dataclass(frozen=True)
+class Task:
+    key: str
+    """The text key of a passage; for embeddings and the index, the key of the file to make."""
+    inputs: list[File] = field(default_factory=list)
+
+
+@dataclass(frozen=True)
+class Outcome:
+    key: str
+    tokens: int = 0
+    file: File | None = None
+    fit: Fit | None = None
+    error: str | None = None
+
+
+class Worker(Protocol):
+    def __init__(self, setup: Setup) -> None: ...
+
+    def __call__(self, tasks: list[Task], advance: Advance) -> list[Outcome]: ...

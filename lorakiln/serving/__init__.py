@@ -1,0 +1,1 @@
+"""Retrieving, composing, generating and exporting."""

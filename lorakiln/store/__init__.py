@@ -1,0 +1,1 @@
+"""What a bake leaves behind: artefacts, snapshots and the index."""

@@ -1,0 +1,34 @@
+"""One folder or bucket prefix. docs/store.md describes what lies in it."""
+
+from lorakiln.objects.base import STORE_MARKER
+from lorakiln.objects.locate import Location, locate
+from lorakiln.schemas.errors import StoreError
+from lorakiln.schemas.snapshot import Snapshot
+from lorakiln.store.artefacts import Adapters, Augmentations
+from lorakiln.store.files import Files
+from lorakiln.store.parts import Parts
+from lorakiln.store.snapshots import Snapshots
+
+
+class Store:
+    """Opening a store reads and writes nothing."""
+
+    def __init__(self, location: Location) -> None:
+        objects = locate(location)
+        self.uri = objects.uri
+        self.files = Files(objects)
+        self.snapshots = Snapshots(self.files)
+        self.parts = Parts(self.files)
+        self.augmentations = Augmentations(self.files)
+        self.adapters = Adapters(self.files)
+
+    def mark(self) -> None:
+        """Comes before any other write, so that even half a store is never taken for a source."""
+        if not self.files.exists(STORE_MARKER):
+            self.files.create(STORE_MARKER, b"This folder is a lorakiln store.\n")
+
+    def current(self) -> Snapshot:
+        snapshot = self.snapshots.latest()
+        if snapshot is None:
+            raise StoreError(f"{self.uri} holds no snapshot; check the path, or bake into it first")
+        return snapshot

@@ -1,0 +1,49 @@
+"""Embeds a part's passages. A task's inputs are that file, then embeddings that it can reuse."""
+
+from functools import cached_property
+from typing import TYPE_CHECKING
+
+from lorakiln.models.hub import find_exactly
+from lorakiln.schemas.adapter import Matrix
+from lorakiln.schemas.work import Advance, Outcome, Setup, Task
+from lorakiln.store.parts import embeddings_name
+from lorakiln.store.store import Store
+
+if TYPE_CHECKING:
+    from lorakiln.models.embedder import Embedder
+
+
+class EmbedWorker:
+    def __init__(self, setup: Setup) -> None:
+        self._setup = setup
+        self._store = Store(setup.store)
+
+    def __call__(self, tasks: list[Task], advance: Advance) -> list[Outcome]:
+        outcomes = []
+        for task in tasks:
+            outcomes.append(self._embed(task))
+            advance(1)
+        return outcomes
+
+    def _embed(self, task: Task) -> Outcome:
+        parts, key_of = self._store.parts, self._setup.keys.embedding
+        passages = parts.passages(task.inputs[0])
+        keys = [key_of(passage.key) for passage in passages]
+        missing = dict(zip(keys, passages, strict=True))
+        vectors: dict[str, Matrix] = {}
+        for earlier in task.inputs[1:]:
+            for key, vector in zip(*parts.embeddings(earlier), strict=True):
+                if missing.pop(key, None):
+                    vectors[key] = vector.copy()
+        if missing:
+            vectors.update(zip(missing, self._embedder.passages([*missing.values()]), strict=True))
+        name = embeddings_name(task.key)
+        return Outcome(task.key, file=parts.put_embeddings(name, keys, [vectors[k] for k in keys]))
+
+    @cached_property
+    def _embedder(self) -> "Embedder":
+        """Not even imported for a rename or a deletion, which need no new vector."""
+        from lorakiln.models.embedder import Embedder
+
+        model, fingerprint = self._setup.config.embed, self._setup.fingerprints.embed
+        return Embedder(find_exactly(model, fingerprint, "embedder").folder)

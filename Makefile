@@ -1,0 +1,40 @@
+# Every target sets up what it needs. PYTHON must be 3.11 or newer.
+PYTHON ?= python3
+BIN := .venv/bin
+
+.PHONY: install demo test lint constraints
+
+install: .venv/installed
+
+demo: .venv/installed
+	$(BIN)/lorakiln bake examples --store .demo/store
+	@$(BIN)/python examples/side_by_side.py examples/questions.jsonl .demo/store
+
+test: .venv/dev-installed
+	@sh tests/install_s3_server.sh .tools
+	PATH="$(CURDIR)/.tools/s3/bin:$$PATH" $(BIN)/pytest $(ARGS)
+
+lint: .venv/dev-installed
+	$(BIN)/ruff check
+	$(BIN)/ruff format --check
+	$(BIN)/mypy
+	$(BIN)/lint-imports
+
+# Records the installed versions as the tested set.
+constraints: .venv/dev-installed
+	{ echo "# The tested versions. Written by 'make constraints'."; \
+	  $(BIN)/pip freeze --exclude-editable | sed 's/+cpu$$//'; } > constraints.txt
+
+$(BIN)/pip:
+	@$(PYTHON) -c 'import sys; sys.exit(sys.version_info < (3, 11) and \
+	  "lorakiln needs Python 3.11 or newer: try make PYTHON=python3.12")'
+	$(PYTHON) -m venv .venv
+
+.venv/installed: pyproject.toml constraints.txt | $(BIN)/pip
+	@echo "Installing lorakiln and its dependencies, which takes a few minutes."
+	$(BIN)/pip install --quiet --constraint constraints.txt --editable .
+	@touch $@
+
+.venv/dev-installed: pyproject.toml constraints.txt | $(BIN)/pip
+	$(BIN)/pip install --quiet --constraint constraints.txt --editable '.[dev]'
+	@touch $@ .venv/installed

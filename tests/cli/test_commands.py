@@ -1,0 +1,128 @@
+import json
+import subprocess
+import sys
+
+import pytest
+import yaml
+
+from lorakiln.cli.main import run
+from tests.corpora import jsonl, write
+
+
+@pytest.fixture
+def lorakiln(capsys):
+    def lorakiln(*arguments):
+        capsys.readouterr()
+        return run(list(map(str, arguments))), *capsys.readouterr()
+
+    return lorakiln
+
+
+@pytest.fixture
+def settings(config, tmp_path):
+    (path := tmp_path / "settings.yaml").write_text(yaml.safe_dump(config))
+    return path
+
+
+def test_bake_reports_in_json_and_in_words(lorakiln, stages_run, corpus, store, settings):
+    status, out, _ = lorakiln("bake", corpus, "--store", store, "--config", settings, "--json")
+    report = json.loads(out)
+    assert (status, report["snapshot"]) == (0, 1)
+    assert {name: list(value) for name, value in report.items() if isinstance(value, dict)} == {
+        "documents": ["added", "changed", "removed", "unchanged", "failed"],
+        "passages": ["total", "trained", "reused", "unbaked", "failed"],
+        "tokens": ["generated", "trained"],
+        "seconds": ["augment", "train", "index", "total"],
+    }
+    assert "Nothing changed" in lorakiln("bake", corpus, "--store", store)[1]
+    retrain = ("bake", corpus, "--store", store, "--set", "train.rank=1")
+    assert "3 to train" in lorakiln(*retrain, "--dry-run")[1]
+    assert "Committed snapshot 2" in lorakiln(*retrain)[1]
+
+
+def test_passages_prints_json_lines(lorakiln, corpus):
+    status, out, _ = lorakiln("passages", corpus / "bees.md")
+    expected = {"document": "bees.md", "title": "Buzzing", "text": "Zuzu keeps fuzzy bumblebees."}
+    assert (status, json.loads(out)) == (0, expected)
+
+
+def test_passages_names_a_malformed_row_and_exits_2(lorakiln, tmp_path):
+    status, out, err = lorakiln("passages", write(tmp_path, {"t.jsonl": jsonl(a="A") + "{\n"}))
+    assert (status, json.loads(out)["document"]) == (2, "a")
+    assert "t.jsonl, line 2: not valid JSON" in err
+
+
+def test_a_store_alone_is_enough_for_the_other_commands(lorakiln, baked, base_model, tmp_path):
+    def reply(*arguments):
+        words = lorakiln(*arguments, "--store", baked)
+        status, out, _ = lorakiln(*arguments, "--store", baked, "--json")
+        assert words[0] == status == 0
+        return words[1], json.loads(out)
+
+    words, status = reply("status")
+    assert (status["snapshot"], status["base_model"], status["documents"]) == (
+        1,
+        str(base_model),
+        4,
+    )
+    assert status["passages"] == status["baked"] > 4
+    assert str(base_model) in words
+
+    words, answer = reply("ask", "What comes after Zuzu?", "-k", 2, "--mode", "parametric")
+    assert list(answer) == ["answer", "abstained", "mode", "snapshot", "sources"]
+    assert {"document", "text", "score", "weight", "adapter_uri"} <= answer["sources"][1].keys()
+    assert words.startswith(answer["answer"])
+
+    words, found = reply("search", "What comes after Zuzu?", "-k", 2)
+    assert found == {"snapshot": 1, "sources": answer["sources"]}
+    assert "bees.md" in words
+
+    assert reply("export", "--out", tmp_path, "--document", "bees.md")[1]["adapters"] == 1
+    assert (
+        reply("export", "--out", tmp_path, "--format", "parquet")[1]["adapters"] == status["baked"]
+    )
+
+
+@pytest.mark.parametrize(
+    ("line", "expected", "kind", "message"),
+    [
+        ("bake missing --store store", 2, "input", "missing: no such file"),
+        ("bake empty --store store", 2, "input", "no documents in empty"),
+        ("bake broken.jsonl --store store", 2, "input", "broken.jsonl, line 1"),
+        ("bake settings.yaml --store store", 2, "input", "unknown format"),
+        ("bake corpus --store store --set train.rnak=2", 2, "config", "did you mean 'train.rank'"),
+        ("bake corpus --store store --set train.rank", 2, "config", "KEY=VALUE"),
+        ("bake corpus --store store --preset desk", 2, "config", "unknown preset"),
+        ("bake corpus --store store --set base.model=./no", 2, "config", "base.model: the model"),
+        ("bake corpus --store s3://down/store", 75, "unavailable", "can't reach s3://down"),
+        ("bake s3://down/docs --store store", 75, "unavailable", "can't reach s3://down"),
+        ("bake corpus --store broken.jsonl", 2, "store", "Not a directory"),
+        ("bake corpus", 2, "usage", "--store"),
+        ("status --store store", 2, "store", "holds no snapshot"),
+        ("ask Who --store store", 2, "store", "holds no snapshot"),
+        ("ask Who --store store --mode psychic", 2, "usage", "psychic"),
+        ("export --store store --out out", 2, "config", "either --document"),
+    ],
+)
+def test_a_mistake_gives_one_message_and_leaves_the_store_alone(
+    lorakiln, corpus, settings, tmp_path, monkeypatch, line, expected, kind, message
+):
+    monkeypatch.chdir(write(tmp_path, {"broken.jsonl": "{", "empty/.keep": ""}))
+    status, out, err = lorakiln(*line.split(), "--json")
+    error = json.loads(out)["error"]
+    assert (status, error["kind"]) == (expected, kind)
+    assert message in error["message"]
+    assert err == f"lorakiln: {error['message']}\n"
+    assert not (tmp_path / "store").exists()
+
+
+@pytest.mark.parametrize(
+    "arguments", [["--help"], ["passages", "CORPUS"], ["status", "--store", "STORE"]]
+)
+def test_light_commands_import_neither_torch_nor_ray(arguments, corpus, baked):
+    arguments = [{"CORPUS": corpus, "STORE": baked}.get(a, a) for a in arguments]
+    command = [sys.executable, "-X", "importtime", "-m", "lorakiln", *arguments]
+    log = subprocess.run(command, capture_output=True, text=True, check=True).stderr
+    imported = {line.rpartition("|")[2].strip() for line in log.splitlines()}
+    assert "typer" in imported
+    assert not imported & {"torch", "ray"}

@@ -1,0 +1,129 @@
+import os
+import uuid
+from contextlib import contextmanager
+
+import pytest
+from hypothesis import settings as hypothesis_settings
+
+import lorakiln
+from lorakiln.pipelines.runner import Runner
+from lorakiln.pipelines.stages import StageResult
+from tests import corpora, servers, tiny
+
+hypothesis_settings.register_profile("seeded", derandomize=True, deadline=None, database=None)
+hypothesis_settings.load_profile("seeded")
+
+# No test may reach a real cloud, cluster or endpoint through the developer's environment.
+for name in [name for name in os.environ if name.startswith(("AWS_", "OPENAI_", "RAY_ADDRESS"))]:
+    del os.environ[name]
+os.environ |= {
+    "AWS_ACCESS_KEY_ID": "testing",
+    "AWS_SECRET_ACCESS_KEY": "testing-only",
+    "AWS_DEFAULT_REGION": "us-east-1",
+    "AWS_EC2_METADATA_DISABLED": "true",
+    "AWS_ENDPOINT_URL": f"http://127.0.0.1:{servers.free_port()}",
+}
+
+
+@pytest.fixture(scope="session")
+def s3_url(tmp_path_factory):
+    with servers.s3_server(tmp_path_factory.mktemp("s3")) as url:
+        yield url
+
+
+@pytest.fixture
+def bucket(s3_url, monkeypatch):
+    """An empty prefix on the S3 server."""
+    monkeypatch.setenv("AWS_ENDPOINT_URL", s3_url)
+    return f"s3://{servers.BUCKET}/{uuid.uuid4().hex}"
+
+
+@pytest.fixture(params=["folder", "s3"])
+def location(request, tmp_path):
+    """An empty place on each back end."""
+    return request.getfixturevalue("bucket") if request.param == "s3" else str(tmp_path / "place")
+
+
+@pytest.fixture(scope="session")
+def _endpoint():
+    with servers.endpoint_server() as server:
+        yield server
+
+
+@pytest.fixture
+def endpoint(_endpoint):
+    _endpoint.requests.clear()
+    yield _endpoint
+    _endpoint.script = servers.next_word_pairs
+
+
+@pytest.fixture(scope="session")
+def base_model(tmp_path_factory):
+    return tiny.save(tiny.causal_model(), tmp_path_factory.mktemp("base"))
+
+
+@pytest.fixture(scope="session")
+def config(base_model, _endpoint, tmp_path_factory):
+    embedder = tiny.save(tiny.embedding_model(), tmp_path_factory.mktemp("embedder"))
+    return {
+        "base.model": str(base_model),
+        "embed.model": str(embedder),
+        "augment.model": "scripted",
+        "augment.endpoint": _endpoint.url,
+        "augment.questions": 3,
+        "train.passes": 2,
+        "train.max_rounds": 1,
+        "resources.precision": "float32",
+    }
+
+
+@contextmanager
+def _stages_in_process():
+    labels = []
+
+    def run(self, stage, setup, tasks):
+        if not tasks:
+            return StageResult([])
+        labels.append(stage.label)
+        return StageResult(stage.worker()(setup)(tasks, lambda done: None))
+
+    with pytest.MonkeyPatch.context() as patch:
+        patch.setattr(Runner, "run", run)
+        yield labels
+
+
+@pytest.fixture
+def stages_run():
+    """Calls the real workers in this process, for speed, and lists the stages that had work."""
+    with _stages_in_process() as labels:
+        yield labels
+
+
+@pytest.fixture
+def corpus(tmp_path):
+    return corpora.write(tmp_path / "corpus", corpora.DOCUMENTS)
+
+
+@pytest.fixture
+def store(tmp_path):
+    return tmp_path / "store"
+
+
+@pytest.fixture
+def bake(stages_run, endpoint, config):
+    def bake(sources, store, overrides=None, **options):
+        return lorakiln.bake(sources, store, [config, overrides or {}], **options)
+
+    return bake
+
+
+@pytest.fixture(scope="session")
+def baked(config, tmp_path_factory):
+    """A store whose adapters know their pairs. Tests only read it."""
+    folder = tmp_path_factory.mktemp("baked")
+    long = "# Long\n\n" + "\n\n".join(corpora.sentences(3))
+    corpus = corpora.write(folder / "corpus", corpora.DOCUMENTS | {"long.md": long})
+    fitting = {"train.passes": 80, "train.rank": 8, "train.learning_rate": 0.01}
+    with _stages_in_process():
+        lorakiln.bake(corpus, folder / "store", [config, fitting, {"chunking.words": 15}])
+    return folder / "store"

@@ -1,0 +1,106 @@
+import pytest
+
+from lorakiln.models.augmenter import Augmenter
+from lorakiln.models.support import is_faithful, one_answer_each, supports
+from lorakiln.models.writer import Reply
+from lorakiln.schemas.records import Pair, Passage
+from lorakiln.schemas.settings import resolve
+
+TEXT = "Mirela Voss lit the lamp in 1962. The harbour holds 3,400 small boats."
+
+
+class Scripted:
+    def __init__(self, script, follows_instructions):
+        self.script, self.follows_instructions, self.requests = script, follows_instructions, []
+
+    def write(self, requests):
+        self.requests += requests
+        texts = [self.script(request.prompt) for request in requests]
+        return [Reply(text.removesuffix("..."), 1, not text.endswith("...")) for text in texts]
+
+
+def augment(writer, title="Harbour", **settings):
+    recipe = resolve(None, None, {"augment": {"questions": 2, "rewrites": 0} | settings}).augment
+    [result] = Augmenter(writer, recipe).augment([("key", Passage("id", 0, title, TEXT))])
+    return result
+
+
+@pytest.mark.parametrize(
+    ("question", "answer", "kept"),
+    [
+        ("Who lit it?", "mirela voss", True),
+        ("How many boats?", "3,400", True),
+        ("Who lit it?", "Oskar", False),
+        ("When was it lit?", "196", False),
+        ("How many boats?", "400", False),
+        ("Did Mirela Voss light it?", "Mirela Voss", False),
+        ("Which word is it?", "the", False),
+        ("Who lit it?", "", False),
+        ("", "Mirela", False),
+    ],
+)
+def test_a_pair_needs_an_answer_from_the_text(question, answer, kept):
+    assert supports(TEXT, Pair(question, answer)) == kept
+
+
+def test_text_without_spaces_supports_pairs():
+    assert supports(
+        "\u9996\u90fd\u662f\u5317\u4eac", Pair("\u9996\u90fd\u662f\u54ea\u91cc", "\u5317\u4eac")
+    )
+
+
+def test_a_question_keeps_its_commonest_answer():
+    pairs = [Pair("Who?", "A"), Pair("who", "B"), Pair("who", "B"), Pair("When?", "C")]
+    assert one_answer_each(pairs) == [Pair("who", "B"), Pair("When?", "C")]
+
+
+@pytest.mark.parametrize(
+    ("rewrite", "kept"),
+    [
+        ("In 1962 the lamp was kindled by Mirela Voss.", True),
+        ("Mirela Voss lit the lamp in 1962", False),
+        ("In 1963 the lamp was lit by Mirela Voss.", False),
+        ("The lamp was lit by Mirela Voss.", False),
+        ("In 1962 the lamp was lit by Mirela Voss of Paris.", False),
+        ("Something else happened in 1962.", False),
+    ],
+)
+def test_a_rewrite_must_differ_and_keep_to_the_facts(rewrite, kept):
+    assert is_faithful("Mirela Voss lit the lamp in 1962.", rewrite) == kept
+
+
+def test_a_small_model_is_asked_about_each_sentence_and_answers_from_it():
+    def script(prompt):
+        if prompt.startswith("Generate"):
+            return "Who lit it?" if "lamp" in prompt else "What is there?"
+        return "Mirela Voss."
+
+    writer = Scripted(script, follows_instructions=False)
+    augmentation, tokens = augment(writer)
+    assert augmentation.pairs == [Pair("Who lit it?", "Mirela Voss")]
+    assert tokens == len(writer.requests) == 4 + 2  # a repeated question is answered once
+    assert len({request.seed for request in writer.requests[:4]}) == 4
+    assert [request.seed for request in writer.requests[4:]] == [None, None]
+
+
+def test_a_list_is_read_in_the_forms_that_models_write_it():
+    reply = (
+        "Sure!\nQ: Who lit it?\nA: Mirela Voss\n\n2. **Question:** When?? In which year?\n"
+        '   **Answer:** "1962"\nQ3: What was lit? A3: the lamp.\nQ: Who rows?\nA: Oskar\n'
+        "Q: What does it hold?\nA: 3,400 small..."
+    )
+    augmentation, _ = augment(Scripted(lambda prompt: reply, follows_instructions=True))
+    assert [pair.answer for pair in augmentation.pairs] == ["Mirela Voss", "1962", "the lamp"]
+
+
+def test_a_rewrite_keeps_the_sentences_that_the_model_spoiled():
+    writer = Scripted(lambda prompt: "In 1962 Mirela Voss lit the lamp.", False)
+    augmentation, _ = augment(writer, rewrites=2)
+    assert augmentation.rewrites == [
+        "In 1962 Mirela Voss lit the lamp. The harbour holds 3,400 small boats."
+    ]
+
+
+def test_an_untitled_passage_has_no_empty_topic_in_its_prompt():
+    augment(writer := Scripted(lambda prompt: "", False), title="")
+    assert "Topic" not in writer.requests[0].prompt

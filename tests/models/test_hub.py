@@ -1,0 +1,83 @@
+import hashlib
+import shutil
+
+import pytest
+from huggingface_hub import constants
+
+from lorakiln import ConfigError
+from lorakiln.models.hub import find_model
+from lorakiln.models.loading import load_language_model
+from lorakiln.pipelines.pins import pin_models
+from lorakiln.schemas.config import Model
+from lorakiln.schemas.settings import resolve
+from lorakiln.store.store import Store
+from tests import tiny
+
+
+def fingerprint(name):
+    return find_model(Model(model=str(name))).fingerprint()
+
+
+@pytest.fixture
+def copy(base_model, tmp_path):
+    return shutil.copytree(base_model, tmp_path / "copy")
+
+
+@pytest.fixture
+def publish(tmp_path, monkeypatch):
+    """Puts a folder into an offline Hugging Face cache, as the latest commit of `org/model`."""
+    monkeypatch.setattr(constants, "HF_HUB_CACHE", str(tmp_path / "cache"))
+    monkeypatch.setattr(constants, "HF_HUB_OFFLINE", True)
+    repository = tmp_path / "cache" / "models--org--model"
+
+    def publish(folder, commit):
+        for part in ("blobs", "refs", f"snapshots/{commit}"):
+            (repository / part).mkdir(parents=True, exist_ok=True)
+        for file in folder.iterdir():
+            blob = repository / "blobs" / hashlib.sha256(file.read_bytes()).hexdigest()
+            shutil.copy(file, blob)
+            (repository / "snapshots" / commit / file.name).symlink_to(blob)
+        (repository / "refs" / "main").write_text(commit)
+
+    return publish
+
+
+def test_a_model_has_one_fingerprint_wherever_it_lies(base_model, copy, publish):
+    (copy / "README.md").write_text("Notes")
+    publish(base_model, "a" * 40)
+    assert fingerprint(base_model) == fingerprint(copy) == fingerprint("org/model")
+
+
+@pytest.mark.parametrize("name", ["model.safetensors", "tokenizer.json", "chat_template.jinja"])
+def test_weights_tokenizer_and_template_each_change_it(base_model, copy, name):
+    (copy / name).write_bytes((copy / name).read_bytes() + b" ")
+    assert fingerprint(copy) != fingerprint(base_model)
+
+
+def test_an_update_on_the_hub_is_taken_only_when_asked_for(
+    bake, config, corpus, store, base_model, tmp_path, publish
+):
+    publish(base_model, "a" * 40)
+    bake(corpus, store, {"base.model": "org/model"})
+    publish(tiny.save(tiny.causal_model(seed=1), tmp_path / "newer"), "b" * 40)
+    assert not bake(corpus, store, {"base.model": "org/model"}, preset="laptop").committed
+    updated = resolve(None, None, config | {"base.model": "org/model", "base.revision": "main"})
+    assert pin_models(str(store), updated, Store(store).current()).config.base.revision == "b" * 40
+
+
+@pytest.mark.parametrize("name", ["org/unknown", "./missing", "not a name!"])
+def test_an_unknown_model_is_named(publish, name):
+    with pytest.raises(ConfigError, match=name):
+        fingerprint(name)
+
+
+def test_pickled_weights_are_not_loaded(copy):
+    (copy / "model.safetensors").rename(copy / "pytorch_model.bin")
+    with pytest.raises(ConfigError, match="no weights in safetensors format"):
+        fingerprint(copy)
+
+
+def test_missing_weights_are_not_made_up(copy):
+    tiny.causal_model(num_hidden_layers=3).config.save_pretrained(copy)
+    with pytest.raises(ConfigError, match=r"no weights for model\.layers\.2"):
+        load_language_model(copy, "float32")

@@ -1,0 +1,179 @@
+from dataclasses import replace
+
+import numpy as np
+import pytest
+import torch
+from peft import LoraConfig, get_peft_model, get_peft_model_state_dict, set_peft_model_state_dict
+
+from lorakiln.models.bank import Bank
+from lorakiln.models.chat import Chat
+from lorakiln.models.curriculum import Curriculum
+from lorakiln.models.hardware import best_device, compute_dtype
+from lorakiln.models.trainer import BETAS, MAX_GRADIENT_NORM, Trainer
+from lorakiln.schemas.records import Augmentation, Pair
+from lorakiln.schemas.settings import resolve
+from tests import tiny
+from tests.corpora import sentences
+
+ARCHITECTURES = {
+    "llama": {},
+    "mistral": {"sliding_window": 9},
+    "qwen2": {"use_sliding_window": True, "sliding_window": 9, "max_window_layers": 1},
+    "qwen3": {},
+    "gemma": {},
+    "gemma2": {"sliding_window": 9, "attn_logit_softcapping": 1.0, "final_logit_softcapping": 5.0},
+    "gemma3_text": {"sliding_window": 9, "layer_types": ["sliding_attention", "full_attention"]},
+    "phi": {},
+    "phi3": {"sliding_window": 9},
+}
+CHAT = Chat(tiny.tokenizer())
+
+
+def recipe(**changes):
+    short = {"rank": 2, "learning_rate": 0.002, "passes": 2, "batch_size": 2, "max_rounds": 1}
+    return resolve(None, None, {"train": short | changes}).train
+
+
+def curriculum(pairs, seed):
+    text, *questions = sentences(pairs + 1, seed)
+    made = [Pair(q[: 8 + 9 * i], q.split()[-1]) for i, q in enumerate(questions)]
+    return Curriculum.of(Augmentation("Title", text, [], made), CHAT, seed)
+
+
+def new_model(architecture="llama"):
+    return tiny.causal_model(architecture, **ARCHITECTURES[architecture]).to(best_device())
+
+
+def train(model, curricula, recipe, tokens_per_pass=None):
+    results = Trainer(model, recipe, tokens_per_pass).fit(curricula, lambda done: None)
+    return [(adapter, fit) for _, adapter, fit in sorted(results, key=lambda result: result[0])]
+
+
+def with_peft(model, adapter):
+    model = get_peft_model(
+        model, LoraConfig(**adapter.peft_config(None, None) | {"inference_mode": False})
+    )
+    set_peft_model_state_dict(
+        model, {k: torch.tensor(v) for k, v in adapter.peft_tensors().items()}
+    )
+    return model
+
+
+def train_with_peft(model, curriculum, recipe, rounds):
+    """The ordinary way: one adapter, padded batches, and the model's own attention and loss."""
+    bank = Bank(model)
+    model = with_peft(model, bank.to_adapter(bank.initial(recipe.rank, recipe.seed), recipe.alpha))
+    parameters = [p for p in model.parameters() if p.requires_grad]
+    optimizer = torch.optim.Adam(parameters, betas=BETAS)
+    for step in (step for number in range(rounds) for step in curriculum.round(number, recipe)):
+        tokens = torch.zeros(len(step.samples), max(len(s.tokens) for s in step.samples)).long()
+        mask, labels = torch.zeros_like(tokens), torch.full_like(tokens, -100)
+        for row, sample in enumerate(step.samples):
+            first, end = sample.first_target, len(sample.tokens)
+            tokens[row, :end], mask[row, :end] = torch.tensor(sample.tokens), 1
+            labels[row, first:end] = tokens[row, first:end]
+        batch = {"input_ids": tokens, "attention_mask": mask, "labels": labels}
+        model(**{name: value.to(model.device) for name, value in batch.items()}).loss.backward()
+        torch.nn.utils.clip_grad_norm_(parameters, MAX_GRADIENT_NORM)
+        optimizer.param_groups[0]["lr"] = step.learning_rate
+        optimizer.step()
+        optimizer.zero_grad()
+    return {name: value.cpu().numpy() for name, value in get_peft_model_state_dict(model).items()}
+
+
+def assert_close(tensors, expected):
+    """To 0.2% of each matrix's norm. Rounding to float16 for the store takes a tenth of that."""
+    assert tensors.keys() == expected.keys()
+    for name, matrix in expected.items():
+        error = np.linalg.norm(tensors[name].astype(np.float32) - matrix)
+        assert error < 2e-3 * np.linalg.norm(matrix.astype(np.float32)), name
+
+
+@pytest.mark.parametrize("architecture", ARCHITECTURES)
+def test_each_adapter_equals_what_peft_trains_alone(architecture):
+    curricula = [curriculum(5, seed=1), curriculum(2, seed=2), curriculum(0, seed=3)]
+    unreachable = recipe(max_rounds=2, target_recall=1)
+    trained = train(new_model(architecture), curricula, unreachable)
+    for own, (adapter, _) in zip(curricula, trained, strict=True):
+        alone = train_with_peft(new_model(architecture), own, unreachable, 2 if own.pairs else 1)
+        assert_close(adapter.peft_tensors(), alone)
+
+
+@pytest.mark.parametrize("tokens_per_pass", [1, 300, 5000])
+def test_batch_mates_and_the_size_of_a_pass_change_nothing(tokens_per_pass):
+    own = curriculum(4, seed=1)
+    [(alone, alone_fit)] = train(new_model(), [own], recipe())
+    crowd = [curriculum(7, seed=2), own, curriculum(1, seed=3), curriculum(3, seed=4)]
+    adapter, fit = train(new_model(), crowd, recipe(), tokens_per_pass)[1]
+    assert_close(adapter.peft_tensors(), alone.peft_tensors())
+    assert fit == replace(alone_fit, loss=pytest.approx(alone_fit.loss, rel=1e-4))
+
+
+def test_adapters_share_passes_with_no_padding_and_no_needless_logits():
+    model, curricula = new_model(), [curriculum(4, seed) for seed in range(3)]
+    rows = {"tokens": [], "logits": []}
+    for name, module in {"tokens": model.model.layers[0].mlp, "logits": model.lm_head}.items():
+        module.register_forward_hook(
+            lambda _, inputs, out, seen=rows[name]: (
+                seen.append(out.shape[1]) if torch.is_grad_enabled() else None
+            )
+        )
+    fits = [fit for _, fit in train(model, curricula, recipe())]
+    samples = [s for c in curricula for step in c.round(0, recipe()) for s in step.samples]
+    assert len(rows["tokens"]) == fits[0].steps == 6
+    assert (
+        sum(rows["tokens"])
+        == sum(len(s.tokens) - 1 for s in samples)
+        == sum(f.tokens for f in fits)
+    )
+    assert sum(rows["logits"]) == sum(len(s.tokens) - s.first_target for s in samples)
+
+
+def test_the_base_is_left_as_it_was():
+    model = new_model().requires_grad_(False)
+    train(model, [curriculum(3, seed=1)], recipe())
+    torch.testing.assert_close(model.state_dict(), new_model().state_dict(), rtol=0, atol=0)
+    assert not any(module._forward_hooks for module in model.modules())
+
+
+@pytest.mark.parametrize("dtype", [torch.float32, torch.bfloat16])
+def test_an_adapter_trains_until_it_fits_and_no_longer(dtype):
+    own = replace(curriculum(3, seed=1), texts=[])
+    patient = recipe(rank=8, learning_rate=0.005, passes=6, target_recall=1, max_rounds=50)
+    [(_, fit)] = train(new_model().to(dtype), [own], patient)
+    assert fit.recall == 1
+    rounds = 1 + (fit.steps - 12) // 6
+    assert 1 < rounds < 50
+    [(_, earlier)] = train(
+        new_model().to(dtype), [own], patient.model_copy(update={"max_rounds": rounds - 1})
+    )
+    assert earlier.recall < 1
+
+
+def test_recall_is_the_share_of_pairs_that_greedy_decoding_answers():
+    own = replace(curriculum(8, seed=1), texts=[])
+    [(adapter, fit)] = train(new_model(), [own], recipe(rank=8, learning_rate=0.005, passes=9), 100)
+    model, right = with_peft(new_model(), adapter), 0
+    for pair in own.pairs:
+        prompt = torch.tensor([pair.tokens[: pair.first_target]], device=model.device)
+        right += (
+            tuple(model.generate(prompt, max_length=len(pair.tokens))[0].tolist()) == pair.tokens
+        )
+    assert 0 < right < 8
+    assert fit.recall == right / 8
+
+
+def test_a_loss_that_is_not_finite_is_an_error():
+    model = new_model()
+    model.lm_head.weight.data[0] = torch.nan
+    with pytest.raises(FloatingPointError):
+        train(model, [curriculum(2, seed=1)], recipe())
+
+
+@pytest.mark.parametrize(
+    ("flags", "dtype"), [({"avx2": True}, torch.float32), ({"avx512_bf16": True}, torch.bfloat16)]
+)
+def test_bfloat16_is_chosen_only_where_it_is_native(monkeypatch, flags, dtype):
+    monkeypatch.setattr(torch.cpu, "get_capabilities", lambda: flags)
+    assert compute_dtype("auto", torch.device("cpu")) == dtype
+    assert compute_dtype("float32", torch.device("cpu")) == torch.float32

@@ -1,0 +1,74 @@
+import pickle
+from pathlib import Path
+
+import pytest
+
+import lorakiln
+from lorakiln import ConfigError
+from lorakiln.schemas.settings import PRESETS, known_keys, parse_assignments, resolve
+
+
+@pytest.mark.parametrize("preset", PRESETS)
+def test_a_preset_is_a_complete_config(preset):
+    assert resolve(preset, None, None).train.rank > 0
+
+
+def test_a_file_overrides_the_preset_and_set_overrides_the_file(tmp_path):
+    file = tmp_path / "config.yaml"
+    file.write_text("train:\n  rank: 7\n  learning_rate: 3e-4\n")
+    config = resolve("gpu", None, [file, parse_assignments(["train.rank=9"])])
+    assert (config.train.rank, config.train.learning_rate) == (9, 0.0003)
+    assert config.base.model == resolve("gpu", None, None).base.model
+
+
+def test_a_stores_recipe_replaces_the_default_preset_but_not_a_named_one():
+    remembered = resolve(None, None, {"train.rank": 11}).recipe
+    assert resolve(None, remembered, None).train.rank == 11
+    assert resolve("laptop", remembered, None) == resolve(None, None, None)
+
+
+def test_a_revision_does_not_outlive_its_model():
+    remembered = resolve(None, None, {"base": {"model": "a/b", "revision": "v1"}}).recipe
+    assert resolve(None, remembered, {"base.model": "a/b"}).base.revision == "v1"
+    assert resolve(None, remembered, {"base.model": "c/d"}).base.revision is None
+
+
+@pytest.mark.parametrize(
+    ("overrides", "message"),
+    [
+        ({"train.rnak": 2}, "did you mean 'train.rank'"),
+        ({"rank": 2}, "did you mean 'train.rank'"),
+        ({"chunking": {"metod": "none"}}, "did you mean 'chunking.method'"),
+        ({"train.rank": 0}, "train.rank: Input should be greater than 0"),
+        ({"train.learning_rate": "nan"}, "train.learning_rate"),
+        ({"augment.prompts.answer": "{text} {typo}"}, "must use {text} and {question}"),
+        ({"augment.endpoint": "localhost:8000"}, "expected a URL"),
+        ({"augment.endpoint": "http://me:secret@localhost/v1"}, "OPENAI_API_KEY"),
+    ],
+)
+def test_a_bad_setting_is_named(overrides, message):
+    with pytest.raises(ConfigError) as caught:
+        resolve(None, None, overrides)
+    assert message in str(caught.value)
+    assert "secret" not in str(caught.value)
+
+
+@pytest.mark.parametrize("content", [None, "train: [", "- a list", "trian: {rank: 2}"])
+def test_a_bad_file_is_named(tmp_path, content):
+    file = tmp_path / "settings.yaml"
+    if content:
+        file.write_text(content)
+    with pytest.raises(ConfigError, match=r"settings\.yaml"):
+        resolve(None, None, file)
+
+
+def test_the_manual_lists_every_setting():
+    manual = (Path(__file__).parents[2] / "docs" / "configuration.md").read_text()
+    assert [key for key in known_keys() if f"`{key}`" not in manual] == []
+
+
+@pytest.mark.parametrize("name", [name for name in lorakiln.__all__ if name.endswith("Error")])
+def test_errors_share_a_root_and_survive_pickling(name):
+    copy = pickle.loads(pickle.dumps(getattr(lorakiln, name)("why")))
+    assert isinstance(copy, lorakiln.LorakilnError)
+    assert (type(copy).__name__, str(copy)) == (name, "why")

@@ -1,0 +1,122 @@
+"""The servers that tests start on loopback: S3, and a scripted OpenAI-compatible endpoint."""
+
+import json
+import os
+import re
+import shutil
+import socket
+import subprocess
+import sys
+import threading
+import time
+from contextlib import contextmanager
+from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
+from itertools import pairwise
+
+import boto3
+import pytest
+from botocore.config import Config
+from botocore.exceptions import BotoCoreError, ClientError
+
+BUCKET = "tests"
+
+
+def free_port():
+    with socket.socket() as probe:
+        probe.bind(("127.0.0.1", 0))
+        return probe.getsockname()[1]
+
+
+@contextmanager
+def s3_server(folder):
+    address = f"127.0.0.1:{(port := free_port())}"
+    if shutil.which("minio"):
+        command = ["minio", "server", str(folder), "--address", address]
+    elif os.environ.get("LORAKILN_TEST_REQUIRE_MINIO"):
+        pytest.fail("LORAKILN_TEST_REQUIRE_MINIO is set, but minio isn't on PATH")
+    else:
+        command = [sys.executable, "-m", "moto.server", "-H", "127.0.0.1", "-p", str(port)]
+    environment = os.environ | {
+        "HOME": str(folder.parent),
+        "MINIO_ROOT_USER": os.environ["AWS_ACCESS_KEY_ID"],
+        "MINIO_ROOT_PASSWORD": os.environ["AWS_SECRET_ACCESS_KEY"],
+        "MINIO_UPDATE": "off",
+        "MINIO_BROWSER": "off",
+        "MINIO_CALLHOME_ENABLE": "off",
+    }
+    quiet = {"stdout": subprocess.DEVNULL, "stderr": subprocess.DEVNULL}
+    with subprocess.Popen(command, env=environment, **quiet) as process:
+        try:
+            _create_bucket(f"http://{address}")
+            yield f"http://{address}"
+        finally:
+            process.kill()
+
+
+def _create_bucket(url):
+    client = boto3.client("s3", endpoint_url=url, config=Config(retries={"max_attempts": 0}))
+    for _ in range(300):
+        try:
+            return client.create_bucket(Bucket=BUCKET)
+        except (BotoCoreError, ClientError):
+            time.sleep(0.2)
+    pytest.fail("the S3 server didn't start")
+
+
+def next_word_pairs(prompt):
+    """Stands in for a model: asks which word follows each of the text's first words."""
+    text = re.search(r"^Text: (.*)", prompt, re.MULTILINE)
+    if not text:
+        return "Indeed, " + prompt.partition("\n")[0]
+    words = re.findall(r"\w+", text[1])
+    pairs = pairwise(words[:4])
+    return "\n".join(f"Q: What comes after {word}?\nA: {after}" for word, after in pairs)
+
+
+class Endpoint(ThreadingHTTPServer):
+    """`script(prompt)` gives the reply's text, or a status with headers."""
+
+    daemon_threads = True
+
+    def __init__(self):
+        super().__init__(("127.0.0.1", 0), _Handler)
+        self.url = f"http://127.0.0.1:{self.server_port}/v1"
+        self.script = next_word_pairs
+        self.requests = []
+
+    def handle_error(self, request, client_address):
+        if not isinstance(sys.exception(), ConnectionError):  # a client that gave up
+            super().handle_error(request, client_address)
+
+
+class _Handler(BaseHTTPRequestHandler):
+    def do_POST(self):
+        request = json.loads(self.rfile.read(int(self.headers["Content-Length"])))
+        self.server.requests.append(request | {"key": self.headers["Authorization"]})
+        reply = self.server.script(request["messages"][0]["content"])
+        if isinstance(reply, str):
+            choice = {"message": {"role": "assistant", "content": reply}, "finish_reason": "stop"}
+            body = {"choices": [choice], "usage": {"completion_tokens": len(reply.split())}}
+            status, headers = 200, {}
+        else:
+            (status, headers), body = reply, {"error": {"message": "scripted failure"}}
+        data = json.dumps(body).encode()
+        self.send_response(status)
+        headers = headers | {"Content-Type": "application/json", "Content-Length": len(data)}
+        for name, value in headers.items():
+            self.send_header(name, str(value))
+        self.end_headers()
+        self.wfile.write(data)
+
+    def log_message(self, *_):
+        pass
+
+
+@contextmanager
+def endpoint_server():
+    with Endpoint() as server:
+        threading.Thread(target=server.serve_forever, args=(0.02,), daemon=True).start()
+        try:
+            yield server
+        finally:
+            server.shutdown()

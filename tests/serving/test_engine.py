@@ -1,0 +1,125 @@
+import shutil
+from concurrent.futures import ThreadPoolExecutor
+from pathlib import Path
+
+import numpy as np
+import pytest
+
+from lorakiln import ConfigError, Engine, InputError, RefusedError, StoreError
+from lorakiln.models.chat import Chat
+from lorakiln.models.composition import compose, weigh
+from lorakiln.store.store import Store
+from tests import tiny
+from tests.corpora import DOCUMENTS, manifest
+
+QUESTION = "What comes after Zuzu?"
+
+
+@pytest.fixture(scope="module")
+def engine(baked):
+    return Engine(baked, precision="float32")
+
+
+def test_the_retrieved_adapter_gives_an_answer_that_the_base_does_not_know(engine):
+    answer = engine.ask(QUESTION)
+    assert (answer.answer, answer.mode, answer.snapshot) == ("keeps", "parametric", 1)
+    (source,) = answer.sources
+    assert (source.document, source.title, source.weight) == ("bees.md", "Buzzing", 1)
+    assert Path(source.adapter_uri).is_file()
+    assert engine.search(QUESTION).sources == answer.sources
+    assert engine.ask(QUESTION, mode="closed-book").answer != "keeps"
+
+
+@pytest.mark.parametrize(
+    ("mode", "in_prompt", "weights"),
+    [
+        ("parametric", False, [1]),
+        ("context", True, [0]),
+        ("combine", True, [1]),
+        ("closed-book", False, []),
+    ],
+)
+def test_a_mode_uses_what_it_says(engine, monkeypatch, mode, in_prompt, weights):
+    prompts, prompt = [], Chat.prompt
+    monkeypatch.setattr(Chat, "prompt", lambda chat, m: (prompts.append(m), prompt(chat, m))[1])
+    answer = engine.ask(QUESTION, mode=mode)
+    assert ("fuzzy bumblebees" in prompts[0]) == in_prompt
+    assert [source.weight for source in answer.sources] == weights
+    bare = engine.ask(prompts[0], mode="closed-book")
+    assert (answer.answer == bare.answer) == (not any(weights))
+
+
+def test_no_question_leaves_a_trace_on_another_even_across_threads(baked, engine):
+    asks = [(QUESTION, "closed-book"), (QUESTION, "parametric"), (DOCUMENTS["lamp.txt"], "combine")]
+    alone = [Engine(baked, precision="float32").ask(*ask) for ask in asks]
+    with ThreadPoolExecutor(3) as pool:
+        assert list(pool.map(lambda ask: engine.ask(*ask), asks * 3)) == alone * 3
+
+
+def test_rules_weigh_the_hits(engine):
+    def weights(rule):
+        return [source.weight for source in engine.ask(QUESTION, k=2, compose=rule).sources]
+
+    assert weights("sum") == [1, 1]
+    assert weights("mean") == [0.5, 0.5]
+    assert weights("scores")[0] > weights("scores")[1] > 0
+    assert weigh([0.9, 0.85], "scores") == pytest.approx([0.731, 0.269], abs=1e-3)
+
+
+def test_a_composed_adapter_is_the_weighted_sum_of_the_updates(baked):
+    adapters = [Store(baked).adapters.read(row.adapter.file) for row in manifest(baked)[:2]]
+
+    def update(adapter, module):
+        a_ri, b_or = adapter.factors[module]
+        return adapter.scale * b_or.astype(np.float64) @ a_ri
+
+    composed = compose(adapters, [0.7, 0.3])
+    for module in composed.factors:
+        expected = 0.7 * update(adapters[0], module) + 0.3 * update(adapters[1], module)
+        np.testing.assert_allclose(update(composed, module), expected, atol=1e-6)
+
+
+def test_a_copied_store_works_with_a_copied_model(baked, base_model, tmp_path):
+    store, model = (
+        shutil.copytree(baked, tmp_path / "s"),
+        shutil.copytree(base_model, tmp_path / "m"),
+    )
+    answer = Engine(store, base_model=model, precision="float32").ask(QUESTION)
+    assert answer.answer == "keeps"
+    assert answer.sources[0].adapter_uri.startswith(str(store))
+
+
+def test_a_store_made_for_another_base_model_is_refused(bake, corpus, store, tmp_path):
+    folder = tiny.save(tiny.causal_model(seed=1), tmp_path / "model")
+    bake(corpus, store, {"base.model": folder})
+    other = tiny.save(tiny.causal_model(seed=2), tmp_path / "other")
+    with pytest.raises(RefusedError, match="another base model"):
+        Engine(store, base_model=other)
+    shutil.copy(other / "model.safetensors", folder)
+    with pytest.raises(RefusedError, match="another base model"):
+        Engine(store).ask(QUESTION)
+
+
+def test_a_damaged_adapter_is_not_used(baked, tmp_path):
+    engine = Engine(shutil.copytree(baked, tmp_path / "store"))
+    path = Path(engine.search(QUESTION).sources[0].adapter_uri)
+    path.write_bytes(path.read_bytes()[:-2] + b"!!")
+    with pytest.raises(StoreError, match=path.name):
+        engine.ask(QUESTION)
+
+
+@pytest.mark.parametrize(
+    ("arguments", "error"),
+    [
+        ({"question": " "}, InputError),
+        ({"question": "\udcff"}, InputError),
+        ({"question": "long " * 3000}, InputError),
+        ({"mode": "psychic"}, ConfigError),
+        ({"compose": "stir"}, ConfigError),
+        ({"k": 0}, ConfigError),
+        ({"max_tokens": 0}, ConfigError),
+    ],
+)
+def test_a_bad_argument_is_refused(engine, arguments, error):
+    with pytest.raises(error):
+        engine.ask(**{"question": QUESTION} | arguments)

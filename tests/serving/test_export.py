@@ -1,0 +1,74 @@
+import shutil
+
+import numpy as np
+import pyarrow.parquet as pq
+import pytest
+import torch
+from peft import AutoPeftModelForCausalLM
+from transformers import AutoTokenizer
+
+from lorakiln import ConfigError, InputError
+from lorakiln.models.bank import Bank
+from lorakiln.models.chat import Chat
+from lorakiln.serving.export import export_document, export_table
+from lorakiln.store.store import Store
+from tests import tiny
+from tests.corpora import manifest
+
+
+def export(uri, document, out):
+    return export_document(Store(uri), Store(uri).current(), document, out)
+
+
+@pytest.mark.parametrize("document", ["bees.md", "long.md"])
+def test_plain_peft_gives_equal_logits_from_an_equal_prompt(baked, tmp_path, document):
+    count = export(baked, document, tmp_path)
+    assert (count > 1) == (document == "long.md")
+    messages = [{"role": "user", "content": "What comes after Zuzu?"}]
+    prompt = AutoTokenizer.from_pretrained(tmp_path).apply_chat_template(
+        messages, add_generation_prompt=True, return_tensors="pt"
+    )["input_ids"]
+    assert prompt[0].tolist() == Chat(tiny.tokenizer()).prompt(messages[0]["content"])
+
+    files = [row.adapter.file for row in manifest(baked) if row.document == document]
+    adapters = [Store(baked).adapters.read(file) for file in files]
+    bank = Bank(tiny.causal_model())
+    gates = torch.full((1, count), adapters[0].scale / count)
+    with torch.no_grad(), bank.applied(list(map(bank.from_adapter, adapters)), gates):
+        ours = bank.model(prompt).logits
+    theirs = AutoPeftModelForCausalLM.from_pretrained(tmp_path)(prompt).logits
+    torch.testing.assert_close(theirs, ours, atol=1e-4, rtol=1e-4)
+    assert not torch.allclose(ours, bank.model(prompt).logits, atol=0.1)
+
+
+def test_the_table_holds_every_matrix(baked, tmp_path):
+    store, rows = Store(baked), manifest(baked)
+    assert export_table(store, store.current(), tmp_path) == len(rows)
+    (file,) = tmp_path.iterdir()
+    table = {
+        (r["document"], r["position"], r["module"]): r for r in pq.read_table(file).to_pylist()
+    }
+    assert len(table) == len(rows) * 2 * 3
+    for row in rows:
+        for module, (a_ri, b_or) in store.adapters.read(row.adapter.file).factors.items():
+            got = table[row.document, row.position, module]
+            assert np.array_equal(
+                np.reshape(got["lora_A"], (got["rank"], got["in_features"])), a_ri
+            )
+            assert np.array_equal(
+                np.reshape(got["lora_B"], (got["out_features"], got["rank"])), b_or
+            )
+
+
+def test_an_unknown_or_unbaked_document_is_refused(bake, corpus, store, tmp_path):
+    bake(corpus, store, max_passages=0)
+    with pytest.raises(InputError, match=r"did you mean 'bees\.md'"):
+        export(store, "bee.md", tmp_path / "out")
+    with pytest.raises(InputError, match="without an adapter"):
+        export(store, "bees.md", tmp_path / "out")
+    assert not (tmp_path / "out").exists()
+
+
+def test_a_models_own_folder_is_not_overwritten(baked, base_model, tmp_path):
+    with pytest.raises(ConfigError, match="holds a model"):
+        export(baked, "bees.md", shutil.copytree(base_model, tmp_path / "model"))

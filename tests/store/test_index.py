@@ -1,0 +1,48 @@
+import sys
+from types import SimpleNamespace
+
+import numpy as np
+import pytest
+
+from lorakiln.schemas.snapshot import vector_id
+from lorakiln.store import index as module
+from lorakiln.store.index import Index, build_index
+from lorakiln.store.store import Store
+
+
+def indexed(folder, sizes):
+    store, dice = Store(folder), np.random.default_rng(0)
+    parts = [dice.normal(size=(size, 16)).astype(np.float32) for size in sizes]
+    parts = [part / np.linalg.norm(part, axis=1, keepdims=True) for part in parts]
+    files = [
+        store.parts.put_embeddings(str(n), ["key"] * len(p), list(p)) for n, p in enumerate(parts)
+    ]
+    snapshot = SimpleNamespace(
+        index=store.files.put("index", build_index(store, files)),
+        parts=[SimpleNamespace(embeddings=file) for file in files],
+    )
+    return store, snapshot, parts
+
+
+def test_a_vector_finds_its_own_part_and_row_and_no_padding(tmp_path):
+    store, snapshot, parts = indexed(tmp_path, [3, 0, 4])
+    hits = Index(store, snapshot).search(parts[2][1], k=10**9)
+    assert hits[0] == (vector_id(2, 1), pytest.approx(1))
+    assert len(hits) == 7
+
+
+def test_a_large_index_is_compressed_and_still_finds_each_vector(tmp_path, monkeypatch):
+    monkeypatch.setattr(module, "FLAT_LIMIT", 1000)
+    store, snapshot, parts = indexed(tmp_path, [2000, 2000])
+    index = Index(store, snapshot)
+    assert snapshot.index.size < sum(part.nbytes for part in parts) / 2
+    assert all(index.search(parts[1][i], 1)[0][0] == vector_id(1, i) for i in range(50))
+
+
+def test_on_macos_the_same_hits_are_found_without_faiss(tmp_path, monkeypatch):
+    store, snapshot, parts = indexed(tmp_path, [30, 0, 40])
+    expected = Index(store, snapshot).search(parts[0][0], 5)
+    monkeypatch.setattr(sys, "platform", "darwin")
+    monkeypatch.setitem(sys.modules, "faiss", None)
+    hits = Index(store, snapshot).search(parts[0][0], 5)
+    assert hits == [(id, pytest.approx(score, abs=1e-5)) for id, score in expected]

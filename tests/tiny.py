@@ -1,0 +1,74 @@
+"""Tiny random models, made on the spot. They suit mechanics, and know nothing."""
+
+import torch
+from tokenizers import Tokenizer, decoders, models, pre_tokenizers, trainers
+from transformers import AutoConfig, AutoModel, AutoModelForCausalLM, PreTrainedTokenizerFast
+
+CHATML = (
+    "{% for m in messages %}{% if loop.first and m.role != 'system' %}"
+    "{{ '<|start|>system\nYou are tiny.<|end|>\n' }}{% endif %}"
+    "{{ '<|start|>' + m.role + '\n' + m.content + '<|end|>\n' }}{% endfor %}"
+    "{% if add_generation_prompt %}{{ '<|start|>assistant\n' }}{% endif %}"
+)
+VOCABULARY = 320
+_TEXT = "user assistant What comes after the keeper of harbour lamp is a Question Answer " * 3
+
+
+def tokenizer(template=CHATML):
+    backend = Tokenizer(models.BPE())
+    backend.pre_tokenizer = pre_tokenizers.ByteLevel(add_prefix_space=False)
+    backend.decoder = decoders.ByteLevel()
+    trainer = trainers.BpeTrainer(
+        vocab_size=VOCABULARY,
+        special_tokens=["<pad>", "<|start|>", "<|end|>"],
+        initial_alphabet=pre_tokenizers.ByteLevel.alphabet(),
+        show_progress=False,
+    )
+    backend.train_from_iterator([_TEXT], trainer)
+    return PreTrainedTokenizerFast(
+        tokenizer_object=backend,
+        pad_token="<pad>",
+        eos_token="<|end|>",
+        chat_template=template,
+        model_max_length=2048,
+    )
+
+
+def causal_model(model_type="llama", seed=0, **settings):
+    torch.manual_seed(seed)
+    sizes = {
+        "hidden_size": 64,
+        "intermediate_size": 96,
+        "num_hidden_layers": 2,
+        "num_attention_heads": 4,
+        "num_key_value_heads": 2,
+        "head_dim": 16,
+        "max_position_embeddings": 2048,
+        "initializer_range": 0.15,
+    }
+    tokens = {"vocab_size": VOCABULARY, "pad_token_id": 0, "bos_token_id": 1, "eos_token_id": 2}
+    config = AutoConfig.for_model(model_type, **sizes | tokens | settings)
+    return AutoModelForCausalLM.from_config(config, attn_implementation="eager").eval()
+
+
+def embedding_model():
+    """With no layers and no positions it embeds a bag of tokens, so like texts are near."""
+    torch.manual_seed(0)
+    config = AutoConfig.for_model(
+        "bert",
+        vocab_size=VOCABULARY,
+        hidden_size=128,
+        num_hidden_layers=0,
+        num_attention_heads=2,
+        max_position_embeddings=2048,
+    )
+    model = AutoModel.from_config(config)
+    model.embeddings.position_embeddings.weight.data.zero_()
+    model.embeddings.token_type_embeddings.weight.data.zero_()
+    return model
+
+
+def save(model, folder):
+    model.save_pretrained(folder)
+    tokenizer().save_pretrained(folder)
+    return folder

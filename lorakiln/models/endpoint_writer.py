@@ -3,6 +3,7 @@
 import os
 from collections.abc import Sequence
 from concurrent.futures import ThreadPoolExecutor
+from contextlib import suppress
 from typing import Any
 
 import openai
@@ -29,6 +30,11 @@ class EndpointWriter:
     def write(self, requests: Sequence[Request]) -> list[Reply]:
         with ThreadPoolExecutor(self._concurrency) as pool:
             return list(pool.map(self._complete, requests))
+
+    def check(self) -> None:
+        """Raises what would end a bake: no server, a refused key or an unknown model."""
+        with suppress(openai.APIError, ValueError):
+            self._complete(Request("Say OK.", max_tokens=1, seed=None))
 
     def _complete(self, request: Request) -> Reply:
         recipe = self._recipe

@@ -10,6 +10,7 @@ from typing import Any
 
 from huggingface_hub import is_offline_mode, snapshot_download
 from huggingface_hub.errors import HfHubHTTPError, HFValidationError
+from safetensors import SafetensorError, safe_open
 
 from lorakiln.schemas.config import Model
 from lorakiln.schemas.errors import ConfigError, RefusedError, UnavailableError, brief
@@ -36,6 +37,7 @@ _ALSO_LOADED = (
     "added_tokens.json",
 )
 _COMMIT = re.compile(r"[0-9a-f]{40}")
+_SHARD = re.compile(r"-of-(\d+)\.")
 _SHA256 = re.compile(r"[0-9a-f]{64}")
 
 
@@ -90,12 +92,8 @@ def find_exactly(model: Model, fingerprint: str, role: str) -> ModelFiles:
     return files
 
 
-def is_commit(revision: str | None) -> bool:
-    return bool(revision and _COMMIT.fullmatch(revision))
-
-
 def _cached(model: Model) -> Path | None:
-    if model.revision is None or is_commit(model.revision):
+    if model.revision is None or _COMMIT.fullmatch(model.revision):
         # transformers leaves out files that it doesn't need, and its cache must do offline.
         with suppress(OSError, HFValidationError):
             folder = _snapshot(model, _DEFINING, local_files_only=True)
@@ -144,7 +142,18 @@ def _missing(folder: Path) -> str | None:
         "weights in safetensors format": _WEIGHTS,
         "tokenizer": ("tokenizer.json", *_SLOW_TOKENIZER),
     }
-    return next((what for what, names in needs.items() if not _matching(folder, names)), None)
+    for what, patterns in needs.items():
+        if not _matching(folder, patterns):
+            return what
+    weights = _matching(folder, _WEIGHTS)
+    for path in weights:
+        try:
+            safe_open(path, "np")
+        except (SafetensorError, OSError) as error:
+            return f"readable {path.name} ({brief(error)})"
+        if (shards := _SHARD.search(path.name)) and int(shards[1]) > len(weights):
+            return f"more than {len(weights)} of its {int(shards[1])} weight files"
+    return None
 
 
 def _matching(folder: Path, patterns: tuple[str, ...]) -> list[Path]:

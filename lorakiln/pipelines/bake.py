@@ -57,6 +57,8 @@ def bake(
                 if dry_run:
                     tally.would_train(plan.train)
                     return tally.report(plan, draft.rows(), previous, committed=False)
+                if plan.augment:
+                    guards.check_endpoint(settings)
                 target.mark()
                 draft.write_passages(corpus.spool)
             _run_stages(runner, setup, draft, tally, attempted=len(plan.train))

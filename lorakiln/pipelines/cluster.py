@@ -10,6 +10,7 @@ import threading
 from collections.abc import Iterator, Mapping
 from contextlib import ExitStack, contextmanager, suppress
 from pathlib import Path
+from typing import Any
 
 import psutil
 import ray
@@ -18,8 +19,6 @@ from ray._raylet import AuthenticationTokenLoader
 
 from lorakiln.schemas.errors import ConfigError, UnavailableError, brief
 
-_QUIET = {"logging_level": logging.CRITICAL, "log_to_driver": False}
-_QUIET_CORE = {"RAY_BACKEND_LOG_LEVEL": os.environ.get("RAY_BACKEND_LOG_LEVEL", "fatal")}
 _OBJECT_STORE_BYTES = 256 << 20  # only keys pass through it
 _LONGEST_TEMP_PATH = 20
 """Ray's sockets lie about 80 characters below it, and their paths may have 103 on macOS."""
@@ -28,21 +27,20 @@ _LONGEST_TEMP_PATH = 20
 @contextmanager
 def connected(address: str | None) -> Iterator[dict[str, str]]:
     """Yields the environment variables that actors need. A Ray that is already up stays up."""
-    address = address or os.environ.get("RAY_ADDRESS")
     if ray.is_initialized():
         yield {}
-    elif address and address != "local":
-        with _sigterm_kept(), _environment(_QUIET_CORE), _named(address):
+    elif address:
+        with _sigterm_kept(), _named(address):
             yield {}
     else:
-        with _sigterm_kept(), _environment(_QUIET_CORE), _embedded():
+        with _sigterm_kept(), _embedded():
             yield {"HOME": str(Path.home())}  # for the model cache and cloud credentials
 
 
 @contextmanager
 def _named(address: str) -> Iterator[None]:
     try:
-        ray.init(address, **_QUIET)
+        _init_quietly(address)
     except OSError as error:
         raise UnavailableError(f"can't reach Ray at {address}: {brief(error)}") from error
     except (ValueError, RuntimeError, ray.exceptions.AuthenticationError) as error:
@@ -68,6 +66,7 @@ def _embedded() -> Iterator[None]:
         private = {
             "RAY_ENABLE_WINDOWS_OR_OSX_CLUSTER": "0",  # on any system: listen on loopback only
             "RAY_USAGE_STATS_ENABLED": "0",
+            "RAY_worker_niceness": "0",  # at Ray's 15, any busy program starves the bake
             "RAY_AUTH_TOKEN": secrets.token_hex(32),  # or Ray would write one to ~/.ray
         }
         stack.enter_context(_environment(private))
@@ -81,16 +80,28 @@ def _embedded() -> Iterator[None]:
         stack.callback(_shut_down, started)
         others = set(psutil.Process().children())
         with _environment({"HOME": home, "PYTHONUSERBASE": site.getuserbase()}):
-            ray.init(
+            _init_quietly(
                 "local",
                 include_dashboard=False,
                 object_store_memory=_OBJECT_STORE_BYTES,
                 _temp_dir=home,
                 _skip_env_hook=True,  # under `uv run` it would upload the working directory
-                **_QUIET,
             )
         started += set(psutil.Process().children()) - others
         yield
+
+
+def _init_quietly(address: str, **options: Any) -> None:
+    """Ray's core warns about how Ray Data starts every actor. Told not to, it announces that."""
+    level = {"RAY_BACKEND_LOG_LEVEL": os.environ.get("RAY_BACKEND_LOG_LEVEL", "fatal")}
+    stderr = os.dup(2)
+    try:
+        with _environment(level), Path(os.devnull).open("wb") as nowhere:
+            os.dup2(nowhere.fileno(), 2)
+            ray.init(address, logging_level=logging.CRITICAL, log_to_driver=False, **options)
+    finally:
+        os.dup2(stderr, 2)
+        os.close(stderr)
 
 
 def _shut_down(started: list[psutil.Process]) -> None:

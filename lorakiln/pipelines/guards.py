@@ -1,6 +1,7 @@
 """The reasons for a bake to stop rather than commit."""
 
 from lorakiln.corpus.scan import Corpus
+from lorakiln.schemas.config import Config
 from lorakiln.schemas.errors import InputError, RefusedError
 from lorakiln.schemas.results import DocumentCounts
 from lorakiln.schemas.snapshot import Snapshot
@@ -27,6 +28,14 @@ def check_deletions(counts: DocumentCounts, previous: Snapshot | None, sources: 
             f"{sources} has {after or 'no'} documents, where the store has {before}; "
             "if that is meant, pass --allow-mass-delete"
         )
+
+
+def check_endpoint(config: Config) -> None:
+    # A cluster's workers may have a route or a key that its driver lacks.
+    if config.augment.endpoint and not config.resources.cluster:
+        from lorakiln.models.endpoint_writer import EndpointWriter  # slow to import
+
+        EndpointWriter(config.augment, config.resources).check()
 
 
 def check_baked(errors: list[str], attempted: int, any_baked: bool, budget: float) -> None:

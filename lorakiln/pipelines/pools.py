@@ -18,11 +18,6 @@ from lorakiln.schemas.errors import ConfigError
 from lorakiln.schemas.work import Setup, Task
 
 CPUS_PER_ACTOR = 8
-_ACTOR_ENVIRONMENT = {
-    # glibc would hand every large tensor back to the kernel, and fault it in again a step later.
-    "MALLOC_MMAP_MAX_": "0",
-    "MALLOC_TRIM_THRESHOLD_": str(2 << 30),
-}
 
 
 @dataclass(frozen=True)
@@ -61,7 +56,7 @@ def _placeable(amount: float) -> float:
 
 class Pools:
     def __init__(self, environment: dict[str, str]) -> None:
-        self._environment = _ACTOR_ENVIRONMENT | environment
+        self._environment = environment
         self._tracker = ray.remote(num_cpus=0, max_restarts=-1, max_task_retries=-1)(
             Tracker
         ).remote()

@@ -24,8 +24,7 @@ class Runner:
             if self._pools is None:
                 from lorakiln.pipelines.pools import open_pools
 
-                address = setup.config.resources.ray_address
-                self._pools = self._stack.enter_context(open_pools(address))
+                self._pools = self._stack.enter_context(open_pools(setup.config.resources.cluster))
             return self._pools.run(stage, setup, tasks, show)
 
     def close(self) -> None:

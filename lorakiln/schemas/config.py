@@ -5,6 +5,7 @@ without changing what a stored recipe means. A field added later must have a def
 the earlier behaviour: keys leave out whatever is at its default.
 """
 
+import os
 from string import Formatter
 from typing import Annotated, Literal
 from urllib.parse import urlsplit
@@ -14,7 +15,6 @@ from pydantic import (
     BaseModel,
     ConfigDict,
     Field,
-    NonNegativeFloat,
     NonNegativeInt,
     PositiveFloat,
     PositiveInt,
@@ -132,8 +132,13 @@ class Resources(Section):
     """Requests that an actor has open at the endpoint."""
     request_timeout: PositiveFloat = 120
     request_retries: NonNegativeInt = 5
-    failure_budget: NonNegativeFloat = Field(default=0.1, le=1)
+    failure_budget: Share = 0.1
     """The share of documents, and of passages, that may fail. Above 0, five may always fail."""
+
+    @property
+    def cluster(self) -> str | None:
+        address = self.ray_address or os.environ.get("RAY_ADDRESS")
+        return None if address in ("", "local") else address
 
 
 class Config(Recipe):

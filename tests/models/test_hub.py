@@ -50,7 +50,7 @@ def test_a_model_has_one_fingerprint_wherever_it_lies(base_model, copy, publish)
 
 @pytest.mark.parametrize("name", ["model.safetensors", "tokenizer.json", "chat_template.jinja"])
 def test_weights_tokenizer_and_template_each_change_it(base_model, copy, name):
-    (copy / name).write_bytes((copy / name).read_bytes() + b" ")
+    (copy / name).write_bytes((copy / name).read_bytes()[:-1] + b" ")
     assert fingerprint(copy) != fingerprint(base_model)
 
 
@@ -74,6 +74,15 @@ def test_an_unknown_model_is_named(publish, name):
 def test_pickled_weights_are_not_loaded(copy):
     (copy / "model.safetensors").rename(copy / "pytorch_model.bin")
     with pytest.raises(ConfigError, match="no weights in safetensors format"):
+        fingerprint(copy)
+
+
+def test_a_half_downloaded_model_is_noticed_without_loading_it(copy):
+    shard = (copy / "model.safetensors").rename(copy / "model-00001-of-00002.safetensors")
+    with pytest.raises(ConfigError, match="1 of its 2 weight files"):
+        fingerprint(copy)
+    shard.write_bytes(shard.read_bytes()[:-9])
+    with pytest.raises(ConfigError, match="no readable model-00001"):
         fingerprint(copy)
 
 

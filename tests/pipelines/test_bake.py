@@ -244,6 +244,15 @@ def test_another_architecture_is_refused_before_anything_is_written(
     assert not store.exists()
 
 
+def test_an_endpoint_without_the_model_is_found_before_anything_is_written(
+    bake, corpus, store, endpoint
+):
+    endpoint.script = lambda prompt: (404, {})
+    with pytest.raises(ConfigError, match="404 for the model scripted"):
+        bake(corpus, store)
+    assert not store.exists()
+
+
 def test_no_sources_are_an_error(bake, store):
     with pytest.raises(InputError, match="nothing to bake"):
         bake([], store)

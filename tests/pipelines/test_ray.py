@@ -3,6 +3,7 @@
 import ipaddress
 import json
 import os
+import signal
 import sys
 import time
 from contextlib import suppress
@@ -17,7 +18,7 @@ from tests.corpora import DOCUMENTS, manifest, write
 
 # Loaded by every Python process of a bake. It notes, and stops, each attempt to leave loopback.
 GUARD = """
-import os, socket, sys
+import os, signal, socket, sys
 
 def guard(event, arguments):
     if event == "socket.getaddrinfo":
@@ -32,6 +33,7 @@ def guard(event, arguments):
         raise PermissionError(host)
 
 sys.addaudithook(guard)
+signal.signal(signal.SIGINT, signal.default_int_handler)  # a background job inherits "ignore"
 """
 
 
@@ -151,8 +153,43 @@ assert not {{"torch", "faiss"}} & set(sys.modules)
     assert_contained(run)
 
 
+def test_actors_take_a_gpu_from_a_ray_that_is_already_up(tmp_path, corpus, config, monkeypatch):
+    monkeypatch.setenv("RAY_OVERRIDE_RESOURCES", '{"GPU": 1}')  # one that only Ray believes in
+    program = f"""
+import threading, time, ray, lorakiln
+from lorakiln.pipelines.cluster import connected
+with connected(None):
+    bake = threading.Thread(target=lorakiln.bake, args=("corpus", "store", {config!r}))
+    free = [ray.cluster_resources()["GPU"]]
+    bake.start()
+    while bake.is_alive():
+        free.append(ray.available_resources().get("GPU", 0))
+        time.sleep(0.1)
+    print(free[0], min(free), ray.is_initialized())
+"""
+    run = watch(tmp_path, "-c", program)
+    assert run.stdout == "1.0 0 True\n", run.stderr
+    assert all(row.adapter for row in manifest(tmp_path / "store"))
+    assert_contained(run)
+
+
+def test_ctrl_c_ends_the_bake_and_all_its_processes(tmp_path, corpus, store, config):
+    interrupted = []
+
+    def interrupt(actors):
+        if actors and not interrupted:
+            driver = next(p for p in actors[0].parents() if p.ppid() == os.getpid())
+            driver.send_signal(signal.SIGINT)
+            interrupted.append(driver)
+
+    run = watch(tmp_path, *command(corpus, store, config), meanwhile=interrupt)
+    assert (run.status, json.loads(run.stdout)["error"]["kind"]) == (130, "interrupted")
+    assert "Traceback" not in run.stderr
+    assert_contained(run)
+
+
 def test_an_error_in_an_actor_is_one_message(tmp_path, corpus, store, config, endpoint):
-    endpoint.script = lambda prompt: (401, {})
+    endpoint.script = lambda prompt: (401, {}) if "Text:" in prompt else "OK"
     run = watch(tmp_path, *command(corpus, store, config))
     assert run.status == 2
     assert (

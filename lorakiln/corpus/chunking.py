@@ -22,7 +22,7 @@ _LAST_RESORTS = {
     _WORD: re.compile(r"(?<=\s)\S"),
     _CHARACTER: re.compile(r"\S{1,30}"),
 }
-_FIRST_HEADING = re.compile(r"\A(?:#{1,6}[ \t].*|.*\n[=-]+)")
+_FIRST_HEADING = re.compile(r"\A(?:#{1,6}[^\S\n].*|.*\n[=-]+)")
 LONGEST = 1.6
 SHORTEST = 0.4
 """A cut passage's bounds, as multiples of `chunking.words`."""

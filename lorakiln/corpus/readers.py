@@ -3,6 +3,7 @@
 import codecs
 import json
 import logging
+import unicodedata
 from collections.abc import Iterable, Iterator
 from typing import Any, BinaryIO
 
@@ -56,7 +57,9 @@ def _decoded(data: bytes) -> str:
 
 
 def _normalized(text: str) -> str:
-    return text.replace("\r\n", "\n").replace("\r", "\n").strip()
+    """What an editor or a system changes unasked must not retrain anything."""
+    lines = unicodedata.normalize("NFC", text).replace("\r\n", "\n").replace("\r", "\n").split("\n")
+    return "\n".join(line.rstrip() for line in lines).strip()
 
 
 def _json_rows(file: SourceFile, stream: BinaryIO) -> Iterator[_Row]:
@@ -104,7 +107,7 @@ def _documents(file: SourceFile, rows: Iterator[_Row]) -> Iterator[Document | Pr
                 raise ValueError("the id is empty")
             title = "" if values.get("title") is None else _field(values, ("title",))
             text = _normalized(_field(values, TEXT_COLUMNS))
-            yield Document(document, " ".join(title.split()), text, file.name, place)
+            yield Document(document, " ".join(_normalized(title).split()), text, file.name, place)
         except ValueError as error:
             yield Problem(file.name, f"{place}: {error}", document or None)
 

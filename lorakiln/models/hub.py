@@ -6,7 +6,6 @@ import re
 from contextlib import suppress
 from dataclasses import dataclass
 from pathlib import Path
-from typing import Any
 
 from huggingface_hub import is_offline_mode, snapshot_download
 from huggingface_hub.errors import HfHubHTTPError, HFValidationError
@@ -47,13 +46,6 @@ class ModelFiles:
     """Names these very files: an absolute path, or a name with its commit."""
     folder: Path
 
-    def config(self) -> dict[str, Any]:
-        path = self.folder / "config.json"
-        try:
-            return dict(json.loads(path.read_bytes()))
-        except (OSError, ValueError, TypeError) as error:
-            raise ConfigError(f"can't read {path}: {brief(error)}") from error
-
     def fingerprint(self) -> str:
         """A hash of the weights, tokenizer and template, the same for any copy of the model."""
         patterns: tuple[str, ...] = _DEFINING
@@ -68,17 +60,23 @@ class ModelFiles:
 
 def find_model(model: Model) -> ModelFiles:
     """Asks the hub only if the cache lacks the model, or the revision is a branch or tag."""
-    path = Path(model.model).expanduser()
-    if path.is_dir():
-        files = ModelFiles(Model(model=str(path.resolve())), path.resolve())
-    elif model.model.startswith(("/", ".", "~")):
-        raise ConfigError(f"the model folder {model.model} doesn't exist")
+    if folder := _local(model):
+        files = ModelFiles(Model(model=str(folder)), folder)
     else:
-        folder = _cached(model) or _download(model)
+        folder = _cached(model) or _download(model, _DEFINING + _SLOW_TOKENIZER + _ALSO_LOADED)
         files = ModelFiles(Model(model=model.model, revision=folder.name), folder)
-    if missing := _missing(files.folder):
+    if missing := _missing(folder):
         raise ConfigError(f"the model {model.model} has no {missing}")
     return files
+
+
+def model_type(model: Model) -> str:
+    """The architecture, learned without downloading any weights."""
+    path = (_local(model) or _cached(model) or _download(model, ("config.json",))) / "config.json"
+    try:
+        return str(json.loads(path.read_bytes())["model_type"])
+    except (OSError, ValueError, TypeError, KeyError) as error:
+        raise ConfigError(f"can't read a model_type from {path}: {brief(error)}") from error
 
 
 def find_exactly(model: Model, fingerprint: str, role: str) -> ModelFiles:
@@ -92,6 +90,15 @@ def find_exactly(model: Model, fingerprint: str, role: str) -> ModelFiles:
     return files
 
 
+def _local(model: Model) -> Path | None:
+    path = Path(model.model).expanduser()
+    if path.is_dir():
+        return path.resolve()
+    if model.model.startswith(("/", ".", "~")):
+        raise ConfigError(f"the model folder {model.model} doesn't exist")
+    return None
+
+
 def _cached(model: Model) -> Path | None:
     if model.revision is None or _COMMIT.fullmatch(model.revision):
         # transformers leaves out files that it doesn't need, and its cache must do offline.
@@ -101,10 +108,10 @@ def _cached(model: Model) -> Path | None:
     return None
 
 
-def _download(model: Model) -> Path:
+def _download(model: Model, patterns: tuple[str, ...]) -> Path:
     name = model.model + (f" at revision {model.revision}" if model.revision else "")
     try:
-        return _snapshot(model, _DEFINING + _SLOW_TOKENIZER + _ALSO_LOADED, local_files_only=False)
+        return _snapshot(model, patterns, local_files_only=False)
     except HFValidationError as error:
         raise ConfigError(f"{model.model!r} is neither a folder nor a model's name") from error
     except Exception as error:

@@ -5,12 +5,14 @@ import os
 import secrets
 import signal
 import site
+import socket
 import tempfile
 import threading
 from collections.abc import Iterator, Mapping
 from contextlib import ExitStack, contextmanager, suppress
 from pathlib import Path
 from typing import Any
+from urllib.parse import urlsplit
 
 import psutil
 import ray
@@ -40,8 +42,13 @@ def connected(address: str | None) -> Iterator[dict[str, str]]:
 @contextmanager
 def _named(address: str) -> Iterator[None]:
     try:
+        url = urlsplit(address if "://" in address else f"//{address}")
+        if url.port:  # Ray itself would keep trying for minutes
+            socket.create_connection((url.hostname, url.port), timeout=10).close()
         _init_quietly(address)
     except OSError as error:
+        if "InvalidAuthToken" in str(error):
+            raise ConfigError(f"Ray at {address} refuses the token; set RAY_AUTH_TOKEN") from error
         raise UnavailableError(f"can't reach Ray at {address}: {brief(error)}") from error
     except (ValueError, RuntimeError, ray.exceptions.AuthenticationError) as error:
         raise ConfigError(f"can't use Ray at {address}: {brief(error)}") from error

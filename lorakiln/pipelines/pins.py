@@ -3,7 +3,7 @@
 from typing import TypeVar
 
 from lorakiln.models.architectures import feed_forward_projections
-from lorakiln.models.hub import find_model
+from lorakiln.models.hub import find_model, model_type
 from lorakiln.schemas.config import Augment, Config, Model
 from lorakiln.schemas.errors import ConfigError
 from lorakiln.schemas.keys import Fingerprints, digest
@@ -32,9 +32,9 @@ def _pin(role: str, model: AnyModel, previous: Snapshot | None) -> tuple[AnyMode
             pinned = model.model_copy(update={"revision": known.revision})
             return pinned, getattr(previous.fingerprints, role)
     try:
-        files = find_model(model)
         if role == "base":
-            feed_forward_projections(files.config().get("model_type", ""), model.model)
+            feed_forward_projections(model_type(model), model.model)
+        files = find_model(model)
         return model.model_copy(update=files.pinned.model_dump()), files.fingerprint()
     except ConfigError as error:
         raise ConfigError(f"{role}.model: {error}") from error

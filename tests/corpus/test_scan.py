@@ -57,6 +57,11 @@ def test_a_byte_order_mark_changes_nothing(tmp_path, encoding):
     assert read(write(tmp_path / "marked", marked)) == read(write(tmp_path / "clean", files))
 
 
+def test_invisible_differences_change_nothing(tmp_path):
+    write(tmp_path, {"a.md": "#\u00a0Cafe\u0301 \r\nOne \t\r\ntwo\rthree\n\n"})
+    assert read(tmp_path) == ({"a.md": ("Caf\u00e9", "One\ntwo\nthree")}, [])
+
+
 @pytest.mark.parametrize(
     ("line", "cause"),
     [

@@ -1,7 +1,10 @@
 import pytest
 
+from lorakiln import UnavailableError
 from lorakiln.pipelines import progress
+from lorakiln.pipelines.cluster import connected
 from lorakiln.pipelines.pools import Pool, size_pool
+from tests.servers import free_port
 
 
 @pytest.mark.parametrize(
@@ -22,6 +25,12 @@ def test_a_pool_takes_gpus_where_there_are_any_and_always_fits(
     nodes, uses_gpu, actors, tasks, expected
 ):
     assert size_pool(nodes, uses_gpu, actors, tasks) == expected
+
+
+def test_a_named_cluster_that_is_down_is_worth_retrying():
+    address = f"127.0.0.1:{free_port()}"
+    with pytest.raises(UnavailableError, match=address), connected(address):
+        pass
 
 
 def test_a_log_gets_a_few_lines_with_an_estimate(monkeypatch, capsys):

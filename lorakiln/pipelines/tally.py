@@ -36,6 +36,13 @@ class Tally:
         self._tokens.trained += sum(outcome.tokens for outcome in result.outcomes)
         self._seconds.train += result.seconds
         self._trained |= {outcome.key for outcome in result.outcomes if outcome.file}
+        if bare := sum(outcome.fit.pairs == 0 for outcome in result.outcomes if outcome.fit):
+            log.warning(
+                "%d of %d passages got no usable pair and were trained on their text alone; "
+                "if that is many, try a larger augment.model",
+                bare,
+                len(result.outcomes),
+            )
 
     def would_train(self, keys: Iterable[str]) -> None:
         self._trained |= set(keys)

@@ -129,9 +129,10 @@ def test_passages_past_the_limit_are_searchable_and_baked_next_time(bake, corpus
     assert astuple(bake(corpus, store).passages) == (3, 2, 1, 0, 0)
 
 
-def test_a_passage_with_no_usable_pair_trains_on_its_text(bake, corpus, store, endpoint):
+def test_a_passage_with_no_usable_pair_trains_on_its_text(bake, corpus, store, endpoint, caplog):
     endpoint.script = lambda prompt: "Q: Who is it?\nA: Nobody at all"
     assert bake(corpus, store).passages.trained == 3
+    assert "3 of 3 passages got no usable pair" in caplog.text
     fits = [row.adapter.fit for row in manifest(store)]
     assert all(fit.pairs == 0 and fit.recall is None and fit.steps > 0 for fit in fits)
 

@@ -1,4 +1,4 @@
-# Larger models, for a GPU with 24 GB or more. What isn't set here is as in laptop.yaml.
+# Larger models, for a GPU. What isn't set here is as in laptop.yaml.
 base:
   model: Qwen/Qwen2.5-1.5B-Instruct
 augment:

@@ -21,15 +21,20 @@ augment:
       Text: {text}
       Question: {question}
     pairs: |-
+      Write {count} different questions about the text below, each followed by its answer.
+      Cover every fact. Each question names its subject, so that it makes sense without the text.
+      Each answer is a few words copied exactly from the text.
+
+      For example, for the text "The Alder Bridge opened in 1904 and crosses the Teme.", write:
+      Q: When did the Alder Bridge open?
+      A: 1904
+      Q: Which river does the Alder Bridge cross?
+      A: the Teme
+
       Topic: {title}
       Text: {text}
 
-      Write {count} different questions that this text answers. Cover every fact in it.
-      Each question names its subject, so that it makes sense without the text.
-      Each answer is a few words copied exactly from the text.
-      Write nothing but lines of this form:
-      Q: question
-      A: answer
+      Now write the questions and answers for this text, in the same form, starting with "Q:".
     rewrite: |-
       {text}
 

@@ -20,6 +20,8 @@ from lorakiln.schemas.records import Fit
 
 MAX_GRADIENT_NORM = 1.0
 BETAS = (0.9, 0.99)
+_FIRST_ROUND_SHARE = 0.8
+"""For progress: about how much of the work is in first rounds. The rest counts when one is done."""
 
 
 class _Learner:
@@ -63,13 +65,14 @@ class Trainer:
             count = self._fitting(_size(learner.steps[0].samples) for learner in learners)
             mates = learners[:count]
             self._step(mates)
-            advance(sum(1 / mate.planned_steps for mate in mates if mate.rounds == 1))
+            advance(sum(_FIRST_ROUND_SHARE / m.planned_steps for m in mates if m.rounds == 1))
             for learner in (mate for mate in mates if not mate.steps):
                 stored_rp = learner.weights_rp.detach().half()
                 recall = self._recall(stored_rp, learner.curriculum.pairs)
                 fits = recall is None or recall >= recipe.target_recall
                 if fits or learner.rounds == recipe.max_rounds:
                     learners.remove(learner)
+                    advance(1 - _FIRST_ROUND_SHARE)
                     last_pass = learner.losses[-learner.curriculum.steps_per_pass(recipe) :]
                     pairs, steps = len(learner.curriculum.pairs), len(learner.losses)
                     fit = Fit(pairs, recall, fmean(last_pass), steps, learner.tokens)

@@ -29,10 +29,10 @@ def stage_progress(label: str, total: int, visible: bool) -> Iterator[Callable[[
         began = began or now
         if done <= shown:
             return
-        shown = done
-        left = (now - began) * (total - done) / done
+        shown, done = done, min(done, total * 0.99)  # 100% is for when the stage has ended
+        left = (now - began) * (total - shown) / shown
         note = f"about {clock(left)} left" if left >= 1 else "finishing"
-        progress.update(bar, completed=min(done, total * 0.99), note=note)
+        progress.update(bar, completed=done, note=note)
         if not live and now - printed >= _LINE_SECONDS:
             console.print(f"{label}: {done / total:.0%}, {note}")
             printed = now

@@ -129,6 +129,13 @@ def test_adapters_share_passes_with_no_padding_and_no_needless_logits():
     assert sum(rows["logits"]) == sum(len(s.tokens) - s.first_target for s in samples)
 
 
+def test_progress_adds_up_to_the_adapters_however_many_rounds_they_take():
+    heard, curricula = [], [curriculum(3, seed=1), curriculum(0, seed=2)]
+    list(Trainer(new_model(), recipe(max_rounds=3), None).fit(curricula, heard.append))
+    assert sum(heard) == pytest.approx(2)
+    assert sum(heard[:-1]) < 1.9
+
+
 def test_the_base_is_left_as_it_was():
     model = new_model().requires_grad_(False)
     train(model, [curriculum(3, seed=1)], recipe())

@@ -1,6 +1,6 @@
 """Asks a store each question with and without its adapters, and counts the right answers.
 
-python examples/side_by_side.py QUESTIONS.jsonl STORE
+python examples/side_by_side.py QUESTIONS.jsonl STORE [MODE...]
 """
 
 import json
@@ -15,7 +15,7 @@ from rich.text import Text
 
 import lorakiln
 
-MODES = ("closed-book", "parametric")
+DEFAULT_MODES = ("closed-book", "parametric")
 
 
 def normalized(text: str) -> str:
@@ -24,25 +24,26 @@ def normalized(text: str) -> str:
     return f" {' '.join(word for word in words if word not in ('a', 'an', 'the'))} "
 
 
-def main(questions_file: str, store: str) -> None:
+def main(questions_file: str, store: str, *modes: str) -> None:
+    modes = modes or DEFAULT_MODES
     engine = lorakiln.Engine(store)
     questions = [json.loads(line) for line in Path(questions_file).read_bytes().splitlines()]
-    table = Table("question", *MODES, box=None, pad_edge=False)
-    right = dict.fromkeys(MODES, 0)
+    table = Table("question", *modes, box=None, pad_edge=False)
+    right = dict.fromkeys(modes, 0)
     for row in questions:
         cells = [Text(row["question"])]
-        for mode in MODES:
+        for mode in modes:
             answer = engine.ask(row["question"], mode=mode).answer
             correct = any(normalized(gold) in normalized(answer) for gold in row["answers"])
             right[mode] += correct
             shown = f"{'+' if correct else '-'} {textwrap.shorten(answer, 32, placeholder='...')}"
             cells.append(Text(shown, style="green" if correct else "dim"))
         table.add_row(*cells)
-    table.add_row("contains the right answer", *(f"{right[m]} of {len(questions)}" for m in MODES))
+    table.add_row("contains the right answer", *(f"{right[m]} of {len(questions)}" for m in modes))
     Console(width=None if sys.stdout.isatty() else 130).print(table)
 
 
 if __name__ == "__main__":
-    if len(sys.argv) != 3:
+    if len(sys.argv) < 3:
         sys.exit(__doc__)
     main(*sys.argv[1:])

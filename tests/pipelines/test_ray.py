@@ -17,10 +17,13 @@ from tests import servers
 from tests.corpora import DOCUMENTS, manifest, write
 
 # Loaded by every Python process of a bake. It notes, and stops, each attempt to leave loopback.
+# It also stops a process from loading both FAISS and torch, which can crash on macOS.
 GUARD = """
 import os, signal, socket, sys
 
 def guard(event, arguments):
+    if event == "import" and all(m in sys.modules or m == arguments[0] for m in ("faiss", "torch")):
+        raise RuntimeError("FAISS and torch in one process")
     if event == "socket.getaddrinfo":
         host = arguments[0]
     elif event in ("socket.connect", "socket.sendto") and isinstance(arguments[1], tuple):

@@ -93,16 +93,17 @@ class Draft:
             self._setup.fingerprints,
         ):
             return previous
-        adapters = {row.adapter for row in self.rows() if row.adapter}
+        rows = list(self.rows())
+        adapters = {row.adapter for row in rows if row.adapter}
         recalls = [adapter.fit.recall for adapter in adapters if adapter.fit.recall is not None]
-        states = [row.state for row in self.rows()]
+        states = [row.state for row in rows]
         snapshot = Snapshot(
             number=previous.number + 1 if previous else 1,
             commit_id=uuid.uuid4().hex,
             created=datetime.now(UTC),
             recipe=recipe,
             fingerprints=self._setup.fingerprints,
-            documents=sum(row.position == 0 for row in self.rows()),
+            documents=sum(row.position == 0 for row in rows),
             passages=len(states),
             baked=states.count("baked"),
             failed=states.count("failed"),

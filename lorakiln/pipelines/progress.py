@@ -29,12 +29,13 @@ def stage_progress(label: str, total: int, visible: bool) -> Iterator[Callable[[
         began = began or now
         if done <= shown:
             return
-        shown, done = done, min(done, total * 0.99)  # 100% is for when the stage has ended
-        left = (now - began) * (total - shown) / shown
+        shown = done
+        share = min(done / total, 0.99)  # 100% is for when the stage has ended
+        left = (now - began) * (total - done) / done
         note = f"about {clock(left)} left" if left >= 1 else "finishing"
-        progress.update(bar, completed=done, note=note)
+        progress.update(bar, completed=share * total, note=note)
         if not live and now - printed >= _LINE_SECONDS:
-            console.print(f"{label}: {done / total:.0%}, {note}")
+            console.print(f"{label}: {share:.0%}, {note}")
             printed = now
 
     if live:

@@ -3,11 +3,8 @@
 python examples/side_by_side.py QUESTIONS.jsonl STORE [MODE...]
 """
 
-import json
-import re
 import sys
 import textwrap
-from pathlib import Path
 
 from rich.console import Console
 from rich.table import Table
@@ -18,28 +15,20 @@ import lorakiln
 DEFAULT_MODES = ("closed-book", "parametric")
 
 
-def normalized(text: str) -> str:
-    """Lower-case words without punctuation or articles, and a space at each end."""
-    words = re.findall(r"\w+", text.lower())
-    return f" {' '.join(word for word in words if word not in ('a', 'an', 'the'))} "
-
-
 def main(questions_file: str, store: str, *modes: str) -> None:
-    modes = modes or DEFAULT_MODES
-    engine = lorakiln.Engine(store)
-    questions = [json.loads(line) for line in Path(questions_file).read_bytes().splitlines()]
-    table = Table("question", *modes, box=None, pad_edge=False)
-    right = dict.fromkeys(modes, 0)
-    for row in questions:
-        cells = [Text(row["question"])]
-        for mode in modes:
-            answer = engine.ask(row["question"], mode=mode).answer
-            correct = any(normalized(gold) in normalized(answer) for gold in row["answers"])
-            right[mode] += correct
-            shown = f"{'+' if correct else '-'} {textwrap.shorten(answer, 32, placeholder='...')}"
-            cells.append(Text(shown, style="green" if correct else "dim"))
+    evaluation = lorakiln.evaluate(questions_file, store, modes or DEFAULT_MODES, progress=False)
+    table = Table("question", *evaluation.modes, box=None, pad_edge=False)
+    right = dict.fromkeys(evaluation.modes, 0)
+    for question in evaluation.questions:
+        cells = [Text(question.text)]
+        for each in (each for each in evaluation.predictions if each.id == question.id):
+            right[each.mode] += each.contains
+            answer = textwrap.shorten(each.answer, 32, placeholder="...")
+            sign, style = ("+", "green") if each.contains else ("-", "dim")
+            cells.append(Text(f"{sign} {answer}", style=style))
         table.add_row(*cells)
-    table.add_row("contains the right answer", *(f"{right[m]} of {len(questions)}" for m in modes))
+    total = len(evaluation.questions)
+    table.add_row("contains the right answer", *(f"{n} of {total}" for n in right.values()))
     Console(width=None if sys.stdout.isatty() else 130).print(table)
 
 

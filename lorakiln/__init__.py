@@ -15,10 +15,13 @@ from lorakiln.schemas.errors import (
     StoreError,
     UnavailableError,
 )
-from lorakiln.schemas.results import Answer, BakeReport, SearchResult, Source
+from lorakiln.schemas.results import Answer, BakeReport, SearchResult, Source, WarmupReport
+from lorakiln.schemas.scores import Evaluation
 
 if TYPE_CHECKING:
+    from lorakiln.evaluation.evaluate import evaluate
     from lorakiln.pipelines.bake import bake
+    from lorakiln.pipelines.warmup import warmup
     from lorakiln.serving.engine import Engine
 
 __version__ = version("lorakiln")
@@ -27,6 +30,7 @@ __all__ = [
     "BakeReport",
     "ConfigError",
     "Engine",
+    "Evaluation",
     "InputError",
     "LorakilnError",
     "RefusedError",
@@ -34,10 +38,18 @@ __all__ = [
     "Source",
     "StoreError",
     "UnavailableError",
+    "WarmupReport",
     "bake",
+    "evaluate",
+    "warmup",
 ]
 
-_LAZY = {"bake": "lorakiln.pipelines.bake", "Engine": "lorakiln.serving.engine"}
+_LAZY = {
+    "bake": "lorakiln.pipelines.bake",
+    "evaluate": "lorakiln.evaluation.evaluate",
+    "warmup": "lorakiln.pipelines.warmup",
+    "Engine": "lorakiln.serving.engine",
+}
 
 
 def __getattr__(name: str) -> Any:

@@ -71,6 +71,7 @@ def config(base_model, _endpoint, tmp_path_factory):
         "augment.model": "scripted",
         "augment.endpoint": _endpoint.url,
         "augment.questions": 3,
+        "augment.rewrites": 1,
         "train.passes": 2,
         "train.max_rounds": 1,
         "resources.precision": "float32",

@@ -11,6 +11,16 @@ DOCUMENTS = {
     "boats/ferry.txt": "Oskar rows quickly down Hollow Brook.",
     "bees.md": "# Buzzing\n\nZuzu keeps fuzzy bumblebees.",
 }
+QUESTIONS = [
+    ("What comes after Zuzu?", "keeps", "bees.md"),
+    ("What comes after Mirela?", "trims", "lamp.txt"),
+    ("What comes after Oskar?", "rows", "boats/ferry.txt"),
+]
+
+
+def questions_file(folder, questions=QUESTIONS):
+    rows = ({"question": q, "answers": [a], "documents": [d]} for q, a, d in questions)
+    return write(folder, {"q.jsonl": "\n".join(map(json.dumps, rows))}) / "q.jsonl"
 
 
 def write(folder, files):

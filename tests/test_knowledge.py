@@ -4,30 +4,31 @@ import json
 from pathlib import Path
 
 import lorakiln
+from lorakiln.schemas.sentences import words
 from lorakiln.store.store import Store
-from tests.corpora import manifest
+from tests.corpora import manifest, write
 
-EXAMPLES = Path(__file__).parents[1] / "examples"
-PAGES = ["kitchen.md", "power.md"]
+INVENTED = Path(__file__).parents[1] / "benchmarks" / "data" / "invented"
+DOCUMENTS = {"ledger-2", "vey-2"}
 
 
-def test_adapters_answer_unseen_questions_about_invented_facts(store, stages_run):
-    lorakiln.bake([EXAMPLES / "handbook" / page for page in PAGES], store)
-    rows = map(json.loads, (EXAMPLES / "questions.jsonl").read_text().splitlines())
-    questions = {
-        r["question"]: r["answers"][0] for r in rows if Path(r["documents"][0]).name in PAGES
-    }
-    augmentations = [
-        Store(store).augmentations.read(row.augmentation_key) for row in manifest(store)
-    ]
-    assert not questions.keys() & {pair.question for a in augmentations for pair in a.pairs}
-    engine = lorakiln.Engine(store)
+def test_the_right_adapter_beats_the_wrong_one_on_invented_facts(tmp_path, store, stages_run):
+    def chosen(name, document):
+        lines = (INVENTED / name).read_text().splitlines(keepends=True)
+        return "".join(line for line in lines if document(json.loads(line)) in DOCUMENTS)
 
-    def right(mode):
-        return sum(
-            gold.lower() in engine.ask(q, mode).answer.lower() for q, gold in questions.items()
-        )
+    corpus = chosen("corpus.jsonl", lambda row: row["id"])
+    questions = chosen("questions.jsonl", lambda row: row["documents"][0])
+    write(tmp_path, {"corpus.jsonl": corpus, "questions.jsonl": questions})
+    lorakiln.bake(tmp_path / "corpus.jsonl", store)
+    modes = ["parametric", "wrong-adapter"]
+    evaluation = lorakiln.evaluate(tmp_path / "questions.jsonl", store, modes, max_tokens=16)
 
-    assert len(questions) == 4
-    assert right("closed-book") == 0
-    assert right("parametric") >= 2
+    taught = [Store(store).augmentations.read(row.augmentation_key) for row in manifest(store)]
+    trained = [words(pair.question) for each in taught for pair in each.pairs]
+    fresh = [q for q in evaluation.questions if words(q.text) not in trained]
+    assert len(fresh) >= len(evaluation.questions) - 2 == 10  # the augmenter may hit on a wording
+    (comparison,) = evaluation.comparisons
+    assert comparison.f1.mean >= 25
+    assert comparison.f1.low > 0
+    assert evaluation.modes["wrong-adapter"].contains.mean < 10

@@ -1,6 +1,7 @@
 """Tiny random models, made on the spot. They suit mechanics, and know nothing."""
 
 import torch
+from peft import LoraConfig, get_peft_model, set_peft_model_state_dict
 from tokenizers import Tokenizer, decoders, models, pre_tokenizers, trainers
 from transformers import AutoConfig, AutoModel, AutoModelForCausalLM, PreTrainedTokenizerFast
 
@@ -10,6 +11,17 @@ CHATML = (
     "{{ '<|start|>' + m.role + '\n' + m.content + '<|end|>\n' }}{% endfor %}"
     "{% if add_generation_prompt %}{{ '<|start|>assistant\n' }}{% endif %}"
 )
+ARCHITECTURES = {
+    "llama": {},
+    "mistral": {"sliding_window": 9},
+    "qwen2": {"use_sliding_window": True, "sliding_window": 9, "max_window_layers": 1},
+    "qwen3": {},
+    "gemma": {},
+    "gemma2": {"sliding_window": 9, "attn_logit_softcapping": 1.0, "final_logit_softcapping": 5.0},
+    "gemma3_text": {"sliding_window": 9, "layer_types": ["sliding_attention", "full_attention"]},
+    "phi": {},
+    "phi3": {"sliding_window": 9},
+}
 VOCABULARY = 320
 _TEXT = "user assistant What comes after the keeper of harbour lamp is a Question Answer " * 3
 
@@ -65,6 +77,16 @@ def embedding_model():
     model = AutoModel.from_config(config)
     model.embeddings.position_embeddings.weight.data.zero_()
     model.embeddings.token_type_embeddings.weight.data.zero_()
+    return model
+
+
+def with_peft(model, adapter):
+    model = get_peft_model(
+        model, LoraConfig(**adapter.peft_config(None, None) | {"inference_mode": False})
+    )
+    set_peft_model_state_dict(
+        model, {k: torch.tensor(v) for k, v in adapter.peft_tensors().items()}
+    )
     return model
 
 

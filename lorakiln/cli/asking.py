@@ -19,16 +19,10 @@ def ask(
     mode: Annotated[
         asking.Mode, typer.Option(help="Adapters, passages in the prompt, both, or neither.")
     ] = asking.DEFAULT_MODE,
-    k: options.K = asking.DEFAULT_K,
-    compose: Annotated[
-        asking.Rule, typer.Option(help="How to weigh several adapters.")
-    ] = asking.DEFAULT_RULE,
-    max_tokens: Annotated[
-        int, typer.Option(metavar="N", help="The longest answer.")
-    ] = asking.DEFAULT_MAX_TOKENS,
-    base_model: Annotated[
-        str | None, typer.Option(metavar="NAME", help="Another copy of the store's base model.")
-    ] = None,
+    k: options.K = None,
+    compose: options.Compose = None,
+    max_tokens: options.MaxTokens = asking.DEFAULT_MAX_TOKENS,
+    base_model: options.BaseModel = None,
     json: options.Json = False,
 ) -> None:
     """Answer a question, and name the sources."""
@@ -43,7 +37,7 @@ def ask(
 def search(
     query: str,
     store: options.StoreUri,
-    k: options.K = asking.DEFAULT_K,
+    k: options.K = None,
     json: options.Json = False,
 ) -> None:
     """Show the passages nearest to a query."""

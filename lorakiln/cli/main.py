@@ -9,7 +9,7 @@ from typing import Annotated
 import typer
 
 import lorakiln
-from lorakiln.cli import asking, baking, stores
+from lorakiln.cli import asking, baking, scoring, stores
 from lorakiln.cli.options import print_json
 from lorakiln.schemas.errors import LorakilnError, brief
 
@@ -19,12 +19,15 @@ app = typer.Typer(add_completion=False, pretty_exceptions_enable=False)
 for command in (
     baking.bake,
     baking.passages,
+    baking.warmup,
     asking.ask,
     asking.search,
     stores.status,
+    scoring.inspect,
     stores.export,
 ):
     app.command()(command)
+app.command("eval")(scoring.evaluate)
 
 
 def _print_version(wanted: bool) -> None:

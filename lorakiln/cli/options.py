@@ -6,6 +6,7 @@ from typing import Annotated, Any
 
 import typer
 
+from lorakiln.schemas.asking import DEFAULT_K, DEFAULT_RULE, Rule
 from lorakiln.schemas.settings import PRESETS, Settings, parse_assignments
 
 Sources = Annotated[
@@ -26,7 +27,18 @@ Assignments = Annotated[
     list[str] | None,
     typer.Option("--set", metavar="KEY=VALUE", help="One setting over all others; repeatable."),
 ]
-K = Annotated[int, typer.Option("-k", metavar="N", help="How many passages to retrieve.")]
+K = Annotated[
+    int | None,
+    typer.Option("-k", metavar="N", help=f"Passages to retrieve: the store's, or {DEFAULT_K}."),
+]
+Compose = Annotated[
+    Rule | None,
+    typer.Option(help=f"How to use several adapters: the store's rule, or {DEFAULT_RULE}."),
+]
+MaxTokens = Annotated[int, typer.Option(metavar="N", help="The longest answer.")]
+BaseModel = Annotated[
+    str | None, typer.Option(metavar="NAME", help="Another copy of the store's base model.")
+]
 Json = Annotated[bool, typer.Option("--json", help="Print one JSON object, also on failure.")]
 
 

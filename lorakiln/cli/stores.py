@@ -27,6 +27,8 @@ def status(store: options.StoreUri, json: options.Json = False) -> None:
         "failed": snapshot.failed,
         "adapter_bytes": snapshot.adapter_bytes,
         "recall": snapshot.recall and round(snapshot.recall, 4),
+        "probe_recall": snapshot.probe_recall and round(snapshot.probe_recall, 4),
+        "warmup": snapshot.fingerprints.warmup,
     }
     if json:
         print_json(facts | {"recipe": snapshot.recipe.model_dump()})

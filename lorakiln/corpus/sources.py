@@ -12,7 +12,7 @@ from lorakiln.schemas.errors import InputError
 
 log = logging.getLogger(__name__)
 
-SUFFIXES = (".txt", ".md", ".markdown", ".jsonl", ".ndjson", ".parquet")
+SUFFIXES = (".txt", ".md", ".markdown", ".jsonl", ".ndjson", ".json", ".parquet")
 _FORMATS = f"lorakiln reads {', '.join(SUFFIXES)}"
 
 
@@ -47,7 +47,7 @@ def _files_of(source: str, store: str | None) -> Iterator[SourceFile]:
     objects = locate(source)
     if objects.uri == store:
         raise InputError(f"{source} is both a source and the store; give the store its own folder")
-    if lone := _lone_file(source):
+    if lone := lone_file(source):
         if lone.suffix not in SUFFIXES:
             raise InputError(f"{source} is of an unknown format; {_FORMATS}")
         yield lone
@@ -66,7 +66,7 @@ def _files_of(source: str, store: str | None) -> Iterator[SourceFile]:
             log.warning("skipped %s: %s", file.uri, _FORMATS)
 
 
-def _lone_file(source: str) -> SourceFile | None:
+def lone_file(source: str) -> SourceFile | None:
     parent, slash, name = source.rpartition("/")
     if not name or parent == "s3:/":
         return None

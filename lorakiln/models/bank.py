@@ -6,9 +6,11 @@ from functools import partial
 
 import torch
 from torch import Tensor, nn
+from torch.nn.functional import one_hot, pad
 from transformers import PreTrainedModel
 
 from lorakiln.models.architectures import feed_forward_projections
+from lorakiln.models.packing import Pack
 from lorakiln.schemas.adapter import Adapter, Factors
 
 
@@ -19,7 +21,8 @@ class Bank:
     projection serves all of them with two small matrix products.
     """
 
-    def __init__(self, model: PreTrainedModel) -> None:
+    def __init__(self, model: PreTrainedModel, warmup: Adapter | None = None) -> None:
+        """A warm-up is on whenever `applied` is, once and at full strength."""
         names = feed_forward_projections(model.config.model_type, model.name_or_path)
         self.model = model
         self._projections: dict[str, nn.Linear] = {
@@ -30,6 +33,7 @@ class Bank:
             for linear in self._projections.values()
             for width in (linear.in_features, linear.out_features)
         ]
+        self._warmup = None if warmup is None else (self.from_adapter(warmup), warmup.scale)
 
     def initial(self, rank: int, seed: int) -> Tensor:
         """LoRA's usual start: A uniform within 1 / sqrt(inputs), and B zero."""
@@ -53,18 +57,35 @@ class Bank:
         return torch.cat(pieces, dim=1).to(self.model.device)
 
     @contextmanager
-    def applied(self, adapters: Sequence[Tensor], gates_tn: Tensor) -> Iterator[None]:
-        """Inside, each projection gives token t the output W x + sum_n gates[t, n] B_n A_n x.
+    def applied(self, adapters: Sequence[Tensor], gates_btn: Tensor) -> Iterator[None]:
+        """Inside, each projection gives token t of row b: W x + sum_n gates[b, t, n] B_n A_n x.
 
-        One row of gates serves every token. This changes the model for all threads.
+        The gates broadcast over rows and tokens. This changes the model for all threads.
         """
-        weights_kp = torch.cat([weights.to(self.model.dtype) for weights in adapters])
-        gates_tk = gates_tn.repeat_interleave(len(adapters[0]), dim=1).to(weights_kp)
+        if self._warmup:
+            warmup_rp, scale = self._warmup
+            adapters = [*adapters, warmup_rp]
+            gates_btn = pad(gates_btn, (0, 1), value=scale)
         with ExitStack() as hooks:
-            for name, a_ki, b_ko in self._split(weights_kp):
-                update = partial(_add_update, a_ki.contiguous(), b_ko.contiguous(), gates_tk)
-                hooks.enter_context(self._projections[name].register_forward_hook(update))
+            if adapters:
+                weights_kp = torch.cat([weights.to(self.model.dtype) for weights in adapters])
+                ranks_n = torch.tensor(list(map(len, adapters)), device=gates_btn.device)
+                gates_btk = gates_btn.repeat_interleave(ranks_n, dim=-1).to(weights_kp)
+                for name, a_ki, b_ko in self._split(weights_kp):
+                    update = partial(_add_update, a_ki.contiguous(), b_ko.contiguous(), gates_btk)
+                    hooks.enter_context(self._projections[name].register_forward_hook(update))
             yield
+
+    def packed_logits(self, adapters: Sequence[Tensor], scale: float, row: Pack) -> Tensor:
+        """Those of the row's targets, where its nth batch has the nth adapter."""
+        with self.applied(adapters, one_hot(row.owner_t, len(adapters)) * float(scale)):
+            return self.model(
+                input_ids=row.tokens_t[None],
+                position_ids=row.positions_t[None],
+                logits_to_keep=row.predictors_l,
+                use_cache=False,
+                pack=row,
+            ).logits.squeeze(0)
 
     def _split(self, weights_kp: Tensor) -> Iterator[tuple[str, Tensor, Tensor]]:
         pieces = weights_kp.split(self._widths, dim=1)
@@ -72,8 +93,7 @@ class Bank:
 
 
 def _add_update(
-    a_ki: Tensor, b_ko: Tensor, gates_tk: Tensor, _: nn.Module, inputs: tuple[Tensor], out: Tensor
+    a_ki: Tensor, b_ko: Tensor, gates_btk: Tensor, _: nn.Module, inputs: tuple[Tensor], out: Tensor
 ) -> Tensor:
-    x_ti = inputs[0].flatten(0, -2)
-    hidden_tk = (x_ti @ a_ki.T) * gates_tk
-    return torch.addmm(out.flatten(0, -2), hidden_tk, b_ko).view_as(out)
+    hidden_btk = (inputs[0] @ a_ki.T) * gates_btk
+    return torch.addmm(out.flatten(0, -2), hidden_btk.flatten(0, -2), b_ko).view_as(out)

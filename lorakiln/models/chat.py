@@ -47,23 +47,33 @@ class Chat:
     def prompt(self, message: str) -> list[int]:
         message = message.strip()
         if any(special in message for special in self._special_texts):
-            return self._markup(self._head) + self._text(message) + self._markup(self._tail)
+            return self._markup(self._head) + self.text(message) + self._markup(self._tail)
         return self._markup(self._head + message + self._tail)
 
     def pair(self, question: str, answer: str) -> Sample:
         prompt = self.prompt(question)
-        return Sample((*prompt, *self._text(self._gap + answer), self.end_of_turn), len(prompt))
+        return Sample((*prompt, *self.reply(answer), self.end_of_turn), len(prompt))
+
+    def asking(self, question: str, limit: int) -> Sample:
+        """The start of a prompt, where the targets are the question's first `limit` tokens."""
+        head = self._markup(self._head.rstrip(" "))
+        spaced = " " * self._head.endswith(" ") + question.strip()
+        return Sample((*head, *self.text(spaced)[:limit]), max(len(head), 1))
+
+    def reply(self, text: str) -> list[int]:
+        """Tokens for the start of the model's turn."""
+        return self.text(self._gap + text)
 
     def windows(self, text: str, size: int) -> list[Sample]:
         """Plain text as samples of up to `size` targets, each led by the token before them."""
         first = self.tokenizer.bos_token_id
-        tokens = [self.end_of_turn if first is None else first, *self._text(text)]
+        tokens = [self.end_of_turn if first is None else first, *self.text(text)]
         return [Sample(tuple(tokens[i : i + size + 1]), 1) for i in range(0, len(tokens) - 1, size)]
 
     def _markup(self, text: str) -> list[int]:
         return self.tokenizer.encode(text, add_special_tokens=False, verbose=False)
 
-    def _text(self, text: str) -> list[int]:
+    def text(self, text: str) -> list[int]:
         """Tokens for text from outside, in which a special token's name is only text."""
         return self.tokenizer.encode(
             text, add_special_tokens=False, split_special_tokens=True, verbose=False

@@ -4,29 +4,48 @@ from collections.abc import Sequence
 
 import numpy as np
 
-from lorakiln.schemas.adapter import Adapter, Factors
+from lorakiln.schemas.adapter import Adapter, Factors, Matrix
 from lorakiln.schemas.asking import Rule
 
-TEMPERATURE = 0.05
-"""Sharp, because the adapters of neighbouring passages spoil each other."""
+TIES_DENSITY = 0.5
 
 
-def weigh(scores: Sequence[float], rule: Rule) -> list[float]:
-    if not scores:
+def weigh(log_odds: Sequence[float], rule: Rule) -> list[float]:
+    """What each adapter counts for, from the retriever's belief in its passage."""
+    if not log_odds:
         return []
-    if rule == "scores":
-        odds = np.exp((np.array(scores) - max(scores)) / TEMPERATURE)
-        return (odds / odds.sum()).tolist()
-    return [1.0 if rule == "sum" else 1 / len(scores)] * len(scores)
+    if rule in ("sum", "mean", "ties"):
+        return [1.0 if rule == "sum" else 1 / len(log_odds)] * len(log_odds)
+    odds = np.exp(np.array(log_odds) - max(log_odds))
+    return (odds / odds.sum()).tolist()
 
 
 def compose(adapters: Sequence[Adapter], weights: Sequence[float]) -> Adapter:
-    """sum_n w_n s B_n A_n = s [w_1 B_1 ... w_n B_n] [A_1; ...; A_n]: exact, at the summed rank."""
+    """sum_n w_n s_n B_n A_n = s [w_1 s_1/s B_1 ...] [A_1; ...]: exact, at the summed rank."""
+    scale = adapters[0].scale
+    gains = [w * adapter.scale / scale for w, adapter in zip(weights, adapters, strict=True)]
     factors = {}
     for module in adapters[0].factors:
         each = [adapter.factors[module] for adapter in adapters]
         a_ki = np.concatenate([a_ri for a_ri, _ in each], dtype=np.float32)
-        weighted = [w * b_or.astype(np.float32) for w, (_, b_or) in zip(weights, each, strict=True)]
+        weighted = [g * b_or.astype(np.float32) for g, (_, b_or) in zip(gains, each, strict=True)]
         factors[module] = Factors(a_ki, np.concatenate(weighted, axis=1))
-    # One store's adapters share a rank and an alpha, so this keeps alpha / rank as it was.
-    return Adapter(sum(adapter.alpha for adapter in adapters), factors)
+    return Adapter(scale * sum(adapter.rank for adapter in adapters), factors)
+
+
+def ties(adapters: Sequence[Adapter]) -> Adapter:
+    """Yadav et al.'s merge, on the As and on the Bs as in PEFT, so the rank stays."""
+    factors = {}
+    for module in adapters[0].factors:
+        a_nri, b_nor = zip(*(adapter.factors[module] for adapter in adapters), strict=True)
+        factors[module] = Factors(_trim_elect_merge(a_nri), _trim_elect_merge(b_nor))
+    return Adapter(adapters[0].alpha, factors)
+
+
+def _trim_elect_merge(matrices: Sequence[Matrix]) -> Matrix:
+    values_nx = np.stack(matrices, dtype=np.float32).reshape(len(matrices), -1)
+    dropped = values_nx.shape[1] - int(TIES_DENSITY * values_nx.shape[1])
+    np.put_along_axis(values_nx, np.abs(values_nx).argpartition(dropped - 1)[:, :dropped], 0, 1)
+    agrees_nx = np.sign(values_nx) == np.where(values_nx.sum(0) >= 0, 1, -1)
+    merged_x = (values_nx * agrees_nx).sum(0) / agrees_nx.sum(0, dtype=np.float32).clip(min=1)
+    return merged_x.reshape(matrices[0].shape)

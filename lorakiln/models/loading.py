@@ -4,6 +4,7 @@ from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
 
+import torch
 import transformers
 from transformers import (
     AutoConfig,
@@ -41,12 +42,16 @@ def load_tokenizer(folder: Path) -> PreTrainedTokenizerBase:
 
 def load_language_model(folder: Path, precision: Precision) -> PreTrainedModel:
     device = best_device()
+    dtype = compute_dtype(precision, device)
+    # On a CPU, torch's fused attention is several times slower than plain products in bfloat16.
+    attention = "eager" if (device.type, dtype) == ("cpu", torch.bfloat16) else None
     with loading(folder):
         config = AutoConfig.from_pretrained(folder, trust_remote_code=False)
         kind = AutoModelForSeq2SeqLM if config.is_encoder_decoder else AutoModelForCausalLM
         model, report = kind.from_pretrained(
             folder,
-            dtype=compute_dtype(precision, device),
+            dtype=dtype,
+            attn_implementation=attention,
             device_map=device,
             use_safetensors=True,
             trust_remote_code=False,

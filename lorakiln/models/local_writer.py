@@ -6,11 +6,12 @@ from pathlib import Path
 
 import torch
 from torch import Tensor
-from torch.nn.utils.rnn import pad_sequence
 from transformers import LogitsProcessor
+from transformers.modeling_outputs import BaseModelOutput
 
 from lorakiln.models.chat import Chat
 from lorakiln.models.loading import load_language_model, load_tokenizer
+from lorakiln.models.packing import padded
 from lorakiln.models.writer import Reply, Request
 from lorakiln.schemas.config import Augment, Resources
 
@@ -31,7 +32,8 @@ class LocalWriter:
         prompts = [self._encode(request.prompt) for request in requests]
         # Neighbours in this order need little padding and finish at about the same time.
         order = sorted(
-            range(len(requests)), key=lambda i: (requests[i].max_tokens, len(prompts[i]))
+            range(len(requests)),
+            key=lambda i: (requests[i].max_tokens, len(prompts[i]), prompts[i]),
         )
         replies: dict[int, Reply] = {}
         for start in range(0, len(order), self._batch_size):
@@ -47,15 +49,12 @@ class LocalWriter:
 
     @torch.inference_mode()
     def _generate(self, prompts: list[list[int]], requests: list[Request]) -> list[Reply]:
-        side = "left" if self._chat else "right"
-        rows = [torch.tensor(prompt, device=self._model.device) for prompt in prompts]
-        tokens_bt = pad_sequence(rows, batch_first=True, padding_side=side)
-        mask_bt = pad_sequence(
-            list(map(torch.ones_like, rows)), batch_first=True, padding_side=side
-        )
+        tokens_bt, mask_bt = padded(prompts, "left" if self._chat else "right", self._model.device)
+        encoded = {} if self._chat else {"encoder_outputs": self._encoded(tokens_bt, mask_bt)}
         output_bt = self._model.generate(
             input_ids=tokens_bt,
             attention_mask=mask_bt,
+            **encoded,
             max_new_tokens=max(request.max_tokens for request in requests),
             logits_processor=[_SeededSampler(requests, self._recipe)],
             eos_token_id=self._stops,
@@ -63,6 +62,12 @@ class LocalWriter:
         )
         written = output_bt[:, tokens_bt.shape[1] if self._chat else 1 :].tolist()
         return [self._reply(t[: r.max_tokens]) for t, r in zip(written, requests, strict=True)]
+
+    def _encoded(self, tokens_bt: Tensor, mask_bt: Tensor) -> BaseModelOutput:
+        """The samples of one prompt share one pass of the encoder."""
+        rows_u2t, row_b = torch.stack([tokens_bt, mask_bt], 1).unique(dim=0, return_inverse=True)
+        states_utd = self._model.get_encoder()(rows_u2t[:, 0], rows_u2t[:, 1]).last_hidden_state
+        return BaseModelOutput(states_utd[row_b])
 
     def _reply(self, tokens: list[int]) -> Reply:
         end = next((i for i, token in enumerate(tokens) if token in self._stops), len(tokens))

@@ -7,6 +7,7 @@ from typing import Any
 
 import torch
 from torch import Tensor
+from torch.nn.utils.rnn import pad_sequence
 from transformers import AttentionInterface
 
 from lorakiln.models.chat import Sample
@@ -66,6 +67,13 @@ def pack(batches: Sequence[Sequence[Sample]], device: torch.device) -> Pack:
         blocks=[tensor(block) for block in blocks],
         unblock_t=tensor(unblock),
     )
+
+
+def padded(rows: Sequence[Sequence[int]], side: str, device: torch.device) -> tuple[Tensor, Tensor]:
+    """For generating, where each sequence needs a row of its own: the tokens, and their mask."""
+    tokens = [torch.tensor(row, device=device) for row in rows]
+    masks = list(map(torch.ones_like, tokens))
+    return pad_sequence(tokens, True, 0, side), pad_sequence(masks, True, 0, side)
 
 
 def _attention_blocks(spans: list[range]) -> tuple[list[list[list[int]]], list[int]]:

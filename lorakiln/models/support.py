@@ -1,60 +1,63 @@
 """Decides which generated pairs and rewrites a passage supports."""
 
 import re
-import unicodedata
 from collections import Counter
 from collections.abc import Iterable
 
 from lorakiln.schemas.records import Pair
-from lorakiln.schemas.sentences import UNSPACED, length
+from lorakiln.schemas.sentences import length, words
 
 MAX_ANSWER_WORDS = 20
 MAX_QUESTION_WORDS = 60
 
-_WORD = re.compile(rf"[{UNSPACED}]|\d+(?:[.,]\d+)+|[^\W_{UNSPACED}]+")
 _NAME = re.compile(r"(?<=[\w,;] )[A-Z]\w+")
 _NON_ANSWERS = ("", "a", "an", "the")
 
 
 def supports(text: str, pair: Pair) -> bool:
     """The answer is a short run of the text's words, which the question doesn't give away."""
-    answer = _words(pair.answer)
+    answer = words(pair.answer)
     return (
         " ".join(answer) not in _NON_ANSWERS
         and length(pair.answer) <= MAX_ANSWER_WORDS
         and 2 <= length(pair.question) <= MAX_QUESTION_WORDS
-        and _holds(_words(text), answer)
-        and not _holds(_words(pair.question), answer)
+        and _holds(words(text), answer)
+        and not gives_away(pair.question, pair.answer)
     )
+
+
+def gives_away(question: str, answer: str) -> bool:
+    return _holds(words(question), words(answer))
+
+
+def agrees(span: str, answer: str) -> bool:
+    """They share a word. The model's own answer has better boundaries than a span has."""
+    return bool(set(words(span)).intersection(words(answer)).difference(_NON_ANSWERS))
 
 
 def one_answer_each(pairs: Iterable[Pair]) -> list[Pair]:
     """No adapter can fit two answers to one question, so each keeps its commonest."""
     by_question: dict[tuple[str, ...], Counter[Pair]] = {}
     for pair in pairs:
-        by_question.setdefault(tuple(_words(pair.question)), Counter())[pair] += 1
+        by_question.setdefault(tuple(words(pair.question)), Counter())[pair] += 1
     return [answers.most_common(1)[0][0] for answers in by_question.values()]
 
 
 def is_faithful(text: str, rewrite: str) -> bool:
     """It differs from the text, keeps its numbers and half its words, and invents no name."""
-    original, words = _words(text), _words(rewrite)
+    original, new = words(text), words(rewrite)
     known = set(original)
     return (
-        words != original
-        and _numbers(words) == _numbers(original)
-        and len(known.intersection(words)) >= len(known) / 2
-        and known.issuperset(_words(" ".join(_NAME.findall(rewrite))))
+        new != original
+        and _numbers(new) == _numbers(original)
+        and len(known.intersection(new)) >= len(known) / 2
+        and known.issuperset(words(" ".join(_NAME.findall(rewrite))))
     )
 
 
-def _numbers(words: list[str]) -> set[str]:
-    return {word for word in words if word[0].isdigit()}
+def _numbers(text: list[str]) -> set[str]:
+    return {word for word in text if word[0].isdigit()}
 
 
-def _words(text: str) -> list[str]:
-    return _WORD.findall(unicodedata.normalize("NFKC", text).casefold())
-
-
-def _holds(words: list[str], run: list[str]) -> bool:
-    return f" {' '.join(run)} " in f" {' '.join(words)} "
+def _holds(text: list[str], run: list[str]) -> bool:
+    return f" {' '.join(run)} " in f" {' '.join(text)} "

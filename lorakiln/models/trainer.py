@@ -6,7 +6,7 @@ from statistics import fmean
 
 import torch
 from torch import Tensor
-from torch.nn.functional import cross_entropy, one_hot
+from torch.nn.functional import cross_entropy
 from torch.nn.utils import clip_grad_norm_
 from transformers import PreTrainedModel
 
@@ -33,7 +33,13 @@ class _Learner:
         self.index = index
         self.curriculum = curriculum
         self.weights_rp = initial_rp.clone().requires_grad_()
-        self.optimizer = torch.optim.Adam([self.weights_rp], betas=BETAS, fused=True)
+        self.optimizer: torch.optim.Optimizer
+        if recipe.method == "paper":  # torch's defaults, and no clipping
+            self.optimizer = torch.optim.AdamW([self.weights_rp], fused=True)
+            self.max_norm = torch.inf
+        else:
+            self.optimizer = torch.optim.Adam([self.weights_rp], betas=BETAS, fused=True)
+            self.max_norm = MAX_GRADIENT_NORM
         self.steps = deque(curriculum.round(0, recipe))
         self.planned_steps = len(self.steps)
         self.rounds = 1
@@ -42,8 +48,14 @@ class _Learner:
 
 
 class Trainer:
-    def __init__(self, model: PreTrainedModel, recipe: Train, tokens_per_pass: int | None) -> None:
-        self._bank = Bank(model)
+    def __init__(
+        self,
+        model: PreTrainedModel,
+        recipe: Train,
+        tokens_per_pass: int | None,
+        warmup: Adapter | None = None,
+    ) -> None:
+        self._bank = Bank(model, warmup)
         self._recipe = recipe
         self._budget = tokens_per_pass or (4096 if model.device.type == "cuda" else 1024)
         self._initial_rp = self._bank.initial(recipe.rank, recipe.seed)
@@ -73,13 +85,23 @@ class Trainer:
                 if fits or learner.rounds == recipe.max_rounds:
                     learners.remove(learner)
                     advance(1 - _FIRST_ROUND_SHARE)
-                    last_pass = learner.losses[-learner.curriculum.steps_per_pass(recipe) :]
-                    pairs, steps = len(learner.curriculum.pairs), len(learner.losses)
-                    fit = Fit(pairs, recall, fmean(last_pass), steps, learner.tokens)
+                    fit = self._summary(learner, stored_rp, recall)
                     yield learner.index, self._bank.to_adapter(stored_rp, recipe.alpha), fit
                 else:
                     learner.steps.extend(learner.curriculum.round(learner.rounds, recipe))
                     learner.rounds += 1
+
+    def _summary(self, learner: _Learner, stored_rp: Tensor, recall: float | None) -> Fit:
+        curriculum = learner.curriculum
+        return Fit(
+            pairs=len(curriculum.pairs),
+            recall=recall,
+            loss=fmean(learner.losses[-curriculum.steps_per_pass(self._recipe) :]),
+            steps=len(learner.losses),
+            tokens=learner.tokens,
+            probes=len(curriculum.probes),
+            probe_recall=self._recall(stored_rp, curriculum.probes),
+        )
 
     def _step(self, learners: list[_Learner]) -> None:
         steps = [learner.steps.popleft() for learner in learners]
@@ -90,7 +112,7 @@ class Trainer:
         loss_n = loss_l.new_zeros(len(learners)).index_add(0, owner_l, loss_l) / owner_l.bincount()
         # An adapter reaches only its own tokens, so the sum gives each its own mean's gradient.
         loss_n.sum().backward()
-        norms = [clip_grad_norm_(learner.weights_rp, MAX_GRADIENT_NORM) for learner in learners]
+        norms = [clip_grad_norm_(learner.weights_rp, learner.max_norm) for learner in learners]
         if not (loss_n + torch.stack(norms)).isfinite().all():
             raise FloatingPointError("the loss is not finite; try a lower train.learning_rate")
         for learner, step, loss in zip(learners, steps, loss_n.tolist(), strict=True):
@@ -113,15 +135,7 @@ class Trainer:
         return (len(pairs) - missed) / len(pairs) if pairs else None
 
     def _logits(self, adapters: list[Tensor], row: Pack) -> Tensor:
-        gates_tn = one_hot(row.owner_t, len(adapters)) * (self._recipe.alpha / self._recipe.rank)
-        with self._bank.applied(adapters, gates_tn):
-            return self._bank.model(
-                input_ids=row.tokens_t[None],
-                position_ids=row.positions_t[None],
-                logits_to_keep=row.predictors_l,
-                use_cache=False,
-                pack=row,
-            ).logits.squeeze(0)
+        return self._bank.packed_logits(adapters, self._recipe.alpha / self._recipe.rank, row)
 
     def _fitting(self, sizes: Iterable[int]) -> int:
         """How many of the first sizes fit in one pass; at least one does."""

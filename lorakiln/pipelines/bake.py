@@ -14,7 +14,7 @@ from lorakiln.pipelines.runner import Runner
 from lorakiln.pipelines.tally import Tally
 from lorakiln.schemas.errors import ConfigError, UnavailableError
 from lorakiln.schemas.results import BakeReport
-from lorakiln.schemas.settings import Settings, resolve
+from lorakiln.schemas.settings import Layers, resolve
 from lorakiln.schemas.work import Setup
 from lorakiln.store.store import Store
 
@@ -24,18 +24,20 @@ COMMIT_ATTEMPTS = 3
 def bake(
     sources: Location | Sequence[Location],
     store: Location,
-    config: Settings | Sequence[Settings] | None = None,
+    config: Layers = None,
     *,
     preset: str | None = None,
     dry_run: bool = False,
     max_passages: int | None = None,
     allow_mass_delete: bool = False,
+    gate: float | None = None,
     progress: bool = True,
 ) -> BakeReport:
     """Makes the store hold exactly the documents in `sources`, training only what it lacks.
 
     `config` is a mapping of settings, the path of a YAML file, or a list of those in which later
     ones win. It overrides `preset`, or without one the store's recipe, or else the laptop preset.
+    With a `gate`, nothing is committed unless the adapters answer that share of their probes.
     """
     sources = [sources] if isinstance(sources, str | os.PathLike) else list(sources)
     names = ", ".join(map(str, sources)) or "an empty list of sources"
@@ -46,10 +48,11 @@ def bake(
         for _ in range(COMMIT_ATTEMPTS):  # a writer that loses plans again, and keeps its work
             previous = target.snapshots.latest()
             settings = resolve(preset, previous.recipe if previous else None, config)
+            guards.check_gate(gate, settings)
             with scan(sources, settings.chunking, target.uri) as corpus:
                 tally.problems(problem.message for problem in corpus.problems)
                 guards.check_readable(corpus, names, previous, settings.resources.failure_budget)
-                setup = pin_models(target.uri, settings, previous)
+                setup = pin_models(target, settings, previous)
                 plan = make_plan(target, previous, corpus, setup.keys, max_passages)
                 if not allow_mass_delete:
                     guards.check_deletions(plan.documents, previous, names)
@@ -62,7 +65,8 @@ def bake(
                 target.mark()
                 draft.write_passages(corpus.spool)
             _run_stages(runner, setup, draft, tally, attempted=len(plan.train))
-            if snapshot := draft.publish():
+            guards.check_probes(gate, draft.probe_recall())
+            if snapshot := draft.publish(tally.baking_seconds):
                 return tally.report(plan, draft.rows(), snapshot, snapshot is not previous)
     raise UnavailableError(f"other bakes keep committing to {target.uri}; this one's work is kept")
 

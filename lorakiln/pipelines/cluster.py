@@ -40,6 +40,17 @@ def connected(address: str | None) -> Iterator[dict[str, str]]:
 
 
 @contextmanager
+def quieted(library: str) -> Iterator[None]:
+    logger = logging.getLogger(library)
+    level = logger.level
+    logger.setLevel(logging.CRITICAL)
+    try:
+        yield
+    finally:
+        logger.setLevel(level)
+
+
+@contextmanager
 def _named(address: str) -> Iterator[None]:
     try:
         url = urlsplit(address if "://" in address else f"//{address}")

@@ -82,7 +82,13 @@ class Draft:
         failed = {row.text_key: row for row in self.rows() if row.error}.values()
         return [f"passage {row.position + 1} of {row.document}: {row.error}" for row in failed]
 
-    def publish(self) -> Snapshot | None:
+    def probe_recall(self) -> float | None:
+        fits = [adapter.fit for adapter in {row.adapter for row in self.rows() if row.adapter}]
+        probes = sum(fit.probes for fit in fits)
+        answered = sum(round(fit.probes * (fit.probe_recall or 0)) for fit in fits)
+        return answered / probes if probes else None
+
+    def publish(self, seconds: float) -> Snapshot | None:
         """Commits, or returns the last snapshot if nothing differs. None if another writer won."""
         files = zip(self._passages, self._manifests(), self._embeddings(), strict=True)
         parts = [Part(*three) for three in files]
@@ -111,6 +117,9 @@ class Draft:
             recall=fmean(recalls) if recalls else None,
             parts=parts,
             index=self._files.get(index_name(self._index_key)),
+            probe_recall=self.probe_recall(),
+            bake_seconds=seconds + (previous.bake_seconds or 0 if previous else 0),
+            warmup=self._setup.warmup,
         )
         return snapshot if self._store.snapshots.commit(snapshot) else None
 

@@ -2,7 +2,7 @@
 
 from lorakiln.corpus.scan import Corpus
 from lorakiln.schemas.config import Config
-from lorakiln.schemas.errors import InputError, RefusedError
+from lorakiln.schemas.errors import ConfigError, InputError, RefusedError
 from lorakiln.schemas.results import DocumentCounts
 from lorakiln.schemas.snapshot import Snapshot
 
@@ -40,6 +40,22 @@ def check_endpoint(config: Config) -> None:
 
 def check_baked(errors: list[str], attempted: int, any_baked: bool, budget: float) -> None:
     _check_budget("passages", len(errors), attempted, budget if any_baked else 0, errors)
+
+
+def check_gate(gate: float | None, config: Config) -> None:
+    if gate is not None and not 0 <= gate <= 1:
+        raise ConfigError(f"the gate is a share between 0 and 1, not {gate}")
+    if gate and not config.augment.probes:
+        raise ConfigError("a gate needs probes, but augment.probes is 0")
+
+
+def check_probes(gate: float | None, recall: float | None) -> None:
+    if gate and (recall is None or recall < gate):
+        found = "no adapter has a probe" if recall is None else f"adapters answer {recall:.1%}"
+        raise RefusedError(
+            f"the gate asks for {gate:.1%} of the probes, and {found}, so nothing was committed; "
+            "the finished work is kept"
+        )
 
 
 def _check_budget(what: str, failed: int, total: int, budget: float, messages: list[str]) -> None:

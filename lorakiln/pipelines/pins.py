@@ -9,19 +9,27 @@ from lorakiln.schemas.errors import ConfigError
 from lorakiln.schemas.keys import Fingerprints, digest
 from lorakiln.schemas.snapshot import Snapshot
 from lorakiln.schemas.work import Setup
+from lorakiln.store.store import Store
 
 AnyModel = TypeVar("AnyModel", bound=Model)
 
 
-def pin_models(store: str, config: Config, previous: Snapshot | None) -> Setup:
-    base, base_print = _pin("base", config.base, previous)
-    augment, augment_print = _pin("augment", config.augment, previous)
-    embed, embed_print = _pin("embed", config.embed, previous)
+def pin_models(store: Store, config: Config, previous: Snapshot | None) -> Setup:
+    base, base_print = pin("base", config.base, previous)
+    warmup = store.warmups.latest() if config.train.warmup else None
+    if warmup and warmup.base != base_print:
+        raise ConfigError(
+            f"the warm-up in {store.uri} is for another base model than {base.model}; run "
+            "`lorakiln warmup` with this one, or bake with --set train.warmup=false"
+        )
+    augment, augment_print = pin("augment", config.augment, previous)
+    embed, embed_print = pin("embed", config.embed, previous)
     pinned = config.model_copy(update={"base": base, "augment": augment, "embed": embed})
-    return Setup(store, pinned, Fingerprints(base_print, augment_print, embed_print))
+    prints = Fingerprints(base_print, augment_print, embed_print, warmup.key if warmup else None)
+    return Setup(store.uri, pinned, prints, warmup)
 
 
-def _pin(role: str, model: AnyModel, previous: Snapshot | None) -> tuple[AnyModel, str]:
+def pin(role: str, model: AnyModel, previous: Snapshot | None) -> tuple[AnyModel, str]:
     if _is_served(model):
         return model, digest("endpoint", model.model, model.revision)
     if previous:

@@ -1,6 +1,5 @@
 """Runs a stage on Ray Data: shards of tasks flow through a pool of actors."""
 
-import logging
 import math
 import threading
 from collections.abc import Callable, Iterator
@@ -12,7 +11,7 @@ import ray
 import ray.data
 
 from lorakiln.pipelines.actors import REPLY, SHARD, Shard, ShardFailure, StageActor, Tracker
-from lorakiln.pipelines.cluster import connected
+from lorakiln.pipelines.cluster import connected, quieted
 from lorakiln.pipelines.stages import Stage, StageResult
 from lorakiln.schemas.errors import ConfigError
 from lorakiln.schemas.work import Setup, Task
@@ -26,6 +25,11 @@ class Pool:
     cpus: float
     gpus: float
     """Both for each actor."""
+
+
+def cluster_nodes() -> list[tuple[float, float]]:
+    nodes = [node["Resources"] for node in ray.nodes() if node["Alive"]]
+    return [(node.get("CPU", 0), node.get("GPU", 0)) for node in nodes]
 
 
 def size_pool(
@@ -65,9 +69,7 @@ class Pools:
         self, stage: Stage, setup: Setup, tasks: list[Task], show: Callable[[float], None]
     ) -> StageResult:
         resources = setup.config.resources
-        nodes = [node["Resources"] for node in ray.nodes() if node["Alive"]]
-        sizes = [(node.get("CPU", 0), node.get("GPU", 0)) for node in nodes]
-        pool = size_pool(sizes, stage.uses_gpu, resources.actors, len(tasks))
+        pool = size_pool(cluster_nodes(), stage.uses_gpu, resources.actors, len(tasks))
         # A multiple of the pool's size, so that no actor idles through the last round.
         count = pool.actors * math.ceil(len(tasks) / (pool.actors * resources.shard_size))
         count = min(count, len(tasks))
@@ -106,14 +108,8 @@ class Pools:
 
 @contextmanager
 def open_pools(address: str | None) -> Iterator[Pools]:
-    logger = logging.getLogger("ray.data")
-    level = logger.level
-    logger.setLevel(logging.CRITICAL)
-    try:
-        with connected(address) as environment:
-            yield Pools(environment)
-    finally:
-        logger.setLevel(level)
+    with quieted("ray.data"), connected(address) as environment:
+        yield Pools(environment)
 
 
 @contextmanager

@@ -3,8 +3,8 @@
 from contextlib import ExitStack
 from typing import TYPE_CHECKING
 
-from lorakiln.pipelines.progress import stage_progress
 from lorakiln.pipelines.stages import Stage, StageResult
+from lorakiln.progress import stage_progress
 from lorakiln.schemas.work import Setup, Task
 
 if TYPE_CHECKING:

@@ -22,6 +22,10 @@ class Tally:
         self._trained: set[str] = set()
         self._problems: dict[str, None] = {}
 
+    @property
+    def baking_seconds(self) -> float:
+        return self._seconds.augment + self._seconds.train
+
     def problems(self, messages: Iterable[str]) -> None:
         for message in messages:
             if message not in self._problems:
@@ -77,4 +81,5 @@ class Tally:
             seconds=self._seconds,
             recall=snapshot.recall if snapshot else None,
             problems=list(self._problems),
+            probe_recall=snapshot.probe_recall if snapshot else None,
         )

@@ -7,7 +7,7 @@ the earlier behaviour: keys leave out whatever is at its default.
 
 import os
 from string import Formatter
-from typing import Annotated, Literal
+from typing import Annotated, Literal, Self
 from urllib.parse import urlsplit
 
 from pydantic import (
@@ -19,7 +19,10 @@ from pydantic import (
     PositiveFloat,
     PositiveInt,
     field_validator,
+    model_validator,
 )
+
+from lorakiln.schemas.asking import Rule
 
 Share = Annotated[float, Field(ge=0, le=1)]
 Precision = Literal["auto", "float32", "bfloat16"]
@@ -63,21 +66,33 @@ class Prompts(Section):
     answer: Annotated[str, _placeholders("text", "question")]
     pairs: Annotated[str, _placeholders("text", "count")]
     rewrite: Annotated[str, _placeholders("text")]
+    span: Annotated[str, _placeholders("text", "answer")] | None = None
 
 
 class Augment(Model):
     endpoint: str | None = None
     """The base URL of an OpenAI-compatible server that has `model`. Remembered, never hashed."""
-    method: Literal["auto", "sentences", "list"]
-    """`sentences` samples one question at a time about each sentence, which small models can do;
-    `list` asks for many pairs in one reply. `auto` is `sentences` for sequence-to-sequence models
-    and `list` for the rest."""
+    method: Literal["auto", "spans", "sentences", "list"]
+    """`spans` and `sentences` ask for one question at a time, which small models can do; `list`
+    asks for many pairs in one reply. `auto` is `list`, but for sequence-to-sequence models
+    `spans`, or `sentences` if there is no `prompts.span`."""
     questions: PositiveInt
     """Questions asked for per sentence, before duplicates and unsupported pairs are dropped."""
     rewrites: NonNegativeInt
     temperature: PositiveFloat
     top_p: float = Field(gt=0, le=1)
     prompts: Prompts
+    span_questions: PositiveInt = 4
+    """Takes the place of `questions` in the method `spans`."""
+    max_pairs: PositiveInt | None = None
+    probes: NonNegativeInt = 0
+    """Pairs that each passage keeps out of training, to test its adapter with."""
+
+    @model_validator(mode="after")
+    def _has_its_prompt(self) -> Self:
+        if self.method == "spans" and self.prompts.span is None:
+            raise ValueError("the method spans needs augment.prompts.span")
+        return self
 
     @field_validator("endpoint")
     @classmethod
@@ -105,6 +120,21 @@ class Train(Section):
     max_rounds: PositiveInt
     seed: NonNegativeInt
     """Seeds the initial A matrices, which all adapters share."""
+    method: Literal["dense", "paper"] = "dense"
+    """`paper` has the published samples, loss and optimizer, at a constant rate."""
+    warmup: bool = True
+    """Whether to build on the store's latest warm-up, if it has one."""
+
+
+class Ask(Section):
+    """How the store is asked unless a question says otherwise. No key depends on these."""
+
+    retriever: Literal["dense", "bm25"] = "dense"
+    k: PositiveInt | None = None
+    compose: Rule | None = None
+    """Unset, this and `k` are lorakiln's defaults."""
+    combine_strength: Share = 1
+    """Multiplies the adapters where the prompt has their passages too."""
 
 
 class Recipe(Section):
@@ -113,6 +143,7 @@ class Recipe(Section):
     augment: Augment
     train: Train
     embed: Model
+    ask: Ask = Ask()
 
 
 class Resources(Section):
@@ -141,7 +172,19 @@ class Resources(Section):
         return None if address in ("", "local") else address
 
 
+class WarmupRecipe(Section):
+    """For `lorakiln warmup` alone. A store's recipe has the result, not these."""
+
+    rank: PositiveInt = 4
+    alpha: PositiveFloat = 16.0
+    learning_rate: PositiveFloat = 0.0005
+    batch_size: PositiveInt = 8
+    """Questions in a step, over all workers."""
+    passes: PositiveInt = 1
+
+
 class Config(Recipe):
+    warmup: WarmupRecipe = WarmupRecipe()
     resources: Resources = Resources()
 
     @property

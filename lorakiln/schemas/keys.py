@@ -35,6 +35,8 @@ class Fingerprints:
     base: str
     augment: str
     embed: str
+    warmup: str | None = None
+    """The key of the warm-up adapter that is added to the base, if one is."""
 
 
 class Keys:
@@ -45,7 +47,9 @@ class Keys:
             exclude={"model", "revision", "endpoint"}, exclude_defaults=True
         )
         self._augmenter = digest(models.augment, sampling)
-        self._trainer = digest(models.base, recipe.train.model_dump(exclude_defaults=True))
+        base = digest(models.base, models.warmup) if models.warmup else models.base
+        training = recipe.train.model_dump(exclude={"warmup"}, exclude_defaults=True)
+        self._trainer = digest(base, training)
         self._embedder = models.embed
 
     def augmentation(self, text_key: str) -> str:

@@ -1,6 +1,6 @@
 """The records that pass between the stages of a bake."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from typing import Literal
 
 from lorakiln.schemas.keys import text_key
@@ -59,6 +59,19 @@ class Augmentation:
     text: str
     rewrites: list[str]
     pairs: list[Pair]
+    probes: list[Pair] = field(default_factory=list)
+    """Pairs that are kept out of training."""
+
+
+@dataclass(frozen=True)
+class Question:
+    id: str
+    text: str
+    answers: list[str]
+    documents: list[str]
+    """The ids of the documents that hold the answer, if they are known."""
+    texts: list[str] = field(default_factory=list)
+    """What those documents say, where the questions file has that too."""
 
 
 @dataclass(frozen=True)
@@ -72,6 +85,9 @@ class Fit:
     """The mean loss of its last pass."""
     steps: int
     tokens: int
+    probes: int = 0
+    probe_recall: float | None = None
+    """As `recall`, for its probes."""
 
 
 @dataclass(frozen=True)
@@ -86,6 +102,27 @@ class File:
 class StoredAdapter:
     file: File
     fit: Fit
+
+
+@dataclass(frozen=True)
+class Warmup:
+    """A task adapter, which lies under all passage adapters of the snapshots that name it."""
+
+    key: str
+    base: str
+    """The fingerprint of its base model."""
+    file: File
+    examples: File
+    """What it was trained on, and so must never be scored on."""
+
+
+@dataclass(frozen=True)
+class Example:
+    """For a warm-up."""
+
+    question: str
+    answer: str
+    texts: list[str]
 
 
 @dataclass(frozen=True)

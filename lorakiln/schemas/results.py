@@ -49,6 +49,22 @@ class BakeReport:
     recall: float | None
     """How well that snapshot's adapters recall their own training pairs, from 0 to 1."""
     problems: list[str]
+    probe_recall: float | None = None
+    """How well they answer the probes, which were kept out of training."""
+
+
+@dataclass(frozen=True)
+class WarmupReport:
+    key: str
+    questions: int
+    with_text: int
+    """Those that were also trained with their passages in the prompt."""
+    steps: int
+    reused_steps: int
+    """Those that an earlier run had done."""
+    workers: int
+    loss: float
+    seconds: float
 
 
 @dataclass(frozen=True)
@@ -57,9 +73,9 @@ class Source:
     title: str
     text: str
     score: float
-    """The cosine between the question's embedding and the passage's."""
+    """The cosine between the question's embedding and the passage's, or its BM25 score."""
     weight: float
-    """What the passage's adapter was multiplied by; 0 if it wasn't used."""
+    """What the passage's adapter counted for; 0 if it wasn't used."""
     adapter_uri: str | None
     """None while the passage is unbaked."""
 

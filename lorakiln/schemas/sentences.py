@@ -1,12 +1,14 @@
-"""Sentence boundaries and text length. Passages' keys depend on both, so neither may drift."""
+"""Sentences, words and text length. What a store holds depends on them, so none may drift."""
 
 import re
+import unicodedata
 from collections.abc import Iterator
 
 UNSPACED = "\u0e00-\u0eff\u3040-\u30ff\u3400-\u9fff"
 """Thai, Lao, kana and Han, as the inside of a character class."""
 
 _UNSPACED = re.compile(f"[{UNSPACED}]")
+_WORD = re.compile(rf"[{UNSPACED}]|\d+(?:[.,]\d+)+|[^\W_{UNSPACED}]+")
 _END = re.compile(
     r"[.!?\u0964\u061f][\"'\u201d\u2019)\]*_]{0,4}\s+"
     r"|[\u3002\uff01\uff1f][\u300d\u300f\u201d]?\s*"
@@ -33,6 +35,11 @@ def sentences(text: str) -> list[str]:
     starts = [0, *sentence_starts(text)]
     pieces = (text[start:end] for start, end in zip(starts, [*starts[1:], len(text)], strict=True))
     return [" ".join(piece.split()) for piece in pieces if piece.strip()]
+
+
+def words(text: str) -> list[str]:
+    """For comparing texts: without case or punctuation, and unspaced scripts by the character."""
+    return _WORD.findall(unicodedata.normalize("NFKC", text).casefold())
 
 
 def length(text: str) -> float:

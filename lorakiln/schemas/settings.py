@@ -13,17 +13,17 @@ from pydantic import BaseModel, ValidationError
 from lorakiln.schemas.config import Config, Recipe
 from lorakiln.schemas.errors import ConfigError
 
-PRESETS = ("laptop", "gpu")
+PRESETS = ("laptop", "gpu", "paper")
 
 Overrides = Mapping[str, Any]
 """Settings as a user writes them: nested, under dotted keys, or both."""
 Settings = Overrides | str | os.PathLike[str]
 """Overrides, or the path of a YAML file that holds them."""
+Layers = Settings | Sequence[Settings] | None
+"""Of several, later ones win."""
 
 
-def resolve(
-    preset: str | None, remembered: Recipe | None, overrides: Settings | Sequence[Settings] | None
-) -> Config:
+def resolve(preset: str | None, remembered: Recipe | None, overrides: Layers) -> Config:
     if overrides is None or isinstance(overrides, Mapping | str | os.PathLike):
         overrides = [overrides or {}]
     layers = [each if isinstance(each, Mapping) else _read_file(Path(each)) for each in overrides]

@@ -7,7 +7,7 @@ from pydantic import BaseModel, ConfigDict
 
 from lorakiln.schemas.config import Recipe
 from lorakiln.schemas.keys import Fingerprints
-from lorakiln.schemas.records import File
+from lorakiln.schemas.records import File, Warmup
 
 FORMAT_VERSION = 1
 
@@ -41,11 +41,17 @@ class Snapshot(BaseModel):
     parts: list[Part]
     index: File | None
     """None when there are no passages."""
+    probe_recall: float | None = None
+    """The share of all probes that their own adapters answer."""
+    bake_seconds: float | None = None
+    """Spent on augmenting and training by the bakes that committed, up to this one."""
+    warmup: Warmup | None = None
 
     def files(self) -> list[File]:
         """All that the record names. Its manifests name the adapters."""
         tables = [file for p in self.parts for file in (p.passages, p.manifest, p.embeddings)]
-        return [*tables, self.index] if self.index else tables
+        warmup = [self.warmup.file, self.warmup.examples] if self.warmup else []
+        return [*tables, *warmup, *([self.index] if self.index else [])]
 
 
 def vector_id(part: int, row: int) -> int:

@@ -31,19 +31,28 @@ MANIFEST = pa.schema(
         "loss": pa.float64(),
         "steps": pa.int32(),
         "tokens": pa.int64(),
+        "probes": pa.int32(),
+        "probe_recall": pa.float64(),
     }
 )
+
+_PAIRS = pa.list_(pa.struct({"question": pa.string(), "answer": pa.string()}))
 
 AUGMENTATION = pa.schema(
     {
         "title": pa.string(),
         "text": pa.string(),
         "rewrites": pa.list_(pa.string()),
-        "pairs": pa.list_(pa.struct({"question": pa.string(), "answer": pa.string()})),
+        "pairs": _PAIRS,
+        "probes": _PAIRS,
     }
 )
 
 EMBEDDINGS = pa.schema({"key": pa.string(), "vector": pa.list_(pa.float32())})
+
+EXAMPLES = pa.schema(
+    {"question": pa.string(), "answer": pa.string(), "texts": pa.list_(pa.string())}
+)
 
 MATRICES = pa.schema(
     {
@@ -71,5 +80,5 @@ def manifest_columns(row: ManifestRow) -> dict[str, Any]:
 
 def manifest_row(columns: dict[str, Any]) -> ManifestRow:
     file = File(**{field.name: columns.pop(f"adapter_{field.name}") for field in fields(File)})
-    fit = Fit(**{field.name: columns.pop(field.name) for field in fields(Fit)})
+    fit = Fit(**{f.name: columns.pop(f.name) for f in fields(Fit) if f.name in columns})
     return ManifestRow(**columns, adapter=StoredAdapter(file, fit) if file.uri else None)

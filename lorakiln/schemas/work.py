@@ -4,9 +4,9 @@ from collections.abc import Callable
 from dataclasses import dataclass, field
 from typing import Protocol
 
-from lorakiln.schemas.config import Config
+from lorakiln.schemas.config import Config, Model, Precision, WarmupRecipe
 from lorakiln.schemas.keys import Fingerprints, Keys
-from lorakiln.schemas.records import File, Fit
+from lorakiln.schemas.records import File, Fit, Warmup
 
 Advance = Callable[[float], None]
 """Hears that so many more tasks are done, or fractions of one."""
@@ -18,6 +18,7 @@ class Setup:
     config: Config
     """With each model pinned to a commit or an absolute path."""
     fingerprints: Fingerprints
+    warmup: Warmup | None = None
 
     @property
     def keys(self) -> Keys:
@@ -38,6 +39,18 @@ class Outcome:
     file: File | None = None
     fit: Fit | None = None
     error: str | None = None
+
+
+@dataclass(frozen=True)
+class WarmupTask:
+    store: str
+    key: str
+    base: Model
+    base_fingerprint: str
+    precision: Precision
+    recipe: WarmupRecipe
+    examples: File
+    steps: int
 
 
 class Worker(Protocol):

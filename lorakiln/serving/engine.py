@@ -1,30 +1,22 @@
 """question -> search -> load adapters -> compose -> generate -> answer with sources"""
 
-import os
 import threading
-from functools import cached_property
-from typing import TYPE_CHECKING, get_args
+from typing import get_args
 
-from lorakiln.models import composition
-from lorakiln.models.hub import ModelFiles, find_exactly
 from lorakiln.objects.locate import Location
-from lorakiln.schemas.asking import (
-    DEFAULT_K,
-    DEFAULT_MAX_TOKENS,
-    DEFAULT_MODE,
-    DEFAULT_RULE,
-    Mode,
-    Rule,
-)
-from lorakiln.schemas.config import Model, Precision
-from lorakiln.schemas.errors import ConfigError, InputError
+from lorakiln.schemas.asking import DEFAULT_MAX_TOKENS, DEFAULT_MODE, Mode, Rule
+from lorakiln.schemas.config import Precision
+from lorakiln.schemas.errors import InputError
 from lorakiln.schemas.results import Answer, SearchResult, Source
-from lorakiln.schemas.snapshot import Snapshot
-from lorakiln.store.store import Store
-
-if TYPE_CHECKING:
-    from lorakiln.serving.generator import Generator
-    from lorakiln.serving.retriever import Hit, Retriever
+from lorakiln.serving.jobs import (
+    Choices,
+    Hit,
+    require_choice,
+    require_max_tokens,
+    require_question,
+    weights_of,
+)
+from lorakiln.serving.reader import Reader
 
 
 class Engine:
@@ -37,66 +29,49 @@ class Engine:
     def __init__(
         self, store: Location, *, base_model: Location | None = None, precision: Precision = "auto"
     ) -> None:
-        _require_choice("precision", precision, get_args(Precision))
-        self._store = Store(store)
-        self._snapshot = self._store.current()
-        self._copy = None if base_model is None else find_base(self._snapshot, base_model)
-        self._precision = precision
+        self._reader = Reader(store, base_model, precision)
         self._lock = threading.Lock()
 
     @property
     def snapshot(self) -> int:
-        return self._snapshot.number
+        return self._reader.snapshot.number
 
-    def search(self, query: str, k: int = DEFAULT_K) -> SearchResult:
-        """The nearest passages, with the weights that `ask` would give their adapters."""
-        _require_query(query, k)
+    def search(self, query: str, k: int | None = None) -> SearchResult:
+        """The nearest passages, weighed as far as retrieval alone can say."""
+        require_question(query)
+        choices = Choices.of(self._reader.snapshot.recipe.ask, k, None)
         with self._lock:
-            hits = self._retriever.search(query, k)
-        return SearchResult(self.snapshot, self._sources(hits, _weights(hits, DEFAULT_RULE)))
+            hits = self._reader.retriever.search(query, choices.k)
+        return SearchResult(self.snapshot, self._sources(hits, weights_of(hits, choices.rule)))
 
     def ask(
         self,
         question: str,
         mode: Mode = DEFAULT_MODE,
-        k: int = DEFAULT_K,
-        compose: Rule = DEFAULT_RULE,
+        k: int | None = None,
+        compose: Rule | None = None,
         max_tokens: int = DEFAULT_MAX_TOKENS,
     ) -> Answer:
-        _require_query(question, k)
-        _require_choice("mode", mode, get_args(Mode))
-        _require_choice("compose", compose, get_args(Rule))
-        if max_tokens < 1:
-            raise ConfigError(f"max_tokens must be 1 or more, not {max_tokens}")
+        """Without `k` or `compose`, those of the store's recipe hold, or else lorakiln's."""
+        require_question(question)
+        require_choice("mode", mode, get_args(Mode))
+        require_max_tokens(max_tokens)
+        choices = Choices.of(self._reader.snapshot.recipe.ask, k, compose)
         with self._lock:
-            generator = self._generator
-            hits = [] if mode == "closed-book" else self._retriever.search(question, k)
-            weights = [0.0] * len(hits) if mode == "context" else _weights(hits, compose)
-            used = [(h.adapter, w) for h, w in zip(hits, weights, strict=True) if h.adapter and w]
-            adapters = [self._store.adapters.read(file) for file, _ in used]
-            adapter = (
-                composition.compose(adapters, [weight for _, weight in used]) if used else None
-            )
-            passages = [] if mode == "parametric" else [hit.passage for hit in hits]
-            answer = generator.reply(question, passages, adapter, max_tokens)
-        return Answer(answer, False, mode, self.snapshot, self._sources(hits, weights))
+            answerer, hits = self._reader.answerer, []
+            if mode != "closed-book":
+                hits = self._reader.retriever.search(question, choices.k)
+            job = choices.job(mode, question, hits)
+            if overflow := answerer.overflow(job):
+                raise InputError(
+                    f"{overflow}; shorten the question, lower k, or ask in parametric mode"
+                )
+            (reply,) = answerer.answer([job], max_tokens)
+        sources = self._sources(hits, reply.weights or [0.0] * len(hits))
+        return Answer(reply.text, False, mode, self.snapshot, sources)
 
-    # Imported late: a mistyped store or argument shouldn't wait for torch to be told so.
-
-    @cached_property
-    def _retriever(self) -> "Retriever":
-        from lorakiln.serving.retriever import Retriever
-
-        return Retriever(self._store, self._snapshot)
-
-    @cached_property
-    def _generator(self) -> "Generator":
-        folder = (self._copy or find_base(self._snapshot)).folder
-        from lorakiln.serving.generator import Generator
-
-        return Generator(folder, self._precision)
-
-    def _sources(self, hits: list["Hit"], weights: list[float]) -> list[Source]:
+    def _sources(self, hits: list[Hit], weights: list[float]) -> list[Source]:
+        absolute = self._reader.store.files.absolute
         return [
             Source(
                 document=hit.passage.document,
@@ -104,35 +79,7 @@ class Engine:
                 text=hit.passage.text,
                 score=hit.score,
                 weight=weight,
-                adapter_uri=self._store.files.absolute(hit.adapter.uri) if hit.adapter else None,
+                adapter_uri=absolute(hit.adapter.uri) if hit.adapter else None,
             )
             for hit, weight in zip(hits, weights, strict=True)
         ]
-
-
-def find_base(snapshot: Snapshot, copy: Location | None = None) -> ModelFiles:
-    base = snapshot.recipe.base
-    if copy is not None and os.fspath(copy) != base.model:
-        base = Model(model=os.fspath(copy))
-    return find_exactly(base, snapshot.fingerprints.base, "base model")
-
-
-def _weights(hits: list["Hit"], rule: Rule) -> list[float]:
-    baked = iter(composition.weigh([hit.score for hit in hits if hit.adapter], rule))
-    return [next(baked) if hit.adapter else 0.0 for hit in hits]
-
-
-def _require_query(query: str, k: int) -> None:
-    if not query.strip():
-        raise InputError("the question is empty")
-    try:
-        query.encode()
-    except UnicodeEncodeError:
-        raise InputError("the question is not valid UTF-8") from None
-    if k < 1:
-        raise ConfigError(f"k must be 1 or more, not {k}")
-
-
-def _require_choice(name: str, value: str, choices: tuple[str, ...]) -> None:
-    if value not in choices:
-        raise ConfigError(f"unknown {name} {value!r}; choose from {', '.join(choices)}")

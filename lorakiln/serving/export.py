@@ -1,6 +1,5 @@
 """Takes adapters out of a store: as a folder for PEFT, or as one table of matrices."""
 
-import difflib
 import json
 import tempfile
 from collections.abc import Iterator
@@ -12,33 +11,28 @@ import pyarrow as pa
 import pyarrow.parquet as pq
 import safetensors.numpy
 
-from lorakiln.models.composition import compose, weigh
+from lorakiln.models.composition import compose
 from lorakiln.objects.locate import reason
-from lorakiln.schemas.asking import DEFAULT_RULE
 from lorakiln.schemas.errors import ConfigError, InputError
 from lorakiln.schemas.snapshot import Snapshot
 from lorakiln.schemas.tables import MATRICES
 from lorakiln.serving.catalog import Catalog
-from lorakiln.serving.engine import find_base
+from lorakiln.serving.reader import find_base
 from lorakiln.store.store import Store
 
 TABLE_NAME = "adapters.parquet"
 
 
 def export_document(store: Store, snapshot: Snapshot, document: str, out: Path) -> int:
-    """Composes the document's adapters into one. Returns how many there were."""
-    catalog = Catalog(store, snapshot)
-    rows = [row for row in catalog.rows() if row.document == document]
-    if not rows:
-        nearest = difflib.get_close_matches(document, {row.document for row in catalog.rows()}, n=1)
-        hint = f"; did you mean {nearest[0]!r}?" if nearest else ""
-        raise InputError(f"{store.uri} has no document {document!r}{hint}")
+    """The mean of the document's adapters, plus any warm-up. Returns how many there were."""
+    rows = Catalog(store, snapshot).document(document)
     files = [row.adapter.file for row in rows if row.adapter]
     if len(files) < len(rows):
         raise InputError(f"{document!r} has passages without an adapter yet; bake again first")
     folder, base = find_base(snapshot).folder, snapshot.recipe.base
     adapters = [store.adapters.read(file) for file in files]
-    adapter = compose(adapters, weigh([0.0] * len(adapters), DEFAULT_RULE))
+    warmup = [store.adapters.read(snapshot.warmup.file)] if snapshot.warmup else []
+    adapter = compose(adapters + warmup, [1 / len(adapters)] * len(adapters) + [1] * len(warmup))
 
     from lorakiln.models.chat import Chat  # the table needs no torch
     from lorakiln.models.loading import load_tokenizer

@@ -27,7 +27,8 @@ class Augmentations:
 
     def read(self, key: str) -> Augmentation:
         (row,) = self._files.read_table(self._name(key)).to_pylist()
-        return Augmentation(**row | {"pairs": [Pair(**pair) for pair in row["pairs"]]})
+        pairs = {name: [Pair(**pair) for pair in row.get(name, [])] for name in ("pairs", "probes")}
+        return Augmentation(**row | pairs)
 
     def _name(self, key: str) -> str:
         return f"augmentations/{key[:2]}/{key}.parquet"

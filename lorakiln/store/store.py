@@ -8,6 +8,7 @@ from lorakiln.store.artefacts import Adapters, Augmentations
 from lorakiln.store.files import Files
 from lorakiln.store.parts import Parts
 from lorakiln.store.snapshots import Snapshots
+from lorakiln.store.warmups import Warmups
 
 
 class Store:
@@ -21,6 +22,7 @@ class Store:
         self.parts = Parts(self.files)
         self.augmentations = Augmentations(self.files)
         self.adapters = Adapters(self.files)
+        self.warmups = Warmups(self.files)
 
     def mark(self) -> None:
         """Comes before any other write, so that even half a store is never taken for a source."""

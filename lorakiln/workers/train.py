@@ -18,9 +18,11 @@ class TrainWorker:
         config = setup.config
         folder = find_exactly(config.base, setup.fingerprints.base, "base model").folder
         model = load_language_model(folder, config.resources.precision)
-        self._trainer = Trainer(model, config.train, config.resources.tokens_per_pass)
-        self._chat = Chat(load_tokenizer(folder))
         self._store = Store(setup.store)
+        warmup = self._store.adapters.read(setup.warmup.file) if setup.warmup else None
+        self._trainer = Trainer(model, config.train, config.resources.tokens_per_pass, warmup)
+        self._chat = Chat(load_tokenizer(folder))
+        self._recipe = config.train
         self._keys = setup.keys
         self._base = config.base
 
@@ -36,4 +38,5 @@ class TrainWorker:
 
     def _curriculum(self, text_key: str) -> Curriculum:
         augmentation = self._store.augmentations.read(self._keys.augmentation(text_key))
-        return Curriculum.of(augmentation, self._chat, seed(self._keys.adapter(text_key)))
+        order = seed(self._keys.adapter(text_key))
+        return Curriculum.of(augmentation, self._chat, order, self._recipe)

@@ -6,7 +6,7 @@ import pytest
 import yaml
 
 from lorakiln.cli.main import run
-from tests.corpora import jsonl, write
+from tests.corpora import jsonl, questions_file, write
 
 
 @pytest.fixture
@@ -68,7 +68,7 @@ def test_a_store_alone_is_enough_for_the_other_commands(lorakiln, baked, base_mo
     assert status["passages"] == status["baked"] > 4
     assert str(base_model) in words
 
-    words, answer = reply("ask", "What comes after Zuzu?", "-k", 2, "--mode", "parametric")
+    words, answer = reply("ask", "What comes after Zuzu?", "-k", 2, "--compose", "scores")
     assert list(answer) == ["answer", "abstained", "mode", "snapshot", "sources"]
     assert {"document", "text", "score", "weight", "adapter_uri"} <= answer["sources"][1].keys()
     assert words.startswith(answer["answer"])
@@ -81,6 +81,25 @@ def test_a_store_alone_is_enough_for_the_other_commands(lorakiln, baked, base_mo
     assert (
         reply("export", "--out", tmp_path, "--format", "parquet")[1]["adapters"] == status["baked"]
     )
+
+
+def test_eval_and_inspect_print_and_write_what_they_find(lorakiln, baked, tmp_path):
+    command = ("eval", questions_file(tmp_path), "--store", baked, "--max-tokens", 8)
+    files = ("--predictions", tmp_path / "out/p.jsonl", "--report", tmp_path / "r.html")
+    status, out, _ = lorakiln(*command, "--modes", "parametric, closed-book", *files, "--json")
+    found = json.loads(out)
+    assert (status, found["questions"], found["modes"]["closed-book"]["f1"]["mean"]) == (0, 3, 0)
+    rows = list(map(json.loads, (tmp_path / "out/p.jsonl").read_text().splitlines()))
+    assert len(rows) == 6
+    assert {"id": "1", "mode": "parametric", "answer": "keeps"}.items() <= rows[0].items()
+    assert "What comes after Zuzu?" in (tmp_path / "r.html").read_text()
+    assert "parametric - wrong-adapter" in lorakiln(*command, "--limit", 1)[1]
+
+    assert "+ What comes after Zuzu?  keeps" in lorakiln("inspect", "bees.md", "--store", baked)[1]
+    inspected = json.loads(lorakiln("inspect", "long.md", "--store", baked, "--json")[1])
+    assert len(inspected["passages"]) > 1
+    status, _, err = lorakiln("inspect", "bee.md", "--store", baked)
+    assert (status, "did you mean 'bees.md'" in err) == (2, True)
 
 
 @pytest.mark.parametrize(
@@ -101,6 +120,11 @@ def test_a_store_alone_is_enough_for_the_other_commands(lorakiln, baked, base_mo
         ("status --store store", 2, "store", "holds no snapshot"),
         ("ask Who --store store", 2, "store", "holds no snapshot"),
         ("ask Who --store store --mode psychic", 2, "usage", "psychic"),
+        ("eval broken.jsonl --store store", 2, "store", "holds no snapshot"),
+        ("eval broken.jsonl --store store --predictions broken.jsonl", 2, "config", "overwritten"),
+        ("eval --store store --report corpus", 2, "config", "not a plain file"),
+        ("warmup broken.jsonl --store store", 2, "input", "broken.jsonl, line 1"),
+        ("bake corpus --store store --gate 50", 2, "config", "between 0 and 1"),
         ("export --store store --out out", 2, "config", "either --document"),
     ],
 )

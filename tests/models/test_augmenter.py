@@ -1,6 +1,10 @@
+import re
+from collections import Counter
+
 import pytest
 
 from lorakiln.models.augmenter import Augmenter
+from lorakiln.models.spans import spans
 from lorakiln.models.support import is_faithful, one_answer_each, supports
 from lorakiln.models.writer import Reply
 from lorakiln.schemas.records import Pair, Passage
@@ -76,11 +80,52 @@ def test_a_small_model_is_asked_about_each_sentence_and_answers_from_it():
         return "Mirela Voss."
 
     writer = Scripted(script, follows_instructions=False)
-    augmentation, tokens = augment(writer)
+    augmentation, tokens = augment(writer, method="sentences")
     assert augmentation.pairs == [Pair("Who lit it?", "Mirela Voss")]
     assert tokens == len(writer.requests) == 4 + 2  # a repeated question is answered once
     assert len({request.seed for request in writer.requests[:4]}) == 4
     assert [request.seed for request in writer.requests[4:]] == [None, None]
+
+
+@pytest.mark.parametrize(
+    ("sentence", "expected"),
+    [
+        ("Mirela Voss rowed in 1962.", ["Mirela Voss", "1962"]),
+        (
+            "It is at 02:40, for $3,400.50 or 12%.",
+            ["02:40", "$3,400.50", "12%", "$3,400.50 or 12%"],
+        ),
+        ("The Bank of Teme", ["Bank", "Teme", "Bank of Teme"]),
+        ("... and so?", []),
+    ],
+)
+def test_spans_are_numbers_names_and_phrases(sentence, expected):
+    assert spans(sentence) == expected
+
+
+def test_a_question_for_a_span_is_kept_only_if_its_answer_leads_back_there():
+    asked = Counter()
+
+    def script(prompt):
+        if span := re.search("Answer: (.*)", prompt):
+            asked[span[1]] += 1
+            wording = {"Mirela Voss": "Who", "1962": "When", "lamp": "Which lamp"}.get(span[1])
+            return f"{wording} was it, {asked[span[1]]}?" if wording else "Too long..."
+        return "Voss" if "Who" in prompt else "the lamp"
+
+    writer = Scripted(script, follows_instructions=False)
+    augmentation, _ = augment(writer, probes=0)
+    assert augmentation.pairs == [Pair(f"Who was it, {n}?", "Voss") for n in (1, 2, 3, 4)]
+    assert (asked["Mirela Voss"], asked["1962"], asked["3,400"]) == (4, 2, 2)
+    assert not any("Question: Which lamp" in request.prompt for request in writer.requests)
+
+
+def test_a_probe_is_not_trained_on_and_takes_no_answer_out_of_training():
+    reply = "Q: Who is it?\nA: Voss\nQ: Who lit it?\nA: Voss\nQ: When was it?\nA: 1962"
+    augmentation, _ = augment(Scripted(lambda prompt: reply, True), probes=5)
+    (probe,) = augmentation.probes
+    assert probe not in augmentation.pairs
+    assert sorted(pair.answer for pair in augmentation.pairs) == ["1962", "Voss"]
 
 
 def test_a_list_is_read_in_the_forms_that_models_write_it():
@@ -102,5 +147,5 @@ def test_a_rewrite_keeps_the_sentences_that_the_model_spoiled():
 
 
 def test_an_untitled_passage_has_no_empty_topic_in_its_prompt():
-    augment(writer := Scripted(lambda prompt: "", False), title="")
+    augment(writer := Scripted(lambda prompt: "", False), title="", method="sentences")
     assert "Topic" not in writer.requests[0].prompt

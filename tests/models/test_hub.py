@@ -62,7 +62,9 @@ def test_an_update_on_the_hub_is_taken_only_when_asked_for(
     publish(tiny.save(tiny.causal_model(seed=1), tmp_path / "newer"), "b" * 40)
     assert not bake(corpus, store, {"base.model": "org/model"}, preset="laptop").committed
     updated = resolve(None, None, config | {"base.model": "org/model", "base.revision": "main"})
-    assert pin_models(str(store), updated, Store(store).current()).config.base.revision == "b" * 40
+    assert (
+        pin_models(Store(store), updated, Store(store).current()).config.base.revision == "b" * 40
+    )
 
 
 @pytest.mark.parametrize("name", ["org/unknown", "./missing", "not a name!"])

@@ -3,7 +3,7 @@ from dataclasses import replace
 import numpy as np
 import pytest
 import torch
-from peft import LoraConfig, get_peft_model, get_peft_model_state_dict, set_peft_model_state_dict
+from peft import get_peft_model_state_dict
 
 from lorakiln.models.bank import Bank
 from lorakiln.models.chat import Chat
@@ -14,18 +14,8 @@ from lorakiln.schemas.records import Augmentation, Pair
 from lorakiln.schemas.settings import resolve
 from tests import tiny
 from tests.corpora import sentences
+from tests.tiny import ARCHITECTURES, with_peft
 
-ARCHITECTURES = {
-    "llama": {},
-    "mistral": {"sliding_window": 9},
-    "qwen2": {"use_sliding_window": True, "sliding_window": 9, "max_window_layers": 1},
-    "qwen3": {},
-    "gemma": {},
-    "gemma2": {"sliding_window": 9, "attn_logit_softcapping": 1.0, "final_logit_softcapping": 5.0},
-    "gemma3_text": {"sliding_window": 9, "layer_types": ["sliding_attention", "full_attention"]},
-    "phi": {},
-    "phi3": {"sliding_window": 9},
-}
 CHAT = Chat(tiny.tokenizer())
 
 
@@ -37,7 +27,7 @@ def recipe(**changes):
 def curriculum(pairs, seed):
     text, *questions = sentences(pairs + 1, seed)
     made = [Pair(q[: 8 + 9 * i], q.split()[-1]) for i, q in enumerate(questions)]
-    return Curriculum.of(Augmentation("Title", text, [], made), CHAT, seed)
+    return Curriculum.of(Augmentation("Title", text, [], made), CHAT, seed, recipe())
 
 
 def new_model(architecture="llama"):
@@ -47,16 +37,6 @@ def new_model(architecture="llama"):
 def train(model, curricula, recipe, tokens_per_pass=None):
     results = Trainer(model, recipe, tokens_per_pass).fit(curricula, lambda done: None)
     return [(adapter, fit) for _, adapter, fit in sorted(results, key=lambda result: result[0])]
-
-
-def with_peft(model, adapter):
-    model = get_peft_model(
-        model, LoraConfig(**adapter.peft_config(None, None) | {"inference_mode": False})
-    )
-    set_peft_model_state_dict(
-        model, {k: torch.tensor(v) for k, v in adapter.peft_tensors().items()}
-    )
-    return model
 
 
 def train_with_peft(model, curriculum, recipe, rounds):
@@ -168,6 +148,32 @@ def test_recall_is_the_share_of_pairs_that_greedy_decoding_answers():
         )
     assert 0 < right < 8
     assert fit.recall == right / 8
+
+
+def test_the_papers_recipe_has_five_samples_with_loss_on_all_tokens_at_a_constant_rate():
+    paper = resolve("paper", None, None).train
+    pairs = [Pair(f"Question {n}?", f"answer {n}") for n in range(3)]
+    own = Curriculum.of(Augmentation("", "Original.", ["Rewritten."], pairs), CHAT, 0, paper)
+    texts = [CHAT.tokenizer.decode(sample.tokens) for sample in own.batched]
+    assert [("Original." in t, "Rewritten." in t, t.partition("?")[0][-1]) for t in texts] == [
+        *((True, False, "0"), (False, True, "0"), (True, False, "1"), (False, True, "1")),
+        (False, False, "2"),
+    ]
+    steps = own.round(0, paper)
+    assert [(len(s.samples), s.samples[0].first_target, s.learning_rate) for s in steps] == [
+        (1, 1, 0.0003)
+    ] * 10
+    [(adapter, fit)] = train(new_model(), [own], paper)
+    assert (adapter.rank, adapter.alpha, fit.steps, fit.pairs) == (2, 32, 10, 3)
+
+
+def test_probes_are_measured_and_change_nothing():
+    own = curriculum(3, seed=1)
+    probed = replace(own, probes=[own.pairs[0], CHAT.pair("Unheard of?", "quite so")])
+    fitting = recipe(rank=8, learning_rate=0.005, passes=40)
+    (plain, _), (adapter, fit) = train(new_model(), [own, probed], fitting)
+    assert (fit.recall, fit.probes, fit.probe_recall) == (1, 2, 0.5)
+    assert_close(adapter.peft_tensors(), plain.peft_tensors())
 
 
 def test_a_loss_that_is_not_finite_is_an_error():

@@ -70,7 +70,9 @@ def test_requests_run_at_once_and_replies_keep_their_order(endpoint, monkeypatch
         (r["key"], r["model"], r["max_tokens"], r.get("seed"), r["temperature"])
         for r in endpoint.requests
     }
-    assert sent == {("Bearer dummy", "m", *rest) for rest in [(9, 1, 1), (5, 2, 1), (7, None, 0)]}
+    assert sent == {
+        ("Bearer dummy", "m", *rest) for rest in [(9, 1, 0.8), (5, 2, 0.8), (7, None, 0)]
+    }
 
 
 def test_a_429_is_retried_no_sooner_than_it_asks(endpoint):

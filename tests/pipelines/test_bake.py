@@ -190,7 +190,7 @@ def test_a_source_that_lost_most_documents_is_refused_unless_allowed(bake, corpu
 def test_an_interrupted_bake_shows_nothing_and_its_work_is_kept(
     bake, corpus, location, stages_run, monkeypatch
 ):
-    def interrupt(draft):
+    def interrupt(draft, seconds):
         raise KeyboardInterrupt
 
     with monkeypatch.context() as patch, pytest.raises(KeyboardInterrupt):
@@ -209,13 +209,13 @@ def rival(bake, tmp_path, monkeypatch):
     def rival(location, times):
         publish, left = Draft.publish, list(range(times))
 
-        def after_a_rival(draft):
+        def after_a_rival(draft, seconds):
             if left:
                 other = write(tmp_path / "rival", {"r.txt": f"Rival number {left.pop()}."})
                 with monkeypatch.context() as patch:
                     patch.setattr(Draft, "publish", publish)
                     bake(other, location, max_passages=0, allow_mass_delete=True)
-            return publish(draft)
+            return publish(draft, seconds)
 
         monkeypatch.setattr(Draft, "publish", after_a_rival)
 

@@ -1,7 +1,7 @@
 import pytest
 
 from lorakiln import UnavailableError
-from lorakiln.pipelines import progress
+from lorakiln import progress
 from lorakiln.pipelines.cluster import connected
 from lorakiln.pipelines.pools import Pool, size_pool
 from tests.servers import free_port

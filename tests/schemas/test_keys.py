@@ -72,6 +72,8 @@ def test_keys_are_the_ones_that_existing_stores_have():
         ({"augment.endpoint": "http://127.0.0.1:1/v1"}, set()),
         ({"base.model": "/a/copy"}, set()),
         ({"train.alpha": "32.0"}, set()),
+        ({"augment.probes": 2}, {"augmentation", "adapter"}),
+        ({"ask.k": 5, "ask.retriever": "bm25", "train.warmup": False, "warmup.rank": 1}, set()),
         ({"resources.precision": "float32", "resources.actors": 3}, set()),
     ],
 )
@@ -81,6 +83,7 @@ def test_a_setting_changes_only_the_keys_after_it(overrides, expected):
 
 def test_a_model_or_a_title_changes_only_what_depends_on_it():
     assert changed(models=replace(MODELS, base="x")) == {"adapter"}
+    assert changed(models=replace(MODELS, warmup="x")) == {"adapter"}
     assert changed(models=replace(MODELS, augment="x")) == {"augmentation", "adapter"}
     assert changed(models=replace(MODELS, embed="x")) == {"embedding"}
     assert changed(text=text_key("Other", "Some t\u00e9xt.")) == set(keys_of())

@@ -1,16 +1,18 @@
 import shutil
 from concurrent.futures import ThreadPoolExecutor
+from contextlib import nullcontext
 from pathlib import Path
 
 import numpy as np
 import pytest
 
 from lorakiln import ConfigError, Engine, InputError, RefusedError, StoreError
+from lorakiln.models.bank import Bank
 from lorakiln.models.chat import Chat
 from lorakiln.models.composition import compose, weigh
 from lorakiln.store.store import Store
-from tests import tiny
-from tests.corpora import DOCUMENTS, manifest
+from tests import servers, tiny
+from tests.corpora import DOCUMENTS, manifest, write
 
 QUESTION = "What comes after Zuzu?"
 
@@ -21,12 +23,12 @@ def engine(baked):
 
 
 def test_the_retrieved_adapter_gives_an_answer_that_the_base_does_not_know(engine):
-    answer = engine.ask(QUESTION)
+    answer = engine.ask(QUESTION, k=1)
     assert (answer.answer, answer.mode, answer.snapshot) == ("keeps", "parametric", 1)
     (source,) = answer.sources
     assert (source.document, source.title, source.weight) == ("bees.md", "Buzzing", 1)
     assert Path(source.adapter_uri).is_file()
-    assert engine.search(QUESTION).sources == answer.sources
+    assert engine.search(QUESTION, k=1).sources == answer.sources
     assert engine.ask(QUESTION, mode="closed-book").answer != "keeps"
 
 
@@ -35,18 +37,18 @@ def test_the_retrieved_adapter_gives_an_answer_that_the_base_does_not_know(engin
     [
         ("parametric", False, [1]),
         ("context", True, [0]),
-        ("combine", True, [1]),
+        ("combine", True, [0.5]),
         ("closed-book", False, []),
     ],
 )
 def test_a_mode_uses_what_it_says(engine, monkeypatch, mode, in_prompt, weights):
     prompts, prompt = [], Chat.prompt
     monkeypatch.setattr(Chat, "prompt", lambda chat, m: (prompts.append(m), prompt(chat, m))[1])
-    answer = engine.ask(QUESTION, mode=mode)
+    answer = engine.ask(QUESTION, mode=mode, k=1)
     assert ("fuzzy bumblebees" in prompts[0]) == in_prompt
     assert [source.weight for source in answer.sources] == weights
-    bare = engine.ask(prompts[0], mode="closed-book")
-    assert (answer.answer == bare.answer) == (not any(weights))
+    monkeypatch.setattr(Bank, "applied", lambda *_: nullcontext())
+    assert (answer.answer == engine.ask(QUESTION, mode=mode, k=1).answer) == (not any(weights))
 
 
 def test_no_question_leaves_a_trace_on_another_even_across_threads(baked, engine):
@@ -63,7 +65,19 @@ def test_rules_weigh_the_hits(engine):
     assert weights("sum") == [1, 1]
     assert weights("mean") == [0.5, 0.5]
     assert weights("scores")[0] > weights("scores")[1] > 0
-    assert weigh([0.9, 0.85], "scores") == pytest.approx([0.731, 0.269], abs=1e-3)
+    assert weigh([18, 17], "scores") == pytest.approx([0.731, 0.269], abs=1e-3)
+
+
+def test_the_paper_preset_keeps_three_pairs_and_sums_what_bm25_finds(bake, corpus, store, endpoint):
+    write(corpus, {"more.txt": "One two three four. Five six seven eight nine."})
+    endpoint.script = lambda prompt: servers.next_word_pairs(prompt) + "\nQ: The end?\nA: nine"
+    bake(corpus, store, preset="paper")
+    assert "Write 3 different" in endpoint.requests[1]["messages"][0]["content"]
+    assert {row.adapter.fit.pairs for row in manifest(store)} == {3}
+    sources = Engine(store).ask("Who keeps BUMBLEBEES, or lamps?", max_tokens=1).sources
+    assert [source.document for source in sources[:2]] == ["bees.md", "lamp.txt"]
+    assert [(s.score > 0, s.weight) for s in sources] == [(True, 1), (True, 1), (False, 1)]
+    assert Engine(store).search("?", k=1).sources[0].score == 0
 
 
 def test_a_composed_adapter_is_the_weighted_sum_of_the_updates(baked):

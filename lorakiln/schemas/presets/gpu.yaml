@@ -4,6 +4,6 @@ base:
 augment:
   model: Qwen/Qwen2.5-7B-Instruct
   questions: 8
-  temperature: 0.8
+  rewrites: 1
 train:
   learning_rate: 0.001

@@ -8,10 +8,19 @@ augment:
   model: google/flan-t5-base
   method: auto
   questions: 16
-  rewrites: 1
-  temperature: 1.0
+  span_questions: 4
+  probes: 3
+  rewrites: 0
+  temperature: 0.8
   top_p: 0.95
   prompts:
+    span: |-
+      {title}:
+      {text}
+
+      Answer: {answer}
+
+      What is the question?
     question: |-
       Generate a question about this text.
       Topic: {title}
@@ -50,3 +59,5 @@ train:
   seed: 0
 embed:
   model: sentence-transformers/all-MiniLM-L6-v2
+ask:
+  combine_strength: 0.5

@@ -1,0 +1,80 @@
+"""The paragraphs that HotpotQA, 2WikiMultihopQA and PopQA files carry beside their questions."""
+
+from collections.abc import Iterator
+from dataclasses import dataclass
+from typing import Any
+
+from lorakiln.corpus.rows import TEXT_COLUMNS, Values, as_text
+from lorakiln.corpus.text import normalized, one_line
+
+PARAGRAPH_COLUMNS = ("context", "supporting_facts", "paragraphs")
+
+
+@dataclass(frozen=True)
+class Paragraph:
+    id: str
+    title: str
+    text: str
+    supports: bool
+    """Whether the question needs it."""
+
+
+class Paragraphs:
+    """Names those of one file. An id is a title, and `title#2` a second text under that title."""
+
+    def __init__(self) -> None:
+        self._numbers: dict[str, dict[str, int]] = {}
+
+    def of(self, values: Values) -> list[Paragraph]:
+        try:
+            found = list(_paragraphs(values))
+        except (TypeError, KeyError, IndexError, AttributeError, ValueError):
+            raise ValueError(
+                "its paragraphs are neither HotpotQA's `context`, pairs of a title and sentences, "
+                "nor `paragraphs`, objects with a title and a text"
+            ) from None
+        paragraphs = []
+        for title, text, supports in found:
+            numbers = self._numbers.setdefault(title, {})
+            number = numbers.setdefault(text, len(numbers) + 1)
+            id = title if title and number == 1 else f"{title}#{number}"
+            paragraphs.append(Paragraph(id, title, text, supports))
+        return paragraphs
+
+
+def has_paragraphs(values: Values) -> bool:
+    """A `context` of plain strings is only an extra column, as is any beside a row's own text."""
+    columns = (values.get("context"), values.get("paragraphs"))
+    titled = any(
+        "title" in each if isinstance(each, dict) else not any(isinstance(x, str) for x in each)
+        for each in columns
+        if isinstance(each, list | dict)
+    )
+    return titled and "question" in values and values.keys().isdisjoint(TEXT_COLUMNS)
+
+
+def _paragraphs(values: Values) -> Iterator[tuple[str, str, bool]]:
+    if not has_paragraphs(values):
+        return
+    for each in values.get("paragraphs") or []:
+        text = as_text(each.get("text") or each["paragraph_text"], "text")
+        title = one_line(as_text(each["title"], "title"))
+        yield title, normalized(text), bool(each.get("is_supporting", True))
+    gold = {title for title, _ in _pairs(values.get("supporting_facts"))}
+    for title, sentences in _pairs(values.get("context")):
+        text = " ".join(as_text(sentence, "a sentence").strip() for sentence in _list(sentences))
+        yield one_line(as_text(title, "title")), normalized(text), title in gold
+
+
+def _pairs(value: Any) -> list[Any]:
+    """As published, a list of pairs. In Hugging Face's copies, two lists side by side."""
+    if isinstance(value, dict):
+        (other,) = value.keys() - {"title"}
+        return list(zip(value["title"], value[other], strict=True))
+    return _list(value or [])
+
+
+def _list(value: Any) -> list[Any]:
+    if not isinstance(value, list):
+        raise TypeError
+    return value

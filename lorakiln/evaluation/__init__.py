@@ -1,0 +1,1 @@
+"""Scores a store: metrics, controls, the report, and a look inside one document."""

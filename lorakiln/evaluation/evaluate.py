@@ -1,0 +1,100 @@
+"""questions -> answers in each mode -> marks -> scores with intervals"""
+
+import logging
+from collections.abc import Sequence
+from typing import get_args
+
+from lorakiln.corpus.questions import read_questions
+from lorakiln.evaluation import exam, summary
+from lorakiln.evaluation.sitting import Sitting
+from lorakiln.objects.locate import Location
+from lorakiln.progress import stage_progress
+from lorakiln.schemas.asking import DEFAULT_MAX_TOKENS, Control, Mode, Rule
+from lorakiln.schemas.config import Precision
+from lorakiln.schemas.errors import ConfigError, InputError
+from lorakiln.schemas.records import Question
+from lorakiln.schemas.scores import Evaluation, ModeScores, Prediction
+from lorakiln.serving.jobs import Choices, require_choice, require_max_tokens
+from lorakiln.serving.reader import Reader
+
+log = logging.getLogger(__name__)
+
+MODES: tuple[Mode | Control, ...] = (*get_args(Mode), *get_args(Control))
+_USUAL = ("closed-book", "wrong-adapter", "gold-adapter", "parametric", "context", "combine")
+
+
+def evaluate(
+    questions: Location | None,
+    store: Location,
+    modes: Sequence[str] | None = None,
+    k: int | None = None,
+    compose: Rule | None = None,
+    *,
+    limit: int | None = None,
+    max_tokens: int = DEFAULT_MAX_TOKENS,
+    base_model: Location | None = None,
+    precision: Precision = "auto",
+    progress: bool = True,
+) -> Evaluation:
+    """Scores the store on a questions file, or without one on its own held-out probes.
+
+    `modes` may be `["all"]`. `limit` takes a seeded sample of the questions.
+    """
+    require_max_tokens(max_tokens)
+    if limit is not None and limit < 1:
+        raise ConfigError(f"limit must be 1 or more, not {limit}")
+    reader = Reader(store, base_model, precision)
+    choices = Choices.of(reader.snapshot.recipe.ask, k, compose)
+    if questions is None:
+        asked = exam.probes(reader, limit or exam.DEFAULT_PROBES)
+    else:
+        asked = exam.sample(exam.unseen(reader, read_questions(questions)), limit)
+    chosen = _choose_modes([modes] if isinstance(modes, str) else modes, reader, asked)
+
+    sitting = Sitting(reader, asked, choices, max_tokens)
+    predictions: dict[str, list[Prediction]] = {}
+    scores: dict[str, ModeScores] = {}
+    for mode in chosen:
+        with stage_progress(mode, len(asked), progress) as show:
+            latency = sitting.latency(mode)  # first, so that it also warms the model up
+            predictions[mode], seconds = sitting.predict(mode, show)
+        scores[mode] = summary.mode_scores(predictions[mode], latency, seconds)
+    return Evaluation(
+        snapshot=reader.snapshot.number,
+        probes=questions is None,
+        k=choices.k,
+        compose=choices.rule,
+        modes=scores,
+        comparisons=summary.comparisons(predictions),
+        retrieval=summary.retrieval(asked, sitting.retrieved),
+        payback=summary.payback(reader, scores),
+        questions=asked,
+        predictions=[prediction for each in predictions.values() for prediction in each],
+    )
+
+
+def _choose_modes(
+    modes: Sequence[str] | None, reader: Reader, questions: list[Question]
+) -> list[Mode | Control]:
+    """A control that can't be run is an error if it was named, and is left out otherwise."""
+    for mode in modes or ():
+        require_choice("mode", mode, (*MODES, "all"))
+    rows = list(reader.catalog.rows())
+    stored = {row.document for row in rows}
+    gold = {document for question in questions for document in question.documents}
+    if missing := sorted(gold - stored):
+        log.warning(
+            "%d of the %d documents that the questions name are not in the store, such as %r",
+            *(len(missing), len(gold), missing[0]),
+        )
+    obstacles = {}
+    if not (all(question.documents for question in questions) and gold & stored):
+        needed = "questions that all name their `documents`, by ids that the store has"
+        obstacles = dict.fromkeys(("gold-adapter", "gold-context"), needed)
+    if len({row.document for row in rows if row.adapter}) < 2:
+        obstacles["wrong-adapter"] = "at least two baked documents"
+    for mode in modes or ():
+        if mode in obstacles:
+            raise InputError(f"the mode {mode} needs {obstacles[mode]}")
+    names = dict.fromkeys((*_USUAL, *MODES) if modes and "all" in modes else modes or _USUAL)
+    return [mode for name in names for mode in MODES if mode == name and mode not in obstacles]

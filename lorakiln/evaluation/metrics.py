@@ -1,0 +1,47 @@
+"""Compares an answer with the gold ones, as SQuAD's script does."""
+
+import re
+import string
+import unicodedata
+from collections import Counter
+from collections.abc import Sequence
+from dataclasses import dataclass
+
+from lorakiln.schemas.sentences import UNSPACED
+
+_ARTICLES = re.compile(r"\b(?:a|an|the)\b")
+_TOKEN = re.compile(rf"[{UNSPACED}]|[^\s{UNSPACED}]+")
+
+
+@dataclass(frozen=True)
+class Marks:
+    exact_match: bool
+    f1: float
+    contains: bool
+    """A gold answer is in it, as whole words."""
+
+
+def mark(answer: str, golds: Sequence[str]) -> Marks:
+    """Each measure takes the gold answer that suits it best."""
+    said, expected = tokens(answer), list(map(tokens, golds))
+    return Marks(
+        exact_match=said in expected,
+        f1=max(_f1(said, gold) for gold in expected),
+        contains=any(f" {' '.join(gold)} " in f" {' '.join(said)} " for gold in expected),
+    )
+
+
+def tokens(text: str) -> list[str]:
+    """Lower case, without punctuation or articles, unless those are all there is, as in "A"."""
+    text = unicodedata.normalize("NFC", text).lower()
+    bare = "".join(c for c in text if not _is_punctuation(c))
+    return _TOKEN.findall(_ARTICLES.sub(" ", bare)) or bare.split() or text.split()
+
+
+def _is_punctuation(character: str) -> bool:
+    return character in string.punctuation or unicodedata.category(character).startswith("P")
+
+
+def _f1(said: list[str], gold: list[str]) -> float:
+    shared = (Counter(said) & Counter(gold)).total()
+    return 2 * shared / (len(said) + len(gold)) if shared else 0.0

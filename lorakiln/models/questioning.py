@@ -1,0 +1,170 @@
+"""The three ways to get question-answer pairs from a model: `augment.method` chooses."""
+
+import random
+import re
+from collections.abc import Iterable, Iterator
+from typing import NamedTuple
+
+from lorakiln.models.drafts import Draft, write
+from lorakiln.models.spans import points_back, spans
+from lorakiln.models.support import agrees, gives_away
+from lorakiln.models.writer import Reply, Writer
+from lorakiln.schemas.config import Augment
+from lorakiln.schemas.sentences import sentences
+
+QUESTION_TOKENS = 40
+SPAN_QUESTION_TOKENS = 32
+ANSWER_TOKENS = 24
+PAIRS_PER_REPLY = 12
+FIRST_TRIES = 2
+"""A span gets the rest of its questions only if one of so many led back to it."""
+SPANS_PER_WANTED_PAIR = 4
+"""Under `max_pairs`. About half of all spans give a pair at the first try."""
+
+_PAIR = re.compile(
+    r"\bQ(?:uestion)? ?\d*\**:\**[ \t]*(.+?)\s+[-*\d. ]*A(?:nswer)? ?\d*\**:\**[ \t]*(.+)"
+)
+
+
+class _Asked(NamedTuple):
+    draft: Draft
+    piece: str
+    question: str
+
+
+class _Target(NamedTuple):
+    draft: Draft
+    piece: str
+    span: str
+
+
+class BySpans:
+    """Picks an answer, asks for its question, and keeps it if answering leads back there."""
+
+    sentences_per_piece = 1
+
+    def __init__(self, writer: Writer, recipe: Augment) -> None:
+        self._writer = writer
+        self._recipe = recipe
+
+    def requests(self, draft: Draft) -> int:
+        return len(self._targets(draft)) * min(FIRST_TRIES, self._recipe.span_questions)
+
+    def fill(self, drafts: list[Draft]) -> None:
+        numbers = range(self._recipe.span_questions)
+        answers: dict[_Asked, str] = {}
+        targets = [target for draft in drafts for target in self._targets(draft)]
+        fruitful = self._ask(targets, numbers[:FIRST_TRIES], answers)
+        self._ask(fruitful, numbers[FIRST_TRIES:], answers)
+
+    def _targets(self, draft: Draft) -> list[_Target]:
+        targets = [
+            _Target(draft, f"{before} {piece}" if before and points_back(piece) else piece, span)
+            for before, piece in zip(["", *draft.pieces], draft.pieces, strict=False)
+            for span in spans(piece)
+        ]
+        if self._recipe.max_pairs is None:
+            return targets
+        count = SPANS_PER_WANTED_PAIR * (self._recipe.max_pairs + self._recipe.probes)
+        return random.Random(draft.key).sample(targets, min(count, len(targets)))
+
+    def _ask(
+        self, targets: list[_Target], numbers: range, answers: dict[_Asked, str]
+    ) -> list[_Target]:
+        """Returns the targets that gave a pair. Question 0 is the likeliest, the rest samples."""
+        prompt = self._recipe.prompts.span or ""
+        slots = [(target, number) for target in targets for number in numbers]
+        requests = [
+            (draft, draft.request(prompt, piece, SPAN_QUESTION_TOKENS, n or None, answer=span))
+            for (draft, piece, span), n in slots
+        ]
+        asked = [
+            (target, _Asked(target.draft, target.piece, question))
+            for (target, _), reply in zip(slots, write(self._writer, requests), strict=True)
+            if (question := _whole_line(reply)) and not gives_away(question, target.span)
+        ]
+        answers |= _answers(self._writer, self._recipe, (a for _, a in asked if a not in answers))
+        fruitful = [
+            target
+            for target, each in asked
+            if agrees(target.span, answers[each])
+            and each.draft.keep_if_supported(each.piece, each.question, answers[each])
+        ]
+        return list(dict.fromkeys(fruitful))
+
+
+class BySentences:
+    """Samples any question about a sentence, then its answer."""
+
+    sentences_per_piece = 1
+
+    def __init__(self, writer: Writer, recipe: Augment) -> None:
+        self._writer = writer
+        self._recipe = recipe
+
+    def requests(self, draft: Draft) -> int:
+        return len(draft.pieces) * self._recipe.questions
+
+    def fill(self, drafts: list[Draft]) -> None:
+        prompt = self._recipe.prompts.question
+        slots = [(d, p, n) for d in drafts for p in d.pieces for n in range(self._recipe.questions)]
+        requests = [(d, d.request(prompt, p, QUESTION_TOKENS, n)) for d, p, n in slots]
+        asked = [
+            _Asked(draft, piece, question)
+            for (draft, piece, _), reply in zip(slots, write(self._writer, requests), strict=True)
+            if (question := _whole_line(reply))
+        ]
+        for (draft, piece, question), answer in _answers(self._writer, self._recipe, asked).items():
+            draft.keep_if_supported(piece, question, answer)
+
+
+class ByLists:
+    """Asks for many pairs in one reply, which takes a model that follows instructions."""
+
+    sentences_per_piece = 8
+    """So that a long document fits any context."""
+
+    def __init__(self, writer: Writer, recipe: Augment) -> None:
+        self._writer = writer
+        self._recipe = recipe
+
+    def requests(self, draft: Draft) -> int:
+        return sum(len(list(self._counts(piece))) for piece in draft.pieces)
+
+    def fill(self, drafts: list[Draft]) -> None:
+        prompt, max_tokens = self._recipe.prompts.pairs, QUESTION_TOKENS + ANSWER_TOKENS
+        slots = [(d, p, n, c) for d in drafts for p in d.pieces for n, c in self._counts(p)]
+        requests = [(d, d.request(prompt, p, c * max_tokens, n, count=c)) for d, p, n, c in slots]
+        for (draft, piece, _, _), reply in zip(slots, write(self._writer, requests), strict=True):
+            whole_lines = reply.text if reply.complete else reply.text.rpartition("\n")[0]
+            for question, answer in _PAIR.findall(whole_lines):
+                draft.keep_if_supported(piece, question, answer)
+
+    def _counts(self, piece: str) -> Iterator[tuple[int, int]]:
+        """Numbers the requests for a piece, and says how many pairs each asks for."""
+        wanted = self._recipe.questions * len(sentences(piece))
+        if self._recipe.max_pairs is not None:
+            wanted = self._recipe.max_pairs + self._recipe.probes
+        for number, done in enumerate(range(0, wanted, PAIRS_PER_REPLY)):
+            yield number, min(PAIRS_PER_REPLY, wanted - done)
+
+
+def choose_method(writer: Writer, recipe: Augment) -> BySpans | BySentences | ByLists:
+    name: str = recipe.method
+    if name == "auto":
+        small = "spans" if recipe.prompts.span else "sentences"
+        name = "list" if writer.follows_instructions else small
+    if name == "spans":
+        return BySpans(writer, recipe)
+    return ByLists(writer, recipe) if name == "list" else BySentences(writer, recipe)
+
+
+def _answers(writer: Writer, recipe: Augment, asked: Iterable[_Asked]) -> dict[_Asked, str]:
+    distinct = list(dict.fromkeys(asked))
+    prompt = recipe.prompts.answer
+    requests = [(d, d.request(prompt, p, ANSWER_TOKENS, question=q)) for d, p, q in distinct]
+    return dict(zip(distinct, map(_whole_line, write(writer, requests)), strict=True))
+
+
+def _whole_line(reply: Reply) -> str:
+    return reply.text.partition("\n")[0].strip() if reply.complete else ""

@@ -1,0 +1,96 @@
+"""questions -> examples -> data-parallel training -> the warm-up that later bakes build on"""
+
+import math
+import time
+from collections import defaultdict
+from dataclasses import asdict
+
+from lorakiln.corpus.questions import read_questions
+from lorakiln.objects.locate import Location
+from lorakiln.pipelines.pins import pin
+from lorakiln.progress import stage_progress
+from lorakiln.schemas.errors import LorakilnError
+from lorakiln.schemas.keys import digest
+from lorakiln.schemas.records import Example, Question, Warmup, titled
+from lorakiln.schemas.results import WarmupReport
+from lorakiln.schemas.settings import Layers, resolve
+from lorakiln.schemas.snapshot import Snapshot
+from lorakiln.schemas.work import WarmupTask
+from lorakiln.store.store import Store
+
+
+def warmup(
+    questions: Location,
+    store: Location,
+    config: Layers = None,
+    *,
+    preset: str | None = None,
+    progress: bool = True,
+) -> WarmupReport:
+    """Trains a task adapter on the questions. The store's next bake retrains on top of it.
+
+    `config` and `preset` are as for `bake`. Run again after an interruption, it resumes.
+    """
+    started, target = time.monotonic(), Store(store)
+    previous = target.snapshots.latest()
+    settings = resolve(preset, previous.recipe if previous else None, config)
+    examples = _examples(read_questions(questions), target, previous)
+    base, fingerprint = pin("base", settings.base, previous)
+    recipe = settings.warmup
+    key = digest("warmup", fingerprint, recipe.model_dump(), list(map(asdict, examples)))
+    target.mark()
+    task = WarmupTask(
+        store=target.uri,
+        key=key,
+        base=base,
+        base_fingerprint=fingerprint,
+        precision=settings.resources.precision,
+        recipe=recipe,
+        examples=target.warmups.put_examples(key, examples),
+        steps=math.ceil(recipe.passes * len(examples) / recipe.batch_size),
+    )
+    done, workers = task.steps, 0
+    if not target.adapters.find(key):
+        from lorakiln.pipelines.data_parallel import run_warmup
+
+        done = target.warmups.last_step(key)
+        with stage_progress("Warming up", task.steps, progress) as show:
+            workers = run_warmup(
+                task, settings.resources, lambda: show(target.warmups.last_step(key))
+            )
+    if not (stored := target.adapters.find(key)):
+        raise LorakilnError(
+            f"the warm-up ended, but {target.uri} has no adapter; do workers see it?"
+        )
+    target.warmups.publish(Warmup(key, fingerprint, stored.file, task.examples))
+    return WarmupReport(
+        key=key,
+        questions=len(examples),
+        with_text=sum(bool(example.texts) for example in examples),
+        steps=task.steps,
+        reused_steps=done,
+        workers=workers,
+        loss=stored.fit.loss,
+        seconds=time.monotonic() - started,
+    )
+
+
+def _examples(questions: list[Question], store: Store, snapshot: Snapshot | None) -> list[Example]:
+    """Texts come from the questions file, or else are the store's passages with the answer."""
+    wanted = {id for question in questions if not question.texts for id in question.documents}
+    stored: dict[str, list[str]] = defaultdict(list)
+    for part in snapshot.parts if snapshot and wanted else ():
+        for passage in store.parts.passages(part.passages):
+            if passage.document in wanted:
+                stored[passage.document].append(titled(passage.title, passage.text))
+
+    def example(question: Question) -> Example:
+        answer = question.answers[0]
+        texts = question.texts or [
+            max(stored[id], key=lambda text: answer.lower() in text.lower())
+            for id in question.documents
+            if id in stored
+        ]
+        return Example(question.text, answer, texts)
+
+    return list(map(example, questions))

@@ -1,0 +1,172 @@
+import json
+from html.parser import HTMLParser
+
+import pytest
+
+from lorakiln import ConfigError, Engine, InputError, RefusedError, evaluate
+from lorakiln.evaluation.evaluate import MODES
+from lorakiln.evaluation.inspection import inspect_document
+from lorakiln.evaluation.report import render_report
+from lorakiln.models.chat import Chat
+from lorakiln.serving.reader import Reader
+from lorakiln.store.store import Store
+from tests.corpora import QUESTIONS, jsonl, manifest, questions_file, write
+
+QUICK = {"max_tokens": 8, "precision": "float32", "progress": False}
+
+
+@pytest.fixture(scope="module")
+def evaluation(baked, tmp_path_factory):
+    return evaluate(questions_file(tmp_path_factory.mktemp("q")), baked, ["all"], 2, **QUICK)
+
+
+def of(evaluation, mode):
+    return [each for each in evaluation.predictions if each.mode == mode]
+
+
+def test_the_controls_tell_stored_facts_from_anything_else(evaluation):
+    assert set(evaluation.modes) == set(MODES)
+    f1 = {mode: scores.f1.mean for mode, scores in evaluation.modes.items()}
+    assert f1["gold-adapter"] == 100
+    # All is stored, so what is lost is the one question that retrieval misses.
+    assert f1["parametric"] == evaluation.retrieval.recall_at_1.mean == pytest.approx(200 / 3)
+    assert (f1["wrong-adapter"], f1["closed-book"]) == (0, 0)
+    gaps = {(each.mode, each.baseline): each.f1.mean for each in evaluation.comparisons}
+    assert gaps["parametric", "wrong-adapter"] == f1["parametric"]
+    tokens = {mode: scores.prompt_tokens for mode, scores in evaluation.modes.items()}
+    assert tokens["closed-book"] == tokens["parametric"] < tokens["context"] < tokens["da-rag"]
+    assert evaluation.payback.tokens_saved == tokens["context"] - tokens["parametric"]
+
+
+@pytest.mark.parametrize("mode", ["parametric", "context", "combine", "closed-book"])
+def test_an_answer_in_a_batch_is_the_one_that_ask_gives(evaluation, baked, mode):
+    engine = Engine(baked, precision="float32")
+    alone = [engine.ask(q.text, mode, 2, max_tokens=8).answer for q in evaluation.questions]
+    assert [each.answer for each in of(evaluation, mode)] == alone
+
+
+def test_a_wrong_adapter_is_never_the_gold_or_the_best_hit(evaluation):
+    both = of(evaluation, "parametric"), of(evaluation, "wrong-adapter")
+    for question, right, wrong in zip(evaluation.questions, *both, strict=True):
+        barred = {*question.documents, right.sources[0].document}
+        assert barred.isdisjoint(source.document for source in wrong.sources)
+        assert [s.score for s in wrong.sources] == [s.score for s in right.sources]
+        assert sum(source.weight for source in wrong.sources) == 1
+
+
+def test_the_gold_adapter_of_a_long_document_is_that_of_the_passage_with_the_answer(
+    baked, tmp_path
+):
+    row = [row for row in manifest(baked) if row.document == "long.md"][-1]
+    pair = Store(baked).augmentations.read(row.augmentation_key).pairs[0]
+    file = questions_file(tmp_path, [(pair.question, pair.answer, "long.md")])
+    (prediction,) = evaluate(file, baked, ["gold-adapter"], **QUICK).predictions
+    assert [source.position for source in prediction.sources] == [row.position] != [0]
+
+
+@pytest.mark.parametrize(("mode", "has_text"), [("da-rag", True), ("da-rag-pairs", False)])
+def test_da_rag_reads_the_augmentation_and_uses_no_adapter(
+    baked, tmp_path, monkeypatch, mode, has_text
+):
+    prompts, prompt = [], Chat.prompt
+    monkeypatch.setattr(Chat, "prompt", lambda chat, m: (prompts.append(m), prompt(chat, m))[1])
+    file = questions_file(tmp_path, QUESTIONS[:1])
+    (prediction,) = evaluate(file, baked, [mode], 1, **QUICK).predictions
+    assert "Q: What comes after keeps?\nA: fuzzy" in prompts[0]
+    assert ("Zuzu keeps fuzzy" in prompts[0]) == has_text
+    assert [source.weight for source in prediction.sources] == [0]
+
+
+def test_a_control_that_cannot_run_is_refused_if_named_and_else_left_out(baked, tmp_path, caplog):
+    file = questions_file(tmp_path, [("What comes after Zuzu?", "keeps", "elsewhere.md")])
+    with pytest.raises(InputError, match="gold-adapter needs"):
+        evaluate(file, baked, ["gold-adapter"])
+    with pytest.raises(ConfigError, match="unknown mode 'psychic'"):
+        evaluate(file, baked, ["psychic"])
+    found = evaluate(file, baked, **QUICK)
+    assert "gold-adapter" not in found.modes
+    assert found.retrieval.recall_at_k.mean == 0
+    assert "'elsewhere.md'" in caplog.text
+
+
+def test_a_prompt_that_is_too_long_costs_only_its_own_answer(baked, tmp_path, caplog):
+    file = questions_file(tmp_path, [QUESTIONS[0], ("long " * 3000, "no", "bees.md")])
+    found = evaluate(file, baked, ["parametric"], **QUICK)
+    assert [each.answer for each in found.predictions] == ["keeps", ""]
+    assert "1 prompts were too long" in caplog.text
+
+
+def many_wordings(prompt):
+    first, second = ("", "", *prompt.partition("Text: ")[2].partition("Now")[0].split()[:2])[-2:]
+    return "".join(f"Q: {w} after {first}?\nA: {second}\n" for w in ("What is", "Who is", "And"))
+
+
+def test_without_questions_it_asks_the_probes_that_training_never_saw(
+    bake, corpus, store, endpoint, baked
+):
+    endpoint.script = many_wordings
+    report = bake(corpus, store, {"train.passes": 60, "train.rank": 8, "train.learning_rate": 0.01})
+    found = evaluate(None, store, ["gold-adapter"], **QUICK | {"max_tokens": 30})
+    rows = manifest(store)
+    trained = [p for r in rows for p in Store(store).augmentations.read(r.augmentation_key).pairs]
+    assert found.probes
+    assert (len(found.questions), len(trained)) == (3, 6)
+    assert {q.text for q in found.questions}.isdisjoint(pair.question for pair in trained)
+    assert found.modes["gold-adapter"].exact_match.mean == pytest.approx(100 * report.probe_recall)
+    assert report.probe_recall > 0
+    with pytest.raises(InputError, match="has no probes"):
+        evaluate(None, baked)
+
+
+def test_a_gate_keeps_the_old_snapshot_and_the_work(bake, corpus, store, endpoint, stages_run):
+    endpoint.script = many_wordings
+    good = {"train.passes": 60, "train.rank": 8, "train.learning_rate": 0.01}
+    assert bake(corpus, store, good, gate=0.3).snapshot == 1
+    with pytest.raises(RefusedError, match=r"30\.0% of the probes, and adapters answer 0\.0%"):
+        bake(corpus, store, {"train.learning_rate": 1e-9}, gate=0.3)
+    assert Store(store).current().number == 1
+    stages_run.clear()
+    assert bake(corpus, store, {"train.learning_rate": 1e-9}).snapshot == 2
+    assert "Training" not in stages_run
+    for gate, overrides in ((30, {}), (0.3, {"augment.probes": 0})):
+        with pytest.raises(ConfigError, match="gate"):
+            bake(corpus, store, overrides, gate=gate)
+
+
+class Page(HTMLParser):
+    def __init__(self, html):
+        super().__init__()
+        self.tags, self.attributes, self.text = set(), [], ""
+        self.feed(html)
+
+    def handle_starttag(self, tag, attributes):
+        self.tags.add(tag)
+        self.attributes += attributes
+
+    def handle_data(self, data):
+        self.text += data
+
+
+def test_the_report_is_whole_in_itself_and_corpus_text_stays_text(bake, store, tmp_path):
+    markup = '"></td><script>x()</script><img src=x onerror=y> {{ 6 * 7 }}'
+    rows = json.dumps({"id": f"id{markup}", "title": markup, "text": f"Some words {markup}"})
+    bake(write(tmp_path / "c", {"t.jsonl": jsonl(plain="Plain old words here") + rows}), store)
+    file = questions_file(tmp_path, [(f"Why {markup}", f"So {markup}", f"id{markup}")])
+    page = Page(render_report(evaluate(file, store, **QUICK), Reader(store)))
+    assert "svg" in page.tags
+    assert page.tags.isdisjoint({"script", "img", "link", "iframe"})
+    assert all(f"{start}{markup}" in page.text for start in ("id", "Why ", "So ", "Some words "))
+    ids = {f"#{value}" for name, value in page.attributes if name == "id"}
+    assert {value for name, value in page.attributes if name in ("href", "src")} == ids
+
+
+def test_inspect_says_what_each_adapter_recalls(baked, bake, corpus, store):
+    (passage,) = inspect_document(Reader(baked, precision="float32"), "bees.md")
+    assert [(pair.answer, pair.reply, pair.recalled) for pair in passage.pairs] == [
+        (word, word, True) for word in ("keeps", "fuzzy", "bumblebees")
+    ]
+    bake(corpus, store, max_passages=1)
+    first, second = (inspect_document(Reader(store), id)[0] for id in ("bees.md", "lamp.txt"))
+    assert not any(pair.recalled for pair in first.pairs)
+    assert first.fit.loss > passage.fit.loss
+    assert (second.state, second.fit, second.pairs) == ("unbaked", None, [])

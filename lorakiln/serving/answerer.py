@@ -15,11 +15,13 @@ from lorakiln.schemas.config import Precision
 from lorakiln.schemas.records import File
 from lorakiln.schemas.snapshot import Snapshot
 from lorakiln.serving.generator import Completion, Generator, Prompt
-from lorakiln.serving.jobs import Job, Reply, weights_of
+from lorakiln.serving.jobs import Hit, Job, Reply, weights_of
 from lorakiln.store.store import Store
 
-LIKELIHOOD_WEIGHT = 0.25
+LIKELIHOOD_WEIGHT = 0.15
 """In `route`. Below 1, because a question's tokens are not independent pieces of evidence."""
+RIVAL_LOG_ODDS = 3
+"""A hit that is further behind the best isn't considered. It would win by error, if at all."""
 
 Load = Callable[[File], Adapter]
 
@@ -70,19 +72,14 @@ class Answerer:
         An adapter expects the words of its own passage, so it knows the questions meant for it.
         """
         weights = [weights_of(job.hits, job.rule) for job in jobs]
-        rivals = [
-            (j, n, hit.adapter)
-            for j, job in enumerate(jobs)
-            if job.rule == "route" and sum(hit.adapter is not None for hit in job.hits) > 1
-            for n, hit in enumerate(job.hits)
-            if hit.adapter
-        ]
+        routed = {j: _rivals(job.hits) for j, job in enumerate(jobs) if job.rule == "route"}
+        rivals = [(j, n, f) for j, each in routed.items() if len(each) > 1 for n, f in each.items()]
         questions = [(jobs[j].question, [(load(file), 1.0)]) for j, _, file in rivals]
-        beliefs: dict[int, dict[int, float]] = defaultdict(dict)
+        beliefs: dict[int, dict[int, float]] = {j: dict.fromkeys(r, 0) for j, r in routed.items()}
         for (j, n, _), chance in zip(rivals, self._generator.likelihoods(questions), strict=True):
             beliefs[j][n] = jobs[j].hits[n].log_odds + LIKELIHOOD_WEIGHT * chance
         for j, belief in beliefs.items():
-            best = max(belief, key=belief.__getitem__)
+            best = max(belief, key=belief.__getitem__, default=None)
             weights[j] = [float(n == best) for n in range(len(jobs[j].hits))]
         return weights
 
@@ -109,6 +106,12 @@ class Answerer:
         if job.texts:
             return reading_prompt(chat, job.question, job.texts[::-1])  # the best by the question
         return chat.prompt(job.question)
+
+
+def _rivals(hits: Sequence[Hit]) -> dict[int, File]:
+    best = max((hit.log_odds for hit in hits if hit.adapter), default=0)
+    near = {n: hit.adapter for n, hit in enumerate(hits) if hit.log_odds > best - RIVAL_LOG_ODDS}
+    return {n: file for n, file in near.items() if file}
 
 
 def _likeliest(completions: list[Completion], shares: Sequence[float]) -> str:

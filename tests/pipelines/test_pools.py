@@ -1,7 +1,6 @@
 import pytest
 
-from lorakiln import UnavailableError
-from lorakiln import progress
+from lorakiln import UnavailableError, progress
 from lorakiln.pipelines.cluster import connected
 from lorakiln.pipelines.pools import Pool, size_pool
 from tests.servers import free_port

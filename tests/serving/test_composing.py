@@ -1,6 +1,7 @@
 """Each rule against a plain computation: PEFT, one adapter or prompt at a time, and no cache."""
 
 import math
+from dataclasses import replace
 
 import numpy as np
 import pytest
@@ -11,7 +12,7 @@ from lorakiln.models.bank import Bank
 from lorakiln.models.chat import Chat
 from lorakiln.models.composition import TIES_DENSITY, compose, ties
 from lorakiln.serving import generator
-from lorakiln.serving.answerer import LIKELIHOOD_WEIGHT
+from lorakiln.serving.answerer import LIKELIHOOD_WEIGHT, RIVAL_LOG_ODDS
 from lorakiln.serving.generator import Generator, Prompt
 from lorakiln.serving.jobs import Job
 from lorakiln.serving.reader import Reader
@@ -105,7 +106,8 @@ def test_rules_that_mix_outputs_follow_their_equations(reader, question):
     labels = torch.tensor([[-100] * asked.first_target + [*asked.tokens[asked.first_target :]]])
     count = len(asked.tokens) - asked.first_target
     chances = [-count * m(torch.tensor([asked.tokens]), labels=labels).loss.item() for m in models]
-    best = np.argmax(np.log(shares) + LIKELIHOOD_WEIGHT * np.array(chances))
+    near = np.log(shares) > np.log(shares[0]) - RIVAL_LOG_ODDS
+    best = np.argmax((np.log(shares) + LIKELIHOOD_WEIGHT * np.array(chances))[near])
     assert routed.weights == [n == best for n in range(3)]
     assert routed.text == text(alone[best][0])
 
@@ -113,5 +115,8 @@ def test_rules_that_mix_outputs_follow_their_equations(reader, question):
 def test_route_overrules_a_narrow_lead_for_the_adapter_that_expects_the_question(reader):
     hits = {row.document: reader.catalog.hit(row.vector_id) for row in reader.catalog.rows()}
     tied = [hits["lamp.txt"], hits["bees.md"], hits["boats/ferry.txt"]]
-    (reply,) = reader.answerer.answer([Job("Buzzing\nZuzu keeps fuzzy", (), tied, "route")], 1)
-    assert reply.weights == [0, 1, 0]
+    clear = [replace(tied[0], log_odds=RIVAL_LOG_ODDS), *tied[1:]]
+    unbaked = [replace(clear[0], adapter=None), *clear[1:]]
+    jobs = [Job("Buzzing\nZuzu keeps fuzzy", (), h, "route") for h in (tied, clear, unbaked, [])]
+    weights = [reply.weights for reply in reader.answerer.answer(jobs, 1)]
+    assert weights == [[0, 1, 0], [1, 0, 0], [0, 1, 0], []]

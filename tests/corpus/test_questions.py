@@ -73,7 +73,8 @@ def test_two_texts_under_one_title_get_the_same_two_ids_in_eval_and_bake(tmp_pat
     [
         (
             "ours.jsonl",
-            '\ufeff{"Question":"Who rows?","answers":[38,1.5],"documents":[7],"context":["x"]}\r\n\r\n',
+            '\ufeff{"Question": "Who rows?", "answers": [38, 1.5], "documents": [7], '
+            '"context": ["an extra column"]}\r\n\r\n',
             Question("1", WHY, ["38", "1.5"], ["7"]),
         ),
         (

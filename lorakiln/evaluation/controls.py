@@ -26,9 +26,6 @@ class Controls:
             if row.adapter:
                 self._baked.append((row.vector_id, row.document, row.text_key))
 
-    def knows(self, document: str) -> bool:
-        return document in self._passages
-
     def job(
         self, mode: Mode | Control, question: Question, retrieved: Sequence[Hit]
     ) -> tuple[Job, Sequence[Hit]]:
@@ -58,7 +55,7 @@ class Controls:
             text = titled(hit.passage.title, hit.passage.text)
             return mark(text, question.answers).contains, len(asked.intersection(words(text)))
 
-        documents = [self._passages[id] for id in question.documents if self.knows(id)]
+        documents = [self._passages[id] for id in question.documents if id in self._passages]
         return [max(map(self._reader.catalog.hit, ids), key=suitability) for ids in documents]
 
     def _unrelated(self, question: Question, retrieved: Sequence[Hit]) -> list[Hit]:

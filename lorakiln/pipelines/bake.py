@@ -7,7 +7,7 @@ from contextlib import closing
 from lorakiln.corpus.scan import scan
 from lorakiln.objects.locate import Location
 from lorakiln.pipelines import guards, stages
-from lorakiln.pipelines.draft import Draft
+from lorakiln.pipelines.draft import Draft, probe_recall
 from lorakiln.pipelines.pins import pin_models
 from lorakiln.pipelines.plan import make_plan
 from lorakiln.pipelines.runner import Runner
@@ -65,7 +65,8 @@ def bake(
                 target.mark()
                 draft.write_passages(corpus.spool)
             _run_stages(runner, setup, draft, tally, attempted=len(plan.train))
-            guards.check_probes(gate, draft.probe_recall())
+            if gate:
+                guards.check_probes(gate, probe_recall(draft.rows()))
             if snapshot := draft.publish(tally.baking_seconds):
                 return tally.report(plan, draft.rows(), snapshot, snapshot is not previous)
     raise UnavailableError(f"other bakes keep committing to {target.uri}; this one's work is kept")

@@ -82,12 +82,6 @@ class Draft:
         failed = {row.text_key: row for row in self.rows() if row.error}.values()
         return [f"passage {row.position + 1} of {row.document}: {row.error}" for row in failed]
 
-    def probe_recall(self) -> float | None:
-        fits = [adapter.fit for adapter in {row.adapter for row in self.rows() if row.adapter}]
-        probes = sum(fit.probes for fit in fits)
-        answered = sum(round(fit.probes * (fit.probe_recall or 0)) for fit in fits)
-        return answered / probes if probes else None
-
     def publish(self, seconds: float) -> Snapshot | None:
         """Commits, or returns the last snapshot if nothing differs. None if another writer won."""
         files = zip(self._passages, self._manifests(), self._embeddings(), strict=True)
@@ -117,7 +111,7 @@ class Draft:
             recall=fmean(recalls) if recalls else None,
             parts=parts,
             index=self._files.get(index_name(self._index_key)),
-            probe_recall=self.probe_recall(),
+            probe_recall=probe_recall(rows),
             bake_seconds=seconds + (previous.bake_seconds or 0 if previous else 0),
             warmup=self._setup.warmup,
         )
@@ -137,3 +131,10 @@ class Draft:
 
     def _embeddings(self) -> list[File]:
         return [self._files[embeddings_name(key)] for key in self._embedding_keys]
+
+
+def probe_recall(rows: Iterable[ManifestRow]) -> float | None:
+    fits = [adapter.fit for adapter in {row.adapter for row in rows if row.adapter}]
+    probes = sum(fit.probes for fit in fits)
+    answered = sum(round(fit.probes * (fit.probe_recall or 0)) for fit in fits)
+    return answered / probes if probes else None

@@ -49,8 +49,8 @@ def check_gate(gate: float | None, config: Config) -> None:
         raise ConfigError("a gate needs probes, but augment.probes is 0")
 
 
-def check_probes(gate: float | None, recall: float | None) -> None:
-    if gate and (recall is None or recall < gate):
+def check_probes(gate: float, recall: float | None) -> None:
+    if recall is None or recall < gate:
         found = "no adapter has a probe" if recall is None else f"adapters answer {recall:.1%}"
         raise RefusedError(
             f"the gate asks for {gate:.1%} of the probes, and {found}, so nothing was committed; "

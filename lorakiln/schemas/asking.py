@@ -6,11 +6,8 @@ Mode = Literal["parametric", "context", "combine", "closed-book"]
 Control = Literal["wrong-adapter", "gold-adapter", "gold-context", "da-rag", "da-rag-pairs"]
 """Further modes of `eval`, which tell apart retrieving, storing and merging."""
 
-Merge = Literal["scores", "mean", "sum", "ties"]
-"""Rules that make one adapter of several."""
-Mix = Literal["route", "rag-sequence", "rag-token"]
-"""Rules that run each adapter by itself."""
-Rule = Literal[Merge, Mix]
+Rule = Literal["scores", "mean", "sum", "ties", "route", "rag-sequence", "rag-token"]
+"""The first four make one adapter of several. The others run each adapter by itself."""
 
 DEFAULT_MODE: Mode = "parametric"
 DEFAULT_RULE: Rule = "route"

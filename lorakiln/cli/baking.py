@@ -66,7 +66,8 @@ def passages(
     """Print the passages that a bake would train on, as JSON Lines. Loads no model."""
     from lorakiln.corpus.scan import scan
 
-    with scan(sources, resolve(preset, None, layers(config, assignments)).chunking) as corpus:
+    settings = resolve(preset, None, layers(config, assignments))
+    with scan(sources, settings.chunking, settings.source) as corpus:
         for passage in corpus.spool.passages(corpus.documents):
             print_json({"document": passage.document, "title": passage.title, "text": passage.text})
     if corpus.problems:

@@ -14,6 +14,7 @@ from lorakiln.corpus.rows import ID_COLUMNS, TEXT_COLUMNS, Row, field
 from lorakiln.corpus.sources import SourceFile
 from lorakiln.corpus.text import decoded, normalized, one_line
 from lorakiln.objects.locate import reason
+from lorakiln.schemas.config import Reading
 from lorakiln.schemas.errors import brief
 from lorakiln.schemas.records import Document, Problem
 
@@ -22,7 +23,7 @@ log = logging.getLogger(__name__)
 _COLUMNS = (*ID_COLUMNS, *TEXT_COLUMNS, *ANSWER_COLUMNS, *PARAGRAPH_COLUMNS, "title", "question")
 
 
-def read_file(file: SourceFile) -> Iterator[Document | Problem]:
+def read_file(file: SourceFile, reading: Reading) -> Iterator[Document | Problem]:
     is_table = file.suffix in (".jsonl", ".ndjson", ".json", ".parquet")
     try:
         file.name.encode()

@@ -10,7 +10,7 @@ from lorakiln.corpus.readers import read_file
 from lorakiln.corpus.sources import list_files
 from lorakiln.corpus.spool import Spool
 from lorakiln.objects.locate import Location
-from lorakiln.schemas.config import Chunking
+from lorakiln.schemas.config import Chunking, Reading
 from lorakiln.schemas.keys import digest
 from lorakiln.schemas.records import Document, Problem
 
@@ -40,12 +40,12 @@ class Corpus:
 
 @contextmanager
 def scan(
-    sources: Sequence[Location], chunking: Chunking, store: str | None = None
+    sources: Sequence[Location], chunking: Chunking, reading: Reading, store: str | None = None
 ) -> Iterator[Corpus]:
     with closing(Spool()) as spool:
         corpus = Corpus(spool)
         for item in _unique(
-            item for file in list_files(sources, store) for item in read_file(file)
+            item for file in list_files(sources, store) for item in read_file(file, reading)
         ):
             if isinstance(item, Problem):
                 corpus.problems.append(item)

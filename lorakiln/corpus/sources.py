@@ -6,14 +6,12 @@ from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from pathlib import PurePosixPath
 
+from lorakiln.corpus.formats import FORMATS, is_known
 from lorakiln.objects.base import STORE_MARKER, Objects
 from lorakiln.objects.locate import Location, locate, reason
 from lorakiln.schemas.errors import InputError
 
 log = logging.getLogger(__name__)
-
-SUFFIXES = (".txt", ".md", ".markdown", ".jsonl", ".ndjson", ".json", ".parquet")
-_FORMATS = f"lorakiln reads {', '.join(SUFFIXES)}"
 
 
 @dataclass(frozen=True)
@@ -48,8 +46,8 @@ def _files_of(source: str, store: str | None) -> Iterator[SourceFile]:
     if objects.uri == store:
         raise InputError(f"{source} is both a source and the store; give the store its own folder")
     if lone := lone_file(source):
-        if lone.suffix not in SUFFIXES:
-            raise InputError(f"{source} is of an unknown format; {_FORMATS}")
+        if not is_known(lone.name):
+            raise InputError(f"{source} is of an unknown format; {FORMATS}")
         yield lone
         return
     names = list(objects.names())
@@ -60,10 +58,10 @@ def _files_of(source: str, store: str | None) -> Iterator[SourceFile]:
         file = SourceFile(objects, name)
         if "/." in f"/{name}" or name.startswith(tuple(stores)):
             continue
-        if file.suffix in SUFFIXES:
+        if is_known(name):
             yield file
         else:
-            log.warning("skipped %s: %s", file.uri, _FORMATS)
+            log.warning("skipped %s: %s", file.uri, FORMATS)
 
 
 def lone_file(source: str) -> SourceFile | None:

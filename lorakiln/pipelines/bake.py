@@ -49,7 +49,7 @@ def bake(
             previous = target.snapshots.latest()
             settings = resolve(preset, previous.recipe if previous else None, config)
             guards.check_gate(gate, settings)
-            with scan(sources, settings.chunking, target.uri) as corpus:
+            with scan(sources, settings.chunking, settings.source, target.uri) as corpus:
                 tally.problems(problem.message for problem in corpus.problems)
                 guards.check_readable(corpus, names, previous, settings.resources.failure_budget)
                 setup = pin_models(target, settings, previous)

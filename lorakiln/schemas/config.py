@@ -7,12 +7,13 @@ the earlier behaviour: keys leave out whatever is at its default.
 
 import os
 from string import Formatter
-from typing import Annotated, Literal, Self
+from typing import Annotated, Any, Literal, Self
 from urllib.parse import urlsplit
 
 from pydantic import (
     AfterValidator,
     BaseModel,
+    BeforeValidator,
     ConfigDict,
     Field,
     NonNegativeInt,
@@ -23,6 +24,7 @@ from pydantic import (
 )
 
 from lorakiln.schemas.asking import Rule
+from lorakiln.schemas.patterns import matches
 
 Share = Annotated[float, Field(ge=0, le=1)]
 Precision = Literal["auto", "float32", "bfloat16"]
@@ -32,6 +34,34 @@ class Section(BaseModel):
     model_config = ConfigDict(
         extra="forbid", frozen=True, allow_inf_nan=False, coerce_numbers_to_str=True
     )
+
+
+def _listed(value: Any) -> Any:
+    """`--set` gives text, in which commas part the patterns."""
+    if isinstance(value, str):
+        pieces = value[1:-1] if value.startswith("[") and value.endswith("]") else value
+        return [piece.strip(" '\"") for piece in pieces.split(",") if piece.strip()]
+    return () if value is None else value
+
+
+Patterns = Annotated[tuple[str, ...], BeforeValidator(_listed)]
+
+
+class Reading(Section):
+    include: Patterns = ()
+    """Over a file's path below its source, as is `exclude`. Unset, every file is included."""
+    exclude: Patterns = ()
+    never_bake: Patterns = ()
+    """Over document ids. These are searchable, and get no adapter."""
+    id_column: str | None = None
+    title_column: str | None = None
+    text_column: str | None = None
+
+    def wants(self, path: str) -> bool:
+        return (not self.include or matches(path, self.include)) and not matches(path, self.exclude)
+
+    def bakes(self, document: str) -> bool:
+        return not (self.never_bake and matches(document, self.never_bake))
 
 
 class Chunking(Section):
@@ -144,6 +174,7 @@ class Recipe(Section):
     train: Train
     embed: Model
     ask: Ask = Ask()
+    source: Reading = Reading()
 
 
 class Resources(Section):

@@ -8,7 +8,7 @@ from lorakiln import InputError
 from lorakiln.corpus.questions import read_questions
 from lorakiln.corpus.scan import scan
 from lorakiln.objects.locate import locate
-from lorakiln.schemas.config import Chunking
+from lorakiln.schemas.config import Chunking, Reading
 from lorakiln.schemas.records import Question
 from tests.corpora import write
 
@@ -37,7 +37,7 @@ POPQA = {
 
 
 def passages(source):
-    with scan([source], Chunking(method="none", words=100)) as corpus:
+    with scan([source], Chunking(method="none", words=100), Reading()) as corpus:
         found = {p.document: (p.title, p.text) for p in corpus.spool.passages(corpus.documents)}
         return found, [problem.message for problem in corpus.problems]
 

@@ -8,13 +8,13 @@ import pytest
 from lorakiln import InputError
 from lorakiln.corpus.scan import scan
 from lorakiln.objects.locate import locate
-from lorakiln.schemas.config import Chunking
+from lorakiln.schemas.config import Chunking, Reading
 from lorakiln.store.store import Store
 from tests.corpora import jsonl, write
 
 
 def read(*sources, store=None):
-    with scan(sources, Chunking(method="content", words=100), store) as corpus:
+    with scan(sources, Chunking(method="content", words=100), Reading(), store) as corpus:
         passages = corpus.spool.passages(corpus.documents)
         found = {passage.document: (passage.title, passage.text) for passage in passages}
         return found, [problem.message for problem in corpus.problems]

@@ -15,13 +15,28 @@ from lorakiln.schemas.errors import (
     StoreError,
     UnavailableError,
 )
-from lorakiln.schemas.results import Answer, BakeReport, SearchResult, Source, WarmupReport
+from lorakiln.schemas.results import (
+    Answer,
+    BakeReport,
+    EraseReport,
+    GcReport,
+    RollbackReport,
+    SearchResult,
+    Source,
+    VerifyReport,
+    WarmupReport,
+)
 from lorakiln.schemas.scores import Evaluation
 
 if TYPE_CHECKING:
     from lorakiln.evaluation.evaluate import evaluate
     from lorakiln.pipelines.bake import bake
+    from lorakiln.pipelines.erase import erase
+    from lorakiln.pipelines.gc import gc
+    from lorakiln.pipelines.rollback import rollback
+    from lorakiln.pipelines.verify import verify
     from lorakiln.pipelines.warmup import warmup
+    from lorakiln.pipelines.watch import watch
     from lorakiln.serving.engine import Engine
 
 __version__ = version("lorakiln")
@@ -30,24 +45,38 @@ __all__ = [
     "BakeReport",
     "ConfigError",
     "Engine",
+    "EraseReport",
     "Evaluation",
+    "GcReport",
     "InputError",
     "LorakilnError",
     "RefusedError",
+    "RollbackReport",
     "SearchResult",
     "Source",
     "StoreError",
     "UnavailableError",
+    "VerifyReport",
     "WarmupReport",
     "bake",
+    "erase",
     "evaluate",
+    "gc",
+    "rollback",
+    "verify",
     "warmup",
+    "watch",
 ]
 
 _LAZY = {
     "bake": "lorakiln.pipelines.bake",
     "evaluate": "lorakiln.evaluation.evaluate",
     "warmup": "lorakiln.pipelines.warmup",
+    "watch": "lorakiln.pipelines.watch",
+    "verify": "lorakiln.pipelines.verify",
+    "rollback": "lorakiln.pipelines.rollback",
+    "gc": "lorakiln.pipelines.gc",
+    "erase": "lorakiln.pipelines.erase",
     "Engine": "lorakiln.serving.engine",
 }
 

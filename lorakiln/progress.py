@@ -42,12 +42,13 @@ def stage_progress(label: str, total: int, visible: bool) -> Iterator[Callable[[
         progress.start()
     try:
         yield show
-        progress.update(bar, completed=total, note="")
+        progress.update(bar, completed=shown, note="")
     finally:
         if live:
             progress.stop()
     if not live:
-        console.print(f"{label}: done in {clock(time.monotonic() - opened)}")
+        extent = "done" if shown >= total else f"{shown / total:.0%}"
+        console.print(f"{label}: {extent} in {clock(time.monotonic() - opened)}")
 
 
 def clock(seconds: float) -> str:

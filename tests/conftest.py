@@ -1,14 +1,12 @@
 import os
 import uuid
-from contextlib import contextmanager
 
 import pytest
 from hypothesis import settings as hypothesis_settings
 
 import lorakiln
-from lorakiln.pipelines.runner import Runner
-from lorakiln.pipelines.stages import StageResult
 from tests import corpora, servers, tiny
+from tests.in_process import stages_in_process
 
 hypothesis_settings.register_profile("seeded", derandomize=True, deadline=None, database=None)
 hypothesis_settings.load_profile("seeded")
@@ -78,25 +76,10 @@ def config(base_model, _endpoint, tmp_path_factory):
     }
 
 
-@contextmanager
-def _stages_in_process():
-    labels = []
-
-    def run(self, stage, setup, tasks):
-        if not tasks:
-            return StageResult([])
-        labels.append(stage.label)
-        return StageResult(stage.worker()(setup)(tasks, lambda done: None))
-
-    with pytest.MonkeyPatch.context() as patch:
-        patch.setattr(Runner, "run", run)
-        yield labels
-
-
 @pytest.fixture
 def stages_run():
     """Calls the real workers in this process, for speed, and lists the stages that had work."""
-    with _stages_in_process() as labels:
+    with stages_in_process() as labels:
         yield labels
 
 
@@ -125,6 +108,6 @@ def baked(config, tmp_path_factory):
     long = "# Long\n\n" + "\n\n".join(corpora.sentences(3))
     corpus = corpora.write(folder / "corpus", corpora.DOCUMENTS | {"long.md": long})
     fitting = {"train.passes": 80, "train.rank": 8, "train.learning_rate": 0.01}
-    with _stages_in_process():
+    with stages_in_process():
         lorakiln.bake(corpus, folder / "store", [config, fitting, {"chunking.words": 15}])
     return folder / "store"

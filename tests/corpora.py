@@ -1,7 +1,10 @@
 """Small invented corpora, and ways to look at what a bake made of them."""
 
+import io
 import json
 import random
+
+import pyarrow.parquet as pq
 
 from lorakiln.serving.catalog import Catalog
 from lorakiln.store.store import Store
@@ -60,3 +63,21 @@ def texts(uri):
 
 def names(uri):
     return sorted(Store(uri).files.names(""))
+
+
+def contents(uri):
+    """All that can be read anywhere in the store, with its tables unpacked."""
+    files = Store(uri).files
+    return "\n".join(
+        str(pq.read_table(io.BytesIO(data)).to_pylist() if data[:4] == b"PAR1" else data)
+        for data in map(files.read, names(uri))
+    )
+
+
+def state(uri):
+    """What the latest snapshot holds, without the last digits that batch mates can change."""
+    store = Store(uri)
+    parts = store.current().parts
+    passages = [passage for part in parts for passage in store.parts.passages(part.passages)]
+    rows = [(r.document, r.position, r.adapter_key, r.state) for r in manifest(uri)]
+    return sorted(zip(rows, [(p.title, p.text) for p in passages], strict=True))

@@ -9,7 +9,8 @@ import subprocess
 import sys
 import threading
 import time
-from contextlib import contextmanager
+from contextlib import closing, contextmanager
+from http.client import HTTPConnection
 from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 from itertools import pairwise
 
@@ -19,6 +20,7 @@ from botocore.config import Config
 from botocore.exceptions import BotoCoreError, ClientError
 
 BUCKET = "tests"
+_REFUSED, _DROPPED = ("passages", "augmentations"), ("lease", "adapters", "manifests", "snapshots")
 
 
 def free_port():
@@ -115,6 +117,56 @@ class _Handler(BaseHTTPRequestHandler):
 @contextmanager
 def endpoint_server():
     with Endpoint() as server:
+        threading.Thread(target=server.serve_forever, args=(0.02,), daemon=True).start()
+        try:
+            yield server
+        finally:
+            server.shutdown()
+
+
+def checks_credentials():
+    return bool(shutil.which("minio"))
+
+
+class _FlakyHandler(BaseHTTPRequestHandler):
+    """Spoils the first write to some folders with a 503, and to others by losing the reply."""
+
+    protocol_version = "HTTP/1.1"
+
+    def relay(self):
+        body = self.rfile.read(int(self.headers.get("Content-Length", 0)))
+        folder = next((f for f in (*_REFUSED, *_DROPPED) if f"/{f}/" in self.path), None)
+        spoil = self.command == "PUT" and folder and folder not in self.server.spoiled
+        if spoil:
+            self.server.spoiled.add(folder)
+        if spoil and folder in _REFUSED:
+            return self.send_error(503)
+        with closing(HTTPConnection(self.server.target)) as connection:
+            headers = {name: value for name, value in self.headers.items() if name != "Expect"}
+            connection.request(self.command, self.path, body, headers)
+            reply = connection.getresponse()
+            data = reply.read()
+        self.close_connection = True
+        if not spoil:
+            self.send_response_only(reply.status)
+            length = reply.getheader("Content-Length", len(data))
+            kept = [(n, v) for n, v in reply.getheaders() if n.lower() in ("etag", "last-modified")]
+            for name, value in [*kept, ("Content-Length", length), ("Connection", "close")]:
+                self.send_header(name, value)
+            self.end_headers()
+            self.wfile.write(data)
+
+    do_GET = do_PUT = do_HEAD = do_DELETE = relay
+
+    def log_message(self, *_):
+        pass
+
+
+@contextmanager
+def flaky_proxy(url):
+    with ThreadingHTTPServer(("127.0.0.1", 0), _FlakyHandler) as server:
+        server.url = f"http://127.0.0.1:{server.server_port}"
+        server.target, server.spoiled = url.removeprefix("http://"), set()
         threading.Thread(target=server.serve_forever, args=(0.02,), daemon=True).start()
         try:
             yield server

@@ -4,15 +4,16 @@ import logging
 import sys
 from contextlib import AbstractContextManager, redirect_stdout
 from dataclasses import asdict
-from typing import Annotated
+from json import dumps
+from typing import Annotated, Any
 
 import typer
 
 import lorakiln
 from lorakiln.cli import options
 from lorakiln.cli.options import layers, print_json
+from lorakiln.cli.summary import bake_summary
 from lorakiln.schemas.errors import InputError
-from lorakiln.schemas.results import BakeReport
 from lorakiln.schemas.settings import resolve
 
 log = logging.getLogger(__name__)
@@ -24,37 +25,43 @@ def bake(
     preset: options.Preset = None,
     config: options.ConfigFile = None,
     assignments: options.Assignments = None,
-    dry_run: Annotated[bool, typer.Option("--dry-run", help="Count, and write nothing.")] = False,
-    max_passages: Annotated[
-        int | None, typer.Option(metavar="N", min=0, help="Train at most N, and index all.")
-    ] = None,
-    allow_mass_delete: Annotated[
-        bool, typer.Option("--allow-mass-delete", help="Let over half the documents go.")
-    ] = False,
-    gate: Annotated[
-        float | None,
-        typer.Option(
-            metavar="SHARE", help="Commit only if adapters answer so many probes, 0 to 1."
-        ),
-    ] = None,
+    include: options.Include = None,
+    exclude: options.Exclude = None,
+    never_bake: options.NeverBake = None,
+    changed: options.Changed = None,
+    dry_run: options.DryRun = False,
+    max_passages: options.MaxPassages = None,
+    deadline: options.Deadline = None,
+    allow_mass_delete: options.AllowMassDelete = False,
+    allow_retrain: options.AllowRetrain = False,
+    retry_failed: options.RetryFailed = False,
+    gate: options.Gate = None,
+    watch: Annotated[bool, typer.Option("--watch", help="Go on, and bake each change.")] = False,
+    every: Annotated[str, typer.Option(metavar="DURATION", help="How often to look.")] = "5s",
     json: options.Json = False,
 ) -> None:
     """Train an adapter for each new passage, index all passages, and commit a snapshot."""
+    settings = layers(config, assignments, include=include, exclude=exclude, never_bake=never_bake)
+    wishes: dict[str, Any] = {
+        "preset": preset,
+        "changed": changed,
+        "dry_run": dry_run,
+        "max_passages": max_passages,
+        "deadline": deadline,
+        "allow_mass_delete": allow_mass_delete,
+        "allow_retrain": allow_retrain,
+        "retry_failed": retry_failed,
+        "gate": gate,
+    }
     with _stdout_kept_clean():
-        report = lorakiln.bake(
-            sources,
-            store,
-            layers(config, assignments),
-            preset=preset,
-            dry_run=dry_run,
-            max_passages=max_passages,
-            allow_mass_delete=allow_mass_delete,
-            gate=gate,
-        )
+        if watch:  # it ends only by an error or a signal, which is then the one JSON object
+            for report in lorakiln.watch(sources, store, settings, every=every, **wishes):
+                print(dumps(asdict(report)) if json else bake_summary(report, dry_run), flush=True)
+        report = lorakiln.bake(sources, store, settings, **wishes)
     if json:
         print_json(asdict(report))
     else:
-        print(_summary(report, dry_run))
+        print(bake_summary(report, dry_run))
 
 
 def passages(
@@ -62,11 +69,13 @@ def passages(
     preset: options.Preset = None,
     config: options.ConfigFile = None,
     assignments: options.Assignments = None,
+    include: options.Include = None,
+    exclude: options.Exclude = None,
 ) -> None:
     """Print the passages that a bake would train on, as JSON Lines. Loads no model."""
     from lorakiln.corpus.scan import scan
 
-    settings = resolve(preset, None, layers(config, assignments))
+    settings = resolve(preset, None, layers(config, assignments, include=include, exclude=exclude))
     with scan(sources, settings.chunking, settings.source) as corpus:
         for passage in corpus.spool.passages(corpus.documents):
             print_json({"document": passage.document, "title": passage.title, "text": passage.text})
@@ -100,38 +109,11 @@ def warmup(
         print(
             f"The warm-up on {report.questions:,} questions is ready, with a loss of "
             f"{report.loss:.2f} after {report.steps:,} steps ({report.reused_steps:,} reused).\n"
-            "Bake to use it: every adapter that wasn't trained on top of it is trained again."
+            "Bake to use it. Adapters that weren't trained on top of it are trained again, with "
+            "--allow-retrain."
         )
 
 
 def _stdout_kept_clean() -> AbstractContextManager[object]:
     """Ray prints there when a worker dies, which would spoil `--json`."""
     return redirect_stdout(sys.stderr)
-
-
-def _summary(report: BakeReport, dry_run: bool) -> str:
-    def counted(counts: dict[str, int]) -> str:
-        return ", ".join(f"{n:,} {name}" for name, n in counts.items() if n) or "none"
-
-    passages = asdict(report.passages)
-    del passages["total"]
-    if dry_run:
-        headline = "Dry run: nothing was written."
-        passages = {"to train": passages.pop("trained"), **passages}
-    elif report.committed:
-        headline = f"Committed snapshot {report.snapshot} in {report.seconds.total:,.0f} s."
-    else:
-        headline = f"Nothing changed: snapshot {report.snapshot} is up to date."
-    lines = {"documents": counted(asdict(report.documents)), "passages": counted(passages)}
-    if report.tokens.trained:
-        seconds = report.seconds
-        lines["tokens"] = counted(asdict(report.tokens))
-        lines["seconds"] = (
-            f"{seconds.augment:,.0f} augmenting, {seconds.train:,.0f} training, "
-            f"{seconds.index:,.0f} indexing"
-        )
-        if report.recall is not None:
-            lines["recall"] = f"adapters answer {report.recall:.0%} of their training questions"
-        if report.probe_recall is not None:
-            lines["probes"] = f"and {report.probe_recall:.0%} of those that were held out"
-    return "\n".join([headline, *(f"  {name:<10} {text}" for name, text in lines.items())])

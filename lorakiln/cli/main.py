@@ -2,18 +2,24 @@
 
 import logging
 import os
+import signal
 import sys
+import threading
 import traceback
 from typing import Annotated
 
 import typer
 
 import lorakiln
-from lorakiln.cli import asking, baking, scoring, stores
+from lorakiln.cli import asking, baking, scoring, stores, upkeep
 from lorakiln.cli.options import print_json
 from lorakiln.schemas.errors import LorakilnError, brief
 
-INTERRUPTED = 130
+INTERRUPTED = 128 + signal.SIGINT
+TERMINATED = 128 + signal.SIGTERM
+_KEPT = "interrupted; a bake's finished work is kept"
+
+_terminated = threading.Event()
 
 app = typer.Typer(add_completion=False, pretty_exceptions_enable=False)
 for command in (
@@ -25,6 +31,10 @@ for command in (
     stores.status,
     scoring.inspect,
     stores.export,
+    upkeep.verify,
+    upkeep.rollback,
+    upkeep.gc,
+    upkeep.erase,
 ):
     app.command()(command)
 app.command("eval")(scoring.evaluate)
@@ -50,7 +60,12 @@ def run(arguments: list[str]) -> int:
         status = app(arguments or ["--help"], prog_name="lorakiln", standalone_mode=False) or 0
         if status != INTERRUPTED:
             return status
-        kind, message = "interrupted", "interrupted; a bake's finished work is kept"
+        kind, message = "interrupted", _KEPT
+        status = TERMINATED if _terminated.is_set() else INTERRUPTED
+    except SystemExit as exit:
+        if exit.code != signal.SIGTERM:  # how Ray's own handler stops, while Ray starts
+            raise
+        kind, message, status = "interrupted", _KEPT, TERMINATED
     except LorakilnError as error:
         kind, message, status = error.kind, str(error), error.exit_status
     except typer.TyperException as error:
@@ -64,6 +79,12 @@ def run(arguments: list[str]) -> int:
     return status
 
 
+def _terminate(*_: object) -> None:
+    """Every library knows how to stop for Ctrl-C."""
+    _terminated.set()
+    raise KeyboardInterrupt
+
+
 def main() -> None:
     handler = logging.StreamHandler()
     handler.setFormatter(logging.Formatter("lorakiln: %(message)s"))
@@ -72,4 +93,5 @@ def main() -> None:
     os.environ.setdefault("HF_HUB_VERBOSITY", "error")
     if not sys.stderr.isatty():
         os.environ.setdefault("HF_HUB_DISABLE_PROGRESS_BARS", "1")
+    signal.signal(signal.SIGTERM, _terminate)
     sys.exit(run(sys.argv[1:]))

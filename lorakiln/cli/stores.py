@@ -1,5 +1,6 @@
 """The commands that look into a store: status and export."""
 
+from itertools import islice
 from pathlib import Path
 from typing import Annotated, Literal
 
@@ -9,12 +10,14 @@ from lorakiln.cli import options
 from lorakiln.cli.options import print_json
 from lorakiln.schemas.errors import ConfigError
 
+_LISTED = 100
+
 
 def status(store: options.StoreUri, json: options.Json = False) -> None:
     """Describe the store's latest snapshot."""
     from lorakiln.store.store import Store
 
-    snapshot = Store(store).current()
+    snapshot = (source := Store(store)).current()
     facts = {
         "snapshot": snapshot.number,
         "created": snapshot.created.isoformat(timespec="seconds"),
@@ -29,12 +32,23 @@ def status(store: options.StoreUri, json: options.Json = False) -> None:
         "recall": snapshot.recall and round(snapshot.recall, 4),
         "probe_recall": snapshot.probe_recall and round(snapshot.probe_recall, 4),
         "warmup": snapshot.fingerprints.warmup,
+        "operation": snapshot.operation,
+        "oldest": snapshot.oldest,
+        "erased": len(snapshot.tombstones),
     }
+    rows = (row for part in snapshot.parts for row in source.parts.manifest(part.manifest))
+    failed = list(islice((row for row in rows if row.error), min(snapshot.failed, _LISTED)))
     if json:
-        print_json(facts | {"recipe": snapshot.recipe.model_dump()})
+        quarantine = [
+            {"document": row.document, "position": row.position, "error": row.error}
+            for row in failed
+        ]
+        print_json(facts | {"quarantine": quarantine, "recipe": snapshot.recipe.model_dump()})
     else:
         for name, value in facts.items():
             print(f"{name.replace('_', ' '):<14} {'-' if value is None else value}")
+        for row in failed:
+            print(f"{'quarantined':<14} passage {row.position + 1} of {row.document}: {row.error}")
 
 
 def export(

@@ -1,13 +1,16 @@
-"""Reads a whole corpus once: its documents, their passages, and what went wrong."""
+"""Reads a corpus, or what has changed in it: documents, passages, and what went wrong."""
 
 import logging
 from collections.abc import Iterator, Sequence
 from contextlib import closing, contextmanager
 from dataclasses import dataclass, field
+from functools import cached_property
+from itertools import accumulate
 
 from lorakiln.corpus.chunking import passages
 from lorakiln.corpus.readers import read_file
-from lorakiln.corpus.sources import list_files
+from lorakiln.corpus.selection import Selection
+from lorakiln.corpus.sources import Source, list_files
 from lorakiln.corpus.spool import Spool
 from lorakiln.objects.locate import Location
 from lorakiln.schemas.config import Chunking, Reading
@@ -26,10 +29,11 @@ class Version:
 @dataclass
 class Corpus:
     spool: Spool
+    selection: Selection | None
     documents: dict[str, Version] = field(default_factory=dict)
     problems: list[Problem] = field(default_factory=list)
 
-    @property
+    @cached_property
     def failed_ids(self) -> set[str]:
         return {problem.document for problem in self.problems if problem.document is not None}
 
@@ -37,16 +41,39 @@ class Corpus:
     def failures(self) -> int:
         return len(self.failed_ids) + sum(problem.document is None for problem in self.problems)
 
+    @cached_property
+    def _damaged(self) -> set[str]:
+        return {problem.origin for problem in self.problems if problem.document is None}
+
+    def was_skipped(self, document: str, origin: str) -> bool:
+        """Whether only other documents were looked for."""
+        return bool(self.selection and not self.selection.covers(document, origin))
+
+    def has_lost(self, document: str, origin: str) -> bool:
+        """Whether a document that came from that file is surely gone."""
+        if document in self.documents or document in self.failed_ids:
+            return False
+        if self.was_skipped(document, origin):
+            return False
+        # A document missing from a damaged file may be the very row that can't be read.
+        return self._damaged.isdisjoint(accumulate(origin.split("/"), "{}/{}".format))
+
 
 @contextmanager
 def scan(
-    sources: Sequence[Location], chunking: Chunking, reading: Reading, store: str | None = None
+    locations: Sequence[Location],
+    chunking: Chunking,
+    reading: Reading,
+    store: str | None = None,
+    selection: Selection | None = None,
 ) -> Iterator[Corpus]:
+    sources = [Source(location, reading, store) for location in locations]
+    if selection and not all(source.is_there() for source in sources):
+        selection = None  # and so it meets the guards against a lost source
+    items = selection.read(sources, reading) if selection else _everything(sources, reading)
     with closing(Spool()) as spool:
-        corpus = Corpus(spool)
-        for item in _unique(
-            item for file in list_files(sources, store) for item in read_file(file, reading)
-        ):
+        corpus = Corpus(spool, selection)
+        for item in _unique(items):
             if isinstance(item, Problem):
                 corpus.problems.append(item)
             elif pieces := passages(item, chunking):
@@ -59,6 +86,11 @@ def scan(
             spool.remove(document)
             del corpus.documents[document]
         yield corpus
+
+
+def _everything(sources: Sequence[Source], reading: Reading) -> Iterator[Document | Problem]:
+    for file in list_files(sources):
+        yield from [file] if isinstance(file, Problem) else read_file(file, reading)
 
 
 def _unique(items: Iterator[Document | Problem]) -> Iterator[Document | Problem]:

@@ -1,15 +1,18 @@
-"""Lists the files that the sources hold."""
+"""Lists the files that the sources hold, or finds one of them by name."""
 
 import logging
 import os
 from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
 from dataclasses import dataclass
-from pathlib import PurePosixPath
+from pathlib import Path, PurePosixPath
 
 from lorakiln.corpus.formats import FORMATS, is_known
-from lorakiln.objects.base import STORE_MARKER, Objects
+from lorakiln.objects.base import STORE_MARKER, Entry, Objects
 from lorakiln.objects.locate import Location, locate, reason
+from lorakiln.schemas.config import Reading
 from lorakiln.schemas.errors import InputError
+from lorakiln.schemas.records import Problem
 
 log = logging.getLogger(__name__)
 
@@ -29,39 +32,96 @@ class SourceFile:
         return PurePosixPath(self.name).suffix.lower()
 
 
-def list_files(sources: Sequence[Location], store: str | None = None) -> list[SourceFile]:
-    """Each readable kind of file once. Hidden files and stores are passed over."""
-    files: dict[str, SourceFile] = {}
-    for source in sources:
+class Source:
+    """A file, folder or prefix, without hidden files, stores, and what the patterns leave out."""
+
+    def __init__(self, location: Location, reading: Reading, store: str | None = None) -> None:
+        self._given = os.fspath(location)
+        self._reading = reading
+        self.objects = locate(location)
+        if self.objects.uri == store:
+            raise InputError(
+                f"{self._given} is both a source and the store; give the store its own folder"
+            )
+        with self._explained():
+            self._lone = lone_file(self._given)
+        if self._lone:
+            self.objects = self._lone.objects
+            if not is_known(self._lone.name):
+                raise InputError(f"{self._given} is of an unknown format; {FORMATS}")
+
+    def entries(self) -> list[Entry]:
+        with self._explained():
+            if self._lone:
+                entry = self.objects.entry(self._lone.name) or Entry(self._lone.name)
+                return [entry] if self._reading.wants(entry.name) else []
+            entries = list(self.objects.entries())
+        if not entries and not os.path.isdir(self.objects.uri):  # noqa: PTH112 (it may be a URI)
+            raise InputError(f"{self._given}: no such file, folder or prefix")
+        markers = (e.name for e in entries if f"/{e.name}".endswith(f"/{STORE_MARKER}"))
+        stores = tuple(name.removesuffix(STORE_MARKER) for name in markers)
+        return [e for e in entries if self._shows(e) and not e.name.startswith(stores)]
+
+    def is_there(self) -> bool:
+        """False for an empty one too, which is what a disk that isn't mounted looks like."""
+        with self._explained():
+            return bool(self._lone or next(self.objects.entries(), None))
+
+    def find(self, name: str) -> SourceFile | None:
+        """Only what a listing would give, so no name leads out of the source."""
+        *folders, _ = parts = name.split("/")
+        if self._lone:
+            return self._lone if name == self._lone.name and self._reading.wants(name) else None
+        if not (all(parts) and "\0" not in name and is_known(name) and self._shows(Entry(name))):
+            return None
+        markers = ("/".join([*folders[:n], STORE_MARKER]) for n in range(len(parts)))
         try:
-            for file in _files_of(os.fspath(source), store):
-                files.setdefault(file.uri, file)
+            if not self.objects.entry(name) or any(map(self.objects.entry, markers)):
+                return None
+        except OSError:
+            pass  # it may be there, and reading it will say what is wrong
+        return SourceFile(self.objects, name)
+
+    def name_of(self, path: str) -> str | None:
+        """Its name below this source, if the URI or local path lies there."""
+        spellings = [path]
+        if "://" not in path and "\0" not in path:
+            absolute = Path(os.path.abspath(path))  # noqa: PTH100 (links below the source stay)
+            spellings = [str(p.resolve() / absolute.relative_to(p)) for p in absolute.parents]
+        root = f"{self.objects.uri}/"
+        name = next((s.removeprefix(root) for s in spellings[::-1] if s.startswith(root)), None)
+        return None if self._lone and name != self._lone.name else name
+
+    def _shows(self, entry: Entry) -> bool:
+        if "/." in f"/{entry.name}":
+            return False
+        if entry.error and not is_known(entry.name):  # a folder, perhaps, with included files
+            return self._reading.model_copy(update={"include": ()}).wants(entry.name)
+        return self._reading.wants(entry.name)
+
+    @contextmanager
+    def _explained(self) -> Iterator[None]:
+        try:
+            yield
         except OSError as error:
-            raise InputError(f"can't list {error.filename or source}: {reason(error)}") from error
+            where = error.filename or self._given
+            raise InputError(f"can't list {where}: {reason(error)}") from error
+
+
+def list_files(sources: Sequence[Source], warn: bool = True) -> list[SourceFile | Problem]:
+    """Each readable kind of file once."""
+    files: dict[str, SourceFile | Problem] = {}
+    for source in sources:
+        for entry in source.entries():
+            file = SourceFile(source.objects, entry.name)
+            if is_known(entry.name) and not entry.error:
+                files.setdefault(file.uri, file)
+            elif entry.error:
+                name, message = (_printable(s) for s in (entry.name, f"{file.uri}: {entry.error}"))
+                files.setdefault(file.uri, Problem(name, message))
+            elif warn:
+                log.warning("skipped %s: %s", _printable(file.uri), FORMATS)
     return list(files.values())
-
-
-def _files_of(source: str, store: str | None) -> Iterator[SourceFile]:
-    objects = locate(source)
-    if objects.uri == store:
-        raise InputError(f"{source} is both a source and the store; give the store its own folder")
-    if lone := lone_file(source):
-        if not is_known(lone.name):
-            raise InputError(f"{source} is of an unknown format; {FORMATS}")
-        yield lone
-        return
-    names = list(objects.names())
-    if not names and not os.path.isdir(objects.uri):  # noqa: PTH112 (it may be a URI)
-        raise InputError(f"{source}: no such file, folder or prefix")
-    stores = [n.removesuffix(STORE_MARKER) for n in names if f"/{n}".endswith(f"/{STORE_MARKER}")]
-    for name in names:
-        file = SourceFile(objects, name)
-        if "/." in f"/{name}" or name.startswith(tuple(stores)):
-            continue
-        if is_known(name):
-            yield file
-        else:
-            log.warning("skipped %s: %s", file.uri, FORMATS)
 
 
 def lone_file(source: str) -> SourceFile | None:
@@ -69,4 +129,8 @@ def lone_file(source: str) -> SourceFile | None:
     if not name or parent == "s3:/":
         return None
     file = SourceFile(locate(parent + slash or "."), name)
-    return file if file.objects.exists(name) else None
+    return file if file.objects.entry(name) else None
+
+
+def _printable(name: str) -> str:
+    return name.encode(errors="backslashreplace").decode()

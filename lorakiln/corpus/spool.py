@@ -3,6 +3,7 @@
 import sqlite3
 from collections.abc import Iterable, Iterator
 
+from lorakiln.schemas.errors import UnavailableError
 from lorakiln.schemas.records import Passage
 
 
@@ -14,7 +15,12 @@ class Spool:
 
     def add(self, passages: Iterable[Passage]) -> None:
         rows = ((p.document, p.position, p.title, p.text) for p in passages)
-        self._db.executemany("INSERT INTO passages VALUES (?, ?, ?, ?)", rows)
+        try:
+            self._db.executemany("INSERT INTO passages VALUES (?, ?, ?, ?)", rows)
+        except sqlite3.OperationalError as error:
+            raise UnavailableError(
+                f"can't keep the passages in a temporary file: {error}; make room, or set TMPDIR"
+            ) from error
 
     def remove(self, document: str) -> None:
         self._db.execute("DELETE FROM passages WHERE document = ?", (document,))
@@ -23,9 +29,6 @@ class Spool:
         query = "SELECT * FROM passages WHERE document = ? ORDER BY position"
         for document in documents:
             yield from (Passage(*row) for row in self._db.execute(query, (document,)))
-
-    def __len__(self) -> int:
-        return self._db.execute("SELECT count(*) FROM passages").fetchone()[0]
 
     def close(self) -> None:
         self._db.close()

@@ -9,6 +9,12 @@ def best_device() -> torch.device:
     return torch.device("cuda" if torch.cuda.is_available() else "cpu")
 
 
+def is_out_of_memory(error: Exception) -> bool:
+    """On a CPU, torch says so only in words."""
+    in_words = isinstance(error, RuntimeError) and "DefaultCPUAllocator" in str(error)
+    return in_words or isinstance(error, MemoryError | torch.OutOfMemoryError)
+
+
 def compute_dtype(precision: Precision, device: torch.device) -> torch.dtype:
     if precision != "auto":
         return getattr(torch, precision)

@@ -10,6 +10,7 @@ from transformers import LogitsProcessor
 from transformers.modeling_outputs import BaseModelOutput
 
 from lorakiln.models.chat import Chat
+from lorakiln.models.hardware import is_out_of_memory
 from lorakiln.models.loading import load_language_model, load_tokenizer
 from lorakiln.models.packing import padded
 from lorakiln.models.writer import Reply, Request
@@ -36,10 +37,14 @@ class LocalWriter:
             key=lambda i: (requests[i].max_tokens, len(prompts[i]), prompts[i]),
         )
         replies: dict[int, Reply] = {}
-        for start in range(0, len(order), self._batch_size):
-            batch = order[start : start + self._batch_size]
-            written = self._generate([prompts[i] for i in batch], [requests[i] for i in batch])
-            replies.update(zip(batch, written, strict=True))
+        while batch := order[len(replies) : len(replies) + self._batch_size]:
+            try:
+                written = self._generate([prompts[i] for i in batch], [requests[i] for i in batch])
+                replies.update(zip(batch, written, strict=True))
+            except Exception as error:
+                if len(batch) == 1 or not is_out_of_memory(error):
+                    raise
+                self._batch_size = len(batch) // 2
         return [replies[i] for i in range(len(requests))]
 
     def _encode(self, prompt: str) -> list[int]:

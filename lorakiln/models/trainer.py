@@ -1,5 +1,7 @@
 """Trains many adapters at once: one forward and backward pass takes a step of each."""
 
+import math
+import time
 from collections import deque
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from statistics import fmean
@@ -13,6 +15,7 @@ from transformers import PreTrainedModel
 from lorakiln.models.bank import Bank
 from lorakiln.models.chat import Sample
 from lorakiln.models.curriculum import Curriculum
+from lorakiln.models.hardware import is_out_of_memory
 from lorakiln.models.packing import PACKED_ATTENTION, Pack, pack
 from lorakiln.schemas.adapter import Adapter
 from lorakiln.schemas.config import Train
@@ -46,6 +49,14 @@ class _Learner:
         self.losses: list[float] = []
         self.tokens = 0
 
+    def step(self, loss: float) -> None:
+        step = self.steps.popleft()
+        self.optimizer.param_groups[0]["lr"] = step.learning_rate
+        self.optimizer.step()
+        self.optimizer.zero_grad()
+        self.losses.append(loss)
+        self.tokens += _size(step.samples)
+
 
 class Trainer:
     def __init__(
@@ -58,25 +69,34 @@ class Trainer:
         self._bank = Bank(model, warmup)
         self._recipe = recipe
         self._budget = tokens_per_pass or (4096 if model.device.type == "cuda" else 1024)
+        self._seconds_per_token = math.inf
         self._initial_rp = self._bank.initial(recipe.rank, recipe.seed)
         model.set_attn_implementation(PACKED_ATTENTION)
 
     def fit(
-        self, curricula: Sequence[Curriculum], advance: Callable[[float], None]
+        self,
+        curricula: Sequence[Curriculum],
+        advance: Callable[[float], None],
+        until: float = math.inf,
     ) -> Iterator[tuple[int, Adapter, Fit]]:
         """Yields each adapter, with its curriculum's index, as soon as it is done.
 
+        Only as many are under way as fill a pass, which is all that a crash can lose. After the
+        first, none is begun that looks like ending after `until`, in seconds since the epoch.
         `advance` hears of progress, in adapters. A step with a loss or gradient that isn't finite
         raises FloatingPointError before it has changed any adapter.
         """
         recipe = self._recipe
-        learners = [_Learner(i, c, self._initial_rp, recipe) for i, c in enumerate(curricula)]
-        while learners:
-            # Those with most left to do go first, so that the last passes are still full.
-            learners.sort(key=lambda learner: -len(learner.steps))
-            count = self._fitting(_size(learner.steps[0].samples) for learner in learners)
-            mates = learners[:count]
-            self._step(mates)
+        everyone = (_Learner(i, c, self._initial_rp, recipe) for i, c in enumerate(curricula))
+        # The longest go first, so that the last passes are still full.
+        waiting = deque(sorted(everyone, key=lambda learner: -learner.planned_steps))
+        learners = [waiting.popleft()] if waiting else []
+        while True:
+            while waiting and self._admits([*learners, waiting[0]], until):
+                learners.append(waiting.popleft())
+            if not learners:
+                return
+            mates = self._pass(learners)
             advance(sum(_FIRST_ROUND_SHARE / m.planned_steps for m in mates if m.rounds == 1))
             for learner in (mate for mate in mates if not mate.steps):
                 stored_rp = learner.weights_rp.detach().half()
@@ -91,6 +111,33 @@ class Trainer:
                     learner.steps.extend(learner.curriculum.round(learner.rounds, recipe))
                     learner.rounds += 1
 
+    def _admits(self, learners: list[_Learner], until: float) -> bool:
+        if sum(_size(learner.steps[0].samples) for learner in learners[:-1]) >= self._budget:
+            return False
+        if until == math.inf or len(learners) == 1:
+            return time.time() < until
+        tokens = sum(_size(step.samples) for learner in learners for step in learner.steps)
+        return time.time() + tokens * self._seconds_per_token < until
+
+    def _pass(self, learners: list[_Learner]) -> list[_Learner]:
+        """Steps the first learners, as many as fit. Out of memory, passes get smaller for good."""
+        while True:
+            sizes = [_size(learner.steps[0].samples) for learner in learners]
+            count, began = self._fitting(sizes), time.monotonic()
+            try:
+                losses = self._gradients(learners[:count])
+            except Exception as error:
+                if count == 1 or not is_out_of_memory(error):
+                    raise
+                self._budget = sum(sizes[:count]) // 2
+                for learner in learners:
+                    learner.optimizer.zero_grad()
+                continue
+            for learner, loss in zip(learners[:count], losses, strict=True):
+                learner.step(loss)
+            self._seconds_per_token = (time.monotonic() - began) / sum(sizes[:count])
+            return learners[:count]
+
     def _summary(self, learner: _Learner, stored_rp: Tensor, recall: float | None) -> Fit:
         curriculum = learner.curriculum
         return Fit(
@@ -103,9 +150,9 @@ class Trainer:
             probe_recall=self._recall(stored_rp, curriculum.probes),
         )
 
-    def _step(self, learners: list[_Learner]) -> None:
-        steps = [learner.steps.popleft() for learner in learners]
-        row = pack([step.samples for step in steps], self._bank.model.device)
+    def _gradients(self, learners: list[_Learner]) -> list[float]:
+        """Leaves each learner the gradient of its next step, and returns their losses."""
+        row = pack([learner.steps[0].samples for learner in learners], self._bank.model.device)
         logits_lv = self._logits([learner.weights_rp for learner in learners], row)
         loss_l = cross_entropy(logits_lv.float(), row.targets_l, reduction="none")
         owner_l = row.owner_t[row.predictors_l]
@@ -115,12 +162,7 @@ class Trainer:
         norms = [clip_grad_norm_(learner.weights_rp, learner.max_norm) for learner in learners]
         if not (loss_n + torch.stack(norms)).isfinite().all():
             raise FloatingPointError("the loss is not finite; try a lower train.learning_rate")
-        for learner, step, loss in zip(learners, steps, loss_n.tolist(), strict=True):
-            learner.optimizer.param_groups[0]["lr"] = step.learning_rate
-            learner.optimizer.step()
-            learner.optimizer.zero_grad()
-            learner.losses.append(loss)
-            learner.tokens += _size(step.samples)
+        return loss_n.tolist()
 
     @torch.no_grad()
     def _recall(self, weights_rp: Tensor, pairs: list[Sample]) -> float | None:

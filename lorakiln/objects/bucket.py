@@ -9,6 +9,7 @@ import s3fs
 from aiohttp import ClientError as TransportError
 from botocore import exceptions as aws
 
+from lorakiln.objects.base import Entry
 from lorakiln.schemas.errors import ConfigError, UnavailableError, brief
 
 _TAKEN = ("PreconditionFailed", "412")
@@ -29,14 +30,14 @@ class Bucket:
         )
         self._fs.retries = 3  # each of which is botocore's two attempts
 
-    def exists(self, name: str) -> bool:
+    def entry(self, name: str) -> Entry | None:
         # s3fs's own `exists` answers False when it can't tell.
         try:
             with self._explained():
-                self._fs.call_s3("head_object", Bucket=self._bucket, Key=self._prefix + name)
+                head = self._fs.call_s3("head_object", Bucket=self._bucket, Key=self._prefix + name)
         except FileNotFoundError:
-            return False
-        return True
+            return None
+        return Entry(name, head["ContentLength"], head["LastModified"].timestamp(), head["ETag"])
 
     def read(self, name: str) -> bytes:
         with self._explained():
@@ -55,7 +56,20 @@ class Bucket:
             return False
         return True
 
-    def names(self, folder: str = "") -> Iterator[str]:
+    def delete(self, name: str) -> None:
+        # One at a time: s3fs's bulk delete ignores the keys that it fails on.
+        with self._explained():
+            self._fs.call_s3("delete_object", Bucket=self._bucket, Key=self._prefix + name)
+
+    def keeps_versions(self) -> bool | None:
+        try:
+            with self._explained():
+                # A bucket whose versioning is suspended still has the versions from before.
+                return "Status" in self._fs.call_s3("get_bucket_versioning", Bucket=self._bucket)
+        except OSError:
+            return None
+
+    def entries(self, folder: str = "") -> Iterator[Entry]:
         # s3fs's `walk` swallows errors, and its `find` holds the whole listing.
         query = {"Bucket": self._bucket, "Prefix": self._prefix + (folder and f"{folder}/")}
         while True:
@@ -63,7 +77,9 @@ class Bucket:
                 page = self._fs.call_s3("list_objects_v2", **query)
             for entry in page.get("Contents", []):
                 if not entry["Key"].endswith("/"):
-                    yield entry["Key"].removeprefix(self._prefix)
+                    name = entry["Key"].removeprefix(self._prefix)
+                    modified = entry["LastModified"].timestamp()
+                    yield Entry(name, entry["Size"], modified, entry["ETag"])
             if not page.get("IsTruncated"):
                 return
             query["ContinuationToken"] = page["NextContinuationToken"]

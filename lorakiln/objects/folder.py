@@ -2,11 +2,13 @@
 
 import errno
 import os
+import stat
 import uuid
 from collections.abc import Iterator
 from pathlib import Path
 from typing import BinaryIO
 
+from lorakiln.objects.base import Entry
 from lorakiln.schemas.errors import UnavailableError
 
 
@@ -15,9 +17,14 @@ class Folder:
         self._root = Path(os.path.realpath(root.expanduser()))
         self.uri = str(self._root).rstrip("/")
 
-    def exists(self, name: str) -> bool:
-        path = self._root / name
-        return path.exists() and not path.is_dir()
+    def entry(self, name: str) -> Entry | None:
+        try:
+            status = _status(self._root / name)
+        except OSError as error:
+            if error.errno in (errno.ENOTDIR, errno.ENAMETOOLONG):
+                return None
+            raise
+        return _entry(name, status) if status and not stat.S_ISDIR(status.st_mode) else None
 
     def read(self, name: str) -> bytes:
         return (self._root / name).read_bytes()
@@ -51,23 +58,44 @@ class Folder:
         finally:
             temporary.unlink(missing_ok=True)
 
-    def names(self, folder: str = "") -> Iterator[str]:
-        start = self._root / folder
-        try:
-            start.stat()
-        except FileNotFoundError:
-            return
-        yield from self._walk(start, frozenset())
+    def delete(self, name: str) -> None:
+        (self._root / name).unlink(missing_ok=True)
 
-    def _walk(self, folder: Path, above: frozenset[Path]) -> Iterator[str]:
+    def entries(self, folder: str = "") -> Iterator[Entry]:
+        if _status(self._root / folder):
+            yield from self._walk(self._root / folder, frozenset())
+
+    def keeps_versions(self) -> bool:
+        return False
+
+    def _walk(self, folder: Path, above: frozenset[Path]) -> Iterator[Entry]:
         real = folder.resolve()
         if real in above:  # a link back up the tree
             return
         for path in sorted(folder.iterdir()):
-            if path.is_dir():
-                yield from self._walk(path, above | {real})
-            else:
-                yield path.relative_to(self._root).as_posix()
+            name = path.relative_to(self._root).as_posix()
+            try:
+                if (status := _status(path)) and stat.S_ISDIR(status.st_mode):
+                    yield from self._walk(path, above | {real})
+                elif status:
+                    yield _entry(name, status)
+            except OSError as error:
+                yield Entry(name, error=error.strerror or str(error))
+
+
+def _entry(name: str, status: os.stat_result) -> Entry:
+    tag = f"{status.st_size}/{status.st_mtime_ns}/{status.st_ctime_ns}"
+    return Entry(name, status.st_size, status.st_mtime, tag)
+
+
+def _status(path: Path) -> os.stat_result | None:
+    """None only if it surely isn't there. A broken link may lead to a disk that isn't mounted."""
+    try:
+        return path.stat()
+    except FileNotFoundError:
+        if any(each.is_symlink() and not each.exists() for each in (path, *path.parents)):
+            raise
+        return None
 
 
 def _make_folder(folder: Path) -> None:

@@ -1,1 +1,1 @@
-"""Planning a bake, running its stages on Ray, and publishing the result."""
+"""All that writes to a store: baking on Ray, and the commands that look after the result."""

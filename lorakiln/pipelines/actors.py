@@ -1,18 +1,18 @@
-"""The Ray side of a stage: an actor that wraps a worker, and one that counts for all of them."""
+"""The Ray side of a stage: an actor that wraps a worker, and survives what kills it."""
 
 import time
-from collections import Counter
 from dataclasses import dataclass
 from typing import Any
 
 import ray
 from pydantic import TypeAdapter
 
-from lorakiln.pipelines.stages import Stage, StageResult
-from lorakiln.schemas.errors import LorakilnError
-from lorakiln.schemas.work import Outcome, Setup, Task, Worker
+from lorakiln.pipelines.stages import Stage, StageResult, Turn
+from lorakiln.schemas.errors import ConfigError, LorakilnError
+from lorakiln.schemas.work import Advance, Outcome, Setup, Task, Worker
 
-MAX_ATTEMPTS = 3
+ATTEMPTS_TOGETHER = 2
+"""Ray Data retries a shard that kills its actor without limit. After these, tasks go one by one."""
 _REPORT_SECONDS = 0.5
 
 
@@ -23,70 +23,76 @@ class Shard:
 
 
 @dataclass(frozen=True)
-class ShardFailure:
-    """An error that ends the run. Raised in the actor, it would arrive under a wall of logs."""
+class Reply:
+    shard: str
+    result: StageResult | None = None
+    """None if the turn was over, or there was an error."""
+    error: tuple[str, str] | None = None
+    """Its kind and message. Raised in the actor, it would arrive under a wall of logs."""
 
-    kind: str
-    message: str
-
-    def error(self) -> LorakilnError:
-        kinds = {error.kind: error for error in LorakilnError.__subclasses__()}
-        return kinds.get(self.kind, LorakilnError)(self.message)
+    def raise_error(self) -> None:
+        if self.error:
+            kinds = {error.kind: error for error in LorakilnError.__subclasses__()}
+            raise kinds.get(self.error[0], LorakilnError)(self.error[1])
 
 
 SHARD = TypeAdapter(Shard)
-REPLY: TypeAdapter[StageResult | ShardFailure] = TypeAdapter(StageResult | ShardFailure)
-
-
-class Tracker:
-    """Progress from inside shards, and how often each shard has been started."""
-
-    def __init__(self) -> None:
-        self._attempts: Counter[str] = Counter()
-        self._done: dict[str, float] = {}
-
-    def begin(self, shard: str) -> int:
-        self._attempts[shard] += 1
-        return self._attempts[shard]
-
-    def report(self, shard: str, done: float) -> None:
-        self._done[shard] = done
-
-    def done(self) -> float | None:
-        """None until a worker has loaded its model."""
-        return sum(self._done.values()) if self._done else None
-
-    def reset(self) -> None:
-        self._attempts.clear()
-        self._done.clear()
+REPLY = TypeAdapter(Reply)
 
 
 class StageActor:
-    def __init__(self, stage: Stage, setup: Setup, tracker: Any) -> None:
+    def __init__(self, stage: Stage, setup: Setup, turn: Turn, tracker: Any) -> None:
         self._stage = stage
         self._setup = setup
+        self._turn = turn
         self._tracker = tracker
         self._worker: Worker | None = None
+        self._until = turn.deadline
 
     def __call__(self, batch: dict[str, Any]) -> dict[str, list[str]]:
         replies = []
         for shard in map(SHARD.validate_json, batch["shard"]):
-            reply: StageResult | ShardFailure
             try:
-                reply = self._run(shard)
+                reply = Reply(shard.id, self._run(shard) if time.time() < self._until else None)
             except LorakilnError as error:
-                reply = ShardFailure(error.kind, str(error))
+                reply = Reply(shard.id, error=(error.kind, str(error)))
             replies.append(REPLY.dump_json(reply).decode())
         return {"reply": replies}
 
     def _run(self, shard: Shard) -> StageResult:
-        # Ray Data retries a shard that kills its actor without limit.
-        if ray.get(self._tracker.begin.remote(shard.id)) > MAX_ATTEMPTS:
-            error = f"its worker died {MAX_ATTEMPTS} times, most likely for lack of memory"
-            now = time.time()
-            return StageResult([Outcome(task.key, error=error) for task in shard.tasks], now, now)
-        # Loaded here and not in __init__, so that a crash in loading is counted too.
-        self._worker = self._worker or self._stage.worker()(self._setup)
+        worker = self._worker or self._load(shard)
+        advance, started = self._progress(shard), time.time()
+        if self._begin(f"shard {shard.id}") <= ATTEMPTS_TOGETHER:
+            outcomes = worker(shard.tasks, advance, self._until)
+        else:
+            outcomes = [each for task in shard.tasks for each in self._alone(worker, task, advance)]
+        return StageResult(self._stage.name, outcomes, started, time.time())
+
+    def _load(self, shard: Shard) -> Worker:
+        """Here and not in __init__, so that a crash in loading is counted too."""
+        if self._begin(loading := f"loading for {shard.id}") > ATTEMPTS_TOGETHER + 1:
+            raise ConfigError(
+                f"the {self._stage.name} workers keep dying as they load their model, most likely "
+                "for lack of memory; run fewer at once, or use a smaller model"
+            )
+        self._worker = self._stage.worker()(self._setup)
+        ray.get(self._tracker.end.remote(loading))
+        self._until = min(self._until, time.time() + self._turn.seconds)
+        return self._worker
+
+    def _alone(self, worker: Worker, task: Task, advance: Advance) -> list[Outcome]:
+        if self._begin(task.key) > 1:
+            error = "it kills its worker even on its own, most likely for lack of memory"
+            advance(1)
+            return [Outcome(task.key, error=error)]
+        outcomes = worker([task], advance, self._until) if time.time() < self._turn.deadline else []
+        ray.get(self._tracker.end.remote(task.key))
+        return outcomes
+
+    def _begin(self, what: str) -> int:
+        return ray.get(self._tracker.begin.remote(what))
+
+    def _progress(self, shard: Shard) -> Advance:
         done = reported = 0.0
 
         def advance(tasks: float) -> None:
@@ -96,6 +102,5 @@ class StageActor:
                 self._tracker.report.remote(shard.id, done)
                 reported = time.time()
 
-        started = time.time()
         advance(0)
-        return StageResult(self._worker(shard.tasks, advance), started, time.time())
+        return advance

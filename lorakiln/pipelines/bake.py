@@ -1,24 +1,31 @@
-"""sources -> passages -> plan -> augmentation -> training -> embeddings -> index -> commit"""
+"""sources -> passages -> plan -> embeddings -> index -> augmentation -> training -> commit"""
 
-import os
 from collections.abc import Sequence
-from contextlib import closing
+from contextlib import closing, suppress
 
 from lorakiln.corpus.scan import scan
 from lorakiln.objects.locate import Location
-from lorakiln.pipelines import guards, stages
-from lorakiln.pipelines.draft import Draft, probe_recall
+from lorakiln.pipelines import guards
+from lorakiln.pipelines.baseline import Baseline
+from lorakiln.pipelines.draft import Draft
+from lorakiln.pipelines.firing import fill_and_publish
+from lorakiln.pipelines.forecast import forecast
+from lorakiln.pipelines.layout import lay_out
+from lorakiln.pipelines.order import Order, changed_names, listed, time_in
 from lorakiln.pipelines.pins import pin_models
 from lorakiln.pipelines.plan import make_plan
+from lorakiln.pipelines.preflight import check_models
 from lorakiln.pipelines.runner import Runner
 from lorakiln.pipelines.tally import Tally
-from lorakiln.schemas.errors import ConfigError, UnavailableError
+from lorakiln.schemas.durations import Duration
+from lorakiln.schemas.errors import UnavailableError
 from lorakiln.schemas.results import BakeReport
 from lorakiln.schemas.settings import Layers, resolve
-from lorakiln.schemas.work import Setup
+from lorakiln.store.lease import Lease
+from lorakiln.store.snapshots import OvertakenError
 from lorakiln.store.store import Store
 
-COMMIT_ATTEMPTS = 3
+ATTEMPTS = 3
 
 
 def bake(
@@ -27,9 +34,13 @@ def bake(
     config: Layers = None,
     *,
     preset: str | None = None,
+    changed: Location | Sequence[str] | None = None,
     dry_run: bool = False,
     max_passages: int | None = None,
+    deadline: Duration | None = None,
     allow_mass_delete: bool = False,
+    allow_retrain: bool = False,
+    retry_failed: bool = False,
     gate: float | None = None,
     progress: bool = True,
 ) -> BakeReport:
@@ -37,53 +48,60 @@ def bake(
 
     `config` is a mapping of settings, the path of a YAML file, or a list of those in which later
     ones win. It overrides `preset`, or without one the store's recipe, or else the laptop preset.
+    With `changed`, a list of ids or a file of ids or S3 events, only those documents are read.
     With a `gate`, nothing is committed unless the adapters answer that share of their probes.
     """
-    sources = [sources] if isinstance(sources, str | os.PathLike) else list(sources)
-    names = ", ".join(map(str, sources)) or "an empty list of sources"
-    if max_passages is not None and max_passages < 0:
-        raise ConfigError(f"max_passages must be 0 or more, not {max_passages}")
+    order = Order(
+        sources=listed(sources),
+        deadline=time_in(deadline),
+        changed=changed_names(changed),
+        dry_run=dry_run,
+        max_passages=max_passages,
+        allow_mass_delete=allow_mass_delete,
+        allow_retrain=allow_retrain,
+        retry_failed=retry_failed,
+        gate=gate,
+        preset=preset,
+        config=config,
+    )
     target, tally = Store(store), Tally()
-    with closing(Runner(progress)) as runner:
-        for _ in range(COMMIT_ATTEMPTS):  # a writer that loses plans again, and keeps its work
-            previous = target.snapshots.latest()
-            settings = resolve(preset, previous.recipe if previous else None, config)
-            guards.check_gate(gate, settings)
-            with scan(sources, settings.chunking, settings.source, target.uri) as corpus:
-                tally.problems(problem.message for problem in corpus.problems)
-                guards.check_readable(corpus, names, previous, settings.resources.failure_budget)
-                setup = pin_models(target, settings, previous)
-                plan = make_plan(target, previous, corpus, setup.keys, max_passages)
-                if not allow_mass_delete:
-                    guards.check_deletions(plan.documents, previous, names)
-                draft = Draft(target, setup, previous, plan)
-                if dry_run:
-                    tally.would_train(plan.train)
-                    return tally.report(plan, draft.rows(), previous, committed=False)
-                if plan.augment:
-                    guards.check_endpoint(settings)
-                target.mark()
-                draft.write_passages(corpus.spool)
-            _run_stages(runner, setup, draft, tally, attempted=len(plan.train))
-            if gate:
-                guards.check_probes(gate, probe_recall(draft.rows()))
-            if snapshot := draft.publish(tally.baking_seconds):
-                return tally.report(plan, draft.rows(), snapshot, snapshot is not previous)
-    raise UnavailableError(f"other bakes keep committing to {target.uri}; this one's work is kept")
+    with Lease(target, "bake") as lease, closing(Runner(progress)) as runner:
+        if not dry_run:
+            lease.await_turn()
+        for _ in range(ATTEMPTS):
+            with suppress(OvertakenError):  # a writer that loses plans again, and keeps its work
+                return _attempt(order, target, lease, runner, tally)
+    raise UnavailableError(
+        f"other writers keep committing to {target.uri}; this one's work is kept"
+    )
 
 
-def _run_stages(runner: Runner, setup: Setup, draft: Draft, tally: Tally, attempted: int) -> None:
-    augment = stages.AUGMENT_REMOTELY if setup.config.augment.endpoint else stages.AUGMENT
-    tally.augmented(result := runner.run(augment, setup, draft.augment_tasks()))
-    draft.add_passage_outcomes(result.outcomes)
-
-    tally.trained(result := runner.run(stages.TRAIN, setup, draft.train_tasks()))
-    draft.add_passage_outcomes(result.outcomes)
-    tally.problems(failures := draft.failures())
-    any_baked = any(row.adapter for row in draft.rows())
-    guards.check_baked(failures, attempted, any_baked, setup.config.resources.failure_budget)
-
-    tally.indexed(result := runner.run(stages.EMBED, setup, draft.embed_tasks()))
-    draft.add_files(result.outcomes)
-    tally.indexed(result := runner.run(stages.INDEX, setup, draft.index_tasks()))
-    draft.add_files(result.outcomes)
+def _attempt(order: Order, store: Store, lease: Lease, runner: Runner, tally: Tally) -> BakeReport:
+    baseline = Baseline(store)
+    previous = baseline.snapshot
+    settings = resolve(order.preset, previous.recipe if previous else None, order.config)
+    guards.check_gate(order.gate, settings)
+    selection = baseline.selection(order.changed, settings)
+    with scan(order.sources, settings.chunking, settings.source, store.uri, selection) as corpus:
+        tally.problems(problem.message for problem in corpus.problems)
+        guards.check_readable(corpus, order, previous, settings.resources.failure_budget)
+        setup = pin_models(store, settings, previous)
+        layout = lay_out(baseline, corpus, setup.keys)
+        guards.check_deletions(layout, order, previous)
+        plan = make_plan(store, baseline, layout, setup, order)
+        draft = Draft(store, setup, baseline, plan)
+        tally.begin(draft, outlook := forecast(baseline, plan, setup, draft.is_up_to_date()))
+        if order.dry_run or outlook.up_to_date:
+            if not order.dry_run and (refusal := guards.objection(draft, order.gate)):
+                raise refusal
+            return tally.report(foreseen=order.dry_run)
+        guards.check_retraining(outlook, order)
+        check_models(setup, plan)
+        if not lease.acquire():
+            raise OvertakenError("another writer came between, and may have deleted files")
+        for name in plan.spoiled:
+            store.files.delete(name)
+        draft.write_passages(corpus.spool)
+    fill_and_publish(draft, setup, order, lease, runner, tally)
+    store.damage.clear(baseline.notes)
+    return tally.report()

@@ -112,7 +112,7 @@ def _embedded() -> Iterator[None]:
 def _init_quietly(address: str, **options: Any) -> None:
     """Ray's core warns about how Ray Data starts every actor. Told not to, it announces that."""
     level = {"RAY_BACKEND_LOG_LEVEL": os.environ.get("RAY_BACKEND_LOG_LEVEL", "fatal")}
-    stderr = os.dup(2)
+    stderr, handler = os.dup(2), signal.getsignal(signal.SIGTERM)
     try:
         with _environment(level), Path(os.devnull).open("wb") as nowhere:
             os.dup2(nowhere.fileno(), 2)
@@ -120,6 +120,8 @@ def _init_quietly(address: str, **options: Any) -> None:
     finally:
         os.dup2(stderr, 2)
         os.close(stderr)
+        if callable(handler):  # the caller's own way to stop. Without one, Ray's is of use
+            _handle_sigterm(handler)
 
 
 def _shut_down(started: list[psutil.Process]) -> None:
@@ -156,5 +158,9 @@ def _sigterm_kept() -> Iterator[None]:
     try:
         yield
     finally:
-        if handler is not None and threading.current_thread() is threading.main_thread():
-            signal.signal(signal.SIGTERM, handler)
+        _handle_sigterm(handler)
+
+
+def _handle_sigterm(handler: Any) -> None:
+    if handler is not None and threading.current_thread() is threading.main_thread():
+        signal.signal(signal.SIGTERM, handler)

@@ -1,19 +1,18 @@
 """The next snapshot while a bake fills it in: which tasks are open, and what has come of them."""
 
-import uuid
 from collections.abc import Iterable, Iterator
 from dataclasses import replace
-from datetime import UTC, datetime
-from statistics import fmean
+from typing import Any
 
 from lorakiln.corpus.spool import Spool
+from lorakiln.pipelines.baseline import Baseline
 from lorakiln.pipelines.plan import Plan
-from lorakiln.schemas.errors import LorakilnError
-from lorakiln.schemas.keys import digest
-from lorakiln.schemas.records import File, ManifestRow, StoredAdapter
-from lorakiln.schemas.snapshot import Part, Snapshot
+from lorakiln.schemas.errors import UnavailableError
+from lorakiln.schemas.records import File, ManifestRow, Passage, StoredAdapter
+from lorakiln.schemas.snapshot import Pace, Part, Snapshot
+from lorakiln.schemas.totals import totals
 from lorakiln.schemas.work import Outcome, Setup, Task
-from lorakiln.store.index import index_name
+from lorakiln.store.index import index_key, index_name
 from lorakiln.store.parts import embeddings_name, manifest_name, passages_name
 from lorakiln.store.store import Store
 
@@ -21,46 +20,58 @@ from lorakiln.store.store import Store
 class Draft:
     """Files are named by their content's key, so whatever the last snapshot has is reused."""
 
-    def __init__(self, store: Store, setup: Setup, previous: Snapshot | None, plan: Plan) -> None:
+    def __init__(self, store: Store, setup: Setup, baseline: Baseline, plan: Plan) -> None:
+        self.snapshot = baseline.snapshot
+        """The latest, which may be one that this draft has published."""
+        self.plan = plan
         self._store = store
         self._setup = setup
-        self._previous = previous
-        self._plan = plan
+        self._baseline = baseline
+        self._parts = plan.layout.parts
         self._adapters = dict(plan.adapters)
-        self._errors: dict[str, str] = {}
-        self._files = {file.uri: file for file in previous.files()} if previous else {}
-        self._passages: list[File] = []
-        self._embedding_keys = [setup.keys.embeddings(r.text_key for r in p) for p in plan.parts]
-        self._index_key = digest("index", self._embedding_keys)
+        self._errors = dict(plan.quarantined)
+        self._files = dict(baseline.files)
+        self._embedding_keys = [setup.keys.embeddings(r.text_key for r in p) for p in self._parts]
+        self._passage_names = list(map(passages_name, self._parts))
+
+    def is_up_to_date(self) -> bool:
+        if self.snapshot is None or self.plan.train or self._baseline.notes:
+            return False
+        manifests = [manifest_name(list(map(self._filled, rows))) for rows in self._parts]
+        published = [part.manifest.uri for part in self.snapshot.parts]
+        return manifests == published and self._has_recipe(self.snapshot)
 
     def write_passages(self, spool: Spool) -> None:
         """Workers read their passages from the store, which is all that they share."""
-        for rows in self._plan.parts:
-            if not (file := self._files.get(name := passages_name(rows))):
-                passages = spool.passages(dict.fromkeys(row.document for row in rows))
-                file = self._store.parts.put_passages(name, list(passages))
-            self._passages.append(file)
-
-    def augment_tasks(self) -> list[Task]:
-        return [Task(key, [self._passages[self._plan.train[key]]]) for key in self._plan.augment]
-
-    def train_tasks(self) -> list[Task]:
-        return [Task(key) for key in self._plan.train if key not in self._errors]
+        for name, rows in zip(self._passage_names, self._parts, strict=True):
+            if name not in self._files:
+                self._files[name] = self._store.parts.put_passages(name, self._texts(rows, spool))
 
     def embed_tasks(self) -> list[Task]:
         tasks = {}
-        for key, rows, file in zip(
-            self._embedding_keys, self._plan.parts, self._passages, strict=True
+        for key, rows, name in zip(
+            self._embedding_keys, self._parts, self._passage_names, strict=True
         ):
-            if embeddings_name(key) not in self._files:
-                earlier = dict.fromkeys(self._plan.embeddings.get(row.text_key) for row in rows)
-                tasks[key] = Task(key, [file, *filter(None, earlier)])
+            if not self._has(embeddings_name(key)):
+                earlier = dict.fromkeys(self.plan.embeddings.get(row.text_key) for row in rows)
+                tasks[key] = Task(key, [self._files[name], *filter(None, earlier)])
         return list(tasks.values())
 
     def index_tasks(self) -> list[Task]:
-        if index_name(self._index_key) in self._files or not any(self._plan.parts):
-            return []
-        return [Task(self._index_key, self._embeddings())]
+        key = index_key(embeddings := self._embeddings())
+        return (
+            [Task(key, embeddings)] if any(self._parts) and not self._has(index_name(key)) else []
+        )
+
+    def augment_tasks(self) -> list[Task]:
+        names, parts = self._passage_names, self.plan.augment
+        return [Task(key, [self._files[names[number]]]) for key, number in parts.items()]
+
+    def add_files(self, outcomes: Iterable[Outcome]) -> None:
+        for outcome in outcomes:
+            if outcome.file is None:
+                raise UnavailableError(f"the index could not be built: {outcome.error}")
+            self._files[outcome.file.uri] = outcome.file
 
     def add_passage_outcomes(self, outcomes: Iterable[Outcome]) -> None:
         for outcome in outcomes:
@@ -69,55 +80,76 @@ class Draft:
             elif outcome.file and outcome.fit:
                 self._adapters[outcome.key] = StoredAdapter(outcome.file, outcome.fit)
 
-    def add_files(self, outcomes: Iterable[Outcome]) -> None:
-        for outcome in outcomes:
-            if outcome.file is None:
-                raise LorakilnError(f"the index could not be built: {outcome.error}")
-            self._files[outcome.file.uri] = outcome.file
-
-    def rows(self) -> Iterator[ManifestRow]:
-        return (self._filled(row) for rows in self._plan.parts for row in rows)
+    @property
+    def failed(self) -> int:
+        """In this bake, that is."""
+        return len(self._errors) - len(self.plan.quarantined)
 
     def failures(self) -> list[str]:
-        failed = {row.text_key: row for row in self.rows() if row.error}.values()
-        return [f"passage {row.position + 1} of {row.document}: {row.error}" for row in failed]
+        new = self._errors.keys() - self.plan.quarantined.keys()
+        failed = {r.text_key: r for rows in self._parts for r in rows if r.text_key in new}
+        return [
+            f"passage {row.position + 1} of {row.document}: {self._errors[key]}"
+            for key, row in failed.items()
+        ]
 
-    def publish(self, seconds: float) -> Snapshot | None:
-        """Commits, or returns the last snapshot if nothing differs. None if another writer won."""
-        files = zip(self._passages, self._manifests(), self._embeddings(), strict=True)
-        parts = [Part(*three) for three in files]
-        previous, recipe = self._previous, self._setup.config.recipe
-        if previous and (previous.parts, previous.recipe, previous.fingerprints) == (
-            parts,
-            recipe,
-            self._setup.fingerprints,
-        ):
-            return previous
-        rows = list(self.rows())
-        adapters = {row.adapter for row in rows if row.adapter}
-        recalls = [adapter.fit.recall for adapter in adapters if adapter.fit.recall is not None]
-        states = [row.state for row in rows]
-        snapshot = Snapshot(
-            number=previous.number + 1 if previous else 1,
-            commit_id=uuid.uuid4().hex,
-            created=datetime.now(UTC),
-            recipe=recipe,
-            fingerprints=self._setup.fingerprints,
-            documents=sum(row.position == 0 for row in rows),
-            passages=len(states),
-            baked=states.count("baked"),
-            failed=states.count("failed"),
-            adapter_bytes=sum(adapter.file.size for adapter in adapters),
-            recall=fmean(recalls) if recalls else None,
-            parts=parts,
-            index=self._files.get(index_name(self._index_key)),
-            probe_recall=probe_recall(rows),
-            bake_seconds=seconds + (previous.bake_seconds or 0 if previous else 0),
-            warmup=self._setup.warmup,
-        )
-        return snapshot if self._store.snapshots.commit(snapshot) else None
+    def bakes(self, row: ManifestRow) -> bool:
+        return self._setup.config.source.bakes(row.document)
+
+    def rows(self) -> Iterator[ManifestRow]:
+        return (self._filled(row) for rows in self._parts for row in rows)
+
+    def publish(self, seconds: float, pace: Pace) -> bool:
+        """Commits, unless nothing differs. `seconds` is what was spent since the last commit."""
+        passages = [self._files[name] for name in self._passage_names]
+        embeddings = self._embeddings()
+        parts = [
+            Part(*three) for three in zip(passages, self._manifests(), embeddings, strict=True)
+        ]
+        index = self._files.get(index_name(index_key(embeddings)))
+        last = self.snapshot
+        fields: dict[str, Any] = {}
+        if last and last.revisions and last.revisions.uri not in self._files:
+            fields = {"revisions": None, "oldest": last.number + 1}  # older ones can't be opened
+        elif last and (last.parts, last.index) == (parts, index) and self._has_recipe(last):
+            return False
+        fields |= totals(self.rows())
+        fields |= {
+            "recipe": self._setup.config.recipe,
+            "fingerprints": self._setup.fingerprints,
+            "warmup": self._setup.warmup,
+            "parts": parts,
+            "index": index,
+            "bake_seconds": seconds + (last.bake_seconds or 0 if last else 0),
+            "pace": pace,
+        }
+        record = last.following("bake", **fields) if last else Snapshot(number=1, **fields)
+        self.snapshot = self._store.snapshots.commit(record)
+        return True
+
+    def _has_recipe(self, snapshot: Snapshot) -> bool:
+        setup = self._setup
+        wanted = (setup.config.recipe, setup.fingerprints, setup.warmup)
+        return (snapshot.recipe, snapshot.fingerprints, snapshot.warmup) == wanted
+
+    def _has(self, name: str) -> bool:
+        """An interrupted bake may have written it."""
+        if name not in self._files and (file := self._store.files.find(name)):
+            self._files[name] = file
+        return name in self._files
+
+    def _texts(self, rows: list[ManifestRow], spool: Spool) -> list[Passage]:
+        documents = dict.fromkeys(row.document for row in rows)
+        carried = documents.keys() & self.plan.layout.carried
+        files = {self._baseline.part(self._baseline.documents[d][0]).passages for d in carried}
+        stored = (p for file in files for p in self._store.parts.passages(file))
+        passages = [p for p in stored if p.document in carried]
+        passages += spool.passages(documents.keys() - carried)
+        return sorted(passages, key=lambda passage: (passage.document, passage.position))
 
     def _filled(self, row: ManifestRow) -> ManifestRow:
+        if not self.bakes(row):
+            return row
         if adapter := self._adapters.get(row.text_key):
             return replace(row, state="baked", adapter=adapter)
         if error := self._errors.get(row.text_key):
@@ -125,16 +157,10 @@ class Draft:
         return row
 
     def _manifests(self) -> Iterator[File]:
-        for planned in self._plan.parts:
-            name = manifest_name(rows := list(map(self._filled, planned)))
-            yield self._files.get(name) or self._store.parts.put_manifest(name, rows)
+        for planned in self._parts:
+            if (name := manifest_name(rows := list(map(self._filled, planned)))) not in self._files:
+                self._files[name] = self._store.parts.put_manifest(rows)
+            yield self._files[name]
 
     def _embeddings(self) -> list[File]:
         return [self._files[embeddings_name(key)] for key in self._embedding_keys]
-
-
-def probe_recall(rows: Iterable[ManifestRow]) -> float | None:
-    fits = [adapter.fit for adapter in {row.adapter for row in rows if row.adapter}]
-    probes = sum(fit.probes for fit in fits)
-    answered = sum(round(fit.probes * (fit.probe_recall or 0)) for fit in fits)
-    return answered / probes if probes else None

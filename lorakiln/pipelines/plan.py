@@ -1,118 +1,90 @@
 """Works out what a bake must do, as a difference against the last snapshot. It writes nothing."""
 
-import zlib
-from collections.abc import Iterable
-from concurrent.futures import ThreadPoolExecutor
+from collections.abc import Callable, Iterable
 from dataclasses import dataclass
+from typing import TypeVar
 
-from lorakiln.corpus.scan import Corpus, Version
-from lorakiln.schemas.keys import Keys
-from lorakiln.schemas.records import File, ManifestRow, StoredAdapter
-from lorakiln.schemas.results import DocumentCounts
-from lorakiln.schemas.snapshot import Snapshot, vector_id
+from lorakiln.pipelines.baseline import Baseline
+from lorakiln.pipelines.layout import Layout
+from lorakiln.pipelines.order import Order
+from lorakiln.schemas.errors import DamagedError
+from lorakiln.schemas.records import File, StoredAdapter
+from lorakiln.schemas.work import Setup
+from lorakiln.store.artefacts import adapter_name, augmentation_name
+from lorakiln.store.parallel import in_parallel
 from lorakiln.store.store import Store
 
-PART_PASSAGES = 4096
-_PROBES_AT_ONCE = 16
+Found = TypeVar("Found")
 
 
 @dataclass(frozen=True)
 class Plan:
-    documents: DocumentCounts
-    parts: list[list[ManifestRow]]
-    """The next manifests, with every row still unbaked."""
+    layout: Layout
     adapters: dict[str, StoredAdapter]
     """Those that the store has already, by text key, as is everything below."""
-    train: dict[str, int]
-    """The passages to train, each with a part that has its text."""
-    augment: list[str]
-    """Those of them that have no augmentation yet."""
+    quarantined: dict[str, str]
+    """Those that failed before and aren't tried again, with the reasons."""
+    lacking: int
+    """How many adapters are still to be trained, by this bake and later ones."""
+    train: list[str]
+    augment: dict[str, int]
+    """The passages that need an augmentation, each with a part that has its text."""
     embeddings: dict[str, File]
     """Where a passage's vector can be copied from."""
+    spoiled: set[str]
+    """Damaged files, which must go before their names can be written again."""
 
 
-def make_plan(
-    store: Store, previous: Snapshot | None, corpus: Corpus, keys: Keys, max_passages: int | None
-) -> Plan:
-    """Also adds to the corpus the last good version of each document that couldn't be read."""
-    old_parts = previous.parts if previous else []
-    old: dict[str, Version] = {}
-    adapters: dict[str, StoredAdapter] = {}
-    embeddings: dict[str, File] = {}
-    readable = dict(corpus.documents)
-    failed_ids, damaged = corpus.failed_ids, {p.origin for p in corpus.problems if not p.document}
-    for part in old_parts:
-        kept = set()
-        for row in store.parts.manifest(part.manifest):
-            old[row.document] = Version(row.document_hash, row.origin)
-            if row.adapter and row.adapter_key == keys.adapter(row.text_key):
-                adapters[row.text_key] = row.adapter
-            embeddings[row.text_key] = part.embeddings
-            # A document missing from a damaged file may be the very row that can't be read.
-            if row.document not in readable and (
-                row.document in failed_ids or row.origin in damaged
-            ):
-                kept.add(row.document)
-        if kept:
-            corpus.spool.add(p for p in store.parts.passages(part.passages) if p.document in kept)
-            corpus.documents |= {document: old[document] for document in kept}
+def make_plan(store: Store, baseline: Baseline, layout: Layout, setup: Setup, order: Order) -> Plan:
+    keys, reading = setup.keys, setup.config.source
+    wanted, adapter_keys = {}, set()
+    for number, rows in enumerate(layout.parts):
+        for row in (row for row in rows if reading.bakes(row.document)):
+            wanted[row.text_key] = number
+            adapter_keys.add(row.adapter_key)
+    adapters, quarantined, embeddings, lost_pairs = {}, {}, {}, []
+    for row in (row for rows in baseline.documents.values() for row in rows):
+        if (file := baseline.part(row).embeddings).uri in baseline.files:
+            embeddings[row.text_key] = file
+        if row.adapter_key not in adapter_keys:
+            continue
+        if row.adapter and row.adapter.file.uri not in baseline.damaged:
+            adapters[row.text_key] = row.adapter
+            if augmentation_name(row.augmentation_key) in baseline.damaged:
+                lost_pairs.append(row.text_key)
+        elif row.error and not order.retry_failed:
+            quarantined[row.text_key] = row.error
 
-    parts = _partition(corpus, keys, at_least=len(old_parts))
-    new = {
-        r.text_key: n for n, rows in enumerate(parts) for r in rows if r.text_key not in adapters
-    }
-    adapters |= _found_adapters(store, keys, new)
-    train = dict([(key, part) for key, part in new.items() if key not in adapters][:max_passages])
-    added = len(readable.keys() - old.keys())
-    unchanged = sum(d in old and old[d].hash == version.hash for d, version in readable.items())
-    counts = DocumentCounts(
-        added=added,
-        changed=len(readable) - added - unchanged,
-        removed=len(old.keys() - corpus.documents.keys()),
-        unchanged=unchanged,
-        failed=corpus.failures,
-    )
-    return Plan(counts, parts, adapters, train, _unaugmented(store, keys, train), embeddings)
+    spoiled = baseline.still_spoiled()
+    # No current manifest names an interrupted bake's adapters, or an undone edit's.
+    new = {key: keys.adapter(key) for key in wanted if key not in adapters}
+    unsettled = {key: adapter for key, adapter in new.items() if key not in quarantined}
+    adapters |= _found(store, store.adapters.find, adapter_name, unsettled, spoiled)
+    lacking = [key for key in unsettled if key not in adapters]
+    train = lacking[: order.max_passages]
+    needed = {key: keys.augmentation(key) for key in (*train, *lost_pairs)}
+    augmented = _found(store, store.augmentations.has, augmentation_name, needed, spoiled)
+    augment = {key: wanted[key] for key in needed if key not in augmented}
+    return Plan(layout, adapters, quarantined, len(lacking), train, augment, embeddings, spoiled)
 
 
-def _partition(corpus: Corpus, keys: Keys, at_least: int) -> list[list[ManifestRow]]:
-    """A document's part follows from its id, so a small change rewrites few parts."""
-    count = max(1, at_least)
-    while count * PART_PASSAGES < len(corpus.spool):
-        count *= 2
-    parts: list[list[ManifestRow]] = [[] for _ in range(count)]
-    for passage in corpus.spool.passages(sorted(corpus.documents)):
-        number = zlib.crc32(passage.document.encode()) % count
-        version, key = corpus.documents[passage.document], passage.key
-        row = ManifestRow(
-            document=passage.document,
-            document_hash=version.hash,
-            origin=version.origin,
-            position=passage.position,
-            vector_id=vector_id(number, len(parts[number])),
-            text_key=key,
-            augmentation_key=keys.augmentation(key),
-            adapter_key=keys.adapter(key),
-            state="unbaked",
-            adapter=None,
-            error=None,
-        )
-        parts[number].append(row)
-    return parts
+def _found(
+    store: Store,
+    find: Callable[[str], Found | None],
+    name: Callable[[str], str],
+    keys: dict[str, str],
+    spoiled: set[str],
+) -> dict[str, Found]:
+    """Adds to `spoiled` what it finds damaged."""
 
+    def sound(key: str) -> Found | None:
+        try:
+            return None if name(key) in spoiled else find(key)
+        except DamagedError:
+            spoiled.add(name(key))
+            return None
 
-def _found_adapters(store: Store, keys: Keys, new: Iterable[str]) -> dict[str, StoredAdapter]:
-    """Adapters that no current manifest names: an interrupted bake's, or an undone edit's."""
-    if not new or not any(store.files.names("adapters")):
+    if not keys or not any(store.files.names(name("").partition("/")[0])):
         return {}
-    with ThreadPoolExecutor(_PROBES_AT_ONCE) as pool:
-        found = pool.map(store.adapters.find, map(keys.adapter, new))
-        return {key: adapter for key, adapter in zip(new, found, strict=True) if adapter}
-
-
-def _unaugmented(store: Store, keys: Keys, train: Iterable[str]) -> list[str]:
-    if not train or not any(store.files.names("augmentations")):
-        return list(train)
-    with ThreadPoolExecutor(_PROBES_AT_ONCE) as pool:
-        present = pool.map(store.augmentations.has, map(keys.augmentation, train))
-        return [key for key, there in zip(train, present, strict=True) if not there]
+    results: Iterable[Found | None] = in_parallel(sound, keys.values())
+    return {key: result for key, result in zip(keys, results, strict=True) if result}

@@ -3,16 +3,17 @@
 import math
 import threading
 from collections.abc import Callable, Iterator
-from contextlib import contextmanager, suppress
+from contextlib import closing, contextmanager, suppress
 from dataclasses import dataclass
 from typing import Any
 
 import ray
 import ray.data
 
-from lorakiln.pipelines.actors import REPLY, SHARD, Shard, ShardFailure, StageActor, Tracker
+from lorakiln.pipelines.actors import REPLY, SHARD, Shard, StageActor
 from lorakiln.pipelines.cluster import connected, quieted
-from lorakiln.pipelines.stages import Stage, StageResult
+from lorakiln.pipelines.stages import Stage, StageResult, Turn
+from lorakiln.pipelines.tracker import Tracker
 from lorakiln.schemas.errors import ConfigError
 from lorakiln.schemas.work import Setup, Task
 
@@ -66,8 +67,13 @@ class Pools:
         ).remote()
 
     def run(
-        self, stage: Stage, setup: Setup, tasks: list[Task], show: Callable[[float], None]
-    ) -> StageResult:
+        self,
+        stage: Stage,
+        setup: Setup,
+        tasks: list[Task],
+        turn: Turn,
+        show: Callable[[float], None],
+    ) -> Iterator[StageResult]:
         resources = setup.config.resources
         pool = size_pool(cluster_nodes(), stage.uses_gpu, resources.actors, len(tasks))
         # A multiple of the pool's size, so that no actor idles through the last round.
@@ -85,25 +91,26 @@ class Pools:
         dataset.context.enable_progress_bars = False
         dataset = dataset.map_batches(
             StageActor,
-            fn_constructor_args=(stage, setup, self._tracker),
+            fn_constructor_args=(stage, setup, turn, self._tracker),
             compute=ray.data.ActorPoolStrategy(size=pool.actors, max_tasks_in_flight_per_actor=1),
             batch_size=1,
             num_cpus=pool.cpus,
             num_gpus=pool.gpus,
             runtime_env={"env_vars": self._environment},
         )
-        results = []
-        with _polled(self._tracker, show):
-            for batch in dataset.iter_batches(batch_size=None, prefetch_batches=0):
-                for reply in map(REPLY.validate_json, batch["reply"]):
-                    if isinstance(reply, ShardFailure):
-                        raise reply.error()
-                    results.append(reply)
-        return StageResult(
-            [outcome for result in results for outcome in result.outcomes],
-            min(result.started for result in results),
-            max(result.finished for result in results),
-        )
+        answered, done, over = set(), 0, False
+        batches = iter(dataset.iter_batches(batch_size=None, prefetch_batches=0))
+        with _polled(self._tracker, show), closing(batches):
+            for reply in (REPLY.validate_json(text) for b in batches for text in b["reply"]):
+                reply.raise_error()
+                answered.add(reply.shard)
+                if reply.result:
+                    done += len(reply.result.outcomes)
+                    yield reply.result
+                over = over or reply.result is None
+                if over and ray.get(self._tracker.begun.remote()) <= answered:
+                    break  # the other shards would only be sent back, one by one
+        show(done)
 
 
 @contextmanager

@@ -1,5 +1,6 @@
 """The stages of a bake, and what running one gives back."""
 
+import math
 from dataclasses import dataclass
 from importlib import import_module
 
@@ -9,13 +10,13 @@ from lorakiln.schemas.work import Outcome, Worker
 @dataclass(frozen=True)
 class Stage:
     label: str
-    module: str
-    """Named, not imported, so that the driver never loads torch and the indexer only FAISS."""
+    name: str
+    """Its worker's module. Not imported here: the driver loads no torch, the indexer only FAISS."""
     class_name: str
     uses_gpu: bool = True
 
     def worker(self) -> type[Worker]:
-        return getattr(import_module(f"lorakiln.workers.{self.module}"), self.class_name)
+        return getattr(import_module(f"lorakiln.workers.{self.name}"), self.class_name)
 
 
 AUGMENT = Stage("Augmenting", "augment", "AugmentWorker")
@@ -26,12 +27,24 @@ INDEX = Stage("Indexing", "index", "IndexWorker")
 
 
 @dataclass(frozen=True)
-class StageResult:
-    outcomes: list[Outcome]
-    started: float = 0
-    """When its first batch began, after any model had loaded, in seconds since the epoch."""
-    finished: float = 0
+class Turn:
+    """How long actors go on starting tasks. Those that they don't start get no outcome."""
 
-    @property
-    def seconds(self) -> float:
-        return self.finished - self.started
+    seconds: float = math.inf
+    """From when each has loaded its model. However short, it is enough for a first batch."""
+    deadline: float = math.inf
+    """In seconds since the epoch, as are the times below."""
+
+
+UNLIMITED = Turn()
+
+
+@dataclass(frozen=True)
+class StageResult:
+    """Of one shard."""
+
+    stage: str
+    outcomes: list[Outcome]
+    started: float
+    """After any model had loaded."""
+    finished: float

@@ -2,29 +2,34 @@
 
 import logging
 import time
-from collections import Counter
+from collections import Counter, defaultdict
 from collections.abc import Iterable
 
-from lorakiln.pipelines.plan import Plan
+from lorakiln.pipelines.draft import Draft
+from lorakiln.pipelines.forecast import thousands
 from lorakiln.pipelines.stages import StageResult
-from lorakiln.schemas.records import ManifestRow
-from lorakiln.schemas.results import BakeReport, PassageCounts, Seconds, Tokens
-from lorakiln.schemas.snapshot import Snapshot
+from lorakiln.schemas.results import BakeReport, Forecast, PassageCounts, Seconds, Tokens
+from lorakiln.schemas.snapshot import Pace
 
 log = logging.getLogger(__name__)
 
 
 class Tally:
+    forecast: Forecast
+    _draft: Draft
+
     def __init__(self) -> None:
         self._started = time.monotonic()
-        self._tokens = Tokens()
-        self._seconds = Seconds()
-        self._trained: set[str] = set()
+        self._tokens: Counter[str] = Counter()
+        self._spans: dict[str, list[tuple[float, float]]] = defaultdict(list)
+        self._done: dict[str, set[str]] = defaultdict(set)
         self._problems: dict[str, None] = {}
+        self._bare = 0
+        self._committed = False
+        self._published_seconds = 0.0
 
-    @property
-    def baking_seconds(self) -> float:
-        return self._seconds.augment + self._seconds.train
+    def begin(self, draft: Draft, forecast: Forecast) -> None:
+        self._draft, self.forecast = draft, forecast
 
     def problems(self, messages: Iterable[str]) -> None:
         for message in messages:
@@ -32,54 +37,82 @@ class Tally:
                 self._problems[message] = None
                 log.warning("%s", message)
 
-    def augmented(self, result: StageResult) -> None:
-        self._tokens.generated += sum(outcome.tokens for outcome in result.outcomes)
-        self._seconds.augment += result.seconds
+    def add(self, result: StageResult) -> None:
+        self._spans[result.stage].append((result.started, result.finished))
+        for outcome in (outcome for outcome in result.outcomes if not outcome.error):
+            self._tokens[result.stage] += outcome.tokens
+            self._done[result.stage].add(outcome.key)
+            self._bare += bool(outcome.fit and not outcome.fit.pairs)
 
-    def trained(self, result: StageResult) -> None:
-        self._tokens.trained += sum(outcome.tokens for outcome in result.outcomes)
-        self._seconds.train += result.seconds
-        self._trained |= {outcome.key for outcome in result.outcomes if outcome.file}
-        if bare := sum(outcome.fit.pairs == 0 for outcome in result.outcomes if outcome.fit):
-            log.warning(
-                "%d of %d passages got no usable pair and were trained on their text alone; "
-                "if that is many, try a larger augment.model",
-                bare,
-                len(result.outcomes),
-            )
+    def pace(self) -> Pace:
+        earlier = self._draft.snapshot.pace if self._draft.snapshot else Pace()
 
-    def would_train(self, keys: Iterable[str]) -> None:
-        self._trained |= set(keys)
+        def measured(stage: str) -> float | None:
+            size = thousands(self._draft.plan, self._done[stage]) if self._done[stage] else 0
+            return self._seconds(stage) / size if size else None
 
-    def indexed(self, result: StageResult) -> None:
-        self._seconds.index += result.seconds
+        return Pace(measured("augment") or earlier.augment, measured("train") or earlier.train)
 
-    def report(
-        self, plan: Plan, rows: Iterable[ManifestRow], snapshot: Snapshot | None, committed: bool
-    ) -> BakeReport:
+    def publish(self) -> None:
+        seconds = self._seconds("augment") + self._seconds("train")
+        if self._draft.publish(seconds - self._published_seconds, self.pace()):
+            self._committed, self._published_seconds = True, seconds
+
+    def report(self, foreseen: bool = False) -> BakeReport:
         """Passages with the same text share an adapter: one trains it, and the others reuse it."""
+        plan, snapshot = self._draft.plan, self._draft.snapshot
+        keys = set(plan.train) if foreseen else self._done["train"]
         states: Counter[str] = Counter()
         trained = set()
-        for row in rows:
-            if row.text_key in self._trained:
+        for row in self._draft.rows():
+            if row.text_key in keys and self._draft.bakes(row):
                 trained.add(row.text_key)
-            states["baked" if row.text_key in trained else row.state] += 1
-        passages = PassageCounts(
-            total=states.total(),
-            trained=len(trained),
-            reused=states["baked"] - len(trained),
-            unbaked=states["unbaked"],
-            failed=states["failed"],
-        )
-        self._seconds.total = time.monotonic() - self._started
+                states["baked"] += 1
+            else:
+                states[row.state] += 1
+        self._advise(len(trained), states["failed"])
         return BakeReport(
             snapshot=snapshot.number if snapshot else 0,
-            committed=committed,
-            documents=plan.documents,
-            passages=passages,
-            tokens=self._tokens,
-            seconds=self._seconds,
+            committed=self._committed,
+            documents=plan.layout.counts,
+            passages=PassageCounts(
+                total=states.total(),
+                trained=len(trained),
+                reused=states["baked"] - len(trained),
+                unbaked=states["unbaked"],
+                failed=states["failed"],
+            ),
+            tokens=Tokens(self._tokens["augment"], self._tokens["train"]),
+            seconds=Seconds(
+                augment=self._seconds("augment"),
+                train=self._seconds("train"),
+                index=self._seconds("embed") + self._seconds("index"),
+                total=time.monotonic() - self._started,
+            ),
             recall=snapshot.recall if snapshot else None,
             problems=list(self._problems),
             probe_recall=snapshot.probe_recall if snapshot else None,
+            plan=self.forecast,
         )
+
+    def _advise(self, trained: int, failed: int) -> None:
+        if self._bare:
+            log.warning(
+                "%d of %d passages got no usable pair and were trained on their text alone; "
+                "if that is many, try a larger augment.model",
+                *(self._bare, trained),
+            )
+        if failed:
+            log.warning(
+                "passages in quarantine: %d; `status` has the reasons, and --retry-failed tries "
+                "them again",
+                failed,
+            )
+
+    def _seconds(self, stage: str) -> float:
+        """The time in which any of its actors was at work."""
+        seconds = reached = 0.0
+        for started, finished in sorted(self._spans[stage]):
+            seconds += max(0, finished - max(started, reached))
+            reached = max(reached, finished)
+        return seconds

@@ -16,6 +16,7 @@ from lorakiln.schemas.results import WarmupReport
 from lorakiln.schemas.settings import Layers, resolve
 from lorakiln.schemas.snapshot import Snapshot
 from lorakiln.schemas.work import WarmupTask
+from lorakiln.store.lease import Lease
 from lorakiln.store.store import Store
 
 
@@ -38,36 +39,37 @@ def warmup(
     base, fingerprint = pin("base", settings.base, previous)
     recipe = settings.warmup
     key = digest("warmup", fingerprint, recipe.model_dump(), list(map(asdict, examples)))
-    target.mark()
-    task = WarmupTask(
-        store=target.uri,
-        key=key,
-        base=base,
-        base_fingerprint=fingerprint,
-        precision=settings.resources.precision,
-        recipe=recipe,
-        examples=target.warmups.put_examples(key, examples),
-        steps=math.ceil(recipe.passes * len(examples) / recipe.batch_size),
-    )
-    done, workers = task.steps, 0
-    if not target.adapters.find(key):
-        from lorakiln.pipelines.data_parallel import run_warmup
+    steps = math.ceil(recipe.passes * len(examples) / recipe.batch_size)
+    done, workers = steps, 0
+    with Lease(target, "warm-up") as lease:
+        lease.acquire()
+        if not target.adapters.find(key):
+            from lorakiln.pipelines.data_parallel import run_warmup
 
-        done = target.warmups.last_step(key)
-        with stage_progress("Warming up", task.steps, progress) as show:
-            workers = run_warmup(
-                task, settings.resources, lambda: show(target.warmups.last_step(key))
+            file, precision = (
+                target.warmups.put_examples(key, examples),
+                settings.resources.precision,
             )
-    if not (stored := target.adapters.find(key)):
-        raise LorakilnError(
-            f"the warm-up ended, but {target.uri} has no adapter; do workers see it?"
-        )
-    target.warmups.publish(Warmup(key, fingerprint, stored.file, task.examples))
+            task = WarmupTask(target.uri, key, base, fingerprint, precision, recipe, file, steps)
+            done = target.warmups.last_step(key)
+            with stage_progress("Warming up", steps, progress) as show:
+                workers = run_warmup(
+                    task, settings.resources, lambda: show(target.warmups.last_step(key))
+                )
+                show(steps)
+        if not (stored := target.adapters.find(key)):
+            raise LorakilnError(
+                f"the warm-up ended, but {target.uri} has no adapter; do workers see it?"
+            )
+        asked = target.warmups.put_questions(key, examples)
+        lease.require()
+        target.warmups.publish(Warmup(key, fingerprint, stored.file, asked))
+        target.warmups.clear_work(key)
     return WarmupReport(
         key=key,
         questions=len(examples),
         with_text=sum(bool(example.texts) for example in examples),
-        steps=task.steps,
+        steps=steps,
         reused_steps=done,
         workers=workers,
         loss=stored.fit.loss,

@@ -24,6 +24,7 @@ from pydantic import (
 )
 
 from lorakiln.schemas.asking import Rule
+from lorakiln.schemas.durations import to_seconds
 from lorakiln.schemas.patterns import matches
 
 Share = Annotated[float, Field(ge=0, le=1)]
@@ -196,6 +197,8 @@ class Resources(Section):
     request_retries: NonNegativeInt = 5
     failure_budget: Share = 0.1
     """The share of documents, and of passages, that may fail. Above 0, five may always fail."""
+    publish_every: Annotated[float, BeforeValidator(to_seconds)] = 1800
+    """How often a long bake commits what is ready."""
 
     @property
     def cluster(self) -> str | None:

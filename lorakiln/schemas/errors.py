@@ -29,6 +29,10 @@ class StoreError(LorakilnError):
     exit_status = 2
 
 
+class DamagedError(StoreError):
+    """A file of the store is missing, or isn't what was written."""
+
+
 class RefusedError(LorakilnError):
     """A guard stopped the operation before it did harm."""
 

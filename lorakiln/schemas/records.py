@@ -25,7 +25,7 @@ class Problem:
     origin: str
     message: str
     document: str | None = None
-    """None when the damage hides which documents are affected."""
+    """None when the damage hides which documents are affected. The origin may then be a folder."""
 
 
 @dataclass(frozen=True)
@@ -96,6 +96,14 @@ class File:
     """Relative to the store, so that a copied store works."""
     checksum: str
     size: int
+
+
+@dataclass(frozen=True)
+class Damage:
+    uri: str
+    problem: str
+    checksum: str | None
+    """That of the bad bytes, so that a repair never deletes good ones. None for a missing file."""
 
 
 @dataclass(frozen=True)

@@ -1,8 +1,13 @@
 """What the public functions return. `--json` prints these same fields."""
 
 from dataclasses import dataclass
+from typing import Any, Literal
 
 from lorakiln.schemas.asking import Mode
+
+Reason = Literal[
+    "added", "changed", "renamed", "removed", "settings", "unbaked", "retried", "damaged"
+]
 
 
 @dataclass(frozen=True)
@@ -23,18 +28,48 @@ class PassageCounts:
     failed: int
 
 
-@dataclass
+@dataclass(frozen=True)
 class Tokens:
-    generated: int = 0
-    trained: int = 0
+    generated: int
+    trained: int
 
 
-@dataclass
+@dataclass(frozen=True)
 class Seconds:
-    augment: float = 0
-    train: float = 0
-    index: float = 0
-    total: float = 0
+    augment: float
+    train: float
+    index: float
+    total: float
+
+
+@dataclass(frozen=True)
+class DocumentChange:
+    document: str
+    reason: Reason
+    trained: int
+    """How many passages that costs."""
+
+
+@dataclass(frozen=True)
+class SettingChange:
+    setting: str
+    before: Any
+    after: Any
+    redoes: list[str]
+
+
+@dataclass(frozen=True)
+class Forecast:
+    """What a bake set out to do, and why."""
+
+    up_to_date: bool
+    documents: list[DocumentChange]
+    """The costliest 1,000."""
+    settings: list[SettingChange]
+    needs_allow_retrain: bool
+    seconds: float
+    measured: bool
+    """Whether `seconds` comes from this store's own bakes, or else from a laptop's."""
 
 
 @dataclass(frozen=True)
@@ -49,8 +84,44 @@ class BakeReport:
     recall: float | None
     """How well that snapshot's adapters recall their own training pairs, from 0 to 1."""
     problems: list[str]
-    probe_recall: float | None = None
+    probe_recall: float | None
     """How well they answer the probes, which were kept out of training."""
+    plan: Forecast
+
+
+@dataclass(frozen=True)
+class VerifyReport:
+    snapshot: int
+    files: int
+    problems: list[str]
+
+
+@dataclass(frozen=True)
+class RollbackReport:
+    snapshot: int
+    committed: bool
+    restored: int
+
+
+@dataclass(frozen=True)
+class GcReport:
+    snapshot: int
+    oldest: int
+    """The first snapshot that still opens."""
+    files: int
+    bytes: int
+
+
+@dataclass(frozen=True)
+class EraseReport:
+    snapshot: int
+    documents: list[str]
+    """The id, and those that the same document had before it was renamed."""
+    snapshots: int
+    """How many had it."""
+    files: int
+    warnings: list[str]
+    """Where something of it may remain."""
 
 
 @dataclass(frozen=True)

@@ -33,7 +33,7 @@ def resolve(preset: str | None, remembered: Recipe | None, overrides: Layers) ->
         start = [_preset("laptop"), _preset(preset or "laptop")]
     settings: dict[str, Any] = {}
     for layer in [*start, *layers]:
-        changes = dict(_flatten(layer))
+        changes = dict(flatten(layer))
         for key, value in changes.items():
             _require_known(key)
             if key.endswith(".model") and value != settings.get(key):
@@ -59,7 +59,7 @@ def _read_file(path: Path) -> Overrides:
         raise ConfigError(f"{path} is not valid YAML: {' '.join(str(error).split())}") from None
     if not isinstance(settings, dict | None):
         raise ConfigError(f"{path} must hold settings such as `train: {{rank: 4}}`")
-    for key, _ in _flatten(settings or {}):
+    for key, _ in flatten(settings or {}):
         _require_known(key, f"{path}: ")
     return settings or {}
 
@@ -97,10 +97,10 @@ def _require_known(key: str, where: str = "") -> None:
         raise ConfigError(f"{where}unknown setting {key!r}; did you mean {nearest!r}?")
 
 
-def _flatten(settings: Overrides, prefix: str = "") -> Iterator[tuple[str, Any]]:
+def flatten(settings: Overrides, prefix: str = "") -> Iterator[tuple[str, Any]]:
     for name, value in settings.items():
         if isinstance(value, Mapping):
-            yield from _flatten(value, f"{prefix}{name}.")
+            yield from flatten(value, f"{prefix}{name}.")
         else:
             yield f"{prefix}{name}", str(value) if isinstance(value, Path) else value
 

@@ -56,4 +56,5 @@ class WarmupTask:
 class Worker(Protocol):
     def __init__(self, setup: Setup) -> None: ...
 
-    def __call__(self, tasks: list[Task], advance: Advance) -> list[Outcome]: ...
+    def __call__(self, tasks: list[Task], advance: Advance, until: float) -> list[Outcome]:
+        """It always starts on some. What it hasn't started by the time `until` gets no outcome."""

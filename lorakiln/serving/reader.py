@@ -29,10 +29,25 @@ class Reader:
     ) -> None:
         require_choice("precision", precision, get_args(Precision))
         self.store = Store(store)
-        self.snapshot = self.store.snapshots.read(snapshot) if snapshot else self.store.current()
+        self.snapshot = self.store.current()
+        if snapshot:
+            self.snapshot = self.store.snapshots.earlier(self.snapshot, snapshot)
         self.catalog = Catalog(self.store, self.snapshot)
         self._copy = None if base_model is None else find_base(self.snapshot, base_model)
         self._precision = precision
+
+    def move_on(self) -> bool:
+        """Takes the store's latest snapshot. False if that is the one that it had."""
+        before, latest = self.snapshot, self.store.current()
+        if latest.number == before.number:
+            return False
+        if self._copy and latest.fingerprints.base != before.fingerprints.base:
+            find_base(latest, self._copy.folder)
+        self.snapshot, self.catalog = latest, Catalog(self.store, latest)
+        vars(self).pop("retriever", None)
+        if (latest.fingerprints.base, latest.warmup) != (before.fingerprints.base, before.warmup):
+            vars(self).pop("answerer", None)
+        return True
 
     @cached_property
     def retriever(self) -> Retriever:

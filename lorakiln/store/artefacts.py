@@ -6,12 +6,21 @@ from dataclasses import asdict
 import pyarrow as pa
 import safetensors.numpy
 
-from lorakiln.schemas.adapter import Adapter
+from lorakiln.schemas.adapter import Adapter, Matrix
 from lorakiln.schemas.config import Model
-from lorakiln.schemas.errors import StoreError, brief
+from lorakiln.schemas.errors import DamagedError, brief
+from lorakiln.schemas.keys import checksum
 from lorakiln.schemas.records import Augmentation, File, Fit, Pair, StoredAdapter
 from lorakiln.schemas.tables import AUGMENTATION
 from lorakiln.store.files import Files, describe
+
+
+def augmentation_name(key: str) -> str:
+    return f"augmentations/{key[:2]}/{key}.parquet"
+
+
+def adapter_name(key: str) -> str:
+    return f"adapters/{key[:2]}/{key}.safetensors"
 
 
 class Augmentations:
@@ -19,19 +28,21 @@ class Augmentations:
         self._files = files
 
     def has(self, key: str) -> bool:
-        return self._files.exists(self._name(key))
+        """Raises if it is there, but damaged."""
+        return self._files.exists(augmentation_name(key)) and bool(self.read(key))
 
     def put(self, key: str, augmentation: Augmentation) -> None:
         table = pa.Table.from_pylist([asdict(augmentation)], AUGMENTATION)
-        self._files.put_table(self._name(key), table)
+        self._files.put_table(augmentation_name(key), table)
 
     def read(self, key: str) -> Augmentation:
-        (row,) = self._files.read_table(self._name(key)).to_pylist()
-        pairs = {name: [Pair(**pair) for pair in row.get(name, [])] for name in ("pairs", "probes")}
-        return Augmentation(**row | pairs)
-
-    def _name(self, key: str) -> str:
-        return f"augmentations/{key[:2]}/{key}.parquet"
+        table = self._files.read_table(augmentation_name(key))
+        try:
+            (row,) = table.to_pylist()
+            pairs = {name: [Pair(**p) for p in row.get(name, [])] for name in ("pairs", "probes")}
+            return Augmentation(**row | pairs)
+        except (ValueError, TypeError) as error:
+            raise self._files.damaged(augmentation_name(key), brief(error)) from error
 
 
 class Adapters:
@@ -39,25 +50,36 @@ class Adapters:
         self._files = files
 
     def find(self, key: str) -> StoredAdapter | None:
-        name = self._name(key)
-        if not self._files.exists(name):
+        """No manifest has its checksum yet, so its header vouches for its matrices."""
+        if (data := self._files.read_if_there(name := adapter_name(key))) is None:
             return None
-        data = self._files.read(name)
         try:
-            safetensors.deserialize(data)
-            return StoredAdapter(describe(name, data), Fit(**json.loads(_header(data)["fit"])))
-        except (safetensors.SafetensorError, ValueError, KeyError) as error:
-            where = self._files.absolute(name)
-            raise StoreError(f"{where} is damaged ({brief(error)}); delete it") from error
+            header, matrices = _header(data), _checksum(safetensors.numpy.load(data))
+            if header.get("matrices", matrices) != matrices:
+                raise ValueError("its matrices aren't those that were written")
+            return StoredAdapter(describe(name, data), Fit(**json.loads(header["fit"])))
+        except (safetensors.SafetensorError, ValueError, KeyError, TypeError) as error:
+            raise self._files.damaged(name, brief(error)) from error
 
-    def put(self, key: str, adapter: Adapter, fit: Fit, base: Model) -> StoredAdapter:
+    def text_key(self, name: str) -> str | None:
+        """That of the passage that the adapter in this file was trained on, if the file says."""
+        try:
+            return _header(self._files.read(name))["text_key"] or None
+        except (DamagedError, ValueError, KeyError, TypeError):
+            return None
+
+    def put(
+        self, key: str, adapter: Adapter, fit: Fit, base: Model, text_key: str = ""
+    ) -> StoredAdapter:
         """Returns what the store holds afterwards, which may be an earlier writer's adapter."""
         header = {
             "format": "pt",
             "lora_config": json.dumps(adapter.peft_config(base.model, base.revision)),
             "fit": json.dumps(asdict(fit)),
+            "text_key": text_key,
+            "matrices": _checksum(tensors := adapter.peft_tensors()),
         }
-        name, data = self._name(key), safetensors.numpy.save(adapter.peft_tensors(), header)
+        name, data = adapter_name(key), safetensors.numpy.save(tensors, header)
         earlier = None if self._files.create(name, data) else self.find(key)
         return earlier or StoredAdapter(describe(name, data), fit)
 
@@ -66,8 +88,9 @@ class Adapters:
         config = json.loads(_header(data)["lora_config"])
         return Adapter.from_peft(safetensors.numpy.load(data), config)
 
-    def _name(self, key: str) -> str:
-        return f"adapters/{key[:2]}/{key}.safetensors"
+
+def _checksum(tensors: dict[str, Matrix]) -> str:
+    return checksum(b"".join(tensors[name].tobytes() for name in sorted(tensors)))
 
 
 def _header(data: bytes) -> dict[str, str]:

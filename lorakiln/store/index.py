@@ -14,6 +14,8 @@ import numpy as np
 from numpy.typing import NDArray
 
 from lorakiln.schemas.adapter import Matrix
+from lorakiln.schemas.errors import brief
+from lorakiln.schemas.keys import digest
 from lorakiln.schemas.records import File
 from lorakiln.schemas.snapshot import Snapshot, vector_id
 from lorakiln.store.store import Store
@@ -23,8 +25,42 @@ FLAT_LIMIT = 100_000
 _SAMPLES_PER_LIST = 64
 
 
+def index_key(embeddings: Sequence[File]) -> str:
+    return digest("index", [file.checksum for file in embeddings])
+
+
 def index_name(key: str) -> str:
     return f"index/{key}.faiss"
+
+
+def put_index(store: Store, embeddings: Sequence[File]) -> File:
+    name = index_name(index_key(embeddings))
+    return store.files.find(name) or store.files.put(name, build_index(store, embeddings))
+
+
+def check_index(store: Store, index: File, embeddings: Sequence[File]) -> None:
+    """Raises unless it has each passage's vector under that passage's id, and nothing else."""
+    import faiss
+
+    try:
+        found = faiss.deserialize_index(np.frombuffer(store.files.read(index), np.uint8))
+        if exact := isinstance(found, faiss.IndexIDMap):
+            places = {id: n for n, id in enumerate(faiss.vector_to_array(found.id_map).tolist())}
+        else:
+            faiss.extract_index_ivf(found).set_direct_map_type(faiss.DirectMap.Hashtable)
+        count = 0
+        for ids_n, vectors_nd in _vectors(store, embeddings):
+            if exact:
+                held_nd = found.index.reconstruct_batch([places[id] for id in ids_n.tolist()])
+            else:
+                held_nd = found.reconstruct_batch(ids_n)
+            if not np.linalg.norm(held_nd - vectors_nd, axis=1).max() <= (0 if exact else 0.3):
+                raise ValueError("its vectors aren't the embeddings")
+            count += len(ids_n)
+        if count != found.ntotal:
+            raise ValueError(f"it has {found.ntotal} vectors for {count} passages")
+    except (RuntimeError, ValueError, KeyError) as error:
+        raise store.files.damaged(index.uri, f"it doesn't match ({brief(error)})") from error
 
 
 def build_index(store: Store, embeddings: Sequence[File]) -> bytes:

@@ -33,12 +33,12 @@ class Parts:
         table = pa.Table.from_pylist(list(map(asdict, passages)), tables.PASSAGES)
         return self._files.put_table(name, table)
 
-    def passages(self, file: File) -> list[Passage]:
+    def passages(self, file: File | str) -> list[Passage]:
         return [Passage(**row) for row in self._files.read_table(file).to_pylist()]
 
-    def put_manifest(self, name: str, rows: Sequence[ManifestRow]) -> File:
+    def put_manifest(self, rows: Sequence[ManifestRow]) -> File:
         table = pa.Table.from_pylist(list(map(tables.manifest_columns, rows)), tables.MANIFEST)
-        return self._files.put_table(name, table)
+        return self._files.put_table(manifest_name(rows), table)
 
     def manifest(self, file: File) -> list[ManifestRow]:
         return list(map(tables.manifest_row, self._files.read_table(file).to_pylist()))

@@ -1,48 +1,90 @@
 """The numbered log of commits. A record appears whole, by put-if-absent, and never changes."""
 
 import json
-import re
+from contextlib import suppress
 
-from lorakiln.schemas.errors import StoreError, UnavailableError, brief
+from pydantic import TypeAdapter
+
+from lorakiln.schemas.errors import ConfigError, DamagedError, StoreError, UnavailableError, brief
+from lorakiln.schemas.keys import checksum
+from lorakiln.schemas.records import File
 from lorakiln.schemas.snapshot import FORMAT_VERSION, Snapshot
 from lorakiln.store.files import Files
 
-_RECORD = re.compile(r"snapshots/(\d{8,})\.json")
+_RECORDS = TypeAdapter(list[Snapshot])
+
+
+class OvertakenError(UnavailableError):
+    """Another writer took a commit's number first."""
 
 
 class Snapshots:
     def __init__(self, files: Files) -> None:
         self._files = files
 
-    def latest(self) -> Snapshot | None:
-        matches = map(_RECORD.fullmatch, self._files.names("snapshots"))
-        number = max((int(match[1]) for match in matches if match), default=None)
-        return None if number is None else self.read(number)
+    def highest(self) -> int:
+        return max(self._files.numbers("snapshots"), default=0)
 
-    def read(self, number: int) -> Snapshot:
-        name = _name(number)
-        try:
-            record = json.loads(self._files.read(name))
-            if record["format_version"] > FORMAT_VERSION:
-                raise StoreError(
-                    f"{self._files.absolute(name)} has format {record['format_version']}, and this "
-                    f"lorakiln reads up to {FORMAT_VERSION}; upgrade lorakiln"
-                )
-            return Snapshot.model_validate(record)
-        except (ValueError, KeyError, TypeError) as error:
-            raise StoreError(f"{self._files.absolute(name)} is damaged: {brief(error)}") from error
+    def latest(self, past_damage: bool = False) -> Snapshot | None:
+        for number in reversed(self._files.numbers("snapshots")):
+            with suppress(*[DamagedError] if past_damage else []):
+                return self._read(number)
+        return None
 
-    def commit(self, snapshot: Snapshot) -> bool:
-        """False if another writer took the number first."""
+    def earlier(self, latest: Snapshot, number: int) -> Snapshot:
+        """That snapshot as it now stands: without any document that was erased since."""
+        if not latest.oldest <= number <= latest.number:
+            fate = "was removed by gc" if 0 < number < latest.oldest else "doesn't exist"
+            raise ConfigError(
+                f"snapshot {number} {fate}; the store has {latest.oldest} to {latest.number}"
+            )
+        return self.revised(latest).get(number) or self._read(number)
+
+    def history(self, latest: Snapshot) -> list[Snapshot]:
+        """All that `earlier` can open, the oldest first."""
+        revised, found = self.revised(latest), []
+        for number in range(latest.oldest, latest.number):
+            with suppress(DamagedError):
+                found.append(revised.get(number) or self._read(number))
+        return [*found, latest]
+
+    def revised(self, latest: Snapshot) -> dict[int, Snapshot]:
+        if latest.revisions is None:
+            return {}
+        records = _RECORDS.validate_json(self._files.read(latest.revisions))
+        return {record.number: record for record in records}
+
+    def put_revisions(self, records: list[Snapshot]) -> File:
+        data = _RECORDS.dump_json(records, indent=1)
+        return self._files.put(f"revisions/{checksum(data)[:32]}.json", data)
+
+    def commit(self, snapshot: Snapshot) -> Snapshot:
         name = _name(snapshot.number)
         try:
             if self._files.create(name, snapshot.model_dump_json(indent=1).encode()):
-                return True
+                return snapshot
         except UnavailableError:
             if not self._files.exists(name):
                 raise
         # The write may have landed although its reply, or a retry of it, said otherwise.
-        return self.read(snapshot.number).commit_id == snapshot.commit_id
+        if self._read(snapshot.number).commit_id != snapshot.commit_id:
+            raise OvertakenError(f"another writer committed {self._files.absolute(name)} first")
+        return snapshot
+
+    def _read(self, number: int) -> Snapshot:
+        where = self._files.absolute(name := _name(number))
+        try:
+            record = json.loads(self._files.read(name))
+            if record["format_version"] > FORMAT_VERSION:
+                raise StoreError(
+                    f"{where} has format {record['format_version']}, and this "
+                    f"lorakiln reads up to {FORMAT_VERSION}; upgrade lorakiln"
+                )
+            return Snapshot.model_validate(record)
+        except (ValueError, KeyError, TypeError) as error:
+            raise DamagedError(
+                f"{where} is damaged: {brief(error)}; roll back to an earlier snapshot"
+            ) from error
 
 
 def _name(number: int) -> str:

@@ -3,9 +3,11 @@
 from lorakiln.objects.base import STORE_MARKER
 from lorakiln.objects.locate import Location, locate
 from lorakiln.schemas.errors import StoreError
+from lorakiln.schemas.records import Damage
 from lorakiln.schemas.snapshot import Snapshot
 from lorakiln.store.artefacts import Adapters, Augmentations
 from lorakiln.store.files import Files
+from lorakiln.store.notes import Notes
 from lorakiln.store.parts import Parts
 from lorakiln.store.snapshots import Snapshots
 from lorakiln.store.warmups import Warmups
@@ -23,14 +25,16 @@ class Store:
         self.augmentations = Augmentations(self.files)
         self.adapters = Adapters(self.files)
         self.warmups = Warmups(self.files)
+        self.damage = Notes(self.files, "damage", Damage)
+        self.garbage = Notes(self.files, "garbage", str)
 
     def mark(self) -> None:
         """Comes before any other write, so that even half a store is never taken for a source."""
         if not self.files.exists(STORE_MARKER):
             self.files.create(STORE_MARKER, b"This folder is a lorakiln store.\n")
 
-    def current(self) -> Snapshot:
-        snapshot = self.snapshots.latest()
+    def current(self, past_damage: bool = False) -> Snapshot:
+        snapshot = self.snapshots.latest(past_damage)
         if snapshot is None:
             raise StoreError(f"{self.uri} holds no snapshot; check the path, or bake into it first")
         return snapshot

@@ -1,7 +1,6 @@
 """The examples and checkpoints of warm-ups, and the numbered log that says which is current."""
 
-import re
-from dataclasses import asdict
+from dataclasses import asdict, replace
 
 import pyarrow as pa
 import safetensors
@@ -15,7 +14,6 @@ from lorakiln.schemas.tables import EXAMPLES
 from lorakiln.store.files import Files
 
 _RECORD = TypeAdapter(Warmup)
-_NUMBER = re.compile(r"/(\d{8,})\.(?:json|safetensors)$")
 _LOG = "warmups/log"
 
 
@@ -39,21 +37,29 @@ class Warmups:
             self._files.create(name, _RECORD.dump_json(warmup, indent=1))
 
     def put_examples(self, key: str, examples: list[Example]) -> File:
-        table = pa.Table.from_pylist(list(map(asdict, examples)), EXAMPLES)
-        return self._files.put_table(f"warmups/{key}/examples.parquet", table)
+        return self._put(f"warmups/{key}/work/examples.parquet", examples)
 
-    def examples(self, file: File) -> list[Example]:
+    def put_questions(self, key: str, examples: list[Example]) -> File:
+        """The examples without their texts, which an erase could not take out of them."""
+        bare = [replace(example, texts=[]) for example in examples]
+        return self._put(f"warmups/{key}/questions.parquet", bare)
+
+    def clear_work(self, key: str) -> None:
+        for name in list(self._files.names(f"warmups/{key}/work")):
+            self._files.delete(name)
+
+    def examples(self, file: File | str) -> list[Example]:
         return [Example(**row) for row in self._files.read_table(file).to_pylist()]
 
     def put_checkpoint(self, key: str, step: int, tensors: dict[str, Matrix]) -> None:
-        self._files.create(f"warmups/{key}/{step:08}.safetensors", safetensors.numpy.save(tensors))
+        self._files.create(_checkpoint_name(key, step), safetensors.numpy.save(tensors))
 
     def last_step(self, key: str) -> int:
         """That of the newest checkpoint, or 0."""
-        return self._highest(f"warmups/{key}")
+        return self._highest(f"warmups/{key}/work")
 
     def checkpoint(self, key: str, step: int) -> dict[str, Matrix]:
-        name = f"warmups/{key}/{step:08}.safetensors"
+        name = _checkpoint_name(key, step)
         try:
             return safetensors.numpy.load(self._files.read(name))
         except safetensors.SafetensorError as error:
@@ -61,5 +67,12 @@ class Warmups:
             raise StoreError(f"{where} is damaged ({brief(error)}); delete it") from error
 
     def _highest(self, folder: str) -> int:
-        matches = map(_NUMBER.search, self._files.names(folder))
-        return max((int(match[1]) for match in matches if match), default=0)
+        return max(self._files.numbers(folder), default=0)
+
+    def _put(self, name: str, examples: list[Example]) -> File:
+        table = pa.Table.from_pylist(list(map(asdict, examples)), EXAMPLES)
+        return self._files.put_table(name, table)
+
+
+def _checkpoint_name(key: str, step: int) -> str:
+    return f"warmups/{key}/work/{step:08}.safetensors"

@@ -1,11 +1,13 @@
 """Augments passages. A task's key is a passage's text key, and its input the file that has it."""
 
+import time
 from collections.abc import Iterator
 
 from lorakiln.models.augmenter import Augmenter
 from lorakiln.models.hub import find_exactly
 from lorakiln.models.writer import Writer
 from lorakiln.schemas.work import Advance, Outcome, Setup, Task
+from lorakiln.store.parallel import in_parallel
 from lorakiln.store.store import Store
 from lorakiln.workers.isolation import isolated
 
@@ -19,7 +21,13 @@ class AugmentWorker:
         remote = setup.config.augment.endpoint
         self._group_requests = 4 * resources.requests if remote else 2 * resources.generation_batch
 
-    def __call__(self, tasks: list[Task], advance: Advance) -> list[Outcome]:
+    def __call__(self, tasks: list[Task], advance: Advance, until: float) -> list[Outcome]:
+        # An actor that died on these tasks may have finished some.
+        keys = [self._keys.augmentation(task.key) for task in tasks]
+        done = dict(zip(keys, in_parallel(self._store.augmentations.has, keys), strict=True))
+        outcomes = [Outcome(t.key) for t, key in zip(tasks, keys, strict=True) if done[key]]
+        advance(len(outcomes))
+        tasks = [task for task, key in zip(tasks, keys, strict=True) if not done[key]]
         files = {task.inputs[0] for task in tasks}
         passages = {p.key: p for file in files for p in self._store.parts.passages(file)}
 
@@ -31,7 +39,7 @@ class AugmentWorker:
                 yield Outcome(passage.key, tokens)
 
         # Groups are just large enough to keep the model busy, so that little is ever unsaved.
-        outcomes, group, requests = [], [], 0
+        group, requests = [], 0
         for task in tasks:
             group.append(task)
             requests += self._augmenter.requests(passages[task.key])
@@ -39,6 +47,8 @@ class AugmentWorker:
                 outcomes += isolated(group, augment)
                 advance(len(group))
                 group, requests = [], 0
+                if time.time() >= until:
+                    break
         return outcomes
 
 

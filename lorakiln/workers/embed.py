@@ -18,7 +18,7 @@ class EmbedWorker:
         self._setup = setup
         self._store = Store(setup.store)
 
-    def __call__(self, tasks: list[Task], advance: Advance) -> list[Outcome]:
+    def __call__(self, tasks: list[Task], advance: Advance, until: float) -> list[Outcome]:
         outcomes = []
         for task in tasks:
             outcomes.append(self._embed(task))

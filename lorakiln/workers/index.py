@@ -1,7 +1,7 @@
 """Builds the index. A task's inputs are the embeddings of every part, in order."""
 
 from lorakiln.schemas.work import Advance, Outcome, Setup, Task
-from lorakiln.store.index import build_index, index_name
+from lorakiln.store.index import put_index
 from lorakiln.store.store import Store
 
 
@@ -9,8 +9,8 @@ class IndexWorker:
     def __init__(self, setup: Setup) -> None:
         self._store = Store(setup.store)
 
-    def __call__(self, tasks: list[Task], advance: Advance) -> list[Outcome]:
+    def __call__(self, tasks: list[Task], advance: Advance, until: float) -> list[Outcome]:
         (task,) = tasks
-        file = self._store.files.put(index_name(task.key), build_index(self._store, task.inputs))
+        file = put_index(self._store, task.inputs)
         advance(1)
         return [Outcome(task.key, file=file)]

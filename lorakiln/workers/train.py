@@ -9,6 +9,7 @@ from lorakiln.models.loading import load_language_model, load_tokenizer
 from lorakiln.models.trainer import Trainer
 from lorakiln.schemas.keys import seed
 from lorakiln.schemas.work import Advance, Outcome, Setup, Task
+from lorakiln.store.parallel import in_parallel
 from lorakiln.store.store import Store
 from lorakiln.workers.isolation import isolated
 
@@ -26,15 +27,22 @@ class TrainWorker:
         self._keys = setup.keys
         self._base = config.base
 
-    def __call__(self, tasks: list[Task], advance: Advance) -> list[Outcome]:
+    def __call__(self, tasks: list[Task], advance: Advance, until: float) -> list[Outcome]:
+        adapters = self._store.adapters
+
         def train(group: list[Task]) -> Iterator[Outcome]:
             curricula = [self._curriculum(task.key) for task in group]
-            for index, adapter, fit in self._trainer.fit(curricula, advance):
+            for index, adapter, fit in self._trainer.fit(curricula, advance, until):
                 key = group[index].key
-                stored = self._store.adapters.put(self._keys.adapter(key), adapter, fit, self._base)
+                stored = adapters.put(self._keys.adapter(key), adapter, fit, self._base, key)
                 yield Outcome(key, fit.tokens, stored.file, stored.fit)
 
-        return isolated(tasks, train)
+        # An actor that died on these tasks may have finished some.
+        found = in_parallel(adapters.find, [self._keys.adapter(task.key) for task in tasks])
+        done = {t.key: stored for t, stored in zip(tasks, found, strict=True) if stored}
+        advance(len(done))
+        outcomes = [Outcome(key, s.fit.tokens, s.file, s.fit) for key, s in done.items()]
+        return outcomes + isolated([task for task in tasks if task.key not in done], train)
 
     def _curriculum(self, text_key: str) -> Curriculum:
         augmentation = self._store.augmentations.read(self._keys.augmentation(text_key))

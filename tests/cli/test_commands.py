@@ -33,11 +33,44 @@ def test_bake_reports_in_json_and_in_words(lorakiln, stages_run, corpus, store, 
         "passages": ["total", "trained", "reused", "unbaked", "failed"],
         "tokens": ["generated", "trained"],
         "seconds": ["augment", "train", "index", "total"],
+        "plan": [
+            "up_to_date",
+            "documents",
+            "settings",
+            "needs_allow_retrain",
+            "seconds",
+            "measured",
+        ],
     }
     assert "Nothing changed" in lorakiln("bake", corpus, "--store", store)[1]
     retrain = ("bake", corpus, "--store", store, "--set", "train.rank=1")
-    assert "3 to train" in lorakiln(*retrain, "--dry-run")[1]
-    assert "Committed snapshot 2" in lorakiln(*retrain)[1]
+    foreseen = lorakiln(*retrain, "--dry-run")[1]
+    for words in ("3 to train", "train.rank: 4 to 1; redoes train", "--allow-retrain", "about 0:"):
+        assert words in foreseen
+    assert lorakiln(*retrain)[0] == 3
+    assert "Committed snapshot 2" in lorakiln(*retrain, "--allow-retrain")[1]
+
+
+def test_a_store_is_looked_after_from_the_command_line(
+    lorakiln, stages_run, corpus, store, settings, tmp_path
+):
+    def reply(*arguments, status=0):
+        found, out, _ = lorakiln(*arguments, "--store", store, "--json")
+        assert found == status
+        return json.loads(out)
+
+    first = reply("bake", corpus, "--config", settings, "--exclude", "boats", "--never-bake", "b*")
+    assert first["passages"] == {"total": 2, "trained": 1, "reused": 0, "unbaked": 1, "failed": 0}
+    write(tmp_path, {"corpus/lamp.txt": "Mirela paints lamps.", "changed": "lamp.txt\n"})
+    assert reply("bake", corpus, "--changed", tmp_path / "changed")["documents"]["changed"] == 1
+    assert reply("bake", corpus, "--exclude", "", "--deadline", "0s")["passages"]["unbaked"] == 2
+    assert reply("rollback", "--to", 2) == {"snapshot": 4, "committed": True, "restored": 2}
+    assert reply("gc", "--keep", 1)["oldest"] == 4
+    assert reply("erase", "bees.md")["documents"] == ["bees.md"]
+    assert reply("status").items() >= {"snapshot": 6, "documents": 1, "erased": 1}.items()
+    assert "is whole" in lorakiln("verify", "--store", store)[1]
+    next(store.glob("adapters/*/*")).unlink()
+    assert "is missing" in reply("verify", status=3)["error"]["message"]
 
 
 def test_passages_prints_json_lines(lorakiln, corpus):
@@ -117,6 +150,14 @@ def test_eval_and_inspect_print_and_write_what_they_find(lorakiln, baked, tmp_pa
         ("bake s3://down/docs --store store", 75, "unavailable", "can't reach s3://down"),
         ("bake corpus --store broken.jsonl", 2, "store", "Not a directory"),
         ("bake corpus", 2, "usage", "--store"),
+        ("bake corpus --store store --deadline soon", 2, "config", "such as 90s"),
+        ("bake corpus --store store --changed nothing", 2, "input", "no such list of changes"),
+        ("bake corpus --store store --watch --dry-run", 2, "config", "watching"),
+        ("verify --store store", 2, "store", "holds no snapshot"),
+        ("gc --store store --keep 1", 2, "store", "holds no snapshot"),
+        ("gc --store store --keep 0", 2, "config", "1 or more"),
+        ("rollback --store store --to 1", 2, "store", "holds no snapshot"),
+        ("erase a --store store", 2, "store", "holds no snapshot"),
         ("status --store store", 2, "store", "holds no snapshot"),
         ("ask Who --store store", 2, "store", "holds no snapshot"),
         ("ask Who --store store --mode psychic", 2, "usage", "psychic"),

@@ -123,7 +123,7 @@ def test_a_gate_keeps_the_old_snapshot_and_the_work(bake, corpus, store, endpoin
     good = {"train.passes": 60, "train.rank": 8, "train.learning_rate": 0.01}
     assert bake(corpus, store, good, gate=0.3).snapshot == 1
     with pytest.raises(RefusedError, match=r"30\.0% of the probes, and adapters answer 0\.0%"):
-        bake(corpus, store, {"train.learning_rate": 1e-9}, gate=0.3)
+        bake(corpus, store, {"train.learning_rate": 1e-9}, gate=0.3, allow_retrain=True)
     assert Store(store).current().number == 1
     stages_run.clear()
     assert bake(corpus, store, {"train.learning_rate": 1e-9}).snapshot == 2

@@ -1,3 +1,4 @@
+import time
 from dataclasses import replace
 
 import numpy as np
@@ -190,3 +191,33 @@ def test_bfloat16_is_chosen_only_where_it_is_native(monkeypatch, flags, dtype):
     monkeypatch.setattr(torch.cpu, "get_capabilities", lambda: flags)
     assert compute_dtype("auto", torch.device("cpu")) == dtype
     assert compute_dtype("float32", torch.device("cpu")) == torch.float32
+
+
+def test_out_of_memory_shrinks_the_pass_and_changes_no_adapter(monkeypatch):
+    curricula = [curriculum(4, seed) for seed in range(5)]
+    expected = train(new_model(), curricula, recipe())
+    logits, refused = Bank.packed_logits, []
+
+    def cramped(bank, adapters, scale, row):
+        if len(adapters) > 2:
+            refused.append(len(adapters))
+            torch.empty(1 << 60, dtype=torch.int8, device=adapters[0].device)
+        return logits(bank, adapters, scale, row)
+
+    monkeypatch.setattr(Bank, "packed_logits", cramped)
+    for (ours, fit), (theirs, whole) in zip(
+        train(new_model(), curricula, recipe()), expected, strict=True
+    ):
+        assert (fit.steps, fit.loss) == (whole.steps, pytest.approx(whole.loss, rel=1e-3))
+        for name, matrix in ours.peft_tensors().items():
+            np.testing.assert_allclose(matrix, theirs.peft_tensors()[name], atol=1e-3)
+    assert 0 < len(refused) < 5
+
+
+def test_adapters_finish_one_after_another_and_none_begins_too_late():
+    curricula, progress = [curriculum(4, seed) for seed in range(8)], []
+    trainer = Trainer(new_model(), recipe(), tokens_per_pass=150)
+    next(trainer.fit(curricula, progress.append))
+    assert sum(progress) < 4
+    assert len(list(trainer.fit(curricula, progress.append, until=0))) == 1
+    assert len(list(trainer.fit(curricula, progress.append, until=time.time() + 9999))) == 8

@@ -111,3 +111,15 @@ def test_a_silent_or_absent_server_is_given_up_on(endpoint):
         with pytest.raises(UnavailableError, match="doesn't answer"):
             remote(url, request_timeout=0.2, request_retries=0).write(REQUESTS[:1])
     released.set()
+
+
+def test_out_of_memory_shrinks_the_batch(base_model, monkeypatch):
+    expected, generate = local(base_model).write(REQUESTS), LocalWriter._generate
+
+    def cramped(writer, prompts, requests):
+        if len(prompts) > 1:
+            raise torch.OutOfMemoryError
+        return generate(writer, prompts, requests)
+
+    monkeypatch.setattr(LocalWriter, "_generate", cramped)
+    assert local(base_model).write(REQUESTS) == expected

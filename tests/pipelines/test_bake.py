@@ -6,16 +6,15 @@ import pytest
 from transformers import GPT2Config
 
 import lorakiln
-from lorakiln import ConfigError, InputError, RefusedError, UnavailableError
+from lorakiln import ConfigError, InputError, RefusedError
 from lorakiln.models.embedder import Embedder
-from lorakiln.pipelines import plan
-from lorakiln.pipelines.draft import Draft
+from lorakiln.pipelines import layout
 from lorakiln.schemas import tables
 from lorakiln.store.store import Store
 from tests import servers, tiny
 from tests.corpora import DOCUMENTS, jsonl, manifest, names, texts, write
 
-EVERY_STAGE = ["Augmenting", "Training", "Embedding", "Indexing"]
+EVERY_STAGE = ["Embedding", "Indexing", "Augmenting", "Training"]
 
 
 def counts(report):
@@ -83,7 +82,7 @@ def test_a_setting_redoes_only_the_stages_after_it(bake, corpus, store, stages_r
         ({"augment.temperature": 0.5}, ["Augmenting", "Training"]),
     ]:
         stages_run.clear()
-        assert lorakiln.bake(corpus, store, change).committed == bool(expected)
+        assert lorakiln.bake(corpus, store, change, allow_retrain=True).committed == bool(expected)
         assert stages_run == expected
 
 
@@ -94,7 +93,7 @@ def test_equal_passages_share_an_adapter(bake, tmp_path, store):
 
 
 def test_an_edit_rewrites_only_its_own_part(bake, tmp_path, store, monkeypatch):
-    monkeypatch.setattr(plan, "PART_PASSAGES", 4)
+    monkeypatch.setattr(layout, "PART_PASSAGES", 4)
     rows = {f"id{i}": letter * 9 for i, letter in enumerate("abcdefghijklmnop")}
     corpus = write(tmp_path / "c", {"t.jsonl": jsonl(**rows)})
     bake(corpus, store, max_passages=0)
@@ -158,13 +157,19 @@ def test_past_the_failure_budget_nothing_is_written(bake, corpus, store, bad_row
     assert not store.exists()
 
 
-def test_a_passage_that_fails_is_named_and_tried_again_next_time(bake, corpus, store, endpoint):
+def test_a_passage_that_fails_is_in_quarantine_until_it_is_retried(
+    bake, corpus, store, endpoint, stages_run
+):
     endpoint.script = lambda p: (400, {}) if "Oskar" in p else servers.next_word_pairs(p)
     report = bake(corpus, store)
     assert astuple(report.passages) == (3, 2, 0, 0, 1)
     assert "passage 1 of boats/ferry.txt: BadRequestError" in report.problems[0]
     endpoint.script = servers.next_word_pairs
-    assert astuple(bake(corpus, store).passages) == (3, 1, 2, 0, 0)
+    stages_run.clear()
+    again = bake(corpus, store)
+    assert (astuple(again.passages), again.committed, stages_run) == ((3, 0, 2, 0, 1), False, [])
+    assert [row.error[:15] for row in manifest(store) if row.error] == ["BadRequestError"]
+    assert astuple(bake(corpus, store, retry_failed=True).passages) == (3, 1, 2, 0, 0)
 
 
 def test_if_every_passage_fails_nothing_is_committed(bake, corpus, store):
@@ -185,55 +190,6 @@ def test_a_source_that_lost_most_documents_is_refused_unless_allowed(bake, corpu
     (corpus / "lamp.txt").unlink()
     assert bake(corpus, store, allow_mass_delete=True).documents.removed == 3
     assert lorakiln.Engine(store).ask("Who?").sources == []
-
-
-def test_an_interrupted_bake_shows_nothing_and_its_work_is_kept(
-    bake, corpus, location, stages_run, monkeypatch
-):
-    def interrupt(draft, seconds):
-        raise KeyboardInterrupt
-
-    with monkeypatch.context() as patch, pytest.raises(KeyboardInterrupt):
-        patch.setattr(Draft, "publish", interrupt)
-        bake(corpus, location)
-    assert Store(location).snapshots.latest() is None
-    stages_run.clear()
-    assert astuple(bake(corpus, location).passages) == (3, 0, 3, 0, 0)
-    assert stages_run == ["Embedding", "Indexing"]
-
-
-@pytest.fixture
-def rival(bake, tmp_path, monkeypatch):
-    """Makes another writer commit just before each of the next commits."""
-
-    def rival(location, times):
-        publish, left = Draft.publish, list(range(times))
-
-        def after_a_rival(draft, seconds):
-            if left:
-                other = write(tmp_path / "rival", {"r.txt": f"Rival number {left.pop()}."})
-                with monkeypatch.context() as patch:
-                    patch.setattr(Draft, "publish", publish)
-                    bake(other, location, max_passages=0, allow_mass_delete=True)
-            return publish(draft, seconds)
-
-        monkeypatch.setattr(Draft, "publish", after_a_rival)
-
-    return rival
-
-
-def test_a_writer_that_loses_plans_again(bake, corpus, location, rival, stages_run):
-    rival(location, times=1)
-    report = bake(corpus, location)
-    assert (report.snapshot, *counts(report)) == (2, (3, 0, 1, 0, 0), (3, 3, 0, 0, 0))
-    assert stages_run.count("Training") == 1
-    assert texts(location).keys() == DOCUMENTS.keys()
-
-
-def test_a_writer_that_keeps_losing_asks_to_be_retried(bake, corpus, store, rival):
-    rival(store, times=3)
-    with pytest.raises(UnavailableError, match="other bakes"):
-        bake(corpus, store)
 
 
 def test_another_architecture_is_refused_before_anything_is_written(

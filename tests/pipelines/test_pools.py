@@ -41,5 +41,5 @@ def test_a_log_gets_a_few_lines_with_an_estimate(monkeypatch, capsys):
             show(done)
     assert capsys.readouterr() == (
         "",
-        "Training: 30%, about 0:01:10 left\nTraining: done in 0:00:40\n",
+        "Training: 30%, about 0:01:10 left\nTraining: 40% in 0:00:40\n",
     )

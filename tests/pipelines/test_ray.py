@@ -5,10 +5,14 @@ import os
 import signal
 import time
 
+import psutil
+import pytest
+
 import lorakiln
 from lorakiln.objects.locate import locate
+from lorakiln.store.store import Store
 from tests import servers
-from tests.corpora import DOCUMENTS, manifest, write
+from tests.corpora import DOCUMENTS, jsonl, manifest, names, sentences, write
 from tests.watching import assert_contained, watch
 
 
@@ -83,18 +87,57 @@ with connected(None):
     assert_contained(run)
 
 
-def test_ctrl_c_ends_the_bake_and_all_its_processes(tmp_path, corpus, store, config):
+def driver_of(actors):
+    return next(p for p in actors[0].parents() if p.ppid() == os.getpid())
+
+
+@pytest.mark.parametrize("sent", [signal.SIGINT, signal.SIGTERM])
+def test_a_signal_ends_the_bake_and_all_its_processes(tmp_path, corpus, store, config, sent):
     interrupted = []
 
     def interrupt(actors):
         if actors and not interrupted:
-            driver = next(p for p in actors[0].parents() if p.ppid() == os.getpid())
-            driver.send_signal(signal.SIGINT)
-            interrupted.append(driver)
+            interrupted.append(driver_of(actors).send_signal(sent))
 
     run = watch(tmp_path, *command(corpus, store, config), meanwhile=interrupt)
-    assert (run.status, json.loads(run.stdout)["error"]["kind"]) == (130, "interrupted")
+    assert (run.status, json.loads(run.stdout)["error"]["kind"]) == (128 + sent, "interrupted")
     assert "Traceback" not in run.stderr
+    assert json.loads(max(store.glob("lease/*")).read_text())["released"]
+    assert_contained(run)
+
+
+def test_after_kill_9_of_the_driver_the_next_bake_keeps_its_work_and_does_not_wait(
+    tmp_path, corpus, location, config, bake, caplog
+):
+    bake(corpus, location, max_passages=0)
+    slow = {"train.passes": 300, "resources.shard_size": 1, "resources.publish_every": 0}
+    killed = []
+
+    def kill(actors):
+        if actors and not killed and Store(location).current().baked:
+            killed.append(driver_of(actors).kill())
+
+    run = watch(tmp_path, *command(corpus, location, config | slow), meanwhile=kill)
+    assert run.status == -signal.SIGKILL
+    assert psutil.wait_procs(run.survivors, timeout=60)[1] == []
+    assert lorakiln.verify(location).problems == []
+    finished = sum(name.endswith(".safetensors") for name in names(location))
+    report = bake(corpus, location, slow)
+    assert 0 < finished == report.passages.reused == 3 - report.passages.trained
+    assert "waiting" not in caplog.text
+
+
+def test_a_deadline_ends_the_stages_on_ray(tmp_path, store, config, endpoint):
+    corpus = write(
+        tmp_path / "c", {"t.jsonl": jsonl(**{str(n): s for n, s in enumerate(sentences(400))})}
+    )
+    endpoint.script = lambda prompt: time.sleep(0.5) or servers.next_word_pairs(prompt)
+    settings = config | {"resources.shard_size": 2, "resources.requests": 1}
+    run = watch(tmp_path, *command(corpus, store, settings), "--deadline", "50s")
+    assert run.status == 0, run.stderr
+    passages = json.loads(run.stdout)["passages"]
+    assert passages["unbaked"] == 400 - passages["trained"] > 300
+    assert passages["trained"] == len(list(store.glob("adapters/*/*")))
     assert_contained(run)
 
 
@@ -125,11 +168,10 @@ def test_a_passage_that_kills_its_actor_fails_alone(tmp_path, corpus, store, con
             poisoned.clear()
 
     endpoint.script = script
-    run = watch(
-        tmp_path, *command(corpus, store, config | {"resources.shard_size": 1}), meanwhile=kill
-    )
+    run = watch(tmp_path, *command(corpus, store, config), meanwhile=kill)
     assert run.status == 0, run.stderr
     assert json.loads(run.stdout)["passages"]["failed"] == 1
     errors = {row.document: row.error for row in manifest(store) if not row.adapter}
-    assert errors == {"boats/ferry.txt": "its worker died 3 times, most likely for lack of memory"}
+    assert list(errors) == ["boats/ferry.txt"]
+    assert "kills its worker even on its own" in errors["boats/ferry.txt"]
     assert_contained(run)

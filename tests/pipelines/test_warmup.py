@@ -1,6 +1,7 @@
 import json
 import shutil
 from dataclasses import replace
+from unittest.mock import Mock
 
 import numpy as np
 import pytest
@@ -16,7 +17,7 @@ from lorakiln.store.store import Store
 from lorakiln.store.warmups import Warmups
 from lorakiln.workers.warmup import train_warmup
 from tests import tiny
-from tests.corpora import QUESTIONS, manifest, questions_file
+from tests.corpora import QUESTIONS, contents, manifest, names, questions_file
 from tests.watching import assert_contained, watch
 
 TASK = [(f"Is {n} a lamp?", "aye", "lamp.txt") for n in range(7)]
@@ -41,7 +42,7 @@ def test_bakes_build_on_it_and_every_mode_has_it_once(warmup, bake, corpus, stor
     bake(corpus, store, fitting)
     assert warmup(store).with_text == len(TASK)
     assert Engine(store).ask("Is 9 a lamp?", "closed-book").answer != "aye"  # not until a bake
-    report = bake(corpus, store, fitting)
+    report = bake(corpus, store, fitting, allow_retrain=True)
     assert (report.passages.trained, report.tokens.generated) == (3, 0)
 
     engine = Engine(store, precision="float32")
@@ -95,8 +96,27 @@ def test_an_interrupted_run_resumes_to_the_same_adapter(warmup, location, tmp_pa
     assert Store(location).warmups.latest() is None
     assert replace(warmup(location), seconds=0) == replace(whole, reused_steps=10, seconds=0)
     np.testing.assert_array_equal(weights(location), weights(tmp_path / "whole"))
+    key = whole.key
+    assert [n for n in names(location) if key in n and "adapters" not in n] == [
+        f"warmups/{key}/questions.parquet"
+    ]
     again = warmup(location)
     assert (again.workers, again.reused_steps) == (0, again.steps)
+
+
+def test_erase_leaves_no_text_in_a_warm_up_whether_finished_or_not(
+    warmup, bake, corpus, store, monkeypatch
+):
+    bake(corpus, store)
+    warmup(store)
+    with monkeypatch.context() as patch, pytest.raises(KeyboardInterrupt):
+        patch.setattr(Warmups, "publish", Mock(side_effect=KeyboardInterrupt))
+        warmup(store, **{"warmup.rank": 2})
+    assert "Mirela" in contents(store)
+    assert "warm-up may have been trained" in lorakiln.erase("lamp.txt", store).warnings[0]
+    assert "Mirela" not in contents(store)
+    lorakiln.gc(store, 1)
+    assert bake(corpus, store, allow_retrain=True).passages.trained == 2
 
 
 def test_two_workers_on_ray_train_outlive_a_kill_and_match_one(warmup, config, store, tmp_path):

@@ -4,9 +4,10 @@ from types import SimpleNamespace
 import numpy as np
 import pytest
 
+from lorakiln import StoreError
 from lorakiln.schemas.snapshot import vector_id
 from lorakiln.store import index as module
-from lorakiln.store.index import Index, build_index
+from lorakiln.store.index import Index, build_index, check_index
 from lorakiln.store.store import Store
 
 
@@ -37,6 +38,11 @@ def test_a_large_index_is_compressed_and_still_finds_each_vector(tmp_path, monke
     index = Index(store, snapshot)
     assert snapshot.index.size < sum(part.nbytes for part in parts) / 2
     assert all(index.search(parts[1][i], 1)[0][0] == vector_id(1, i) for i in range(50))
+    embeddings = [part.embeddings for part in snapshot.parts]
+    check_index(store, snapshot.index, embeddings)
+    for wrong in (embeddings[::-1], embeddings[:1], embeddings * 2):
+        with pytest.raises(StoreError, match="doesn't match"):
+            check_index(store, snapshot.index, wrong)
 
 
 def test_on_macos_the_same_hits_are_found_without_faiss(tmp_path, monkeypatch):

@@ -11,6 +11,7 @@ from lorakiln import StoreError, UnavailableError
 from lorakiln.schemas.adapter import Adapter, Factors
 from lorakiln.schemas.config import Model
 from lorakiln.schemas.records import Augmentation, Fit, Pair
+from lorakiln.store.snapshots import OvertakenError
 from lorakiln.store.store import Store
 
 FIT = Fit(pairs=3, recall=1.0, loss=0.5, steps=9, tokens=99)
@@ -67,8 +68,10 @@ def test_a_file_that_has_changed_is_refused(store):
         store.files.read(replace(file, checksum="0" * 64))
 
 
-def test_a_cut_off_adapter_is_not_reused(store):
-    store.files.create("adapters/ke/key.safetensors", b"\x10\0\0\0\0\0\0\0{")
+@pytest.mark.parametrize("spoil", [lambda data: data[:9], lambda data: data[:-1] + b"!"])
+def test_a_cut_off_or_altered_adapter_is_not_reused(store, spoil):
+    data = store.files.read(store.adapters.put("other", adapter(1), FIT, BASE).file)
+    store.files.create("adapters/ke/key.safetensors", spoil(data))
     with pytest.raises(StoreError, match="is damaged"):
         store.adapters.find("key")
 
@@ -76,7 +79,8 @@ def test_a_cut_off_adapter_is_not_reused(store):
 def test_a_number_is_committed_once_and_the_highest_is_the_latest(store, snapshot):
     assert store.snapshots.latest() is None
     assert store.snapshots.commit(snapshot)
-    assert not store.snapshots.commit(snapshot.model_copy(update={"commit_id": "other"}))
+    with pytest.raises(OvertakenError):
+        store.snapshots.commit(snapshot.model_copy(update={"commit_id": "other"}))
     assert store.current() == snapshot
     for number in (10, 9):
         store.snapshots.commit(snapshot.model_copy(update={"number": number}))

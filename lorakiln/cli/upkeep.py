@@ -1,0 +1,80 @@
+"""The commands that look after a store: verify, rollback, gc and erase."""
+
+import logging
+from dataclasses import asdict
+from typing import Annotated, Any
+
+import typer
+
+import lorakiln
+from lorakiln.cli import options
+from lorakiln.cli.options import print_json
+from lorakiln.schemas.errors import RefusedError
+
+log = logging.getLogger(__name__)
+
+
+def verify(store: options.StoreUri, json: options.Json = False) -> None:
+    """Check the latest snapshot's files. The next bake repairs what is found."""
+    report = lorakiln.verify(store)
+    if report.problems:
+        for problem in report.problems[1:]:
+            log.error("%s", problem)
+        raise RefusedError(
+            f"{len(report.problems):,} of snapshot {report.snapshot}'s files failed the check, and "
+            f"the next bake repairs what it can; the first: {report.problems[0]}"
+        )
+    _print(report, json, f"Snapshot {report.snapshot} is whole: {report.files:,} files checked.")
+
+
+def rollback(
+    store: options.StoreUri,
+    to: Annotated[int, typer.Option(metavar="N", help="The snapshot to go back to.")],
+    json: options.Json = False,
+) -> None:
+    """Commit an earlier snapshot's documents, adapters and recipe again."""
+    report = lorakiln.rollback(store, to)
+    start = "Committed snapshot" if report.committed else "Nothing changed: the latest is snapshot"
+    _print(report, json, f"{start} {report.snapshot}, which equals snapshot {to}.")
+
+
+def gc(
+    store: options.StoreUri,
+    keep: Annotated[int, typer.Option(metavar="N", help="Keep the last N bakes and rollbacks.")],
+    keep_for: Annotated[
+        str, typer.Option(metavar="DURATION", help="And any that was the latest so recently.")
+    ] = "0",
+    dry_run: Annotated[bool, typer.Option("--dry-run", help="Count, and delete nothing.")] = False,
+    json: options.Json = False,
+) -> None:
+    """Expire old snapshots, and delete the files that only they need."""
+    report = lorakiln.gc(store, keep, keep_for=keep_for, dry_run=dry_run)
+    text = (
+        f"{'Would delete' if dry_run else 'Deleted'} {report.files:,} files "
+        f"({report.bytes / 1e6:,.1f} MB), leaving snapshots {report.oldest} to {report.snapshot}."
+    )
+    _print(report, json, text)
+
+
+def erase(
+    document: str,
+    store: options.StoreUri,
+    undo: Annotated[
+        bool, typer.Option("--undo", help="Let later bakes take the document again.")
+    ] = False,
+    json: options.Json = False,
+) -> None:
+    """Remove a document, and all that was made of it, from every snapshot for good."""
+    report = lorakiln.erase(document, store, undo=undo)
+    text = (
+        f"Erased {', '.join(report.documents)}: {report.snapshots:,} snapshots revised, "
+        f"{report.files:,} files deleted. Bakes will skip it."
+    )
+    _print(report, json, f"The next bake may take {document} again." if undo else text)
+
+
+def _print(report: Any, json: bool, text: str) -> None:
+    if json:
+        print_json(asdict(report))
+    else:
+        print(text)

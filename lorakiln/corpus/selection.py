@@ -1,0 +1,83 @@
+"""Reads only the files and rows that a list of changes names."""
+
+import logging
+from collections.abc import Iterable, Iterator, Mapping, Sequence
+
+from lorakiln.corpus.formats import is_table
+from lorakiln.corpus.readers import read_file
+from lorakiln.corpus.sources import Source, SourceFile, list_files
+from lorakiln.schemas.config import Reading
+from lorakiln.schemas.records import Document, Problem
+
+log = logging.getLogger(__name__)
+
+
+class Selection:
+    def __init__(self, names: Sequence[str], origins: Mapping[str, str]) -> None:
+        """`origins` has the file that each of the store's documents came from."""
+        self._names = names
+        self._origins = origins
+        self._files: set[str] = set()
+        self._ids: set[str] = set()
+
+    def covers(self, document: str, origin: str) -> bool:
+        """Whether `read` looked for it."""
+        return origin in self._files or document in self._ids
+
+    def read(self, sources: Sequence[Source], reading: Reading) -> Iterator[Document | Problem]:
+        self._sort_names(sources)
+        found: set[str] = set()
+        for file in _named(sources, self._files):
+            for item in read_file(file, reading):
+                found.add(_id(item) or "")
+                yield item
+        # A row that turns up in another file has either moved, or is there twice.
+        self._ids |= {
+            id for id in found if id in self._origins and not self.covers(id, self._origins[id])
+        }
+        homes = {self._origins[id] for id in self._ids if id in self._origins} - self._files
+        yield from self._rows(_named(sources, homes), reading, found)
+        if self._ids - found:  # new, moved or deleted rows: only the other tables can tell
+            read = homes | self._files
+            others = (
+                each
+                for each in list_files(sources, warn=False)
+                if isinstance(each, Problem) or (is_table(each.name) and each.name not in read)
+            )
+            yield from self._rows(others, reading, found)
+        for id in sorted(self._ids - found - self._origins.keys()):
+            log.warning("passed over %r: neither the sources nor the store have it", id)
+
+    def _sort_names(self, sources: Sequence[Source]) -> None:
+        known_files = set(self._origins.values())
+        for name in self._names:
+            if name in known_files or any(source.find(name) for source in sources):
+                self._files.add(name)
+            elif name in self._origins:
+                self._ids.add(name)
+            elif paths := {path for source in sources if (path := source.name_of(name))}:
+                self._files |= paths
+                if name in paths:  # the source is the working folder, and this may be a new id
+                    self._ids.add(name)
+            elif not name.startswith("s3://"):
+                self._ids.add(name)
+            else:
+                log.warning("passed over %s: it lies outside the sources", name)
+
+    def _rows(
+        self, files: Iterable[SourceFile | Problem], reading: Reading, found: set[str]
+    ) -> Iterator[Document | Problem]:
+        for file in files:
+            for item in [file] if isinstance(file, Problem) else read_file(file, reading):
+                if (id := _id(item)) is None or id in self._ids:
+                    found.add(id or "")
+                    yield item
+
+
+def _named(sources: Sequence[Source], names: Iterable[str]) -> Iterable[SourceFile]:
+    found = (source.find(name) for name in sorted(names) for source in sources)
+    return {file.uri: file for file in found if file}.values()
+
+
+def _id(item: Document | Problem) -> str | None:
+    return item.id if isinstance(item, Document) else item.document

@@ -1,0 +1,80 @@
+"""Makes an earlier snapshot the latest again, by a new commit."""
+
+from dataclasses import replace
+
+from lorakiln.objects.locate import Location
+from lorakiln.schemas.errors import DamagedError, RefusedError
+from lorakiln.schemas.records import File, ManifestRow, StoredAdapter
+from lorakiln.schemas.results import RollbackReport
+from lorakiln.schemas.snapshot import Part, Snapshot
+from lorakiln.schemas.totals import totals
+from lorakiln.store.files import REMEDY
+from lorakiln.store.index import index_key, index_name, put_index
+from lorakiln.store.lease import Lease
+from lorakiln.store.parallel import in_parallel
+from lorakiln.store.store import Store
+
+_STATE = ("recipe", "fingerprints", "warmup", "parts", "index")
+
+
+def rollback(store: Location, to: int) -> RollbackReport:
+    """The recipe goes back too. An erased document stays erased."""
+    target = Store(store)
+    target.snapshots.earlier(target.current(past_damage=True), to)
+    with Lease(target, "rollback") as lease:
+        lease.acquire()
+        number, latest = target.snapshots.highest(), target.current(past_damage=True)
+        wanted = target.snapshots.earlier(latest, to)
+        try:
+            wanted = _checked(target, wanted, latest)
+        except DamagedError as error:
+            cause = str(error).removesuffix(REMEDY)
+            raise RefusedError(f"snapshot {to} can't be restored: {cause}") from error
+        state = {name: getattr(wanted, name) for name in _STATE}
+        if latest.number == number and all(getattr(latest, n) == v for n, v in state.items()):
+            return RollbackReport(number, False, to)
+        rows = (row for part in wanted.parts for row in target.parts.manifest(part.manifest))
+        record = latest.following("rollback", number=number + 1, **state, **totals(rows))
+        return RollbackReport(target.snapshots.commit(record).number, True, to)
+
+
+def _checked(store: Store, wanted: Snapshot, latest: Snapshot) -> Snapshot:
+    """Reads what the latest snapshot doesn't have. A file that a repair made again is taken as it
+    now is, since it has the same name and other bytes.
+    """
+    files = {file.uri: file for file in latest.files()}
+    adapters = {
+        row.adapter.file.uri: row.adapter for row in _readable_rows(store, latest) if row.adapter
+    }
+
+    def file(old: File) -> File:
+        if old.uri not in files:
+            store.files.read(old)
+        return files.get(old.uri, old)
+
+    def adapter(row: ManifestRow) -> StoredAdapter | None:
+        if row.adapter and row.adapter.file.uri not in adapters:
+            store.files.read(row.adapter.file)
+        return row.adapter and adapters.get(row.adapter.file.uri, row.adapter)
+
+    def manifest(old: File) -> File:
+        rows = store.parts.manifest(current := files.get(old.uri, old))
+        now = [replace(r, adapter=a) for r, a in zip(rows, in_parallel(adapter, rows), strict=True)]
+        return current if now == rows else store.parts.put_manifest(now)
+
+    parts = [Part(file(p.passages), manifest(p.manifest), file(p.embeddings)) for p in wanted.parts]
+    embeddings, index = [part.embeddings for part in parts], None
+    if wanted.index and wanted.index.uri == index_name(index_key(embeddings)):
+        index = file(wanted.index)
+    elif wanted.passages:  # an erase has dropped it, or a repair has outdated it
+        index = put_index(store, embeddings)
+    warmup = wanted.warmup and replace(wanted.warmup, file=file(wanted.warmup.file))
+    return wanted.model_copy(update={"parts": parts, "index": index, "warmup": warmup})
+
+
+def _readable_rows(store: Store, snapshot: Snapshot) -> list[ManifestRow]:
+    """Damage may be the very reason to roll back."""
+    try:
+        return [row for part in snapshot.parts for row in store.parts.manifest(part.manifest)]
+    except DamagedError:
+        return []

@@ -1,0 +1,184 @@
+"""Lets one writer at a time work on a store, by a lease that ends soon after its holder does.
+
+The lease is the highest-numbered file in `lease/`. Taking, renewing and releasing it each create
+the next number, so put-if-absent settles every race. A waiter times a silent holder by its own
+clock. Commits don't depend on the lease, since the snapshots' own numbers order them.
+"""
+
+import logging
+import os
+import socket
+import threading
+import time
+import uuid
+from contextlib import suppress
+from pathlib import Path
+from typing import Self
+
+import psutil
+from pydantic import BaseModel
+
+from lorakiln.schemas.errors import LorakilnError, StoreError, UnavailableError
+from lorakiln.store.store import Store
+
+log = logging.getLogger(__name__)
+
+SECONDS = 30.0
+"""A lease that isn't renewed for so long is free. Its holder renews it six times as often."""
+_SURELY_STALE_SECONDS = 900
+"""S3 refuses a client whose clock is further off than this."""
+
+
+class _Record(BaseModel):
+    token: str = ""
+    operation: str = "writer"
+    host: str = "an unknown host"
+    machine: str | None = None
+    pid: int = 0
+    written: float = 0
+    released: bool = False
+
+    @property
+    def is_free(self) -> bool:
+        if self.released or time.time() - self.written > _SURELY_STALE_SECONDS:
+            return True
+        try:
+            here = self.machine is not None and self.machine == _machine()
+            return here and psutil.Process(self.pid).status() == psutil.STATUS_ZOMBIE
+        except psutil.Error as error:
+            return isinstance(error, psutil.NoSuchProcess)
+
+
+class Lease:
+    """As a context manager, it is released at the end if it was acquired."""
+
+    def __init__(self, store: Store, operation: str) -> None:
+        self._store = store
+        self._files = store.files
+        self._record = _Record(
+            token=uuid.uuid4().hex,
+            operation=operation,
+            host=socket.gethostname(),
+            machine=_machine(),
+            pid=os.getpid(),
+        )
+        self._number = 0
+        self._renewed = (0.0, 0.0)
+        self._lock = threading.Lock()
+        self._stop = threading.Event()
+        self._renewer: threading.Thread | None = None
+
+    def __enter__(self) -> Self:
+        return self
+
+    def __exit__(self, *_: object) -> None:
+        if self._renewer:
+            self._stop.set()
+            self._renewer.join()
+            self._record.released = True
+            with suppress(LorakilnError):  # it will run out
+                self._claim()
+
+    def await_turn(self) -> None:
+        """Writes nothing if the lease is free, which suits a writer that may have nothing to do."""
+        self._number, holder = self._current()
+        if not holder.released:
+            self.acquire()
+
+    def acquire(self) -> bool:
+        """True if nobody else has held it since `await_turn`."""
+        if self._renewer:
+            self.require()
+            return True
+        self._store.mark()
+        expected = self._number
+        self._wait()
+        while not self._claim():
+            expected = -1
+            self._wait()
+        self._renewer = threading.Thread(target=self._keep_renewing, daemon=True)
+        undisturbed = self._number == expected + 1
+        self._renewer.start()
+        with self._lock:
+            if self._files.create(_name(self._number), self._record.model_dump_json().encode()):
+                raise StoreError(
+                    f"{self._store.uri} ignores conditional writes (If-None-Match), so two writers "
+                    "could overwrite each other; use a server that honours them"
+                )
+        return undisturbed
+
+    def require(self) -> None:
+        """Returns only if nobody else can take the lease for at least half of its time."""
+        with self._lock:
+            # The monotonic clock stands still while a machine sleeps.
+            age = max(now - then for now, then in zip(_clocks(), self._renewed, strict=True))
+            if age > SECONDS / 2 and not self._claim():
+                raise UnavailableError(
+                    f"another writer took over {self._store.uri} while this one was stalled; "
+                    "finished work is kept"
+                )
+
+    def _wait(self) -> None:
+        first, holder = self._current()
+        self._number, end = first, time.monotonic() + SECONDS
+        who = f"{holder.operation} (process {holder.pid} on {holder.host})"
+        if not holder.is_free:
+            log.warning("waiting up to %.0f s for another %s", SECONDS, who)
+        while not holder.is_free and time.monotonic() < end:
+            time.sleep(SECONDS / 60)
+            self._number, holder = self._current()
+        if not holder.is_free and self._number != first:
+            raise UnavailableError(f"another {who} is writing to {self._store.uri}; try later")
+
+    def _keep_renewing(self) -> None:
+        while not self._stop.wait(SECONDS / 6):
+            with self._lock, suppress(LorakilnError):
+                if not self._claim():
+                    return
+
+    def _claim(self) -> bool:
+        """Creates the next number. False if somebody else has moved the lease on."""
+        while True:
+            began = _clocks()
+            self._record.written = time.time()
+            name = _name(self._number + 1)
+            if self._files.create(name, self._record.model_dump_json().encode()):
+                break
+            if self._read(self._number + 1).token != self._record.token:
+                return False
+            self._number += 1  # an earlier try of ours landed, at a time that we don't know
+        numbers = self._files.numbers("lease")
+        if max(numbers, default=0) != self._number + 1:  # that number was used, and tidied away
+            return False
+        self._number, self._renewed = self._number + 1, began
+        with suppress(LorakilnError):
+            for old in numbers[:-2]:  # with two left, a listing during a renewal still sees one
+                self._files.delete(_name(old))
+        return True
+
+    def _current(self) -> tuple[int, _Record]:
+        number = max(self._files.numbers("lease"), default=0)
+        return number, self._read(number) if number else _Record(released=True)
+
+    def _read(self, number: int) -> _Record:
+        try:
+            return _Record.model_validate_json(self._files.read_if_there(_name(number)) or b"")
+        except ValueError:  # tidied away meanwhile, or damaged: somebody may hold it
+            return _Record(written=time.time())
+
+
+def _name(number: int) -> str:
+    return f"lease/{number:08}.json"
+
+
+def _clocks() -> tuple[float, float]:
+    return time.monotonic(), time.time()
+
+
+def _machine() -> str | None:
+    """Equal for two processes only if they see each other's ids. Containers may share a name."""
+    try:
+        boot = Path("/proc/sys/kernel/random/boot_id").read_text().strip()
+        return f"{socket.gethostname()}/{boot}/{Path('/proc/self/ns/pid').stat().st_ino}"
+    except OSError:
+        return None

@@ -1,0 +1,38 @@
+"""Lists that one command leaves for a later one, which deletes them once it has acted on them."""
+
+import uuid
+from collections.abc import Iterable
+from contextlib import suppress
+from typing import Generic, TypeVar
+
+from pydantic import TypeAdapter
+
+from lorakiln.store.files import Files
+
+Item = TypeVar("Item")
+
+
+class Notes(Generic[Item]):
+    def __init__(self, files: Files, folder: str, item: type[Item]) -> None:
+        self._files = files
+        self._folder = folder
+        self._list = TypeAdapter(list[item])  # type: ignore[valid-type]
+
+    def leave(self, items: list[Item]) -> str:
+        name = f"{self._folder}/{uuid.uuid4().hex}.json"
+        self._files.create(name, self._list.dump_json(items, indent=1))
+        return name
+
+    def read(self) -> dict[str, list[Item]]:
+        """By each note's name. A damaged note is an empty one: its writer can be run again."""
+        notes: dict[str, list[Item]] = {}
+        for name in self._files.names(self._folder):
+            if name.endswith(".json"):
+                notes[name] = []
+                with suppress(ValueError):
+                    notes[name] = self._list.validate_json(self._files.read_if_there(name) or b"")
+        return notes
+
+    def clear(self, names: Iterable[str]) -> None:
+        for name in names:
+            self._files.delete(name)

@@ -1,0 +1,50 @@
+"""Calls the real workers in the test's own process, for speed."""
+
+import copy
+import time
+from contextlib import contextmanager
+from functools import cache
+
+import pytest
+
+from lorakiln.models import embedder, endpoint_writer
+from lorakiln.pipelines.runner import Runner
+from lorakiln.pipelines.stages import StageResult
+from lorakiln.workers import train
+
+
+class _Pools:
+    def __init__(self):
+        self.labels = []
+
+    def run(self, stage, setup, tasks, turn, show):
+        self.labels.append(stage.label)
+        worker, size = stage.worker()(setup), setup.config.resources.shard_size
+        until = min(turn.deadline, time.time() + turn.seconds)
+        for start in range(0, len(tasks), size):
+            if start and time.time() >= until:
+                return
+            began = time.time()
+            outcomes = worker(tasks[start : start + size], lambda done: None, until)
+            yield StageResult(stage.name, outcomes, began, time.time())
+        show(len(tasks))
+
+
+@contextmanager
+def stages_in_process():
+    """Yields a list of the stages that had work."""
+    pools = _Pools()
+    with pytest.MonkeyPatch.context() as patch:
+        patch.setattr(Runner, "_open", lambda self, setup: pools)
+        yield pools.labels
+
+
+def load_models_once(patch):
+    """For tests of hundreds of bakes, whose models never change."""
+    model, tokenizer, chat = cache(train.load_language_model), cache(train.load_tokenizer), {}
+    real_chat = train.Chat
+    patch.setattr(train, "load_language_model", lambda *given: copy.deepcopy(model(*given)))
+    patch.setattr(train, "load_tokenizer", tokenizer)
+    patch.setattr(train, "Chat", lambda t: chat.get(id(t)) or chat.setdefault(id(t), real_chat(t)))
+    patch.setattr(embedder, "Embedder", cache(embedder.Embedder))
+    patch.setattr(endpoint_writer, "EndpointWriter", cache(endpoint_writer.EndpointWriter))

@@ -11,7 +11,14 @@ from bisect import bisect_left, bisect_right
 from collections.abc import Iterator
 from itertools import accumulate, pairwise
 
-from lorakiln.corpus.markdown import Section, code_lines, sections, without_front_matter
+from lorakiln.corpus.markdown import (
+    Section,
+    code_lines,
+    sections,
+    verbatim_lines,
+    without_first_heading,
+    without_front_matter,
+)
 from lorakiln.schemas.config import Chunking
 from lorakiln.schemas.records import Document, Passage
 from lorakiln.schemas.sentences import length, sentence_starts
@@ -22,10 +29,11 @@ _LAST_RESORTS = {
     _WORD: re.compile(r"(?<=\s)\S"),
     _CHARACTER: re.compile(r"\S{1,30}"),
 }
-_FIRST_HEADING = re.compile(r"\A(?:#{1,6}[^\S\n].*|.*\n[=-]+)")
 LONGEST = 1.6
 SHORTEST = 0.4
 """A cut passage's bounds, as multiples of `chunking.words`."""
+LONGEST_LINE = 5
+"""Up to this multiple, a line of code or of a table in Markdown stays whole all the same."""
 
 
 def passages(document: Document, chunking: Chunking) -> list[Passage]:
@@ -37,30 +45,32 @@ def _titled_pieces(document: Document, chunking: Chunking) -> Iterator[tuple[str
     title, text = document.title, document.text
     parts = [Section((), text)]
     if document.markdown:
-        title, text = without_front_matter(text)
+        stated, text = without_front_matter(text)
+        title = stated or title
         parts = sections(text) or [Section((), "")]
     if chunking.method == "none" or length(text) <= 2 * chunking.words:
         heading = parts[0].headings[0] if parts[0].headings else ""
-        body = _FIRST_HEADING.sub("", text).strip() if heading and title in ("", heading) else text
+        body = without_first_heading(text) if heading and title in ("", heading) else text
         yield title or heading, body or text
         return
     for part, following in zip(parts, [*parts[1:], Section((), "")], strict=True):
         path = " > ".join(name for name in dict.fromkeys((title, *part.headings)) if name)
         if part.text:
-            yield from ((path, piece) for piece in _cut(part.text, chunking.words))
+            pieces = _cut(part.text, chunking.words, document.markdown)
+            yield from ((path, piece) for piece in pieces)
         elif following.headings[: len(part.headings)] != part.headings:
             yield path, part.headings[-1]  # no later title would keep this heading's words
 
 
-def _cut(text: str, words: int) -> Iterator[str]:
-    kinds = _boundaries(text, words)
+def _cut(text: str, words: int, markdown: bool) -> Iterator[str]:
+    kinds = _boundaries(text, words, markdown)
     starts = [0, *sorted(kinds), len(text)]
     before = [0, *accumulate(length(text[start:end]) for start, end in pairwise(starts))]
     ranks = [(kinds.get(s, 0), zlib.crc32(text[s : s + 40].encode())) for s in starts]
     spans = [(0, len(starts) - 1)]
     while spans:
         first, last = spans.pop()
-        if before[last] - before[first] <= LONGEST * words:
+        if before[last] - before[first] <= LONGEST * words or last == first + 1:
             yield text[starts[first] : starts[last]].strip()
             continue
         lowest = bisect_left(before, before[first] + SHORTEST * words)
@@ -71,15 +81,16 @@ def _cut(text: str, words: int) -> Iterator[str]:
         spans += [(cut, last), (first, cut)]
 
 
-def _boundaries(text: str, words: int) -> dict[int, int]:
+def _boundaries(text: str, words: int, markdown: bool) -> dict[int, int]:
     """Where the text may be cut, and the kind of each place."""
     lines = text.split("\n")
     offsets = [0, *accumulate(len(line) + 1 for line in lines)]
     code = code_lines(lines)
+    verbatim = verbatim_lines(lines) if markdown else code
     kinds: dict[int, int] = {}
     for start in sentence_starts(text):
         number = bisect_right(offsets, start) - 1
-        if start == offsets[number] or not (code[number] or lines[number].lstrip()[:1] == "|"):
+        if start == offsets[number] or not (verbatim[number] or lines[number].lstrip()[:1] == "|"):
             kinds[start] = _SENTENCE
     for number in range(1, len(lines)):
         if lines[number].strip() and code[number] and code[number - 1]:
@@ -89,6 +100,7 @@ def _boundaries(text: str, words: int) -> dict[int, int]:
     # What is still too long has no sentences, and is cut wherever does least harm.
     for kind, pattern in _LAST_RESORTS.items():
         for start, end in pairwise([0, *sorted(kinds), len(text)]):
-            if length(text[start:end]) > LONGEST * words:
+            whole = markdown and kind != _LINE and verbatim[bisect_right(offsets, start) - 1]
+            if length(text[start:end]) > (LONGEST_LINE if whole else LONGEST) * words:
                 kinds |= {match.start(): kind for match in pattern.finditer(text, start + 1, end)}
     return kinds

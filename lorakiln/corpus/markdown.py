@@ -9,6 +9,9 @@ _FRONT_MATTER = re.compile(r"\A---[ \t]*\n(.*?)\n(?:---|\.\.\.)[ \t]*(?:\n|\Z)",
 _FENCE = re.compile(r"\s*(`{3,}|~{3,})([^`]*)$")
 _HEADING = re.compile(r" {0,3}(#{1,6})\s+(\S.*)")
 _UNDERLINE = re.compile(r"(={3,}|-{3,})[ \t]*$")
+_TABLE_RULE = re.compile(r"[ |:]*-[ |:-]*")
+_NESTING = re.compile(r"[ :]|[-*+] |\d+[.)] |!!!|\?\?\?|===|\[\^")
+"""After a list item, a definition, a note or a tab, indented lines are prose."""
 
 
 @dataclass(frozen=True)
@@ -41,6 +44,36 @@ def code_lines(lines: list[str]) -> list[bool]:
         elif fence and fence[1].startswith(opening) and not fence[2].strip():
             opening = ""
     return inside
+
+
+def verbatim_lines(lines: list[str]) -> list[bool]:
+    """For each line, whether it is code or a table's row, in any of the ways to write them."""
+    verbatim = code_lines(lines)
+    in_table = in_code = nests = False
+    for number, line in enumerate(lines):
+        if not line.strip():
+            in_table = False
+            continue
+        following = lines[number + 1] if number + 1 < len(lines) else ""
+        in_table = in_table or ("|" in following and bool(_TABLE_RULE.fullmatch(following)))
+        if line.startswith(("    ", "\t")):
+            in_code = in_code or not (nests or lines[number - 1].strip())
+        else:
+            in_code, nests = False, bool(_NESTING.match(line))
+        verbatim[number] |= in_table or in_code or line.lstrip().startswith("|")
+    return verbatim
+
+
+def escaped(line: str) -> str:
+    """A line of plain text, kept from being taken for a heading, a fence or front matter."""
+    is_markup = _HEADING.match(line) or _FENCE.match(line) or _UNDERLINE.match(line)
+    return f"\\{line}" if is_markup else line
+
+
+def without_first_heading(text: str) -> str:
+    """Of a text that starts with one."""
+    lines = text.split("\n")
+    return "\n".join(lines[1 if _HEADING.match(lines[0]) else 2 :]).strip()
 
 
 def sections(text: str) -> list[Section]:

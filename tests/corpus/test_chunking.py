@@ -111,6 +111,28 @@ def test_code_and_tables_are_cut_between_lines(frame):
     assert lines == text.split("\n")
 
 
+@pytest.mark.parametrize(
+    ("head", "row"),
+    [
+        ("Like so:\n", "    say({}). It has. Three sentences."),
+        ("Name | Use\n--- | ---", "Row {}. It has | Three. Short sentences."),
+        ("```", "say({}). " + "And more. " * 20 + "End"),
+    ],
+)
+def test_so_are_indented_code_bare_tables_and_long_lines(head, row):
+    rows = [row.format(i) for i in range(40)]
+    pieces = cut("\n".join([head, *rows]), words=10, markdown=True)
+    lines = {line.strip() for _, piece in pieces for line in piece.split("\n")}
+    assert lines >= {row.strip() for row in rows}
+    assert len(pieces) > 10
+
+
+def test_prose_that_is_indented_under_a_list_item_is_cut_at_its_sentences():
+    pieces = cut("- Item\n\n    " + " ".join(sentences(20)), markdown=True)
+    assert len(pieces) > 1
+    assert all(piece.endswith(".") for _, piece in pieces)
+
+
 def test_initials_and_abbreviations_end_no_sentence():
     text = 'Dr. J. Vask paid 3.50 (e.g. Monday). He said "Go!" Then:\n1. One\n2. Two'
     assert split_sentences(text) == [

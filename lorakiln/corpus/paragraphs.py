@@ -4,10 +4,9 @@ from collections.abc import Iterator
 from dataclasses import dataclass
 from typing import Any
 
-from lorakiln.corpus.rows import TEXT_COLUMNS, Values, as_text
+from lorakiln.corpus.columns import TEXT_COLUMNS
+from lorakiln.corpus.rows import Values, as_text
 from lorakiln.corpus.text import normalized, one_line
-
-PARAGRAPH_COLUMNS = ("context", "supporting_facts", "paragraphs")
 
 
 @dataclass(frozen=True)

@@ -1,24 +1,22 @@
 """Reads a questions file: ours, or HotpotQA, 2WikiMultihopQA, PopQA or ComplexWebQuestions."""
 
+import ast
 import json
 import os
 from collections.abc import Iterator
 from contextlib import suppress
-from typing import Any, BinaryIO
+from typing import Any
 
-import pyarrow as pa
-
-from lorakiln.corpus import rows
-from lorakiln.corpus.paragraphs import PARAGRAPH_COLUMNS, Paragraphs
-from lorakiln.corpus.rows import ID_COLUMNS, Row, Values, as_text, field
-from lorakiln.corpus.sources import SourceFile, lone_file
+from lorakiln.corpus.columns import ANSWER_COLUMNS, ID_COLUMNS, QuestionColumns, row_id
+from lorakiln.corpus.failures import cause
+from lorakiln.corpus.paragraphs import Paragraphs
+from lorakiln.corpus.rows import Row, Values, as_text, field, readable
+from lorakiln.corpus.sources import lone_file
+from lorakiln.corpus.tables import table_rows
 from lorakiln.corpus.text import normalized
-from lorakiln.objects.locate import Location, reason
-from lorakiln.schemas.errors import InputError, brief
+from lorakiln.objects.locate import Location
+from lorakiln.schemas.errors import InputError, LorakilnError
 from lorakiln.schemas.records import Question, titled
-
-ANSWER_COLUMNS = ("answers", "possible_answers", "golden_answers", "answer")
-_COLUMNS = ("question", "documents", *ID_COLUMNS, *ANSWER_COLUMNS, *PARAGRAPH_COLUMNS)
 
 
 def read_questions(location: Location) -> list[Question]:
@@ -28,21 +26,14 @@ def read_questions(location: Location) -> list[Question]:
         if not (file := lone_file(name)):
             raise InputError(f"{name}: no such questions file")
         with file.objects.open(file.name) as stream:
-            questions = list(_questions(_rows(file, stream)))
-    except (OSError, ValueError, pa.ArrowException) as error:
-        cause = reason(error) if isinstance(error, OSError) else brief(error)
-        raise InputError(f"{name}: {cause}") from error
+            questions = list(_questions(table_rows(file.uri, stream, QuestionColumns())))
+    except LorakilnError:
+        raise
+    except Exception as error:
+        raise InputError(f"{name}: {cause(error)}") from error
     if not questions:
         raise InputError(f"{name} holds no questions")
     return questions
-
-
-def _rows(file: SourceFile, stream: BinaryIO) -> Iterator[Row]:
-    if file.suffix == ".parquet":
-        return rows.parquet(file.uri, stream, _COLUMNS, lambda names: None)
-    if file.suffix == ".tsv":
-        return rows.tab_separated(file.uri, stream)
-    return (rows.json_array if rows.is_json_array(stream) else rows.json_lines)(file.uri, stream)
 
 
 def _questions(table: Iterator[Row]) -> Iterator[Question]:
@@ -50,9 +41,7 @@ def _questions(table: Iterator[Row]) -> Iterator[Question]:
     places: dict[str, str] = {}
     for number, (place, values) in enumerate(table, start=1):
         try:
-            if isinstance(values, Exception):
-                raise ValueError(values)
-            question = _question(values, paragraphs, number)
+            question = _question(readable(values), paragraphs, number)
             if places.setdefault(question.id, place) != place:
                 raise ValueError(f"duplicate id {question.id!r}, first in {places[question.id]}")
         except ValueError as error:
@@ -72,7 +61,7 @@ def _question(values: Values, paragraphs: Paragraphs, number: int) -> Question:
     documents = [as_text(id, "a document's id") for id in _listed(values.get("documents"))]
     has_id = any(values.get(name) not in (None, "") for name in ID_COLUMNS)
     return Question(
-        id=field(values, ID_COLUMNS) if has_id else str(number),
+        id=row_id(values, ID_COLUMNS) if has_id else str(number),
         text=text,
         answers=[answer for answer in dict.fromkeys(answers) if answer],
         documents=list(dict.fromkeys(documents or [paragraph.id for paragraph in gold])),
@@ -81,10 +70,12 @@ def _question(values: Values, paragraphs: Paragraphs, number: int) -> Question:
 
 
 def _listed(value: Any) -> list[Any]:
-    """PopQA, like any list in a table of text, has JSON in a string."""
+    """In a table of text a list is JSON, as in PopQA, or Python, as pandas writes it."""
     if isinstance(value, str) and value.startswith("["):
-        with suppress(ValueError, RecursionError):
-            value = json.loads(value)
+        for parse in (json.loads, ast.literal_eval):
+            with suppress(ValueError, TypeError, SyntaxError, RecursionError, MemoryError):
+                value = parse(value)
+                break
     if value is None or value == "":
         return []
     return value if isinstance(value, list) else [value]

@@ -1,19 +1,6 @@
-"""Bytes as text, whichever editor or system saved them."""
+"""Text without the differences that nobody sees."""
 
-import codecs
 import unicodedata
-
-WIDE_MARKS = (codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE)
-
-
-def decoded(data: bytes) -> str:
-    try:
-        text = data.decode("utf-16" if data.startswith(WIDE_MARKS) else "utf-8-sig")
-    except UnicodeDecodeError as error:
-        raise ValueError(f"byte {error.start} is not valid UTF-8; save it as UTF-8") from None
-    if "\0" in text:
-        raise ValueError("it holds NUL bytes, so it is not text; save it as UTF-8")
-    return text
 
 
 def normalized(text: str) -> str:

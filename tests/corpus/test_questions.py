@@ -1,3 +1,4 @@
+import gzip
 import json
 
 import pyarrow as pa
@@ -83,6 +84,12 @@ def test_two_texts_under_one_title_get_the_same_two_ids_in_eval_and_bake(tmp_pat
             Question("42", WHY, ["Oskar", "O."], []),
         ),
         (
+            "sheet.CSV",
+            "Our exam\r\nID;Question;Answers;Documents\r\n;;;\r\n"
+            "4.0;Who rows?;['Oskar', 'O.'];7\r\n",
+            Question("4", WHY, ["Oskar", "O."], ["7"]),
+        ),
+        (
             "cwq.json",
             '[{"ID": "W_1", "question": "Who rows?", "answers": [{"answer": "Oskar", '
             '"aliases": ["O."], "answer_id": "m.0"}, {"answer": null, "aliases": []}]}]',
@@ -123,6 +130,13 @@ def test_a_bad_questions_file_is_named_with_the_cause(tmp_path, content, message
         write(tmp_path, {"q.jsonl": content})
     with pytest.raises(InputError, match=rf"q\.jsonl.*{message}"):
         read_questions(tmp_path / "q.jsonl")
+
+
+def test_a_questions_file_may_be_packed_and_in_windows_1252(tmp_path):
+    data = gzip.compress("question\tanswer\nWho rows?\tRen\u00e9\n".encode("cp1252"))
+    assert read_questions(write(tmp_path, {"q.tsv.gz": data}) / "q.tsv.gz")[0].answers == [
+        "Ren\u00e9"
+    ]
 
 
 def test_other_json_is_skipped_and_a_damaged_benchmark_is_a_problem(tmp_path, caplog):

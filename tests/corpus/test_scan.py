@@ -1,8 +1,5 @@
-import io
 import os
 
-import pyarrow as pa
-import pyarrow.parquet as pq
 import pytest
 
 from lorakiln import InputError
@@ -11,6 +8,7 @@ from lorakiln.objects.locate import locate
 from lorakiln.schemas.config import Chunking, Reading
 from lorakiln.store.store import Store
 from tests.corpora import jsonl, write
+from tests.corpus.reading import parquet
 
 
 def read(*sources, store=None):
@@ -18,11 +16,6 @@ def read(*sources, store=None):
         passages = corpus.spool.passages(corpus.documents)
         found = {passage.document: (passage.title, passage.text) for passage in passages}
         return found, [problem.message for problem in corpus.problems]
-
-
-def parquet(**columns):
-    pq.write_table(pa.table(columns), sink := io.BytesIO())
-    return sink.getvalue()
 
 
 def test_every_format_is_read_from_a_folder_and_a_bucket(location):
@@ -73,7 +66,8 @@ def test_invisible_differences_change_nothing(tmp_path):
         (b'{"id": "b"}', "the row has no text"),
         (b'{"id": "b", "text": ["x"]}', "text must be a string"),
         (b'{"id": "b", "text": "\\ud800"}', "surrogate"),
-        (b'{"id": "b", "text": "caf\xe9"}', "not valid UTF-8"),
+        (b'{"id": "b", "text": "th\xc3\xa9 caf\xe9"}', "not valid UTF-8"),
+        (b'{"id": "b", "text": "\xff\xfe"}', "the byte 0xff is not valid UTF-8"),
         pytest.param(b"[" * 200_000, "", id="nested too deeply"),
     ],
 )

@@ -1,0 +1,115 @@
+"""Which columns a table needs, and what they say that it is."""
+
+import re
+from collections.abc import Collection
+from dataclasses import dataclass
+from functools import cached_property
+from typing import Protocol
+
+from lorakiln.corpus.rows import Values, column_name, field
+from lorakiln.schemas.config import Reading
+
+ID_COLUMNS = ("id", "_id")
+TEXT_COLUMNS = ("text", "contents", "content")
+ANSWER_COLUMNS = ("answers", "possible_answers", "golden_answers", "answer")
+PARAGRAPH_COLUMNS = ("context", "supporting_facts", "paragraphs")
+_QUESTION_COLUMNS = ("question", "documents", *ID_COLUMNS, *ANSWER_COLUMNS, *PARAGRAPH_COLUMNS)
+_JUDGEMENT_COLUMNS = {"query-id", "corpus-id"}
+_ROUNDED = re.compile(r"\d[.,]\d+E\+\d\d")
+
+
+class Columns(Protocol):
+    @property
+    def wanted(self) -> Collection[str]:
+        """Those that are ever looked at."""
+
+    @property
+    def ids(self) -> Collection[str]:
+        """Those that hold ids."""
+
+    def lacking(self, names: Collection[str]) -> list[str]:
+        """The roles that none of these columns fills."""
+
+    def fix(self, lacking: list[str]) -> str: ...
+
+
+class QuestionColumns:
+    wanted = _QUESTION_COLUMNS
+    ids = (*ID_COLUMNS, "documents")
+
+    def lacking(self, names: Collection[str]) -> list[str]:
+        return _lacking(names, {"question": ("question",), "answers": ANSWER_COLUMNS})
+
+    def fix(self, lacking: list[str]) -> str:
+        return "name them so in the header"
+
+
+@dataclass(frozen=True)
+class DocumentColumns:
+    """A named column comes before the usual ones, which a table without it still uses."""
+
+    reading: Reading
+
+    @cached_property
+    def _roles(self) -> dict[str, tuple[str, ...]]:
+        roles = {
+            "id": (self.reading.id_column, ID_COLUMNS),
+            "title": (self.reading.title_column, ("title",)),
+            "text": (self.reading.text_column, TEXT_COLUMNS),
+        }
+        return {
+            role: (column_name(named), *usual) if named else usual
+            for role, (named, usual) in roles.items()
+        }
+
+    @cached_property
+    def wanted(self) -> Collection[str]:
+        return _JUDGEMENT_COLUMNS.union(_QUESTION_COLUMNS, *self._roles.values())
+
+    @property
+    def ids(self) -> Collection[str]:
+        return self._roles["id"]
+
+    def of(self, role: str, names: Collection[str]) -> tuple[str, ...]:
+        """The columns that may hold this role, best first."""
+        first, *_ = columns = self._roles[role]
+        is_named = first not in (*ID_COLUMNS, *TEXT_COLUMNS)
+        return (first,) if is_named and first in names else columns
+
+    def lacking(self, names: Collection[str]) -> list[str]:
+        if self.are_questions(names) or are_judgements(names):
+            return []
+        return _lacking(names, {role: self._roles[role] for role in ("id", "text")})
+
+    def fix(self, lacking: list[str]) -> str:
+        settings = " ".join(f"--set source.{role}_column=NAME" for role in lacking)
+        return f"say which to use with {settings}"
+
+    def are_questions(self, names: Collection[str]) -> bool:
+        has_text = any(name in names for name in self._roles["text"])
+        return not has_text and not QuestionColumns().lacking(names)
+
+
+def are_judgements(names: Collection[str]) -> bool:
+    """BEIR's qrels, which pair each query with its documents."""
+    return _JUDGEMENT_COLUMNS.issubset(names)
+
+
+def check_header(names: Collection[str], columns: Columns) -> None:
+    if lacking := columns.lacking(names):
+        needs = f"the column{'s' * (len(lacking) > 1)} {' and '.join(lacking)}"
+        has = ", ".join(filter(None, names))[:300] or "none"
+        raise ValueError(f"it needs {needs}, but has {has}; {columns.fix(lacking)}")
+
+
+def row_id(values: Values, names: tuple[str, ...]) -> str:
+    id = field(values, names)
+    if not id.strip():
+        raise ValueError("the id is empty")
+    if _ROUNDED.fullmatch(id):
+        raise ValueError(f"a spreadsheet has rounded the id to {id}; save that column as text")
+    return id
+
+
+def _lacking(names: Collection[str], roles: dict[str, tuple[str, ...]]) -> list[str]:
+    return [role for role, usual in roles.items() if not any(name in names for name in usual)]

@@ -1,0 +1,124 @@
+"""The rows of CSV and TSV, as programs, spreadsheets and people write them."""
+
+import csv
+import re
+from collections.abc import Iterable, Iterator
+from contextlib import suppress
+from dataclasses import dataclass
+from itertools import chain, islice
+
+from lorakiln.corpus import limits
+from lorakiln.corpus.columns import Columns, check_header
+from lorakiln.corpus.decoding import intact
+from lorakiln.corpus.rows import Row, Values, check_distinct, column_name
+
+_DELIMITERS = ",;\t|"
+_WHOLE = re.compile(r"\d+\.0")
+_HEADER_WITHIN = 50
+"""Lines, from the first that is not blank."""
+_QUOTING = 'put the whole cell in quotes, and write a quote inside it as ""'
+
+
+@dataclass(frozen=True)
+class _Header:
+    names: list[str]
+    delimiter: str
+    end: int
+    """How many lines it and whatever is above it take."""
+
+
+def delimited_rows(uri: str, lines: Iterator[str], columns: Columns) -> Iterator[Row]:
+    csv.field_size_limit(max(csv.field_size_limit(), 2 * limits.ROW))
+    blank, first = next(((n, line) for n, line in enumerate(lines) if line.strip()), (0, ""))
+    if not first:
+        return
+    head = [first, *islice(lines, _HEADER_WITHIN - 1)]
+    header = _header(head, columns)
+    body = chain(head[header.end :], lines)
+    for start, source, cells in _records(body, header.delimiter, blank + header.end + 1):
+        try:
+            if values := _values(source, cells, header):
+                yield f"{uri}, line {start}", _with_whole_ids(values, columns)
+        except ValueError as error:
+            yield f"{uri}, line {start}", error
+
+
+def _header(head: list[str], columns: Columns) -> _Header:
+    """The first row that has the columns, with whichever delimiter shows them."""
+    found = []
+    for delimiter in _DELIMITERS:
+        reader = csv.reader(
+            (f"{line}\n" for line in head), delimiter=delimiter, skipinitialspace=True
+        )
+        with suppress(csv.Error):
+            for cells in reader:
+                names = [column_name(cell) for cell in cells]
+                while names and not names[-1]:
+                    names.pop()
+                found.append(_Header(names, delimiter, reader.line_num))
+
+    def distance(header: _Header) -> tuple[int, bool, int, int]:
+        width = sum(map(bool, header.names))
+        return len(columns.lacking(header.names)), width < 2, header.end, -width
+
+    header = min(found, key=distance)
+    intact("".join(header.names))
+    check_header(header.names, columns)
+    check_distinct(header.names, columns.wanted)
+    return header
+
+
+def _records(
+    lines: Iterable[str], delimiter: str, number: int
+) -> Iterator[tuple[int, list[str], list[str] | None]]:
+    """Each row's first line number, its lines, and its cells unless its quotes are wrong."""
+    source: list[str] = []
+    size = 0
+
+    def feed() -> Iterator[str]:
+        nonlocal size
+        for line in lines:
+            source.append(line)
+            if (size := size + len(line) + 1) > limits.ROW + 1:
+                raise limits.too_long(f"the row at line {number}, which may lack a closing quote,")
+            yield f"{line}\n"
+
+    reader = csv.reader(feed(), delimiter=delimiter, strict=True, skipinitialspace=True)
+    while True:
+        try:
+            cells = next(reader)
+        except StopIteration:
+            return
+        except csv.Error:
+            cells = None
+        yield number, source, cells
+        number, source, size = number + len(source), [], 0
+
+
+def _values(source: list[str], cells: list[str] | None, header: _Header) -> Values | None:
+    """None for a row that is blank, or is the header again."""
+    width = len(header.names)
+    # Many programs write tabs with no quoting at all, and then a quote is only a character.
+    unquoted = header.delimiter == "\t" and all(line.count("\t") == width - 1 for line in source)
+    if unquoted and cells is None and len(source) == 1:
+        cells = source[0].split("\t")
+    if len(source) > 1 and (cells is None or unquoted):
+        raise ValueError(f"a quote is not closed, and hides {len(source)} lines; {_QUOTING}")
+    if cells is None:
+        raise ValueError(f"a quote is not closed, or text follows it; {_QUOTING}")
+    cells = [intact(cell).strip() for cell in cells]
+    if any(cells[width:]):
+        raise ValueError(f"it has more cells than the header's {width}; {_QUOTING}")
+    if not any(cells) or all(
+        column_name(a) == b for a, b in zip(cells, header.names, strict=False)
+    ):
+        return None
+    return dict.fromkeys(header.names) | dict(zip(header.names, cells, strict=False))
+
+
+def _with_whole_ids(values: Values, columns: Columns) -> Values:
+    """A data frame saves 7 as 7.0 once its column has a gap."""
+    for name in columns.ids:
+        if _WHOLE.fullmatch(values.get(name) or ""):
+            values[name] = values[name].removesuffix(".0")
+    return values

@@ -1,0 +1,112 @@
+"""The documents in a table. Questions and relevance judgements give none."""
+
+import re
+from collections.abc import Iterator
+from itertools import chain
+from pathlib import PurePosixPath
+from typing import BinaryIO
+
+from lorakiln.corpus.columns import DocumentColumns, are_judgements, check_header, row_id
+from lorakiln.corpus.paragraphs import Paragraphs, has_paragraphs
+from lorakiln.corpus.rows import NoRowsError, Row, Values, field, readable
+from lorakiln.corpus.sources import SourceFile
+from lorakiln.corpus.tables import table_rows
+from lorakiln.corpus.text import normalized, one_line
+from lorakiln.schemas.records import Document, Problem
+
+_PATIENCE = 1000
+"""How many rows may pass before one shows what the table is."""
+_QUESTIONS = "it holds questions, which are never baked"
+_QUERIES = re.compile(r"^queries(?=[.-])", re.IGNORECASE)
+"""In BEIR only its name tells the file of queries from the corpus."""
+_QUOTED_TITLE = re.compile(r'"((?:[^"\n]|"")+)"\n(.+)', re.DOTALL)
+_WORD_TITLE = re.compile(r"(?!\w+\.\n)(\w[^\s,;:\u3001\u3002\uff01\uff0c\uff1f]{0,39})\n(.+)")
+
+
+def table_documents(
+    file: SourceFile, stream: BinaryIO, columns: DocumentColumns
+) -> Iterator[Document | Problem]:
+    """Its first row with the columns of a document or a question says what a table is."""
+    path = PurePosixPath(file.name)
+    corpus, named_queries = _QUERIES.subn("corpus", path.name)
+    if named_queries and file.objects.exists(str(path.with_name(corpus))):
+        raise NoRowsError(_QUESTIONS)
+    table = table_rows(file.uri, stream, columns)
+    head, values = _head(table, columns)
+    if are_judgements(values):
+        raise NoRowsError("it holds relevance judgements, which are never baked")
+    if has_paragraphs(values):
+        return _paragraph_documents(file, chain(head, table))
+    if columns.are_questions(values) or (named_queries and "_id" in values):
+        raise NoRowsError(_QUESTIONS)
+    return _documents(file, chain(head, table), columns)
+
+
+def _head(table: Iterator[Row], columns: DocumentColumns) -> tuple[list[Row], Values]:
+    """The rows up to that one, and its values."""
+    head: list[Row] = []
+    for place, values in table:
+        head.append((place, values))
+        if isinstance(values, dict) and (has_paragraphs(values) or not columns.lacking(values)):
+            return head, values
+        if len(head) == _PATIENCE:
+            break
+    if not head:
+        raise NoRowsError("it has no rows")
+    if len(head) == _PATIENCE:
+        place, values = head[0]
+        try:
+            check_header(readable(values), columns)
+        except ValueError as error:
+            first = f"{place.rpartition(', ')[2]}: {error}"
+            raise ValueError(f"none of its first {_PATIENCE:,} rows can be read; {first}") from None
+    return head, {}
+
+
+def _documents(
+    file: SourceFile, table: Iterator[Row], columns: DocumentColumns
+) -> Iterator[Document | Problem]:
+    for place, row in table:
+        id = None
+        try:
+            values = readable(row)
+            id = row_id(values, columns.of("id", values))
+            yield Document(id, *_title_and_text(values, columns), file.name, place)
+        except ValueError as error:
+            lacking = columns.lacking(row) if isinstance(row, dict) else []
+            fix = f"; if another column has it, {columns.fix(lacking)}" if lacking else ""
+            yield Problem(file.name, f"{place}: {error}{fix}", id)
+
+
+def _title_and_text(values: Values, columns: DocumentColumns) -> tuple[str, str]:
+    titles, texts = columns.of("title", values), columns.of("text", values)
+    title = one_line(field(values, titles)) if _source(values, titles) else ""
+    text = normalized(field(values, texts, numbers=False))
+    if _source(values, texts) == "contents":
+        first, rest = _flashrag(text)
+        if first and title in ("", first):
+            return first, rest
+    return title, text
+
+
+def _source(values: Values, names: tuple[str, ...]) -> str | None:
+    return next((name for name in names if values.get(name) is not None), None)
+
+
+def _flashrag(contents: str) -> tuple[str, str]:
+    """FlashRAG puts the title on the first line, in quotes unless it is one word."""
+    match = _QUOTED_TITLE.fullmatch(contents) or _WORD_TITLE.fullmatch(contents)
+    return (one_line(match[1].replace('""', '"')), match[2].strip()) if match else ("", contents)
+
+
+def _paragraph_documents(file: SourceFile, table: Iterator[Row]) -> Iterator[Document | Problem]:
+    """Each paragraph once, however many questions have it. The questions are left behind."""
+    paragraphs, seen = Paragraphs(), set()
+    for place, row in table:
+        try:
+            for paragraph in paragraphs.of(readable(row)):
+                if paragraph.id not in seen:
+                    seen.add(paragraph.id)
+                    yield Document(paragraph.id, paragraph.title, paragraph.text, file.name, place)
+        except ValueError as error:
+            yield Problem(file.name, f"{place}: {error}")

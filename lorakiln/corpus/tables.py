@@ -1,0 +1,44 @@
+"""The rows of a table in any format, for documents and questions alike."""
+
+import io
+from collections.abc import Iterator
+from typing import BinaryIO
+
+import pyarrow.parquet as pq
+
+from lorakiln.corpus import limits
+from lorakiln.corpus.columns import Columns, check_header
+from lorakiln.corpus.decoding import decoded, lines
+from lorakiln.corpus.delimited import delimited_rows
+from lorakiln.corpus.formats import Kind, kind_of
+from lorakiln.corpus.json_rows import json_rows
+from lorakiln.corpus.rows import Row, check_distinct, column_name
+from lorakiln.corpus.unpacking import blocks, is_packed
+
+
+def table_rows(uri: str, stream: BinaryIO, columns: Columns) -> Iterator[Row]:
+    """A name of no other kind is taken for JSON Lines."""
+    kind = kind_of(uri)
+    if kind is Kind.PARQUET:
+        if is_packed(stream, uri):  # Parquet is read from its end
+            stream = io.BytesIO(b"".join(blocks(stream, uri, limits.BINARY)))
+        return _parquet_rows(uri, stream, columns)
+    pieces = decoded(blocks(stream, uri, limits.TABLE))
+    if kind in (Kind.CSV, Kind.TSV):
+        return delimited_rows(uri, lines(pieces), columns)
+    return json_rows(uri, pieces, columns.wanted, any_json=kind is Kind.JSON)
+
+
+def _parquet_rows(uri: str, stream: BinaryIO, columns: Columns) -> Iterator[Row]:
+    limits.check_size(stream.seek(0, io.SEEK_END), limits.TABLE)
+    table = pq.ParquetFile(stream)
+    names = table.schema_arrow.names
+    check_header([column_name(name) for name in names], columns)
+    check_distinct(names, columns.wanted)
+    for group in map(table.metadata.row_group, range(table.num_row_groups)):
+        if group.total_byte_size > 4 * limits.ROW * max(1, group.num_rows):  # 4 bytes a character
+            raise limits.too_long("a row")
+    wanted = [name for name in names if column_name(name) in columns.wanted]
+    rows = (row for batch in table.iter_batches(1024, columns=wanted) for row in batch.to_pylist())
+    for number, row in enumerate(rows, start=1):
+        yield f"{uri}, row {number}", {column_name(name): value for name, value in row.items()}

@@ -1,0 +1,154 @@
+import gzip
+import json
+
+import pytest
+
+from tests.corpora import jsonl, write
+from tests.corpus.reading import parquet, read, refusal
+
+ROWS = [("1", "Oars", 'Row, "gently".\nThen stop.'), ("2", "", "They buzz.")]
+CLEAN = 'id,title,text\n1,Oars,"Row, ""gently"".\nThen stop."\n2,,They buzz.\n'
+OBJECTS = [{"id": int(id), "title": title, "text": text} for id, title, text in ROWS]
+SEMICOLONS = 'id;title;text\n1;Oars;"Row, ""gently"".\nThen stop."\n2;;They buzz.\n'
+
+
+@pytest.mark.parametrize(
+    ("name", "content"),
+    [
+        ("t.csv", CLEAN),
+        ("t.CSV", CLEAN.replace("id,title,text", " ID , Title,TEXT,,").replace("\n", "\r\n")),
+        ("t.csv", CLEAN.replace("\n", "\r")),
+        ("t.csv", f"sep=;\n{SEMICOLONS}"),
+        ("t.csv", f'\nOur "best" text, id and all\n,,\n{CLEAN}\n,,\nid,title,text\n'),
+        ("t.csv", CLEAN.replace("\n1,Oars,", "\n1.0, Oars, ")),
+        ("t.tsv", SEMICOLONS.replace(";", "\t")),
+        ("t.csv", SEMICOLONS.replace(";", "\t").encode("utf-16")),
+        ("t.json", json.dumps(OBJECTS, indent=2)),
+        ("t.json", "\n".join(map(json.dumps, OBJECTS))),
+        ("t.jsonl", json.dumps(OBJECTS)),
+        ("t.jsonl", "".join(f"\ufeff{json.dumps(row)}\n" for row in OBJECTS)),
+        (
+            "t.parquet.gz",
+            gzip.compress(parquet(**{key: [row[key] for row in OBJECTS] for key in OBJECTS[0]})),
+        ),
+    ],
+    ids=range(13),
+)
+def test_a_table_is_the_same_however_it_was_saved(tmp_path, name, content):
+    assert read(tmp_path, name, content) == (ROWS, [])
+
+
+def test_tabs_need_no_quoting(tmp_path):
+    content = 'id\ttext\n007\t"Go", he said.\nb\tA 5" nail\n'
+    expected = [("007", "", '"Go", he said.'), ("b", "", 'A 5" nail')]
+    assert read(tmp_path, "t.tsv", content) == (expected, [])
+
+
+@pytest.mark.parametrize(
+    ("name", "rows", "kept", "cause"),
+    [
+        ("t.csv", 'b,"Open\nc,C\nd,D', "a", "a quote is not closed, and hides 3 lines"),
+        ("t.csv", 'b,"Open\nc,"C"\nd,D', "ad", "a quote is not closed, and hides 2 lines"),
+        ("t.tsv", 'b,"Open\nc,5"\nd,D', "ad", "a quote is not closed, and hides 2 lines"),
+        ("t.csv", 'b,"Go" he said\nc,C', "ac", "text follows it"),
+        ("t.csv", "b,One, two\nc,C", "ac", "more cells than the header's 2"),
+        ("t.csv", "b\nc,C", "ac", "the row has no text"),
+        ("t.csv", "1.23457E+11,B\nc,C", "ac", "rounded the id"),
+    ],
+)
+def test_a_bad_row_is_named_by_its_line(tmp_path, name, rows, kept, cause):
+    content = f"\nid,text\na,A\n{rows}".replace(",", "\t" if name == "t.tsv" else ",")
+    documents, (problem,) = read(tmp_path, name, content)
+    assert "".join(id for id, _, _ in documents) == kept
+    assert f"{name}, line 4: " in problem.message
+    assert cause in problem.message
+
+
+@pytest.mark.parametrize(
+    ("name", "content", "cause"),
+    [
+        ("t.csv", "Export\nid;body\n1;A", "has id, body; say which to use with --set source.text"),
+        ("t.csv", "1,No header\n", "--set source.id_column=NAME --set source.text_column=NAME"),
+        ("t.csv", "id,text,Text\n1,A,B", "two columns are named text"),
+        ("t.jsonl", '{"id": 1, "text": "A", "Text": "B"}', "two columns are named text"),
+        ("t.json", '[{"id": 1, "body": "A"}]', "--set source.text_column=NAME"),
+        ("t.jsonl", '{"id": 1, "body": "A"}\n' * 5000, "none of its first 1,000 rows"),
+        ("t.json", "", "not valid JSON"),
+        ("t.json", '// Rows\n[{"id": 1, "text": "A"}]', "not valid JSON"),
+    ],
+    ids=range(8),
+)
+def test_a_table_that_cannot_be_understood_says_why(tmp_path, name, content, cause):
+    assert cause in refusal(tmp_path, name, content)
+
+
+@pytest.mark.parametrize("end", ["", ",", ', {"id": "b", "te', "]\n[]"])
+def test_an_array_that_ends_badly_is_a_problem_that_protects_its_rows(tmp_path, end):
+    _, (problem,) = read(tmp_path, "t.json", '[\n{"id": "a", "text": "A"}' + end)
+    assert "not valid JSON" in problem.message
+    assert problem.document is None
+
+
+@pytest.mark.parametrize(
+    ("name", "content"),
+    [
+        ("t.csv", "Key,id,Page Name,Body,text\nk,1,Oars,Row.,Other"),
+        ("t.jsonl", '{"key": "k", "page name": "Oars", "body": "Row."}'),
+        ("t.parquet", parquet(KEY=["k"], title=["Oars"], body=["Row."])),
+        ("t.jsonl", '{"id": "k", "title": "Oars", "text": "Row."}'),
+    ],
+    ids=range(4),
+)
+def test_named_columns_come_first_and_the_usual_ones_still_serve(tmp_path, name, content):
+    named = {"id_column": "key", "title_column": "Page name", "text_column": "BODY"}
+    assert read(tmp_path, name, content, **named) == ([("k", "Oars", "Row.")], [])
+
+
+def test_an_empty_named_column_is_not_made_up_for_by_another(tmp_path):
+    row = '{"id": "k", "body": null, "text": "Other"}'
+    _, (problem,) = read(tmp_path, "t.jsonl", row, text_column="body")
+    assert "the row has no body" in problem.message
+
+
+@pytest.mark.parametrize(
+    ("contents", "title", "text"),
+    [
+        ('"Hollow Brook"\nIt is cold.', "Hollow Brook", "It is cold."),
+        ('"The ""Ferry"""\nIt floats.', 'The "Ferry"', "It floats."),
+        ("Oskar\nHe rows.", "Oskar", "He rows."),
+        ("A line that was\nwrapped.", "", None),
+        ("Hello,\nOskar rows.", "", None),
+        ("Stop.\nThen go.", "", None),
+        ("eggs\nmilk\nhoney", "", None),
+        ('"Go," he said, "now"\nand left.', "", None),
+        ("\u4ed6\u5212\u8239\u3002\n\u5979\u770b\u3002", "", None),
+    ],
+)
+def test_flashrags_first_line_is_a_title_and_other_contents_stay(tmp_path, contents, title, text):
+    row = json.dumps({"id": "a", "contents": contents})
+    assert read(tmp_path, "t.jsonl", row) == ([("a", title, text or contents)], [])
+
+
+@pytest.mark.parametrize(
+    ("name", "content", "cause"),
+    [
+        ("queries.jsonl", '{\n{"_id": "q", "text": "Why?", "metadata": {}}', "questions"),
+        ("beir/queries.jsonl", jsonl(q="Why?"), "questions"),
+        ("queries-0-of-1.parquet", parquet(_id=["q"], title=[""], text=["Why?"]), "questions"),
+        ("qrels/test.tsv", "query-id\tcorpus-id\tscore\nq\ta\t1", "relevance judgements"),
+        ("exam.csv", "id;Question;Answer\n1;Why?;So", "questions"),
+        ("package.json", '{\n "id": "a",\n "text": "A"\n}', "not a JSON array of rows"),
+        ("tsconfig.json", "// Settings\n{}", "not a JSON array of rows"),
+        ("t.csv", "id,text\n", "no rows"),
+    ],
+    ids=range(8),
+)
+def test_what_holds_no_documents_is_skipped_with_a_warning(tmp_path, caplog, name, content, cause):
+    write(tmp_path, {"beir/corpus.jsonl": jsonl(a="A")})
+    assert read(tmp_path, name, content) == ([], [])
+    assert f"skipped {tmp_path / name}: " in caplog.text
+    assert cause in caplog.text
+
+
+def test_a_table_of_ones_own_may_be_named_queries(tmp_path):
+    assert read(tmp_path, "queries.jsonl", jsonl(a="SELECT 1")) == ([("a", "", "SELECT 1")], [])

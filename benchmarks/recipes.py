@@ -27,7 +27,9 @@ def main() -> None:
     parser.add_argument("work", type=Path)
     arguments = parser.parse_args()
     for name, (preset, config) in RECIPES.items():
-        lorakiln.bake(arguments.corpus, arguments.work / name, config, preset=preset)
+        lorakiln.bake(
+            arguments.corpus, arguments.work / name, config, preset=preset, allow_retrain=True
+        )
 
     header("recipe", "steps", "seconds", "of the default's", "F1", "contains", "default's F1 above")
     for name in RECIPES:

@@ -11,8 +11,8 @@ from collections.abc import Iterator
 from typing import Any
 from urllib.parse import unquote_plus
 
+from lorakiln.corpus.decoding import whole_text
 from lorakiln.corpus.sources import lone_file
-from lorakiln.corpus.text import decoded
 from lorakiln.objects.locate import Location, reason
 from lorakiln.schemas.errors import InputError, brief
 
@@ -29,7 +29,7 @@ def read_changes(location: Location) -> list[str]:
             data = file.objects.read(file.name)
         else:
             raise InputError(f"{name}: no such list of changes")
-        return list(dict.fromkeys(_changes(decoded(data))))
+        return list(dict.fromkeys(_changes(whole_text(iter([data])))))
     except (OSError, ValueError, RecursionError) as error:
         cause = reason(error) if isinstance(error, OSError) else brief(error)
         raise InputError(f"{name}: {cause}") from error

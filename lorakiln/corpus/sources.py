@@ -5,7 +5,7 @@ import os
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass
-from pathlib import Path, PurePosixPath
+from pathlib import Path
 
 from lorakiln.corpus.formats import FORMATS, is_known
 from lorakiln.objects.base import STORE_MARKER, Entry, Objects
@@ -26,10 +26,6 @@ class SourceFile:
     @property
     def uri(self) -> str:
         return f"{self.objects.uri}/{self.name}"
-
-    @property
-    def suffix(self) -> str:
-        return PurePosixPath(self.name).suffix.lower()
 
 
 class Source:

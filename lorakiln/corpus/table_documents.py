@@ -29,7 +29,7 @@ def table_documents(
     """Its first row with the columns of a document or a question says what a table is."""
     path = PurePosixPath(file.name)
     corpus, named_queries = _QUERIES.subn("corpus", path.name)
-    if named_queries and file.objects.exists(str(path.with_name(corpus))):
+    if named_queries and file.objects.entry(str(path.with_name(corpus))):
         raise NoRowsError(_QUESTIONS)
     table = table_rows(file.uri, stream, columns)
     head, values = _head(table, columns)

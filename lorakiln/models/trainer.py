@@ -24,7 +24,7 @@ from lorakiln.schemas.records import Fit
 MAX_GRADIENT_NORM = 1.0
 BETAS = (0.9, 0.99)
 _FIRST_ROUND_SHARE = 0.8
-"""For progress: about how much of the work is in first rounds. The rest counts when one is done."""
+"""About how much of the work is in first rounds. In progress, the rest counts when one is done."""
 
 
 class _Learner:
@@ -117,7 +117,7 @@ class Trainer:
         if until == math.inf or len(learners) == 1:
             return time.time() < until
         tokens = sum(_size(step.samples) for learner in learners for step in learner.steps)
-        return time.time() + tokens * self._seconds_per_token < until
+        return time.time() + tokens / _FIRST_ROUND_SHARE * self._seconds_per_token < until
 
     def _pass(self, learners: list[_Learner]) -> list[_Learner]:
         """Steps the first learners, as many as fit. Out of memory, passes get smaller for good."""

@@ -19,6 +19,7 @@ import ray
 from ray._private import ray_constants
 from ray._raylet import AuthenticationTokenLoader
 
+from lorakiln.pipelines.janitor import janitor
 from lorakiln.schemas.errors import ConfigError, UnavailableError, brief
 
 _OBJECT_STORE_BYTES = 256 << 20  # only keys pass through it
@@ -106,6 +107,7 @@ def _embedded() -> Iterator[None]:
                 _skip_env_hook=True,  # under `uv run` it would upload the working directory
             )
         started += set(psutil.Process().children()) - others
+        stack.enter_context(janitor(home, _with_descendants(started)))
         yield
 
 
@@ -124,12 +126,17 @@ def _init_quietly(address: str, **options: Any) -> None:
             _handle_sigterm(handler)
 
 
-def _shut_down(started: list[psutil.Process]) -> None:
-    """`ray.shutdown` leaves workers and agents to notice by themselves, which is slow."""
-    family = list(started)
-    for process in started:
+def _with_descendants(processes: list[psutil.Process]) -> list[psutil.Process]:
+    family = list(processes)
+    for process in processes:
         with suppress(psutil.Error):
             family += process.children(recursive=True)
+    return family
+
+
+def _shut_down(started: list[psutil.Process]) -> None:
+    """`ray.shutdown` leaves workers and agents to notice by themselves, which is slow."""
+    family = _with_descendants(started)
     ray.shutdown()
     for process in family:
         with suppress(psutil.Error):

@@ -107,22 +107,22 @@ def test_a_signal_ends_the_bake_and_all_its_processes(tmp_path, corpus, store, c
 
 
 def test_after_kill_9_of_the_driver_the_next_bake_keeps_its_work_and_does_not_wait(
-    tmp_path, corpus, location, config, bake, caplog
+    tmp_path, corpus, bucket, config, bake, caplog
 ):
-    bake(corpus, location, max_passages=0)
+    bake(corpus, bucket, max_passages=0)
     slow = {"train.passes": 300, "resources.shard_size": 1, "resources.publish_every": 0}
     killed = []
 
     def kill(actors):
-        if actors and not killed and Store(location).current().baked:
+        if actors and not killed and Store(bucket).current().baked:
             killed.append(driver_of(actors).kill())
 
-    run = watch(tmp_path, *command(corpus, location, config | slow), meanwhile=kill)
+    run = watch(tmp_path, *command(corpus, bucket, config | slow), meanwhile=kill)
     assert run.status == -signal.SIGKILL
     assert psutil.wait_procs(run.survivors, timeout=60)[1] == []
-    assert lorakiln.verify(location).problems == []
-    finished = sum(name.endswith(".safetensors") for name in names(location))
-    report = bake(corpus, location, slow)
+    assert lorakiln.verify(bucket).problems == []
+    finished = sum(name.endswith(".safetensors") for name in names(bucket))
+    report = bake(corpus, bucket, slow)
     assert 0 < finished == report.passages.reused == 3 - report.passages.trained
     assert "waiting" not in caplog.text
 
@@ -145,9 +145,8 @@ def test_an_error_in_an_actor_is_one_message(tmp_path, corpus, store, config, en
     endpoint.script = lambda prompt: (401, {}) if "Text:" in prompt else "OK"
     run = watch(tmp_path, *command(corpus, store, config))
     assert run.status == 2
-    assert (
-        run.stderr == f"lorakiln: the endpoint {endpoint.url} answers 401; check OPENAI_API_KEY\n"
-    )
+    message = f"lorakiln: the endpoint {endpoint.url} answers 401; check OPENAI_API_KEY"
+    assert run.stderr.splitlines()[2:] == [message]  # after the lines of embedding and indexing
     assert json.loads(run.stdout)["error"]["kind"] == "config"
     assert_contained(run)
 

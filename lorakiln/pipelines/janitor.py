@@ -1,0 +1,43 @@
+"""Clears up if the driver is killed: Ray's agents would linger, and its folder stay.
+
+Run as a script, it waits for its standard input to close, which the driver's death does too.
+"""
+
+import shutil
+import subprocess
+import sys
+from collections.abc import Iterator
+from contextlib import contextmanager, suppress
+
+import psutil
+
+
+@contextmanager
+def janitor(folder: str, processes: list[psutil.Process]) -> Iterator[None]:
+    # -P keeps this folder off the path, where gc.py and the like would hide Python's own modules.
+    command = [sys.executable, "-P", __file__, folder, *(str(each.pid) for each in processes)]
+    quiet = subprocess.DEVNULL
+    with subprocess.Popen(
+        command, stdin=subprocess.PIPE, stdout=quiet, stderr=quiet, start_new_session=True
+    ) as process:
+        try:
+            yield
+        finally:
+            process.kill()
+
+
+def _clear_up(folder: str, *pids: str) -> None:
+    processes = []
+    for pid in pids:
+        with suppress(psutil.Error):
+            processes.append(psutil.Process(int(pid)))  # and won't take a later one for it
+    sys.stdin.read()
+    for process in processes:
+        with suppress(psutil.Error):
+            process.kill()
+    psutil.wait_procs(processes, timeout=2)
+    shutil.rmtree(folder, ignore_errors=True)
+
+
+if __name__ == "__main__":
+    _clear_up(*sys.argv[1:])

@@ -34,6 +34,7 @@ if TYPE_CHECKING:
     from lorakiln.pipelines.erase import erase
     from lorakiln.pipelines.gc import gc
     from lorakiln.pipelines.rollback import rollback
+    from lorakiln.pipelines.submit import submit
     from lorakiln.pipelines.verify import verify
     from lorakiln.pipelines.warmup import warmup
     from lorakiln.pipelines.watch import watch
@@ -63,6 +64,7 @@ __all__ = [
     "evaluate",
     "gc",
     "rollback",
+    "submit",
     "verify",
     "warmup",
     "watch",
@@ -72,6 +74,7 @@ _LAZY = {
     "bake": "lorakiln.pipelines.bake",
     "evaluate": "lorakiln.evaluation.evaluate",
     "warmup": "lorakiln.pipelines.warmup",
+    "submit": "lorakiln.pipelines.submit",
     "watch": "lorakiln.pipelines.watch",
     "verify": "lorakiln.pipelines.verify",
     "rollback": "lorakiln.pipelines.rollback",

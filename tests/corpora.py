@@ -62,7 +62,8 @@ def texts(uri):
 
 
 def names(uri):
-    return sorted(Store(uri).files.names(""))
+    """But for the reports of runs."""
+    return sorted(name for name in Store(uri).files.names("") if not name.startswith("runs/"))
 
 
 def contents(uri):
@@ -70,7 +71,7 @@ def contents(uri):
     files = Store(uri).files
     return "\n".join(
         str(pq.read_table(io.BytesIO(data)).to_pylist() if data[:4] == b"PAR1" else data)
-        for data in map(files.read, names(uri))
+        for data in map(files.read, files.names(""))
     )
 
 

@@ -54,9 +54,9 @@ class Faults:
             raise UnavailableError("injected")
         return result
 
-    def _locate(self, location):
+    def _locate(self, location, role):
         if str(location) not in self._objects:
-            self._objects[str(location)] = _Objects(locate(location), self)
+            self._objects[str(location)] = _Objects(locate(location, role), self)
         return self._objects[str(location)]
 
 

@@ -17,7 +17,11 @@ class _Pools:
     def __init__(self):
         self.labels = []
 
-    def run(self, stage, setup, tasks, turn, show):
+    def have_room(self, stages, setup, tasks):
+        return len(stages) == 1
+
+    def run(self, flow, setup, show):
+        (stage,), tasks, turn = flow.stages, flow.tasks, flow.turn
         self.labels.append(stage.label)
         worker, size = stage.worker()(setup), setup.config.resources.shard_size
         until = min(turn.deadline, time.time() + turn.seconds)
@@ -35,7 +39,7 @@ def stages_in_process():
     """Yields a list of the stages that had work."""
     pools = _Pools()
     with pytest.MonkeyPatch.context() as patch:
-        patch.setattr(Runner, "_open", lambda self, setup: pools)
+        patch.setattr(Runner, "_opened", lambda self, setup: pools)
         yield pools.labels
 
 

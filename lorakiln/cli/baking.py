@@ -1,4 +1,4 @@
-"""The commands that take a recipe: bake, passages and warmup."""
+"""The commands that take a recipe: bake, submit, passages and warmup."""
 
 import logging
 import sys
@@ -38,6 +38,7 @@ def bake(
     gate: options.Gate = None,
     watch: Annotated[bool, typer.Option("--watch", help="Go on, and bake each change.")] = False,
     every: Annotated[str, typer.Option(metavar="DURATION", help="How often to look.")] = "5s",
+    log_format: options.Logs = "text",
     json: options.Json = False,
 ) -> None:
     """Train an adapter for each new passage, index all passages, and commit a snapshot."""
@@ -58,10 +59,55 @@ def bake(
             for report in lorakiln.watch(sources, store, settings, every=every, **wishes):
                 print(dumps(asdict(report)) if json else bake_summary(report, dry_run), flush=True)
         report = lorakiln.bake(sources, store, settings, **wishes)
-    if json:
-        print_json(asdict(report))
-    else:
-        print(bake_summary(report, dry_run))
+    print(dumps(asdict(report)) if json else bake_summary(report, dry_run))
+
+
+def submit(
+    sources: options.Sources,
+    store: options.StoreUri,
+    address: Annotated[
+        str,
+        typer.Option(metavar="URL", envvar="RAY_API_SERVER_ADDRESS", help="As http://head:8265."),
+    ],
+    preset: options.Preset = None,
+    config: options.ConfigFile = None,
+    assignments: options.Assignments = None,
+    include: options.Include = None,
+    exclude: options.Exclude = None,
+    never_bake: options.NeverBake = None,
+    changed: options.Changed = None,
+    dry_run: options.DryRun = False,
+    max_passages: options.MaxPassages = None,
+    deadline: options.Deadline = None,
+    allow_mass_delete: options.AllowMassDelete = False,
+    allow_retrain: options.AllowRetrain = False,
+    retry_failed: options.RetryFailed = False,
+    gate: options.Gate = None,
+    job_key: Annotated[
+        str | None, typer.Option(metavar="KEY", help="The same for each retry of one task.")
+    ] = None,
+    log_format: options.Logs = "text",
+    json: options.Json = False,
+) -> None:
+    """Bake on a Ray cluster, and wait. Run again, it attaches to its job; stopped, it stops it."""
+    report = lorakiln.submit(
+        sources,
+        store,
+        layers(config, assignments, include=include, exclude=exclude, never_bake=never_bake),
+        address=address,
+        job_key=job_key,
+        log_format=log_format,
+        preset=preset,
+        changed=changed,
+        dry_run=dry_run,
+        max_passages=max_passages,
+        deadline=deadline,
+        allow_mass_delete=allow_mass_delete,
+        allow_retrain=allow_retrain,
+        retry_failed=retry_failed,
+        gate=gate,
+    )
+    print(dumps(asdict(report)) if json else bake_summary(report, dry_run))
 
 
 def passages(

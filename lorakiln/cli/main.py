@@ -11,8 +11,10 @@ from typing import Annotated
 import typer
 
 import lorakiln
-from lorakiln.cli import asking, baking, scoring, stores, upkeep
+from lorakiln.cli import asking, baking, logs, scoring, upkeep
+from lorakiln.cli.export import export
 from lorakiln.cli.options import print_json
+from lorakiln.cli.status import status
 from lorakiln.schemas.errors import LorakilnError, brief
 
 INTERRUPTED = 128 + signal.SIGINT
@@ -24,13 +26,14 @@ _terminated = threading.Event()
 app = typer.Typer(add_completion=False, pretty_exceptions_enable=False)
 for command in (
     baking.bake,
+    baking.submit,
     baking.passages,
     baking.warmup,
     asking.ask,
     asking.search,
-    stores.status,
+    status,
     scoring.inspect,
-    stores.export,
+    export,
     upkeep.verify,
     upkeep.rollback,
     upkeep.gc,
@@ -56,6 +59,7 @@ def _root(
 
 
 def run(arguments: list[str]) -> int:
+    logs.use_format("json" if os.environ.get("LORAKILN_LOG_FORMAT") == "json" else "text")
     try:
         status = app(arguments or ["--help"], prog_name="lorakiln", standalone_mode=False) or 0
         if status != INTERRUPTED:
@@ -71,9 +75,9 @@ def run(arguments: list[str]) -> int:
     except typer.TyperException as error:
         kind, message, status = "usage", f"{error.format_message()} See --help.", 2
     except Exception as error:
-        traceback.print_exc()
+        logs.say_error(traceback.format_exc().rstrip())
         kind, message, status = "bug", f"{type(error).__name__}: {brief(error)}", 1
-    print(f"lorakiln: {message}", file=sys.stderr)
+    logs.say_error(message, kind=kind)
     if "--json" in arguments:
         print_json({"error": {"kind": kind, "message": message}})
     return status
@@ -86,9 +90,7 @@ def _terminate(*_: object) -> None:
 
 
 def main() -> None:
-    handler = logging.StreamHandler()
-    handler.setFormatter(logging.Formatter("lorakiln: %(message)s"))
-    logging.getLogger("lorakiln").addHandler(handler)
+    logging.getLogger("lorakiln").addHandler(logs.HANDLER)
     os.environ.setdefault("TRANSFORMERS_VERBOSITY", "error")
     os.environ.setdefault("HF_HUB_VERBOSITY", "error")
     if not sys.stderr.isatty():

@@ -6,6 +6,7 @@ from typing import Annotated, Any
 
 import typer
 
+from lorakiln.cli.logs import LogFormat, use_format
 from lorakiln.schemas.asking import DEFAULT_K, DEFAULT_RULE, Rule
 from lorakiln.schemas.settings import PRESETS, Settings, parse_assignments
 
@@ -72,6 +73,16 @@ Compose = Annotated[
 MaxTokens = Annotated[int, typer.Option(metavar="N", help="The longest answer.")]
 BaseModel = Annotated[
     str | None, typer.Option(metavar="NAME", help="Another copy of the store's base model.")
+]
+Logs = Annotated[
+    LogFormat,
+    typer.Option(
+        "--log-format",
+        envvar="LORAKILN_LOG_FORMAT",
+        callback=use_format,
+        is_eager=True,
+        help="json gives one object a line on standard error.",
+    ),
 ]
 Json = Annotated[bool, typer.Option("--json", help="Print one JSON object, also on failure.")]
 

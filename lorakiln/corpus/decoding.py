@@ -6,8 +6,6 @@ import re
 from collections.abc import Iterator
 from itertools import chain
 
-from chardetng_py import detect
-
 from lorakiln.corpus import limits
 
 _FIX = "save it as UTF-8"
@@ -109,6 +107,8 @@ def _narrow(sample: bytes, is_last: bool, declared: str | None) -> str:
         return declared
     if _USUAL_UTF8.search(sample):
         return "utf-8"
+    from chardetng_py import detect  # late, so that `submit` works without it
+
     # The detector takes a price's pound sign for Polish, and a lone a with circumflex for Latvian.
     evidence = re.sub(rb"\xa3(?=[\d ])|(?<=[a-z])\xe2(?=[a-z])", b"", sample)
     guess = detect(evidence) if _NON_ASCII.search(evidence) else "windows-1252"

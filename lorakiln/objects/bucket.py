@@ -1,4 +1,4 @@
-"""Objects under a prefix of an S3 bucket. Endpoint and credentials come from AWS's usual places."""
+"""Objects under a prefix of an S3 bucket. What `Access` leaves open is AWS's default."""
 
 import errno
 from collections.abc import Iterator
@@ -9,6 +9,7 @@ import s3fs
 from aiohttp import ClientError as TransportError
 from botocore import exceptions as aws
 
+from lorakiln.objects.access import Access
 from lorakiln.objects.base import Entry
 from lorakiln.schemas.errors import ConfigError, UnavailableError, brief
 
@@ -17,13 +18,20 @@ _PASSING = (aws.ConnectionError, aws.HTTPClientError, TransportError, Connection
 
 
 class Bucket:
-    def __init__(self, uri: str) -> None:
+    def __init__(self, uri: str, access: Access) -> None:
         self.uri = uri.rstrip("/")
         self._bucket, _, prefix = self.uri.removeprefix("s3://").partition("/")
         if not self._bucket or uri == "s3://":
             raise ConfigError(f"{uri} names no bucket; write s3://BUCKET/PREFIX")
         self._prefix = f"{prefix}/" if prefix else ""
         self._fs = s3fs.S3FileSystem(
+            endpoint_url=access.endpoint_url,
+            key=access.access_key_id,
+            secret=access.secret_access_key,
+            token=access.session_token,
+            profile=access.profile,
+            client_kwargs={"region_name": access.region} if access.region else {},
+            s3_additional_kwargs=access.encryption,
             use_listings_cache=False,
             skip_instance_cache=True,
             config_kwargs={"retries": {"mode": "standard", "total_max_attempts": 2}},

@@ -1,8 +1,10 @@
 """Finds the back end for a path or URI."""
 
 import os
+import re
 from pathlib import Path
 
+from lorakiln.objects.access import Access, Role
 from lorakiln.objects.base import Objects
 from lorakiln.objects.folder import Folder
 from lorakiln.schemas.errors import ConfigError
@@ -10,17 +12,26 @@ from lorakiln.schemas.errors import ConfigError
 Location = str | os.PathLike[str]
 
 
-def locate(location: Location) -> Objects:
-    uri = os.fspath(location).removeprefix("file://")
-    if not uri:
-        raise ConfigError("a path is empty; give a file, a folder or s3://BUCKET/PREFIX")
+def locate(location: Location, role: Role = "SOURCE") -> Objects:
+    uri = require_plain(os.fspath(location))
     if uri.startswith("s3://"):
         from lorakiln.objects.bucket import Bucket  # slow to import, and often not needed
 
-        return Bucket(uri)
-    if "://" in uri:
-        raise ConfigError(f"{uri}: only local paths and s3:// URIs are supported")
+        return Bucket(uri, Access.of(role))
     return Folder(Path(uri))
+
+
+def require_plain(location: str) -> str:
+    """A local path or an s3:// URI. One with credentials is refused, and not repeated."""
+    uri = location.removeprefix("file://")
+    scheme, is_uri, rest = uri.partition("://")
+    if not uri:
+        raise ConfigError("a path is empty; give a file, a folder or s3://BUCKET/PREFIX")
+    if is_uri and re.match(r"[^/]*@|[^/]*:.*@", rest):
+        raise ConfigError("a URI has credentials in it; put them in the environment instead")
+    if is_uri and scheme != "s3":
+        raise ConfigError(f"{uri.partition('?')[0]}: only local paths and s3:// URIs are supported")
+    return uri
 
 
 def reason(error: OSError) -> str:

@@ -1,5 +1,6 @@
 """The Ray side of a stage: an actor that wraps a worker, and survives what kills it."""
 
+import socket
 import time
 from dataclasses import dataclass
 from typing import Any
@@ -8,8 +9,10 @@ import ray
 from pydantic import TypeAdapter
 
 from lorakiln.pipelines.stages import Stage, StageResult, Turn
-from lorakiln.schemas.errors import ConfigError, LorakilnError
+from lorakiln.schemas.errors import ConfigError, LorakilnError, StoreError, UnavailableError
 from lorakiln.schemas.work import Advance, Outcome, Setup, Task, Worker
+from lorakiln.store.lease import is_leased_to
+from lorakiln.store.store import Store
 
 ATTEMPTS_TOGETHER = 2
 """Ray Data retries a shard that kills its actor without limit. After these, tasks go one by one."""
@@ -20,86 +23,99 @@ _REPORT_SECONDS = 0.5
 class Shard:
     id: str
     tasks: list[Task]
-
-
-@dataclass(frozen=True)
-class Reply:
-    shard: str
-    result: StageResult | None = None
-    """None if the turn was over, or there was an error."""
-    error: tuple[str, str] | None = None
-    """Its kind and message. Raised in the actor, it would arrive under a wall of logs."""
-
-    def raise_error(self) -> None:
-        if self.error:
-            kinds = {error.kind: error for error in LorakilnError.__subclasses__()}
-            raise kinds.get(self.error[0], LorakilnError)(self.error[1])
+    waived: list[Task]
+    """Those that the first stage has done before. They join in at the next."""
 
 
 SHARD = TypeAdapter(Shard)
-REPLY = TypeAdapter(Reply)
 
 
 class StageActor:
-    def __init__(self, stage: Stage, setup: Setup, turn: Turn, tracker: Any) -> None:
+    """Results and errors go to the tracker, and only the next stage's tasks through Ray Data."""
+
+    def __init__(self, stage: Stage, setup: Setup, turn: Turn, tracker: Any, writer: str) -> None:
         self._stage = stage
         self._setup = setup
         self._turn = turn
         self._tracker = tracker
+        self._writer = writer
+        self._node = ray.get_runtime_context().get_node_id()
         self._worker: Worker | None = None
         self._until = turn.deadline
 
     def __call__(self, batch: dict[str, Any]) -> dict[str, list[str]]:
-        replies = []
-        for shard in map(SHARD.validate_json, batch["shard"]):
-            try:
-                reply = Reply(shard.id, self._run(shard) if time.time() < self._until else None)
-            except LorakilnError as error:
-                reply = Reply(shard.id, error=(error.kind, str(error)))
-            replies.append(REPLY.dump_json(reply).decode())
-        return {"reply": replies}
+        shards = [self._pass_on(SHARD.validate_json(text)) for text in batch["shard"]]
+        return {"shard": [SHARD.dump_json(shard).decode() for shard in shards]}
 
-    def _run(self, shard: Shard) -> StageResult:
-        worker = self._worker or self._load(shard)
-        advance, started = self._progress(shard), time.time()
-        if self._begin(f"shard {shard.id}") <= ATTEMPTS_TOGETHER:
-            outcomes = worker(shard.tasks, advance, self._until)
+    def _pass_on(self, shard: Shard) -> Shard:
+        job, keys = f"{self._stage.name} {shard.id}", None
+        try:
+            if shard.tasks and (keys := self._tell("take", job, self._node)) is None:
+                result = self._run(job, shard.tasks) if time.time() < self._until else None
+                keys = [each.key for each in result.outcomes if not each.error] if result else []
+                self._tell("finish", job, result, keys)
+        except LorakilnError as error:  # raised here, it would arrive under a wall of logs
+            self._tell("fail", error)
+            self._until = 0
+        return Shard(shard.id, [*shard.waived, *map(Task, keys or [])], [])
+
+    def _run(self, job: str, tasks: list[Task]) -> StageResult:
+        worker = self._worker or self._load(job)
+        advance, started = self._progress(job, len(tasks)), time.time()
+        # A node that is lost is no fault of the shard's.
+        if self._tell("begin", f"{job} on {self._node}") <= ATTEMPTS_TOGETHER:
+            outcomes = worker(tasks, advance, self._until)
         else:
-            outcomes = [each for task in shard.tasks for each in self._alone(worker, task, advance)]
-        return StageResult(self._stage.name, outcomes, started, time.time())
+            outcomes = [each for task in tasks for each in self._alone(worker, task, advance)]
+        return StageResult(self._stage.name, outcomes, started, time.time(), self._node)
 
-    def _load(self, shard: Shard) -> Worker:
+    def _load(self, job: str) -> Worker:
         """Here and not in __init__, so that a crash in loading is counted too."""
-        if self._begin(loading := f"loading for {shard.id}") > ATTEMPTS_TOGETHER + 1:
+        loading = f"loading for {job} on {self._node}"
+        if self._tell("begin", loading) > ATTEMPTS_TOGETHER + 1:
             raise ConfigError(
                 f"the {self._stage.name} workers keep dying as they load their model, most likely "
                 "for lack of memory; run fewer at once, or use a smaller model"
             )
+        self._check_store()
         self._worker = self._stage.worker()(self._setup)
-        ray.get(self._tracker.end.remote(loading))
+        self._tell("end", loading)
         self._until = min(self._until, time.time() + self._turn.seconds)
         return self._worker
 
+    def _check_store(self) -> None:
+        worker = f"a worker on {socket.gethostname()}"
+        try:
+            seen = is_leased_to(Store(self._setup.store), self._writer)
+        except (StoreError, UnavailableError) as error:
+            raise type(error)(f"{worker} can't use the store: {error}") from error
+        if not seen:
+            raise ConfigError(
+                f"{worker} doesn't see this bake's lease in {self._setup.store}; the store must be "
+                "a bucket, or a path that all nodes share"
+            )
+
     def _alone(self, worker: Worker, task: Task, advance: Advance) -> list[Outcome]:
-        if self._begin(task.key) > 1:
+        attempt = f"{self._stage.name} {task.key}"
+        if self._tell("begin", attempt) > 1:
             error = "it kills its worker even on its own, most likely for lack of memory"
             advance(1)
             return [Outcome(task.key, error=error)]
         outcomes = worker([task], advance, self._until) if time.time() < self._turn.deadline else []
-        ray.get(self._tracker.end.remote(task.key))
+        self._tell("end", attempt)
         return outcomes
 
-    def _begin(self, what: str) -> int:
-        return ray.get(self._tracker.begin.remote(what))
+    def _tell(self, method: str, *arguments: Any) -> Any:
+        return ray.get(getattr(self._tracker, method).remote(*arguments))
 
-    def _progress(self, shard: Shard) -> Advance:
+    def _progress(self, job: str, tasks: int) -> Advance:
         done = reported = 0.0
 
-        def advance(tasks: float) -> None:
+        def advance(more: float) -> None:
             nonlocal done, reported
-            done = min(done + tasks, len(shard.tasks))
-            if time.time() - reported > _REPORT_SECONDS or done == len(shard.tasks):
-                self._tracker.report.remote(shard.id, done)
+            done = min(done + more, tasks)
+            if time.time() - reported > _REPORT_SECONDS or done == tasks:
+                self._tracker.report.remote(job, done)
                 reported = time.time()
 
         advance(0)

@@ -1,7 +1,7 @@
 """sources -> passages -> plan -> embeddings -> index -> augmentation -> training -> commit"""
 
 from collections.abc import Sequence
-from contextlib import closing, suppress
+from contextlib import nullcontext, suppress
 
 from lorakiln.corpus.scan import scan
 from lorakiln.objects.locate import Location
@@ -10,6 +10,7 @@ from lorakiln.pipelines.baseline import Baseline
 from lorakiln.pipelines.draft import Draft
 from lorakiln.pipelines.firing import fill_and_publish
 from lorakiln.pipelines.forecast import forecast
+from lorakiln.pipelines.journal import journalled
 from lorakiln.pipelines.layout import lay_out
 from lorakiln.pipelines.order import Order, changed_names, listed, time_in
 from lorakiln.pipelines.pins import pin_models
@@ -65,18 +66,23 @@ def bake(
         config=config,
     )
     target, tally = Store(store), Tally()
-    with Lease(target, "bake") as lease, closing(Runner(progress)) as runner:
+    with (
+        nullcontext() if dry_run else journalled(target, tally),
+        Lease(target, "bake") as lease,
+        Runner(progress, lease.token) as runner,
+    ):
         if not dry_run:
             lease.await_turn()
         for _ in range(ATTEMPTS):
             with suppress(OvertakenError):  # a writer that loses plans again, and keeps its work
-                return _attempt(order, target, lease, runner, tally)
-    raise UnavailableError(
-        f"other writers keep committing to {target.uri}; this one's work is kept"
-    )
+                _attempt(order, target, lease, runner, tally)
+                return tally.advised(tally.report(foreseen=dry_run))
+        raise UnavailableError(
+            f"other writers keep committing to {target.uri}; this one's work is kept"
+        )
 
 
-def _attempt(order: Order, store: Store, lease: Lease, runner: Runner, tally: Tally) -> BakeReport:
+def _attempt(order: Order, store: Store, lease: Lease, runner: Runner, tally: Tally) -> None:
     baseline = Baseline(store)
     previous = baseline.snapshot
     settings = resolve(order.preset, previous.recipe if previous else None, order.config)
@@ -94,7 +100,7 @@ def _attempt(order: Order, store: Store, lease: Lease, runner: Runner, tally: Ta
         if order.dry_run or outlook.up_to_date:
             if not order.dry_run and (refusal := guards.objection(draft, order.gate)):
                 raise refusal
-            return tally.report(foreseen=order.dry_run)
+            return
         guards.check_retraining(outlook, order)
         check_models(setup, plan)
         if not lease.acquire():
@@ -104,4 +110,3 @@ def _attempt(order: Order, store: Store, lease: Lease, runner: Runner, tally: Ta
         draft.write_passages(corpus.spool)
     fill_and_publish(draft, setup, order, lease, runner, tally)
     store.damage.clear(baseline.notes)
-    return tally.report()

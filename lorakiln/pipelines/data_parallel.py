@@ -15,8 +15,11 @@ import ray.train
 import torch.distributed
 from ray.train.torch import TorchConfig, TorchTrainer
 
+from lorakiln.objects.access import shared_variables
 from lorakiln.pipelines.cluster import connected, quieted
-from lorakiln.pipelines.pools import cluster_nodes, size_pool
+from lorakiln.pipelines.nodes import cluster_nodes
+from lorakiln.pipelines.sizing import size_pool
+from lorakiln.pipelines.stages import TRAIN
 from lorakiln.schemas.config import Resources
 from lorakiln.schemas.errors import LorakilnError, UnavailableError, brief
 from lorakiln.schemas.work import WarmupTask
@@ -57,7 +60,7 @@ def run_warmup(task: WarmupTask, resources: Resources, poll: Callable[[], None])
         quieted("ray.train"),
         connected(resources.cluster) as environment,
     ):
-        pool = size_pool(cluster_nodes(), True, resources.actors, task.recipe.batch_size)
+        pool = size_pool(cluster_nodes().possible, TRAIN, resources, task.recipe.batch_size)
         backend = "nccl" if pool.gpus >= 1 else "gloo"  # NCCL can't share a GPU
         meeting = TorchConfig(backend)
         if embedded:
@@ -67,7 +70,7 @@ def run_warmup(task: WarmupTask, resources: Resources, poll: Callable[[], None])
             lambda: _work(task),
             torch_config=meeting,
             scaling_config=ray.train.ScalingConfig(
-                num_workers=pool.actors,
+                num_workers=pool.most,
                 use_gpu=pool.gpus > 0,
                 resources_per_worker={"CPU": pool.cpus, "GPU": pool.gpus},
             ),
@@ -75,11 +78,11 @@ def run_warmup(task: WarmupTask, resources: Resources, poll: Callable[[], None])
             run_config=ray.train.RunConfig(
                 storage_path=folder,
                 failure_config=ray.train.FailureConfig(max_failures=RESTARTS),
-                worker_runtime_env={"env_vars": environment},
+                worker_runtime_env={"env_vars": environment | shared_variables()},
             ),
         )
         _fit(trainer, poll)
-    return pool.actors
+    return pool.most
 
 
 def _work(task: WarmupTask) -> None:

@@ -53,6 +53,7 @@ def _erase(document: str, store: Store, lease: Lease) -> EraseReport:
             "index": record.index or (put_index(store, embeddings) if record.passages else None),
         }
         record = record.model_copy(update=changes)
+    store.runs.scrub(reviser.documents)
     sweep = Sweep(store, [*reviser.sound(), record])
     doomed = traces.doomed(sweep)
     needed = bool(doomed or revised or own not in tombstones)

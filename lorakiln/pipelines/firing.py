@@ -2,12 +2,13 @@
 
 import time
 
-from lorakiln.pipelines import guards, stages
+from lorakiln.pipelines import guards
+from lorakiln.pipelines.backlog import Backlog
 from lorakiln.pipelines.draft import Draft
 from lorakiln.pipelines.order import Order
 from lorakiln.pipelines.runner import Runner
+from lorakiln.pipelines.stages import EMBED, INDEX, Flow
 from lorakiln.pipelines.tally import Tally
-from lorakiln.pipelines.turns import bake_passages
 from lorakiln.schemas.work import Setup
 from lorakiln.store.lease import Lease
 
@@ -18,13 +19,16 @@ def fill_and_publish(
     """The index comes first, so that publishing what is ready takes only manifests and a record."""
     resources = setup.config.resources
     due = time.monotonic() + resources.publish_every
-    for stage, tasks in ((stages.EMBED, draft.embed_tasks), (stages.INDEX, draft.index_tasks)):
-        for result in runner.run(stage, setup, tasks()):
-            tally.add(result)
-            draft.add_files(result.outcomes)
+    backlog = Backlog(runner, setup, draft.augment_tasks(), draft.plan.train)
+    if time.time() < order.deadline:
+        backlog.check_room()
+    for stage, open_tasks in ((EMBED, draft.embed_tasks), (INDEX, draft.index_tasks)):
+        while tasks := open_tasks():  # again, if the nodes that it had were lost
+            for result in runner.run(Flow((stage,), tasks), setup):
+                tally.add(result)
+                draft.add_files(result.outcomes)
 
-    augment, train = draft.augment_tasks(), draft.plan.train
-    for result in bake_passages(runner, setup, augment, train, order.deadline, tally.pace()):
+    for result in backlog.work_off(order.deadline, tally.pace()):
         tally.add(result)
         draft.add_passage_outcomes(result.outcomes)
         guards.check_failures(draft, resources.failure_budget)

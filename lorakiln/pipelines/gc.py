@@ -9,10 +9,13 @@ from lorakiln.schemas.errors import ConfigError
 from lorakiln.schemas.results import GcReport
 from lorakiln.schemas.snapshot import Snapshot
 from lorakiln.store.lease import Lease
+from lorakiln.store.parallel import in_parallel
+from lorakiln.store.runs import went_well
 from lorakiln.store.store import Store
 
 UNCOMMITTED_SECONDS = 7 * 86400
 """How long the work of an interrupted bake waits for the next."""
+KEPT_RUNS = 1000
 
 
 def gc(store: Location, keep: int, *, keep_for: Duration = 0, dry_run: bool = False) -> GcReport:
@@ -41,7 +44,14 @@ def gc(store: Location, keep: int, *, keep_for: Duration = 0, dry_run: bool = Fa
             record = latest.following("gc", oldest=oldest) if doomed or first else None
             sweep.carry_out(lease, record, doomed)
             number += bool(record)
+            list(in_parallel(target.files.delete, _old_runs(target)))
     return GcReport(number, oldest, len(doomed), sum(entry.size for entry in doomed))
+
+
+def _old_runs(store: Store) -> list[str]:
+    names = store.runs.names()
+    last_good = next(filter(went_well, names), None)
+    return [name for name in names[KEPT_RUNS:] if name != last_good]
 
 
 def _first_kept(history: list[Snapshot], keep: int, since: float) -> int:

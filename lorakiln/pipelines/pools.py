@@ -1,138 +1,166 @@
-"""Runs a stage on Ray Data: shards of tasks flow through a pool of actors."""
+"""Runs stages on Ray Data: shards of tasks flow through a pool of actors for each."""
 
+import logging
 import math
 import threading
-from collections.abc import Callable, Iterator
-from contextlib import closing, contextmanager, suppress
-from dataclasses import dataclass
+import time
+import uuid
+from collections.abc import Callable, Iterator, Sequence
+from concurrent.futures import Future, wait
+from contextlib import contextmanager
 from typing import Any
 
 import ray
 import ray.data
+from ray.util.scheduling_strategies import NodeAffinitySchedulingStrategy
 
-from lorakiln.pipelines.actors import REPLY, SHARD, Shard, StageActor
+from lorakiln.objects.access import shared_variables
+from lorakiln.pipelines.actors import SHARD, Shard, StageActor
 from lorakiln.pipelines.cluster import connected, quieted
-from lorakiln.pipelines.stages import Stage, StageResult, Turn
-from lorakiln.pipelines.tracker import Tracker
-from lorakiln.schemas.errors import ConfigError
-from lorakiln.schemas.work import Setup, Task
+from lorakiln.pipelines.metrics import Metrics
+from lorakiln.pipelines.nodes import cluster_nodes
+from lorakiln.pipelines.sizing import Pool, fit_together, size_pool
+from lorakiln.pipelines.stages import Flow, Stage, StageResult
+from lorakiln.pipelines.tracker import News, Tracker
+from lorakiln.schemas.errors import ConfigError, UnavailableError, brief
+from lorakiln.schemas.work import Setup
 
-CPUS_PER_ACTOR = 8
+log = logging.getLogger(__name__)
 
-
-@dataclass(frozen=True)
-class Pool:
-    actors: int
-    cpus: float
-    gpus: float
-    """Both for each actor."""
-
-
-def cluster_nodes() -> list[tuple[float, float]]:
-    nodes = [node["Resources"] for node in ray.nodes() if node["Alive"]]
-    return [(node.get("CPU", 0), node.get("GPU", 0)) for node in nodes]
-
-
-def size_pool(
-    nodes: list[tuple[float, float]], uses_gpu: bool, actors: int | None, tasks: int
-) -> Pool:
-    """Shares out the nodes' (CPUs, GPUs). Stages run in turn, so each may have all of them."""
-    on_gpu = uses_gpu and any(gpus for _, gpus in nodes)
-    nodes = [(cpus, gpus) for cpus, gpus in nodes if cpus and (gpus or not on_gpu)]
-    if not nodes:
-        raise ConfigError("the Ray cluster has no node with CPUs to run workers on")
-    natural = sum(
-        int(gpus) if on_gpu else max(1, int(cpus // CPUS_PER_ACTOR)) for cpus, gpus in nodes
-    )
-    actors = min(actors or natural, tasks)
-    per_node = math.ceil(actors / len(nodes))
-    cpus_each = _placeable(min(cpus for cpus, _ in nodes) / per_node)
-    if not on_gpu:
-        return Pool(actors, cpus_each, 0)
-    per_gpu = math.ceil(actors / natural)
-    cpus_per_gpu = min(cpus / gpus for cpus, gpus in nodes)
-    return Pool(actors, _placeable(cpus_per_gpu / per_gpu), _placeable(1 / per_gpu))
-
-
-def _placeable(amount: float) -> float:
-    """Ray takes whole numbers, or fractions below one."""
-    return math.floor(amount) or math.floor(amount * 1000) / 1000
+_POLL_SECONDS = 0.25
+_PATIENCE_SECONDS = 120
 
 
 class Pools:
-    def __init__(self, environment: dict[str, str]) -> None:
-        self._environment = environment
-        self._tracker = ray.remote(num_cpus=0, max_restarts=-1, max_task_retries=-1)(
-            Tracker
-        ).remote()
+    def __init__(self, environment: dict[str, str], writer: str) -> None:
+        self._environment = environment | shared_variables()
+        self._writer = writer
+        here = NodeAffinitySchedulingStrategy(ray.get_runtime_context().get_node_id(), soft=False)
+        self._tracker = ray.remote(num_cpus=0, scheduling_strategy=here)(Tracker).remote()
+        self._metrics = Metrics()
+        self._had_room: set[Stage] = set()
 
-    def run(
-        self,
-        stage: Stage,
-        setup: Setup,
-        tasks: list[Task],
-        turn: Turn,
-        show: Callable[[float], None],
-    ) -> Iterator[StageResult]:
-        resources = setup.config.resources
-        pool = size_pool(cluster_nodes(), stage.uses_gpu, resources.actors, len(tasks))
-        # A multiple of the pool's size, so that no actor idles through the last round.
-        count = pool.actors * math.ceil(len(tasks) / (pool.actors * resources.shard_size))
-        count = min(count, len(tasks))
-        shards = [
-            Shard(str(i), tasks[i * len(tasks) // count : (i + 1) * len(tasks) // count])
-            for i in range(count)
-        ]
+    def have_room(self, stages: Sequence[Stage], setup: Setup, tasks: int) -> bool:
+        """For all of them at once. Raises if there is none for one of them alone."""
+        return fit_together(cluster_nodes().possible, self._sized(stages, setup, tasks))
+
+    def run(self, flow: Flow, setup: Setup, show: Callable[[float], None]) -> Iterator[StageResult]:
+        """Ends early if the cluster loses the room for its pools."""
+        pools = self._sized(flow.stages, setup, flow.size)
         ray.get(self._tracker.reset.remote())
-        dataset = ray.data.from_items(
-            [{"shard": SHARD.dump_json(shard).decode()} for shard in shards],
-            override_num_blocks=count,
-        )
-        dataset.context.enable_progress_bars = False
-        dataset = dataset.map_batches(
-            StageActor,
-            fn_constructor_args=(stage, setup, turn, self._tracker),
-            compute=ray.data.ActorPoolStrategy(size=pool.actors, max_tasks_in_flight_per_actor=1),
-            batch_size=1,
-            num_cpus=pool.cpus,
-            num_gpus=pool.gpus,
-            runtime_env={"env_vars": self._environment},
-        )
-        answered, done, over = set(), 0, False
-        batches = iter(dataset.iter_batches(batch_size=None, prefetch_batches=0))
-        with _polled(self._tracker, show), closing(batches):
-            for reply in (REPLY.validate_json(text) for b in batches for text in b["reply"]):
-                reply.raise_error()
-                answered.add(reply.shard)
-                if reply.result:
-                    done += len(reply.result.outcomes)
-                    yield reply.result
-                over = over or reply.result is None
-                if over and ray.get(self._tracker.begun.remote()) <= answered:
-                    break  # the other shards would only be sent back, one by one
+        done, quiet_since = 0, time.monotonic()
+        with _executing(self._dataset(flow, pools, setup)) as execution:
+            while True:
+                ended = bool(wait([execution], _POLL_SECONDS).done)
+                news: News = ray.get(self._tracker.news.remote())
+                if news.done is not None:
+                    show(news.done)
+                for result in news.results:
+                    done += len(result.outcomes)
+                    self._metrics.count(result)
+                    yield result
+                if news.error:
+                    raise news.error
+                nodes = cluster_nodes()
+                if ended:
+                    execution.result()
+                    break
+                if news.results or news.busy_nodes & nodes.alive.keys():
+                    quiet_since = time.monotonic()
+                elif news.turn_is_over or time.time() >= flow.turn.deadline:
+                    break  # the other shards would only be passed over, one by one
+                elif not fit_together(nodes.possible, pools):
+                    break  # one pool would wait for ever for the place that the other holds
+                elif time.monotonic() - quiet_since > _PATIENCE_SECONDS:
+                    log.warning("still waiting for workers; `ray status` says why")
+                    quiet_since = time.monotonic()
         show(done)
 
+    def _sized(self, stages: Sequence[Stage], setup: Setup, tasks: int) -> list[Pool]:
+        nodes = cluster_nodes().possible
+        try:
+            pools = [size_pool(nodes, stage, setup.config.resources, tasks) for stage in stages]
+        except ConfigError as error:
+            if self._had_room.issuperset(stages):
+                raise UnavailableError(f"the cluster has lost its workers: {error}") from error
+            raise
+        self._had_room.update(stages)
+        return pools
+
+    def _dataset(self, flow: Flow, pools: list[Pool], setup: Setup) -> Any:
+        shards = _shards(flow, max(pool.most for pool in pools), setup.config.resources.shard_size)
+        rows = [{"shard": SHARD.dump_json(shard).decode()} for shard in shards]
+        dataset = ray.data.from_items(rows, override_num_blocks=len(rows))
+        dataset.context.enable_progress_bars = False
+        # An actor takes one shard at a time, so a pool grows as soon as all of its are busy.
+        dataset.context.autoscaling_config.actor_pool_util_upscaling_threshold = 1.0
+        alive = cluster_nodes().alive.values()
+        for stage, pool in zip(flow.stages, pools, strict=True):
+            # Pools that share the cluster begin small, and grow with their queues.
+            room = min(pool.most, sum(map(pool.places, alive))) if len(pools) == 1 else 0
+            dataset = dataset.map_batches(
+                type(f"{stage.name.title()}StageActor", (StageActor,), {}),
+                fn_constructor_args=(stage, setup, flow.turn, self._tracker, self._writer),
+                compute=ray.data.ActorPoolStrategy(
+                    min_size=pool.fewest,
+                    max_size=pool.most,
+                    initial_size=max(pool.fewest, int(room)),
+                    max_tasks_in_flight_per_actor=1,
+                ),
+                batch_size=1,
+                num_cpus=pool.cpus,
+                num_gpus=pool.gpus,
+                runtime_env={"env_vars": self._environment},
+            )
+        return dataset
+
 
 @contextmanager
-def open_pools(address: str | None) -> Iterator[Pools]:
+def open_pools(address: str | None, writer: str) -> Iterator[Pools]:
     with quieted("ray.data"), connected(address) as environment:
-        yield Pools(environment)
+        try:
+            yield Pools(environment, writer)
+        except ray.exceptions.ActorUnschedulableError as error:
+            raise ConfigError(f"the cluster can't supply the workers: {brief(error)}") from error
+        except ray.exceptions.RayError as error:
+            cause = str(error).strip().splitlines()[-1]
+            if "ModuleNotFoundError" in str(error):
+                raise ConfigError(
+                    f"the cluster's nodes need lorakiln installed: {cause}"
+                ) from error
+            if isinstance(error, ray.exceptions.RayTaskError):
+                raise
+            raise UnavailableError(f"Ray failed: {brief(error)}; finished work is kept") from error
+
+
+def _shards(flow: Flow, actors: int, size: int) -> list[Shard]:
+    """A multiple of the pool's size, so that no actor idles through the last round."""
+    tasks, waived = [*flow.waived, *flow.tasks], len(flow.waived)
+    count = min(actors * math.ceil(len(tasks) / (actors * size)), len(tasks))
+    bounds = [(n * len(tasks) // count, (n + 1) * len(tasks) // count) for n in range(count)]
+    return [
+        Shard(uuid.uuid4().hex, tasks[max(start, waived) : end], tasks[start : min(end, waived)])
+        for start, end in bounds
+    ]
 
 
 @contextmanager
-def _polled(tracker: Any, show: Callable[[float], None]) -> Iterator[None]:
-    stop = threading.Event()
+def _executing(dataset: Any) -> Iterator[Future[None]]:
+    """In a thread, so that the driver can publish meanwhile, and stop it when it is stuck."""
+    execution: Future[None] = Future()
+    bundles = dataset.iter_internal_ref_bundles()
 
-    def poll() -> None:
-        while not stop.wait(0.5):
-            with suppress(ray.exceptions.RayError):
-                if (done := ray.get(tracker.done.remote(), timeout=5)) is not None:
-                    show(done)
+    def drain() -> None:
+        try:
+            for _ in bundles:
+                pass
+            execution.set_result(None)
+        except BaseException as error:
+            execution.set_exception(error)
 
-    thread = threading.Thread(target=poll, daemon=True)
-    thread.start()
+    threading.Thread(target=drain, daemon=True).start()
     try:
-        yield
+        yield execution
     finally:
-        stop.set()
-        thread.join()
+        dataset._synchronize_progress_bar()  # despite its name, the way to stop the executor
+        wait([execution], timeout=10)

@@ -1,51 +1,63 @@
-"""Runs stages one after another. Ray starts with the first that has anything to do."""
+"""Runs one flow of stages after another. Ray starts with the first that has anything to do."""
 
 import time
-from collections.abc import Generator, Iterator
+from collections.abc import Generator, Iterator, Sequence
 from contextlib import ExitStack
-from typing import TYPE_CHECKING
+from types import TracebackType
+from typing import TYPE_CHECKING, Self
 
-from lorakiln.pipelines.stages import UNLIMITED, Stage, StageResult, Turn
+from lorakiln.pipelines.stages import Flow, Stage, StageResult
 from lorakiln.progress import stage_progress
-from lorakiln.schemas.work import Setup, Task
+from lorakiln.schemas.work import Setup
 
 if TYPE_CHECKING:
     from lorakiln.pipelines.pools import Pools
 
 
 class Runner:
-    def __init__(self, progress: bool) -> None:
+    def __init__(self, progress: bool, writer: str) -> None:
+        """`writer` is the token of the lease, by which workers know that they see the store."""
         self._progress = progress
+        self._writer = writer
         self._stack = ExitStack()
         self._pools: Pools | None = None
         self._running: Generator[StageResult] | None = None
 
-    def run(
-        self, stage: Stage, setup: Setup, tasks: list[Task], turn: Turn = UNLIMITED
-    ) -> Iterator[StageResult]:
-        """Yields each shard's result as it comes. A stage that was left unfinished is stopped."""
+    def __enter__(self) -> Self:
+        return self
+
+    def __exit__(
+        self,
+        kind: type[BaseException] | None,
+        error: BaseException | None,
+        trace: TracebackType | None,
+    ) -> None:
+        self._stack.callback(self._stop)
+        self._stack.__exit__(kind, error, trace)
+
+    def have_room(self, stages: Sequence[Stage], setup: Setup, tasks: int) -> bool:
+        return self._opened(setup).have_room(stages, setup, tasks)
+
+    def run(self, flow: Flow, setup: Setup) -> Iterator[StageResult]:
+        """Yields each shard's results as they come. A flow that was left unfinished is stopped."""
         self._stop()
-        if not tasks or time.time() >= turn.deadline:
+        if not flow.size or time.time() >= flow.turn.deadline:
             return iter(())
-        self._running = self._run(stage, setup, tasks, turn)
+        self._running = self._run(flow, setup)
         return self._running
 
-    def close(self) -> None:
-        with self._stack:
-            self._stop()
-            self._pools = None
+    def _run(self, flow: Flow, setup: Setup) -> Generator[StageResult]:
+        total = len(flow.tasks) + flow.size * (len(flow.stages) - 1)
+        with stage_progress(flow.label, total, self._progress) as show:
+            yield from self._opened(setup).run(flow, setup, show)
 
-    def _run(
-        self, stage: Stage, setup: Setup, tasks: list[Task], turn: Turn
-    ) -> Generator[StageResult]:
-        with stage_progress(stage.label, len(tasks), self._progress) as show:
-            self._pools = self._pools or self._open(setup)
-            yield from self._pools.run(stage, setup, tasks, turn, show)
+    def _opened(self, setup: Setup) -> "Pools":
+        if self._pools is None:
+            from lorakiln.pipelines.pools import open_pools
 
-    def _open(self, setup: Setup) -> "Pools":
-        from lorakiln.pipelines.pools import open_pools
-
-        return self._stack.enter_context(open_pools(setup.config.resources.cluster))
+            address = setup.config.resources.cluster
+            self._pools = self._stack.enter_context(open_pools(address, self._writer))
+        return self._pools
 
     def _stop(self) -> None:
         if self._running:

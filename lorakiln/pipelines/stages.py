@@ -1,10 +1,10 @@
 """The stages of a bake, and what running one gives back."""
 
 import math
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from importlib import import_module
 
-from lorakiln.schemas.work import Outcome, Worker
+from lorakiln.schemas.work import Outcome, Setup, Task, Worker
 
 
 @dataclass(frozen=True)
@@ -13,17 +13,22 @@ class Stage:
     name: str
     """Its worker's module. Not imported here: the driver loads no torch, the indexer only FAISS."""
     class_name: str
-    uses_gpu: bool = True
+    computes: bool = True
+    """False if it only waits for an endpoint's replies."""
 
     def worker(self) -> type[Worker]:
         return getattr(import_module(f"lorakiln.workers.{self.name}"), self.class_name)
 
 
 AUGMENT = Stage("Augmenting", "augment", "AugmentWorker")
-AUGMENT_REMOTELY = Stage("Augmenting", "augment", "AugmentWorker", uses_gpu=False)
+AUGMENT_REMOTELY = Stage("Augmenting", "augment", "AugmentWorker", computes=False)
 TRAIN = Stage("Training", "train", "TrainWorker")
 EMBED = Stage("Embedding", "embed", "EmbedWorker")
 INDEX = Stage("Indexing", "index", "IndexWorker")
+
+
+def augmenting(setup: Setup) -> Stage:
+    return AUGMENT_REMOTELY if setup.config.augment.endpoint else AUGMENT
 
 
 @dataclass(frozen=True)
@@ -36,7 +41,23 @@ class Turn:
     """In seconds since the epoch, as are the times below."""
 
 
-UNLIMITED = Turn()
+@dataclass(frozen=True)
+class Flow:
+    """Stages that run at once. What one finishes without an error streams into the next."""
+
+    stages: tuple[Stage, ...]
+    tasks: list[Task]
+    turn: Turn = Turn()
+    waived: list[Task] = field(default_factory=list)
+    """More tasks, which begin at the second stage."""
+
+    @property
+    def size(self) -> int:
+        return len(self.tasks) + len(self.waived)
+
+    @property
+    def label(self) -> str:
+        return self.stages[0].label if len(self.stages) == 1 else "Baking"
 
 
 @dataclass(frozen=True)
@@ -48,3 +69,4 @@ class StageResult:
     started: float
     """After any model had loaded."""
     finished: float
+    node: str = ""

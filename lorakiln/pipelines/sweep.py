@@ -13,7 +13,7 @@ from lorakiln.store.store import Store
 
 _FOLDERS = "adapters|augmentations|passages|manifests|embeddings|index|revisions|warmups"
 _KEYED = re.compile(rf"(?:{_FOLDERS})/(?:\w\w/)?[0-9a-f]{{32}}[./].*")
-_TEMPORARY = re.compile(rf"(?:(?:{_FOLDERS}|snapshots)/.*)\.[0-9a-f]{{32}}\.tmp")
+_TEMPORARY = re.compile(rf"(?:(?:{_FOLDERS}|snapshots|runs)/.*)\.[0-9a-f]{{32}}\.tmp")
 
 
 def named_by(store: Store, snapshots: Iterable[Snapshot], strict: bool = False) -> set[str]:

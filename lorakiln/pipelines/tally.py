@@ -9,6 +9,7 @@ from lorakiln.pipelines.draft import Draft
 from lorakiln.pipelines.forecast import thousands
 from lorakiln.pipelines.stages import StageResult
 from lorakiln.schemas.results import BakeReport, Forecast, PassageCounts, Seconds, Tokens
+from lorakiln.schemas.runs import StageFigures
 from lorakiln.schemas.snapshot import Pace
 
 log = logging.getLogger(__name__)
@@ -23,13 +24,20 @@ class Tally:
         self._tokens: Counter[str] = Counter()
         self._spans: dict[str, list[tuple[float, float]]] = defaultdict(list)
         self._done: dict[str, set[str]] = defaultdict(set)
+        self._nodes: dict[str, set[str]] = defaultdict(set)
+        self._failures: Counter[str] = Counter()
         self._problems: dict[str, None] = {}
+        self.has_plan = False
         self._bare = 0
         self._committed = False
         self._published_seconds = 0.0
 
     def begin(self, draft: Draft, forecast: Forecast) -> None:
-        self._draft, self.forecast = draft, forecast
+        self._draft, self.forecast, self.has_plan = draft, forecast, True
+
+    @property
+    def messages(self) -> list[str]:
+        return list(self._problems)
 
     def problems(self, messages: Iterable[str]) -> None:
         for message in messages:
@@ -39,6 +47,8 @@ class Tally:
 
     def add(self, result: StageResult) -> None:
         self._spans[result.stage].append((result.started, result.finished))
+        self._nodes[result.stage].add(result.node)
+        self._failures[result.stage] += sum(bool(outcome.error) for outcome in result.outcomes)
         for outcome in (outcome for outcome in result.outcomes if not outcome.error):
             self._tokens[result.stage] += outcome.tokens
             self._done[result.stage].add(outcome.key)
@@ -70,7 +80,6 @@ class Tally:
                 states["baked"] += 1
             else:
                 states[row.state] += 1
-        self._advise(len(trained), states["failed"])
         return BakeReport(
             snapshot=snapshot.number if snapshot else 0,
             committed=self._committed,
@@ -90,12 +99,25 @@ class Tally:
                 total=time.monotonic() - self._started,
             ),
             recall=snapshot.recall if snapshot else None,
-            problems=list(self._problems),
+            problems=self.messages,
             probe_recall=snapshot.probe_recall if snapshot else None,
             plan=self.forecast,
         )
 
-    def _advise(self, trained: int, failed: int) -> None:
+    def stages(self) -> dict[str, StageFigures]:
+        return {
+            stage: StageFigures(
+                len(self._done[stage]),
+                self._failures[stage],
+                self._tokens[stage],
+                self._seconds(stage),
+                len(nodes),
+            )
+            for stage, nodes in self._nodes.items()
+        }
+
+    def advised(self, report: BakeReport) -> BakeReport:
+        trained, failed = report.passages.trained, report.passages.failed
         if self._bare:
             log.warning(
                 "%d of %d passages got no usable pair and were trained on their text alone; "
@@ -108,6 +130,7 @@ class Tally:
                 "them again",
                 failed,
             )
+        return report
 
     def _seconds(self, stage: str) -> float:
         """The time in which any of its actors was at work."""

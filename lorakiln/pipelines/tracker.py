@@ -1,12 +1,34 @@
-"""What the actors of a stage have tried and done. It lives in an actor, and outlives them."""
+"""What the actors of a run have tried and done. It lives beside the driver, and outlives them."""
 
 from collections import Counter
+from dataclasses import dataclass, field
+
+from lorakiln.pipelines.stages import StageResult
+from lorakiln.schemas.errors import LorakilnError
+
+
+@dataclass
+class News:
+    results: list[StageResult] = field(default_factory=list)
+    done: float | None = None
+    """Tasks of all stages, and fractions of them. None until a worker has loaded its model."""
+    busy_nodes: set[str] = field(default_factory=set)
+    turn_is_over: bool = False
+    error: LorakilnError | None = None
 
 
 class Tracker:
+    """A job is one stage's work on one shard."""
+
     def __init__(self) -> None:
+        self.reset()
+
+    def reset(self) -> None:
         self._attempts: Counter[str] = Counter()
         self._done: dict[str, float] = {}
+        self._running: dict[str, str] = {}
+        self._finished: dict[str, list[str]] = {}
+        self._news = News()
 
     def begin(self, what: str) -> int:
         """Which attempt this is. One that wasn't ended has killed its actor."""
@@ -16,16 +38,28 @@ class Tracker:
     def end(self, what: str) -> None:
         del self._attempts[what]
 
-    def report(self, shard: str, done: float) -> None:
-        self._done[shard] = done
+    def take(self, job: str, node: str) -> list[str] | None:
+        """What came of it, if Ray only repeats the job because a lost node had its output."""
+        if job not in self._finished:
+            self._running[job] = node
+        return self._finished.get(job)
 
-    def begun(self) -> set[str]:
-        return set(self._done)
+    def report(self, job: str, done: float) -> None:
+        self._done[job] = done
 
-    def done(self) -> float | None:
-        """None until a worker has loaded its model."""
-        return sum(self._done.values()) if self._done else None
+    def finish(self, job: str, result: StageResult | None, passed_on: list[str]) -> None:
+        """Without a result, the turn was over."""
+        self._running.pop(job, None)
+        self._finished[job] = passed_on
+        self._news.results += filter(None, [result])
+        self._news.turn_is_over |= result is None
 
-    def reset(self) -> None:
-        self._attempts.clear()
-        self._done.clear()
+    def fail(self, error: LorakilnError) -> None:
+        self._news.error = self._news.error or error
+
+    def news(self) -> News:
+        """Each result is told once."""
+        news, self._news = self._news, News(turn_is_over=self._news.turn_is_over)
+        news.done = sum(self._done.values()) if self._done else None
+        news.busy_nodes = set(self._running.values())
+        return news

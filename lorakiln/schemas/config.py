@@ -5,7 +5,9 @@ without changing what a stored recipe means. A field added later must have a def
 the earlier behaviour: keys leave out whatever is at its default.
 """
 
+import json
 import os
+from contextlib import suppress
 from string import Formatter
 from typing import Annotated, Any, Literal, Self
 from urllib.parse import urlsplit
@@ -38,8 +40,11 @@ class Section(BaseModel):
 
 
 def _listed(value: Any) -> Any:
-    """`--set` gives text, in which commas part the patterns."""
+    """`--set` gives text: a JSON list, or patterns that commas part."""
     if isinstance(value, str):
+        with suppress(ValueError):
+            if isinstance(patterns := json.loads(value), list):
+                return patterns
         pieces = value[1:-1] if value.startswith("[") and value.endswith("]") else value
         return [piece.strip(" '\"") for piece in pieces.split(",") if piece.strip()]
     return () if value is None else value
@@ -178,11 +183,35 @@ class Recipe(Section):
     source: Reading = Reading()
 
 
+def _placeable(amount: float) -> float:
+    if amount > 1 and amount % 1:
+        raise ValueError("Ray takes a whole number, or a fraction below 1")
+    return amount
+
+
+class PoolSize(Section):
+    """What is unset follows from the cluster's nodes."""
+
+    cpus: Annotated[float, Field(ge=0.001), AfterValidator(_placeable)] | None = None
+    gpus: Annotated[float, Field(ge=0), AfterValidator(_placeable)] | None = None
+    """Both for each actor."""
+    min_actors: PositiveInt = 1
+    max_actors: PositiveInt | None = None
+
+    @model_validator(mode="after")
+    def _in_order(self) -> Self:
+        if self.max_actors and self.max_actors < self.min_actors:
+            raise ValueError("max_actors is below min_actors")
+        return self
+
+
 class Resources(Section):
     ray_address: str | None = None
     """The cluster to run on. Unset, it is RAY_ADDRESS, and without that Ray is embedded."""
     actors: PositiveInt | None = None
     """Actors per stage. Unset, there is one per GPU, or else one per 8 CPUs."""
+    augment: PoolSize = PoolSize()
+    train: PoolSize = PoolSize()
     precision: Precision = "auto"
     """`auto` is bfloat16 where the hardware has it natively."""
     shard_size: PositiveInt = 32

@@ -47,6 +47,13 @@ class UnavailableError(LorakilnError):
     exit_status = 75
 
 
+def error_of(kind: str, message: str) -> LorakilnError:
+    """An error as another process printed it."""
+    classes = {error.kind: error for error in LorakilnError.__subclasses__()}
+    classes |= {"usage": ConfigError, "interrupted": UnavailableError}
+    return classes.get(kind, LorakilnError)(message)
+
+
 def brief(error: BaseException) -> str:
     """A library's exception as one line, to quote inside one of our messages."""
     lines = str(error).strip().splitlines()

@@ -24,22 +24,11 @@ Layers = Settings | Sequence[Settings] | None
 
 
 def resolve(preset: str | None, remembered: Recipe | None, overrides: Layers) -> Config:
-    if overrides is None or isinstance(overrides, Mapping | str | os.PathLike):
-        overrides = [overrides or {}]
-    layers = [each if isinstance(each, Mapping) else _read_file(Path(each)) for each in overrides]
     if preset is None and remembered is not None:
         start: list[Overrides] = [remembered.model_dump()]
     else:
         start = [_preset("laptop"), _preset(preset or "laptop")]
-    settings: dict[str, Any] = {}
-    for layer in [*start, *layers]:
-        changes = dict(flatten(layer))
-        for key, value in changes.items():
-            _require_known(key)
-            if key.endswith(".model") and value != settings.get(key):
-                # A revision belongs to the model that it was given with.
-                settings.pop(key.removesuffix("model") + "revision", None)
-        settings |= changes
+    settings = merged([*start, *_listed(overrides)])
     try:
         return Config.model_validate(_nest(settings))
     except ValidationError as error:
@@ -48,6 +37,26 @@ def resolve(preset: str | None, remembered: Recipe | None, overrides: Layers) ->
             for problem in error.errors()
         )
         raise ConfigError(f"bad setting {'; '.join(problems)}") from None
+
+
+def merged(layers: Layers) -> dict[str, Any]:
+    """The layers as one, under dotted keys."""
+    settings: dict[str, Any] = {}
+    for layer in _listed(layers):
+        changes = dict(flatten(layer if isinstance(layer, Mapping) else _read_file(Path(layer))))
+        for key, value in changes.items():
+            _require_known(key)
+            if key.endswith(".model") and value != settings.get(key):
+                # A revision belongs to the model that it was given with.
+                settings.pop(key.removesuffix("model") + "revision", None)
+        settings |= changes
+    return settings
+
+
+def _listed(layers: Layers) -> Sequence[Settings]:
+    if layers is None or isinstance(layers, Mapping | str | os.PathLike):
+        return [layers or {}]
+    return layers
 
 
 def _read_file(path: Path) -> Overrides:

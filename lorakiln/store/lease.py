@@ -55,8 +55,9 @@ class Lease:
     def __init__(self, store: Store, operation: str) -> None:
         self._store = store
         self._files = store.files
+        self.token = uuid.uuid4().hex
         self._record = _Record(
-            token=uuid.uuid4().hex,
+            token=self.token,
             operation=operation,
             host=socket.gethostname(),
             machine=_machine(),
@@ -165,6 +166,12 @@ class Lease:
             return _Record.model_validate_json(self._files.read_if_there(_name(number)) or b"")
         except ValueError:  # tidied away meanwhile, or damaged: somebody may hold it
             return _Record(written=time.time())
+
+
+def is_leased_to(store: Store, token: str) -> bool:
+    """Tries twice, as a renewal may tidy a file away between the listing and the reading."""
+    names = (_name(number) for _ in range(2) for number in store.files.numbers("lease")[::-1])
+    return any(token.encode() in (store.files.read_if_there(name) or b"") for name in names)
 
 
 def _name(number: int) -> str:

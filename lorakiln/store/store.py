@@ -9,6 +9,7 @@ from lorakiln.store.artefacts import Adapters, Augmentations
 from lorakiln.store.files import Files
 from lorakiln.store.notes import Notes
 from lorakiln.store.parts import Parts
+from lorakiln.store.runs import Runs
 from lorakiln.store.snapshots import Snapshots
 from lorakiln.store.warmups import Warmups
 
@@ -17,7 +18,7 @@ class Store:
     """Opening a store reads and writes nothing."""
 
     def __init__(self, location: Location) -> None:
-        objects = locate(location)
+        objects = locate(location, "STORE")
         self.uri = objects.uri
         self.files = Files(objects)
         self.snapshots = Snapshots(self.files)
@@ -25,6 +26,7 @@ class Store:
         self.augmentations = Augmentations(self.files)
         self.adapters = Adapters(self.files)
         self.warmups = Warmups(self.files)
+        self.runs = Runs(self.files)
         self.damage = Notes(self.files, "damage", Damage)
         self.garbage = Notes(self.files, "garbage", str)
 

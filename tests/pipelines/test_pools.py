@@ -1,29 +1,72 @@
 import pytest
 
-from lorakiln import UnavailableError, progress
+from lorakiln import ConfigError, UnavailableError, progress
 from lorakiln.pipelines.cluster import connected
-from lorakiln.pipelines.pools import Pool, size_pool
+from lorakiln.pipelines.sizing import Node, Pool, fit_together, size_pool
+from lorakiln.pipelines.stages import AUGMENT, AUGMENT_REMOTELY, TRAIN
+from lorakiln.schemas.settings import resolve
 from tests.servers import free_port
 
 
+def sized(nodes, stage=TRAIN, tasks=99, **resources):
+    nodes = [Node(*node) for node in nodes]
+    return size_pool(nodes, stage, resolve(None, None, {"resources": resources}).resources, tasks)
+
+
 @pytest.mark.parametrize(
-    ("nodes", "uses_gpu", "actors", "tasks", "expected"),
+    ("nodes", "asked", "expected"),
     [
-        ([(2, 0)], True, None, 99, Pool(1, 2, 0)),
-        ([(2, 0)], True, 4, 99, Pool(4, 0.5, 0)),
-        ([(32, 0)], True, None, 99, Pool(4, 8, 0)),
-        ([(32, 0)], True, None, 1, Pool(1, 32, 0)),
-        ([(16, 4)], True, None, 99, Pool(4, 4, 1)),
-        ([(16, 1)], True, 3, 99, Pool(3, 5, 0.333)),
-        ([(16, 1)], False, None, 99, Pool(2, 8, 0)),
-        ([(4, 0), (8, 1), (48, 4)], True, None, 99, Pool(5, 8, 1)),
-        ([(0, 0), (2, 0), (64, 0)], True, None, 99, Pool(9, 0.4, 0)),
+        ([(2, 0)], {}, Pool(1, 1, 2, 0)),
+        ([(2, 0)], {"actors": 4}, Pool(1, 4, 0.5, 0)),
+        ([(32, 0)], {}, Pool(1, 4, 8, 0)),
+        ([(32, 0)], {"tasks": 1}, Pool(1, 1, 32, 0)),
+        ([(32, 0)], {"train": {"cpus": 2}}, Pool(1, 16, 2, 0)),
+        ([(16, 4)], {}, Pool(1, 4, 4, 1)),
+        ([(16, 1)], {"actors": 3}, Pool(1, 3, 5, 0.333)),
+        ([(16, 2)], {"train": {"gpus": 0.4}}, Pool(1, 4, 3, 0.4)),
+        ([(16, 2)], {"train": {"gpus": 0}}, Pool(1, 2, 8, 0)),
+        ([(16, 4)], {"train": {"min_actors": 2, "max_actors": 3}}, Pool(2, 3, 4, 1)),
+        ([(16, 4)], {"train": {"max_actors": 30}}, Pool(1, 4, 4, 1)),
+        ([(16, 1)], {"stage": AUGMENT_REMOTELY}, Pool(1, 1, 0, 0)),
+        ([(16, 1)], {"stage": AUGMENT_REMOTELY, "augment": {"max_actors": 5}}, Pool(1, 5, 0, 0)),
+        ([(4, 0), (8, 1), (48, 4)], {}, Pool(1, 5, 8, 1)),
+        ([(0, 0), (2, 0), (64, 0)], {}, Pool(1, 9, 0.4, 0)),
     ],
 )
-def test_a_pool_takes_gpus_where_there_are_any_and_always_fits(
-    nodes, uses_gpu, actors, tasks, expected
-):
-    assert size_pool(nodes, uses_gpu, actors, tasks) == expected
+def test_a_pool_takes_gpus_where_there_are_any_and_always_fits(nodes, asked, expected):
+    assert sized(nodes, **asked) == expected
+
+
+@pytest.mark.parametrize(
+    ("nodes", "asked", "message"),
+    [
+        ([(0, 0)], {}, "1 node with 0 CPUs and 0 GPUs; add workers"),
+        ([(8, 0)], {"gpus": 0.5}, "1 CPU and 0.5 GPUs, but .* change resources.train"),
+        ([(8, 1), (8, 1)], {"gpus": 2}, "2 nodes with 8 CPUs and 1 GPU"),
+        ([(8, 1)], {"cpus": 9}, "9 CPUs"),
+        ([(8, 1)], {"gpus": 0.6, "min_actors": 2}, "needs 2 actors"),
+        ([(8, 4)], {"gpus": 1.5}, "whole number, or a fraction below 1"),
+    ],
+)
+def test_what_a_cluster_can_never_supply_is_refused(nodes, asked, message):
+    with pytest.raises(ConfigError, match=message):
+        sized(nodes, train=asked)
+
+
+@pytest.mark.parametrize(
+    ("nodes", "augment", "asked", "expected"),
+    [
+        ([(2, 0)], AUGMENT, {}, False),
+        ([(2, 0)], AUGMENT_REMOTELY, {}, True),
+        ([(8, 1)], AUGMENT, {}, False),
+        ([(8, 1)], AUGMENT, {"augment": {"gpus": 0.7}, "train": {"gpus": 0.3}}, True),
+        ([(8, 1)], AUGMENT, {"augment": {"gpus": 0.7}, "train": {"gpus": 0.4}}, False),
+        ([(0, 0), (8, 1), (8, 1)], AUGMENT, {}, True),
+    ],
+)
+def test_stages_stream_only_where_both_have_a_place(nodes, augment, asked, expected):
+    pools = [sized(nodes, stage, **asked) for stage in (augment, TRAIN)]
+    assert fit_together([Node(*node) for node in nodes], pools) == expected
 
 
 def test_a_named_cluster_that_is_down_is_worth_retrying():

@@ -1,0 +1,40 @@
+"""How messages reach standard error: as lines for people, or as one JSON object a line."""
+
+import json
+import logging
+import sys
+from datetime import UTC, datetime
+from typing import Literal
+
+from lorakiln import progress
+
+LogFormat = Literal["text", "json"]
+
+
+class _Handler(logging.Handler):
+    format_name: LogFormat = "text"
+
+    def emit(self, record: logging.LogRecord) -> None:
+        line = f"lorakiln: {record.getMessage()}"
+        if self.format_name == "json":
+            time = datetime.fromtimestamp(record.created, UTC).isoformat(timespec="milliseconds")
+            fields = {
+                "time": time,
+                "level": record.levelname.lower(),
+                "message": record.getMessage(),
+            }
+            line = json.dumps(fields | getattr(record, "fields", {}))
+        print(line, file=sys.stderr, flush=True)
+
+
+HANDLER = _Handler()
+
+
+def use_format(name: LogFormat) -> LogFormat:
+    HANDLER.format_name = name
+    progress.log.setLevel(logging.INFO if name == "json" else logging.WARNING)
+    return name
+
+
+def say_error(message: str, **fields: str) -> None:
+    HANDLER.handle(logging.makeLogRecord({"msg": message, "levelname": "ERROR", "fields": fields}))

@@ -1,0 +1,97 @@
+"""The command that says how a store is doing."""
+
+import math
+from datetime import UTC, datetime
+from itertools import islice
+from typing import Annotated
+
+import typer
+
+from lorakiln.cli import options
+from lorakiln.cli.options import print_json
+from lorakiln.progress import clock
+from lorakiln.schemas.durations import argument_seconds
+from lorakiln.schemas.errors import RefusedError
+from lorakiln.schemas.runs import Run
+
+_LISTED = 100
+
+
+def status(
+    store: options.StoreUri,
+    runs: Annotated[int, typer.Option(metavar="N", min=0, help="List the last N bakes.")] = 5,
+    max_age: Annotated[
+        str | None,
+        typer.Option(metavar="DURATION", help="Exit 3 if no bake has gone well so recently."),
+    ] = None,
+    json: options.Json = False,
+) -> None:
+    """Describe the store's latest snapshot, and its last bakes."""
+    from lorakiln.store.runs import went_well
+    from lorakiln.store.store import Store
+
+    limit = None if max_age is None else argument_seconds("--max-age", max_age)
+    names = (source := Store(store)).runs.names()
+    recent = list(source.runs.read(names[:runs]))
+    good = next(source.runs.read(islice(filter(went_well, names), 1)), None)
+    if limit is not None and (names or source.snapshots.highest()):
+        _require_fresh(good, next(source.runs.read(names[:1]), None), limit)
+    snapshot = source.current()
+    facts = {
+        "snapshot": snapshot.number,
+        "created": snapshot.created.isoformat(timespec="seconds"),
+        "base_model": snapshot.recipe.base.model,
+        "base_revision": snapshot.recipe.base.revision,
+        "documents": snapshot.documents,
+        "passages": snapshot.passages,
+        "baked": snapshot.baked,
+        "unbaked": snapshot.passages - snapshot.baked - snapshot.failed,
+        "failed": snapshot.failed,
+        "adapter_bytes": snapshot.adapter_bytes,
+        "recall": snapshot.recall and round(snapshot.recall, 4),
+        "probe_recall": snapshot.probe_recall and round(snapshot.probe_recall, 4),
+        "warmup": snapshot.fingerprints.warmup,
+        "operation": snapshot.operation,
+        "oldest": snapshot.oldest,
+        "erased": len(snapshot.tombstones),
+        "last_good_run": good and good.finished.isoformat(timespec="seconds"),
+    }
+    rows = (row for part in snapshot.parts for row in source.parts.manifest(part.manifest))
+    failed = list(islice((row for row in rows if row.error), min(snapshot.failed, _LISTED)))
+    if json:
+        quarantine = [
+            {"document": row.document, "position": row.position, "error": row.error}
+            for row in failed
+        ]
+        listed = [run.model_dump(mode="json") for run in recent]
+        print_json(
+            facts
+            | {"quarantine": quarantine, "runs": listed, "recipe": snapshot.recipe.model_dump()}
+        )
+    else:
+        for name, value in facts.items():
+            print(f"{name.replace('_', ' '):<14} {'-' if value is None else value}")
+        for row in failed:
+            print(f"{'quarantined':<14} passage {row.position + 1} of {row.document}: {row.error}")
+        for run in recent:
+            print(f"{'run':<14} {_described(run)}")
+
+
+def _require_fresh(good: Run | None, last: Run | None, limit: float) -> None:
+    age = (datetime.now(UTC) - good.finished).total_seconds() if good else math.inf
+    if age > limit:
+        found = f"the last good bake was {clock(age)} ago" if good else "no good bake is on record"
+        since = f"; the last: {_described(last)}" if last and last.error else ""
+        raise RefusedError(f"{found}, and --max-age allows {clock(limit)}{since}")
+
+
+def _described(run: Run) -> str:
+    took = clock((run.finished - run.started).total_seconds())
+    if run.error:
+        outcome = f"{run.error.kind}: {run.error.message}"
+    elif run.committed and run.passages:
+        counts = f"{run.passages.trained:,} trained, {run.passages.unbaked:,} unbaked"
+        outcome = f"snapshot {run.snapshot}: {counts}, {len(run.problems):,} problems"
+    else:
+        outcome = "nothing changed"
+    return f"{run.finished.isoformat(timespec='seconds')}, took {took}, {outcome}"

@@ -1,0 +1,55 @@
+"""How to reach the sources' bucket and the store's, where they differ from AWS's usual settings."""
+
+import os
+from dataclasses import dataclass, field, fields
+from typing import Literal, Self
+
+from lorakiln.schemas.errors import ConfigError
+
+Role = Literal["SOURCE", "STORE"]
+
+_ENCRYPTIONS = ("AES256", "aws:kms", "aws:kms:dsse")
+
+
+@dataclass(frozen=True)
+class Access:
+    """Each field is a variable, such as LORAKILN_STORE_ENDPOINT_URL."""
+
+    endpoint_url: str | None = None
+    region: str | None = None
+    profile: str | None = None
+    access_key_id: str | None = field(default=None, repr=False)
+    secret_access_key: str | None = field(default=None, repr=False)
+    session_token: str | None = field(default=None, repr=False)
+    sse: str | None = None
+    sse_kms_key_id: str | None = None
+
+    @classmethod
+    def of(cls, role: Role) -> Self:
+        prefix = f"LORAKILN_{role}_"
+        access = cls(
+            **{f.name: os.environ.get(prefix + f.name.upper()) or None for f in fields(cls)}
+        )
+        if (access.access_key_id is None) != (access.secret_access_key is None):
+            raise ConfigError(
+                f"set both {prefix}ACCESS_KEY_ID and {prefix}SECRET_ACCESS_KEY, or neither"
+            )
+        if access.sse not in (None, *_ENCRYPTIONS):
+            raise ConfigError(f"{prefix}SSE must be one of {', '.join(_ENCRYPTIONS)}")
+        return access
+
+    @property
+    def encryption(self) -> dict[str, str]:
+        """As S3's parameters for a write."""
+        if self.sse_kms_key_id:
+            return {
+                "ServerSideEncryption": self.sse or "aws:kms",
+                "SSEKMSKeyId": self.sse_kms_key_id,
+            }
+        return {"ServerSideEncryption": self.sse} if self.sse else {}
+
+
+def shared_variables() -> dict[str, str]:
+    """For jobs and workers, which would otherwise write unencrypted. None is a secret."""
+    names = ("LORAKILN_STORE_SSE", "LORAKILN_STORE_SSE_KMS_KEY_ID")
+    return {name: os.environ[name] for name in names if os.environ.get(name)}

@@ -1,5 +1,6 @@
-"""A Ray cluster of separate `ray start` processes, which stays on loopback."""
+"""A Ray cluster of separate processes, which stays on loopback."""
 
+import json
 import os
 import secrets
 import subprocess
@@ -18,6 +19,19 @@ from tests.corpora import write
 from tests.servers import free_port
 from tests.watching import GUARD
 
+# `ray start` makes a worker only if Ray may listen on the machine's network address. This is how
+# Ray's own test clusters add a node.
+WORKER = """
+import json, signal, sys
+from ray._private.node import Node
+from ray._private.parameter import RayParams
+
+node = Node(RayParams(**json.loads(sys.argv[1])), head=False)
+print("Ray runtime started", flush=True)
+signal.pause()
+"""
+MEMORY = 100_000_000
+
 
 class Cluster:
     """Its nodes get this process's environment as it is when each starts."""
@@ -27,6 +41,7 @@ class Cluster:
         write(folder, {"home/ray_bootstrap_config.yaml": "{}\n"})
         self.token = secrets.token_hex(32)
         self.address, self.url = f"127.0.0.1:{free_port()}", f"http://127.0.0.1:{free_port()}"
+        self.metrics_port = free_port()
         self.nodes = []
 
     def start_head(self, *options):
@@ -34,19 +49,37 @@ class Cluster:
             f"--port={self.address.split(':')[1]}",
             f"--dashboard-port={self.url.split(':')[2]}",
         ]
-        head = self._start("--head", *ports, f"--temp-dir={self.folder}", *options)
+        ports += [f"--dashboard-agent-listen-port={free_port()}"]
+        ports += [f"--metrics-export-port={self.metrics_port}"]
+        ports += ["--min-worker-port=0", "--max-worker-port=0"]
+        command = [Path(sys.executable).with_name("ray"), "start", "--head", "--block", *ports]
+        head = self._start(
+            *command, f"--temp-dir={self.folder}", f"--object-store-memory={MEMORY}", *options
+        )
         with pytest.MonkeyPatch.context() as patch:
             patch.setenv("RAY_AUTH_TOKEN", self.token)
             self._wait(head, JobsApi(self.url).jobs)
         return head
 
-    def start_worker(self, *options, **variables):
-        worker = self._start(f"--address={self.address}", *options, **variables)
+    def start_worker(self, cpus=1, gpus=0, **variables):
+        """Its GPUs are ones that only Ray believes in."""
+        settings = {
+            "gcs_address": self.address,
+            "num_cpus": cpus,
+            "num_gpus": gpus,
+            "object_store_memory": MEMORY,
+            "include_log_monitor": False,
+            "node_manager_port": 0,
+            "min_worker_port": 0,
+            "max_worker_port": 0,
+            "dashboard_agent_listen_port": free_port(),
+        }
+        worker = self._start(sys.executable, "-c", WORKER, json.dumps(settings), **variables)
         self._wait(worker, lambda: None)
         return worker
 
     def kill(self, node):
-        family = [node, *node.children(recursive=True)]
+        family = [node, *node.children(recursive=True)] if node.poll() is None else []
         for process in family:
             with suppress(psutil.Error):
                 process.kill()
@@ -61,10 +94,16 @@ class Cluster:
         return found
 
     def outside(self):
-        """The hosts beyond loopback that a Python process tried to reach."""
-        return (self.folder / "outside.log").read_text()
+        """The hosts beyond loopback that a Python process tried to reach, or that have a socket."""
+        hosts = set((self.folder / "outside.log").read_text().split())
+        for process in (each for node in self.nodes for each in node.children(recursive=True)):
+            with suppress(psutil.Error):
+                hosts |= {
+                    end.ip for c in process.net_connections() for end in (c.laddr, c.raddr) if end
+                }
+        return " ".join(hosts - {"127.0.0.1", "::1", "::ffff:127.0.0.1"})
 
-    def _start(self, *options, **variables):
+    def _start(self, *command, **variables):
         paths = [str(self.folder / "guard"), *filter(None, [os.environ.get("PYTHONPATH")])]
         environment = os.environ | variables
         environment |= {
@@ -78,16 +117,10 @@ class Cluster:
             "RAY_USAGE_STATS_REPORT_URL": f"http://127.0.0.1:{free_port()}",
             "RAY_worker_niceness": "0",
         }
-        metrics = free_port()
-        command = [Path(sys.executable).with_name("ray"), "start", "--block", *options]
-        command += ["--node-ip-address=127.0.0.1", "--object-store-memory=100000000"]
-        command += ["--min-worker-port=0", "--max-worker-port=0"]
-        command += [f"--dashboard-agent-listen-port={free_port()}"]
-        command += [f"--metrics-export-port={metrics}"]
-        log = self.folder / f"node-{metrics}.log"
+        log = self.folder / f"node-{secrets.token_hex(4)}.log"
         with log.open("w") as out:
             node = psutil.Popen(command, env=environment, stdout=out, stderr=subprocess.STDOUT)
-        node.log, node.metrics_url = log, f"http://127.0.0.1:{metrics}/metrics"
+        node.log = log
         self.nodes.append(node)
         return node
 

@@ -42,6 +42,7 @@ def s3_server(folder):
         "HOME": str(folder.parent),
         "MINIO_ROOT_USER": os.environ["AWS_ACCESS_KEY_ID"],
         "MINIO_ROOT_PASSWORD": os.environ["AWS_SECRET_ACCESS_KEY"],
+        "MINIO_KMS_SECRET_KEY": f"testing:{'A' * 43}=",
         "MINIO_UPDATE": "off",
         "MINIO_BROWSER": "off",
         "MINIO_CALLHOME_ENABLE": "off",
@@ -124,7 +125,7 @@ def endpoint_server():
             server.shutdown()
 
 
-def checks_credentials():
+def is_real_s3():
     return bool(shutil.which("minio"))
 
 

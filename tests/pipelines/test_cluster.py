@@ -6,7 +6,7 @@ import subprocess
 import sys
 import threading
 import time
-from urllib.request import urlopen
+from urllib.request import Request, urlopen
 
 import pytest
 
@@ -19,14 +19,12 @@ from tests import servers
 from tests.clusters import ray_cluster
 from tests.corpora import contents, jsonl, names, sentences, state
 
-WORKER = ("--num-cpus=1", "--num-gpus=1")  # a GPU that only Ray believes in
-
 
 @pytest.fixture(scope="module")
 def _cluster(s3_url):
     with ray_cluster() as cluster, pytest.MonkeyPatch.context() as patch:
         patch.setenv("AWS_ENDPOINT_URL", s3_url)
-        cluster.head = cluster.start_head("--num-cpus=0")
+        cluster.start_head("--num-cpus=0")
         yield cluster
 
 
@@ -39,7 +37,7 @@ def cluster(_cluster, bucket, monkeypatch):
 
 def workers(cluster, count):
     while len(cluster.nodes) <= count:
-        cluster.start_worker(*WORKER)
+        cluster.start_worker(cpus=1, gpus=1)
     return cluster.nodes[1:]
 
 
@@ -119,17 +117,15 @@ def test_two_nodes_train_and_the_loss_of_one_costs_nothing_finished(
 
     lines = [json.loads(line) for line in err.splitlines() if line.startswith("{")]
     assert {"embedding", "indexing", "baking"} <= {line.get("stage") for line in lines}
-    with urlopen(cluster.head.metrics_url) as reply:
-        assert "lorakiln_tokens" in reply.read().decode()
-    job = urlopen_with_token(cluster, "/api/jobs/")
+    metrics = f"http://127.0.0.1:{cluster.metrics_port}/metrics"
+    assert "ray_lorakiln_tokens_total" in fetched(cluster, metrics)
+    job = fetched(cluster, f"{cluster.url}/api/jobs/")
     for secret in (cluster.token, "testing-only"):
         assert secret not in err + job + contents(store)
 
 
-def urlopen_with_token(cluster, path):
-    from urllib.request import Request
-
-    request = Request(cluster.url + path, headers={"Authorization": f"Bearer {cluster.token}"})
+def fetched(cluster, url):
+    request = Request(url, headers={"Authorization": f"Bearer {cluster.token}"})
     with urlopen(request) as reply:
         return reply.read().decode()
 
@@ -187,7 +183,7 @@ def test_a_worker_that_sees_another_store_says_so(cluster, bucket, config, tmp_p
     for node in cluster.nodes[1:]:
         cluster.kill(node)
     with servers.s3_server(tmp_path / "other") as other:
-        cluster.start_worker("--num-cpus=3", LORAKILN_STORE_ENDPOINT_URL=other)
+        cluster.start_worker(cpus=3, LORAKILN_STORE_ENDPOINT_URL=other)
         time.sleep(25)  # until the head has missed the others
         with pytest.raises(ConfigError, match="doesn't see this bake's lease"):
             lorakiln.submit(source(bucket, 2), f"{bucket}/store", config, address=cluster.url)

@@ -227,7 +227,7 @@ def test_of_two_bakes_at_once_both_land_or_one_is_told_to_retry(refresh, locatio
 
 def test_wrong_credentials_are_found_before_any_work(bake, corpus, bucket, stages_run, monkeypatch):
     monkeypatch.setenv("AWS_SECRET_ACCESS_KEY", "not-the-key")
-    if not servers.checks_credentials():
+    if not servers.is_real_s3():
         pytest.skip("moto's server takes any key")
     with pytest.raises(StoreError, match=r"can't list s3://.*signature"):
         bake(corpus, bucket)

@@ -1,0 +1,88 @@
+"""The submitting side, without a cluster. test_cluster.py has it with one."""
+
+import json
+import os
+import subprocess
+import sys
+from pathlib import Path
+
+import pytest
+import yaml
+
+import lorakiln
+from lorakiln import ConfigError, RefusedError, UnavailableError
+from lorakiln.pipelines import submit
+from lorakiln.pipelines.command import bake_command
+from lorakiln.pipelines.jobs_api import Job
+from lorakiln.store.store import Store
+from tests.corpora import write
+from tests.servers import free_port
+
+NOWHERE = f"http://127.0.0.1:{free_port()}"
+
+
+def test_the_command_means_the_same_in_a_shell_that_lacks_our_files(bake, corpus, store, tmp_path):
+    odd = "it's $HOME `x`, really.txt"
+    awkward = {
+        "augment": {"prompts": {"rewrite": 'Say "{text}"\n  again; $(now)\n'}, "max_pairs": None},
+        "source": {"exclude": ["a,b", "[0-9]*"]},
+    }
+    bake(write(corpus, {odd: "Before."}), store, awkward)
+    write(corpus, {odd: "After.", "lamp.txt": "Not named."})
+    files = write(tmp_path / "ours", {"c.yaml": yaml.safe_dump(awkward), "changed": odd})
+    options = {"changed": files / "changed", "dry_run": True, "deadline": "2h", "max_passages": 9}
+    command = bake_command(corpus, store, [files / "c.yaml", {"ask.k": 2}], **options)
+    files.rename(tmp_path / "gone")
+    path = {"PATH": f"{Path(sys.executable).parent}{os.pathsep}{os.environ['PATH']}"}
+    done = subprocess.run(
+        command, shell=True, env=os.environ | path, capture_output=True, check=True
+    )
+    plan = json.loads(done.stdout)["plan"]
+    assert [change["document"] for change in plan["documents"]] == [odd]
+    assert [change["setting"] for change in plan["settings"]] == ["ask.k"]
+    assert Store(store).current().number == 1
+
+
+def test_a_list_too_long_for_a_command_becomes_a_full_scan():
+    assert "--changed" not in bake_command("a", "b", None, changed=list(map(str, range(30_000))))
+
+
+@pytest.mark.parametrize(
+    ("source", "config", "address"),
+    [
+        ("s3://key:hunter2@bucket", None, NOWHERE),
+        ("docs", {"augment.endpoint": "http://me:hunter2@localhost/v1"}, NOWHERE),
+        ("docs", None, "http://me:hunter2@127.0.0.1:1"),
+        ("docs", None, "ray://hunter2:10001"),
+    ],
+)
+def test_a_credential_in_an_argument_goes_nowhere(source, config, address):
+    with pytest.raises(ConfigError) as caught:
+        lorakiln.submit(source, "store", config, address=address)
+    assert "hunter2" not in str(caught.value)
+
+
+@pytest.mark.parametrize(
+    ("status", "code", "result", "expected"),
+    [
+        ("FAILED", 3, {"error": {"kind": "refused", "message": "no"}}, RefusedError),
+        ("FAILED", 143, {"error": {"kind": "interrupted", "message": "drained"}}, UnavailableError),
+        ("FAILED", -9, None, UnavailableError),
+        ("FAILED", 127, None, ConfigError),
+        ("STOPPED", None, None, RefusedError),
+    ],
+)
+def test_only_an_end_that_may_pass_is_worth_retrying(status, code, result, expected):
+    with pytest.raises(expected):
+        submit._report(Job(submission_id="j", status=status, driver_exit_code=code), result)
+
+
+def test_it_needs_only_four_light_packages(tmp_path):
+    changed = write(tmp_path, {"changed": "a.md\n"}) / "changed"
+    arguments = ["submit", "a", "--store", "s3://b/c", "--address", NOWHERE, "--changed", changed]
+    command = [sys.executable, "-X", "importtime", "-m", "lorakiln", *arguments]
+    done = subprocess.run(command, capture_output=True, text=True)
+    assert (done.returncode, "can't reach Ray" in done.stderr) == (75, True)
+    imported = {line.rpartition("|")[2].strip() for line in done.stderr.splitlines()}
+    heavy = {"torch", "ray", "numpy", "pyarrow", "s3fs", "psutil", "lxml", "chardetng_py"}
+    assert ("pydantic" in imported, imported & heavy) == (True, set())

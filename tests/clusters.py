@@ -51,6 +51,7 @@ class Cluster:
         ]
         ports += [f"--dashboard-agent-listen-port={free_port()}"]
         ports += [f"--metrics-export-port={self.metrics_port}"]
+        ports += [f"--ray-client-server-port={free_port()}"]
         ports += ["--min-worker-port=0", "--max-worker-port=0"]
         command = [Path(sys.executable).with_name("ray"), "start", "--head", "--block", *ports]
         head = self._start(

@@ -148,11 +148,12 @@ def _shards(flow: Flow, actors: int, size: int) -> list[Shard]:
 def _executing(dataset: Any) -> Iterator[Future[None]]:
     """In a thread, so that the driver can publish meanwhile, and stop it when it is stuck."""
     execution: Future[None] = Future()
-    bundles = dataset.iter_internal_ref_bundles()
+    executor = dataset._create_executor()  # Ray has no public way to stop a dataset
+    dataset._create_executor = lambda: executor
 
     def drain() -> None:
         try:
-            for _ in bundles:
+            for _ in dataset.iter_internal_ref_bundles():
                 pass
             execution.set_result(None)
         except BaseException as error:
@@ -162,5 +163,7 @@ def _executing(dataset: Any) -> Iterator[Future[None]]:
     try:
         yield execution
     finally:
-        dataset._synchronize_progress_bar()  # despite its name, the way to stop the executor
-        wait([execution], timeout=10)
+        for _ in range(40):  # one that hasn't started yet can't be stopped yet
+            executor.shutdown(force=True)
+            if wait([execution], _POLL_SECONDS).done:
+                break

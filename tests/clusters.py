@@ -117,6 +117,7 @@ class Cluster:
             "RAY_USAGE_STATS_ENABLED": "0",
             "RAY_USAGE_STATS_REPORT_URL": f"http://127.0.0.1:{free_port()}",
             "RAY_worker_niceness": "0",
+            "RAY_health_check_period_ms": "1000",  # so that a killed node is missed sooner
         }
         log = self.folder / f"node-{secrets.token_hex(4)}.log"
         with log.open("w") as out:

@@ -82,14 +82,14 @@ def test_two_nodes_train_and_the_loss_of_one_costs_nothing_finished(
     cluster, bucket, config, bake, tmp_path
 ):
     docs, store, nodes = source(bucket, 48), f"{bucket}/store", workers(cluster, 2)
-    slow = {"train.passes": 40, "resources.shard_size": 2}
+    slow = {"train.passes": 20, "resources.shard_size": 2}
     process = submitted(cluster, docs, store, config | slow, "--log-format=json")
 
-    def both_have_finished_shards():
-        logs = [cluster.actors(node, "TrainStageActor") for node in nodes]
-        return all(logs) and all("torch" in str(actors[0].memory_maps()) for actors in logs)
+    def both_train():
+        pools = [cluster.actors(node, "TrainStageActor") for node in nodes]
+        return all(pools) and all("libtorch" in str(pool[0].memory_maps()) for pool in pools)
 
-    until(both_have_finished_shards, process)
+    until(both_train, process)
     before = adapters(store)
     until(lambda: adapters(store) >= before + 16, process)
     cluster.kill(nodes[0])
@@ -163,7 +163,7 @@ def test_a_retry_attaches_to_its_job_and_stopping_it_stops_the_job(
         first.communicate()
         second = submitted(cluster, docs, store, config)
         assert "attaching to the job" in second.stderr.readline()
-        assert "Embedding" in second.stderr.readline()
+        assert any("Embedding: done" in line for line in second.stderr)
         second.send_signal(signal.SIGTERM)
         second.communicate(timeout=120)
     finally:
@@ -184,6 +184,6 @@ def test_a_worker_that_sees_another_store_says_so(cluster, bucket, config, tmp_p
         cluster.kill(node)
     with servers.s3_server(tmp_path / "other") as other:
         cluster.start_worker(cpus=3, LORAKILN_STORE_ENDPOINT_URL=other)
-        time.sleep(25)  # until the head has missed the others
+        until(lambda: fetched(cluster, f"{cluster.url}/api/v0/nodes").count('"ALIVE"') == 2)
         with pytest.raises(ConfigError, match="doesn't see this bake's lease"):
             lorakiln.submit(source(bucket, 2), f"{bucket}/store", config, address=cluster.url)

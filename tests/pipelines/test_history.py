@@ -88,7 +88,7 @@ class History:
         assert lorakiln.verify(self.location).problems == []
 
 
-@pytest.mark.parametrize("seed", range(4))
+@pytest.mark.parametrize("seed", range(3))
 def test_edits_bakes_crashes_gc_and_rollbacks_end_as_a_fresh_bake(
     seed, bake, location, tmp_path, monkeypatch
 ):

@@ -133,7 +133,7 @@ def test_a_deadline_ends_the_stages_on_ray(tmp_path, store, config, endpoint):
     )
     endpoint.script = lambda prompt: time.sleep(0.5) or servers.next_word_pairs(prompt)
     settings = config | {"resources.shard_size": 2, "resources.requests": 1}
-    run = watch(tmp_path, *command(corpus, store, settings), "--deadline", "50s")
+    run = watch(tmp_path, *command(corpus, store, settings), "--deadline", "45s")
     assert run.status == 0, run.stderr
     passages = json.loads(run.stdout)["passages"]
     assert passages["unbaked"] == 400 - passages["trained"] > 300

@@ -12,7 +12,7 @@ demo: .venv/installed
 
 test: .venv/dev-installed
 	@sh tests/install_s3_server.sh .tools
-	PATH="$(CURDIR)/.tools/s3/bin:$$PATH" $(BIN)/pytest $(ARGS)
+	PATH="$(CURDIR)/.tools/s3/bin:$$PATH" $(BIN)/pytest -n 2 $(ARGS)
 
 lint: .venv/dev-installed
 	$(BIN)/ruff check

@@ -2,6 +2,7 @@ import os
 import uuid
 
 import pytest
+import torch
 from hypothesis import settings as hypothesis_settings
 
 import lorakiln
@@ -15,6 +16,8 @@ _FOREIGN = ("AWS_", "OPENAI_", "RAY_A", "LORAKILN_S", "LORAKILN_LOG")
 # No test may reach a real cloud, cluster or endpoint through the developer's environment.
 for name in [name for name in os.environ if name.startswith(_FOREIGN)]:
     del os.environ[name]
+if "PYTEST_XDIST_WORKER" in os.environ:  # threads that spin would starve the other test process
+    torch.set_num_threads(1)
 os.environ |= {
     "AWS_ACCESS_KEY_ID": "testing",
     "AWS_SECRET_ACCESS_KEY": "testing-only",

@@ -55,6 +55,7 @@ def test_a_list_too_long_for_a_command_becomes_a_full_scan():
         ("docs", None, "http://me:hunter2@127.0.0.1:1"),
         ("docs", None, "ray://hunter2:10001"),
     ],
+    ids=["source", "endpoint", "address", "scheme"],
 )
 def test_a_credential_in_an_argument_goes_nowhere(source, config, address):
     with pytest.raises(ConfigError) as caught:

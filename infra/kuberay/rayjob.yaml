@@ -1,0 +1,54 @@
+# One bake, on a cluster of its own that is deleted afterwards.
+apiVersion: ray.io/v1
+kind: RayJob
+metadata:
+  name: lorakiln-bake
+spec:
+  # KubeRay's own retries can't tell exit 75 from 2 and 3, so lorakiln-retry does it.
+  entrypoint: >-
+    lorakiln-retry lorakiln bake s3://YOUR_BUCKET/docs --store=s3://YOUR_BUCKET/kiln
+    --preset=gpu --deadline=6h --log-format=json
+  backoffLimit: 0
+  activeDeadlineSeconds: 28800
+  shutdownAfterJobFinishes: true
+  ttlSecondsAfterFinished: 600
+  rayClusterSpec:
+    rayVersion: "2.61.0"
+    authOptions: {mode: token}
+    enableInTreeAutoscaling: true
+    autoscalerOptions: {idleTimeoutSeconds: 300}
+    headGroupSpec:
+      serviceType: ClusterIP
+      # Ray doesn't tell a job what the autoscaler can start. Keep these equal to the worker group's.
+      labels:
+        lorakiln/max-workers: "4"
+        lorakiln/worker-cpus: "6"
+        lorakiln/worker-gpus: "1"
+      rayStartParams: {num-cpus: "0", disable-usage-stats: "true"}
+      template:
+        spec:
+          serviceAccountName: lorakiln-writer
+          containers:
+            - name: head
+              image: YOUR_IMAGE
+              # The head too downloads the models, to fingerprint them.
+              resources:
+                requests: {cpu: "2", memory: 12Gi, ephemeral-storage: 40Gi}
+                limits: {cpu: "2", memory: 12Gi}
+    workerGroupSpecs:
+      - groupName: gpu
+        replicas: 0
+        minReplicas: 0
+        maxReplicas: 4
+        rayStartParams: {disable-usage-stats: "true"}
+        template:
+          spec:
+            serviceAccountName: lorakiln-writer
+            tolerations:
+              - {key: nvidia.com/gpu, operator: Exists, effect: NoSchedule}
+            containers:
+              - name: worker
+                image: YOUR_IMAGE
+                resources:
+                  requests: {cpu: "6", memory: 26Gi, nvidia.com/gpu: "1", ephemeral-storage: 40Gi}
+                  limits: {cpu: "6", memory: 26Gi, nvidia.com/gpu: "1"}

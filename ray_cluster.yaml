@@ -1,5 +1,5 @@
 # A CPU head on AWS, and spot GPU workers that scale to zero.
-# Fill in YOUR_IMAGE, and create the two instance profiles first: see infra/README.md.
+# Fill in the image, and create the two instance profiles first: see infra/README.md.
 cluster_name: lorakiln
 max_workers: 4
 idle_timeout_minutes: 5

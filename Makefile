@@ -2,7 +2,9 @@
 PYTHON ?= python3
 BIN := .venv/bin
 
-.PHONY: install demo test lint constraints
+TOOLS := $(CURDIR)/.tools
+
+.PHONY: install demo test test-infra lint constraints
 
 install: .venv/installed
 
@@ -13,6 +15,13 @@ demo: .venv/installed
 test: .venv/dev-installed
 	@sh tests/install_s3_server.sh .tools
 	PATH="$(CURDIR)/.tools/s3/bin:$$PATH" $(BIN)/pytest -n 2 $(ARGS)
+
+# Runs infra/ with the real tools, each in an environment of its own. BIN may name another one's.
+test-infra: $(if $(filter .venv/bin,$(BIN)),.venv/dev-installed) \
+  .tools/airflow/installed .tools/dagster/installed .tools/linters/installed
+	@sh tests/install_s3_server.sh .tools
+	@sh tests/infra/install_minio_client.sh .tools
+	PATH="$(TOOLS)/s3/bin:$(TOOLS)/mc/bin:$$PATH" $(BIN)/pytest $(or $(ARGS),tests/infra/slow)
 
 lint: .venv/dev-installed
 	$(BIN)/ruff check
@@ -38,3 +47,15 @@ $(BIN)/pip:
 .venv/dev-installed: pyproject.toml constraints.txt | $(BIN)/pip
 	$(BIN)/pip install --quiet --constraint constraints.txt --editable '.[dev]'
 	@touch $@ .venv/installed
+
+# As an orchestrator installs lorakiln: without its dependencies, and so without torch.
+.tools/%/installed: infra/%/requirements.txt
+	$(PYTHON) -m venv --clear $(@D)
+	$(@D)/bin/pip install --quiet --requirement $<
+	$(@D)/bin/pip install --quiet --no-deps --editable .
+	@touch $@
+
+.tools/linters/installed: tests/infra/linters.txt
+	$(PYTHON) -m venv --clear $(@D)
+	$(@D)/bin/pip install --quiet --requirement $<
+	@touch $@

@@ -1,0 +1,1 @@
+collect_ignore = ["slow"]  # `make test-infra` names it

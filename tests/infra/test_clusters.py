@@ -1,0 +1,100 @@
+"""The files that describe a cluster, as Ray itself reads them."""
+
+import os
+import shlex
+import subprocess
+
+import botocore.session
+import pytest
+import typer
+import yaml
+from botocore.validate import validate_parameters
+from ray.autoscaler._private.kuberay.autoscaling_config import (
+    _derive_autoscaling_config_from_ray_cr,
+)
+from ray.autoscaler._private.util import prepare_config, validate_config
+
+from lorakiln.cli.main import app
+from lorakiln.pipelines.nodes import _LABELS
+from tests.infra.files import ROOT, container, filled, manifest
+
+
+def on_aws():
+    return prepare_config(yaml.safe_load(filled("ray_cluster.yaml")))
+
+
+def on_kubernetes():
+    cluster = manifest("raycluster")
+    cluster["metadata"]["namespace"] = "default"
+    return _derive_autoscaling_config_from_ray_cr(cluster)
+
+
+@pytest.mark.parametrize("read", [on_aws, on_kubernetes])
+def test_ray_accepts_the_cluster_and_the_heads_labels_describe_its_workers(read):
+    validate_config(config := read())
+    types = config["available_node_types"]
+    head, (worker,) = types.pop(config["head_node_type"]), types.values()
+    assert head["resources"]["CPU"] == worker["min_workers"] == 0
+    assert config["max_workers"] == worker["max_workers"]
+    shape = [worker["max_workers"], worker["resources"]["CPU"], worker["resources"]["GPU"]]
+    assert [head["labels"][name] for name in _LABELS] == list(map(str, shape))
+
+
+def test_ec2_accepts_the_nodes_and_only_workers_are_spot():
+    model = botocore.session.get_session().get_service_model("ec2")
+    markets = {}
+    for name, node in on_aws()["available_node_types"].items():
+        request = node["node_config"] | {"MinCount": 1, "MaxCount": 1}
+        validate_parameters(request, model.operation_model("RunInstances").input_shape)
+        markets[name] = request.get("InstanceMarketOptions", {}).get("MarketType")
+        profile = request["IamInstanceProfile"]["Name"]
+        assert f"InstanceProfileName: {profile}\n" in filled("infra/aws/roles.yaml")
+    assert markets == {"head": None, "gpu_worker": "spot"}
+
+
+def test_clusters_need_a_token_and_neither_expose_the_dashboard_nor_report():
+    aws, spec = on_aws(), manifest("raycluster")["spec"]
+    assert aws["auth_mode"] == spec["authOptions"]["mode"] == "token"
+    start = aws["head_start_ray_commands"][-1].split()
+    assert {"--dashboard-host=127.0.0.1", "--disable-usage-stats"} <= set(start)
+    assert spec["headGroupSpec"]["serviceType"] == "ClusterIP"
+    assert spec["headGroupSpec"]["rayStartParams"]["disable-usage-stats"] == "true"
+    assert aws["head_setup_commands"] == aws["worker_setup_commands"] == []
+
+
+def test_one_run_gets_the_same_cluster_as_the_schedule_with_the_pinned_ray():
+    spec = manifest("raycluster")["spec"]
+    assert manifest("rayjob")["spec"]["rayClusterSpec"] == spec
+    assert f"\nray=={spec['rayVersion']}\n" in filled("constraints.txt")
+
+
+def test_the_manifests_commands_parse():
+    commands = typer.main.get_command(app).commands
+    _, _, name, *arguments = shlex.split(manifest("rayjob")["spec"]["entrypoint"])
+    commands[name].make_context(name, arguments)
+    for cronjob in ("cronjob", "events"):
+        arguments = [*container(manifest(cronjob))["args"], "--address=http://head:8265"]
+        commands["submit"].make_context("submit", arguments)
+
+
+@pytest.mark.parametrize("name", ["cronjob", "events"])
+def test_kubernetes_retries_only_exit_75(name):
+    rules = manifest(name)["spec"]["jobTemplate"]["spec"]["podFailurePolicy"]["rules"]
+    assert rules[-1] == {"action": "FailJob", "onExitCodes": {"operator": "NotIn", "values": [75]}}
+
+
+@pytest.mark.parametrize(("status", "tries"), [(0, 1), (2, 1), (3, 1), (75, 4)])
+def test_the_retry_script_retries_only_exit_75(status, tries):
+    command = [ROOT / "infra/retry.sh", "sh", "-c", f"echo tried; exit {status}"]
+    run = subprocess.run(command, env=os.environ | {"RETRY_SECONDS": "0"}, capture_output=True)
+    assert (run.returncode, run.stdout.count(b"tried")) == (status, tries)
+
+
+def test_the_build_context_has_all_that_the_image_copies():
+    copies = [
+        line.split() for line in filled("infra/Dockerfile").splitlines() if line[:4] == "COPY"
+    ]
+    copied = {name for words in copies for name in words[1:-1] if not name.startswith("--")}
+    allowed = {line[1:].rstrip("/") for line in filled(".dockerignore").split() if line[0] == "!"}
+    assert copied == allowed
+    assert all((ROOT / name).exists() for name in copied)

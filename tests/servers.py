@@ -9,10 +9,10 @@ import subprocess
 import sys
 import threading
 import time
-from contextlib import closing, contextmanager
+from contextlib import closing, contextmanager, suppress
 from http.client import HTTPConnection
 from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
-from itertools import pairwise
+from itertools import count, pairwise
 
 import boto3
 import pytest
@@ -20,13 +20,17 @@ from botocore.config import Config
 from botocore.exceptions import BotoCoreError, ClientError
 
 BUCKET = "tests"
+_PORTS = count(20_000 + os.getpid() % 50 * 200)
 _REFUSED, _DROPPED = ("passages", "augmentations"), ("lease", "adapters", "manifests", "snapshots")
 
 
 def free_port():
-    with socket.socket() as probe:
-        probe.bind(("127.0.0.1", 0))
-        return probe.getsockname()[1]
+    """Below those that the system hands out, so that nothing takes it before its server binds."""
+    while True:
+        port = next(_PORTS)
+        with socket.socket() as probe, suppress(OSError):
+            probe.bind(("127.0.0.1", port))
+            return port
 
 
 @contextmanager
@@ -57,7 +61,9 @@ def s3_server(folder):
 
 
 def _create_bucket(url):
-    client = boto3.client("s3", endpoint_url=url, config=Config(retries={"max_attempts": 0}))
+    client = boto3.Session().client(
+        "s3", endpoint_url=url, config=Config(retries={"max_attempts": 0})
+    )
     for _ in range(300):
         try:
             return client.create_bucket(Bucket=BUCKET)

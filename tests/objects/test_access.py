@@ -19,7 +19,7 @@ def test_source_and_store_have_their_own_server_credentials_and_encryption(
     profile = "[reader]\naws_access_key_id = {}\naws_secret_access_key = {}\n".format(*keys)
     monkeypatch.setenv("AWS_SECRET_ACCESS_KEY", "another-secret")
     with servers.s3_server(tmp_path / "other") as other:
-        client = boto3.client("s3", endpoint_url=other)
+        client = boto3.Session().client("s3", endpoint_url=other)
         variables = {
             "AWS_SHARED_CREDENTIALS_FILE": str(write(tmp_path, {"keys": profile}) / "keys"),
             "AWS_SECRET_ACCESS_KEY": "right-for-neither",

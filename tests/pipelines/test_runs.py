@@ -79,7 +79,8 @@ def test_logs_are_json_on_request(bake, corpus, store, capsys, monkeypatch, requ
     assert run(["bake", str(corpus), "--store", str(store), "--log-format", "json"]) == 0
     monkeypatch.setenv("LORAKILN_LOG_FORMAT", "json")
     assert run(["status", "--store", str(corpus)]) == 2
-    skipped, *stages, error = map(json.loads, capsys.readouterr().err.splitlines())
+    skipped, *lines, error = map(json.loads, capsys.readouterr().err.splitlines())
+    stages = [line for line in lines if "stage" in line]
     assert (skipped["level"], "photo.png" in skipped["message"]) == ("warning", True)
     assert (stages[-1]["stage"], stages[-1]["done"], stages[-1]["total"]) == ("training", 1, 1)
     assert (error["level"], error["kind"]) == ("error", "store")

@@ -1,9 +1,11 @@
 """Applies any number of adapters to a frozen model, without touching its weights."""
 
 from collections.abc import Iterator, Sequence
-from contextlib import ExitStack, contextmanager
+from contextlib import contextmanager
 from functools import partial
+from typing import Any
 
+import numpy as np
 import torch
 from torch import Tensor, nn
 from torch.nn.functional import one_hot, pad
@@ -53,8 +55,8 @@ class Bank:
 
     def from_adapter(self, adapter: Adapter) -> Tensor:
         factors = (adapter.factors[name] for name in self._projections)
-        pieces = [torch.tensor(matrix) for a_ri, b_or in factors for matrix in (a_ri, b_or.T)]
-        return torch.cat(pieces, dim=1).to(self.model.device)
+        pieces = [matrix for a_ri, b_or in factors for matrix in (a_ri, b_or.T)]
+        return torch.from_numpy(np.concatenate(pieces, axis=1)).to(self.model.device)
 
     @contextmanager
     def applied(self, adapters: Sequence[Tensor], gates_btn: Tensor) -> Iterator[None]:
@@ -66,15 +68,18 @@ class Bank:
             warmup_rp, scale = self._warmup
             adapters = [*adapters, warmup_rp]
             gates_btn = pad(gates_btn, (0, 1), value=scale)
-        with ExitStack() as hooks:
+        try:
             if adapters:
                 weights_kp = torch.cat([weights.to(self.model.dtype) for weights in adapters])
                 ranks_n = torch.tensor(list(map(len, adapters)), device=gates_btn.device)
                 gates_btk = gates_btn.repeat_interleave(ranks_n, dim=-1).to(weights_kp)
                 for name, a_ki, b_ko in self._split(weights_kp):
-                    update = partial(_add_update, a_ki.contiguous(), b_ko.contiguous(), gates_btk)
-                    hooks.enter_context(self._projections[name].register_forward_hook(update))
+                    linear = self._projections[name]
+                    vars(linear)["forward"] = partial(_Adapted.apply, linear, a_ki, b_ko, gates_btk)
             yield
+        finally:
+            for linear in self._projections.values():
+                vars(linear).pop("forward", None)
 
     def packed_logits(self, adapters: Sequence[Tensor], scale: float, row: Pack) -> Tensor:
         """Those of the row's targets, where its nth batch has the nth adapter."""
@@ -84,7 +89,7 @@ class Bank:
                 position_ids=row.positions_t[None],
                 logits_to_keep=row.predictors_l,
                 use_cache=False,
-                pack=row,
+                blocks=row.blocks,
             ).logits.squeeze(0)
 
     def _split(self, weights_kp: Tensor) -> Iterator[tuple[str, Tensor, Tensor]]:
@@ -92,8 +97,24 @@ class Bank:
         return zip(self._projections, pieces[::2], pieces[1::2], strict=True)
 
 
-def _add_update(
-    a_ki: Tensor, b_ko: Tensor, gates_btk: Tensor, _: nn.Module, inputs: tuple[Tensor], out: Tensor
-) -> Tensor:
-    hidden_btk = (inputs[0] @ a_ki.T) * gates_btk
-    return torch.addmm(out.flatten(0, -2), hidden_btk.flatten(0, -2), b_ko).view_as(out)
+class _Adapted(torch.autograd.Function):
+    """y = W x + B (gates * A x). Written out, so that each sum is made in place."""
+
+    @staticmethod
+    def forward(
+        ctx: Any, linear: nn.Linear, a_ki: Tensor, b_ko: Tensor, gates_btk: Tensor, x_bti: Tensor
+    ) -> Any:
+        hidden_nk = (x_bti @ a_ki.T).mul_(gates_btk).flatten(0, -2)
+        ctx.save_for_backward(linear.weight, a_ki, b_ko, gates_btk, x_bti, hidden_nk)
+        y_bto = nn.functional.linear(x_bti, linear.weight, linear.bias)
+        y_bto.flatten(0, -2).addmm_(hidden_nk, b_ko)
+        return y_bto
+
+    @staticmethod
+    def backward(ctx: Any, dy_bto: Tensor) -> Any:
+        w_oi, a_ki, b_ko, gates_btk, x_bti, hidden_nk = ctx.saved_tensors
+        dy_no, dx_bti = dy_bto.flatten(0, -2), None
+        dhidden_nk = (dy_bto @ b_ko.T).mul_(gates_btk).flatten(0, -2)
+        if ctx.needs_input_grad[-1]:  # nothing below the first adapter needs a gradient
+            dx_bti = (dy_no @ w_oi).addmm_(dhidden_nk, a_ki).view_as(x_bti)
+        return None, dhidden_nk.T @ x_bti.flatten(0, -2), hidden_nk.T @ dy_no, None, dx_bti

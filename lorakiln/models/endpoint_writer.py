@@ -25,10 +25,10 @@ class EndpointWriter:
             max_retries=resources.request_retries,
         )
         self._recipe = recipe
-        self._concurrency = resources.requests
+        self.at_once = resources.requests
 
     def write(self, requests: Sequence[Request]) -> list[Reply]:
-        with ThreadPoolExecutor(self._concurrency) as pool:
+        with ThreadPoolExecutor(self.at_once) as pool:
             return list(pool.map(self._complete, requests))
 
     def check(self) -> None:

@@ -1,8 +1,15 @@
-"""Chooses the device, and the precision that it is fast at."""
+"""Chooses the device, the precision that it is fast at, and how much to give it at once."""
+
+import ctypes
+import platform
+from typing import Any
 
 import torch
 
 from lorakiln.schemas.config import Precision
+
+_TRIM_THRESHOLD, _TOP_PAD, _MMAP_THRESHOLD = -1, -2, -3
+"""From malloc.h."""
 
 
 def best_device() -> torch.device:
@@ -25,3 +32,38 @@ def compute_dtype(precision: Precision, device: torch.device) -> torch.dtype:
         flags = torch.cpu.get_capabilities()
         native = bool(flags.get("avx512_bf16") or flags.get("amx_bf16"))
     return torch.bfloat16 if native else torch.float32
+
+
+def training_tokens(model: Any) -> int:
+    """For one pass. A CPU gains nothing from more; a GPU takes what half its free memory holds."""
+    if model.device.type != "cuda":
+        return 1024
+    config = model.config
+    per_layer = 12 * config.hidden_size + 4 * config.intermediate_size
+    numbers = config.num_hidden_layers * per_layer + 2 * config.vocab_size
+    return _fitting(model, numbers, least=256, most=8192)
+
+
+def generation_rows(model: Any) -> int:
+    """Likewise, reckoning with a cache of 1,500 tokens a row."""
+    if model.device.type != "cuda":
+        return 96
+    config = model.config
+    share = getattr(config, "num_key_value_heads", None) or config.num_attention_heads
+    width = config.hidden_size * share // config.num_attention_heads
+    numbers = 1500 * (2 * config.num_hidden_layers * width + 4 * config.hidden_size)
+    return _fitting(model, numbers, least=8, most=512)
+
+
+def keep_freed_memory() -> None:
+    """glibc hands back the pages of each large tensor that is freed, and faults them in again."""
+    if platform.libc_ver()[0] == "glibc":
+        mallopt = ctypes.CDLL(None).mallopt
+        mallopt(_MMAP_THRESHOLD, 32 << 20)  # the most that it allows
+        mallopt(_TRIM_THRESHOLD, 2**31 - 1)
+        mallopt(_TOP_PAD, 64 << 20)
+
+
+def _fitting(model: Any, numbers_each: int, least: int, most: int) -> int:
+    free, _ = torch.cuda.mem_get_info(model.device)
+    return max(least, min(most, free // 2 // (numbers_each * model.dtype.itemsize)))

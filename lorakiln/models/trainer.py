@@ -8,15 +8,16 @@ from statistics import fmean
 
 import torch
 from torch import Tensor
-from torch.nn.functional import cross_entropy
 from torch.nn.utils import clip_grad_norm_
 from transformers import PreTrainedModel
 
+from lorakiln.models.attention import PACKED_ATTENTION
 from lorakiln.models.bank import Bank
 from lorakiln.models.chat import Sample
 from lorakiln.models.curriculum import Curriculum
-from lorakiln.models.hardware import is_out_of_memory
-from lorakiln.models.packing import PACKED_ATTENTION, Pack, pack
+from lorakiln.models.hardware import is_out_of_memory, keep_freed_memory, training_tokens
+from lorakiln.models.kernels import streamline, token_losses
+from lorakiln.models.packing import Pack, pack
 from lorakiln.schemas.adapter import Adapter
 from lorakiln.schemas.config import Train
 from lorakiln.schemas.records import Fit
@@ -66,9 +67,11 @@ class Trainer:
         tokens_per_pass: int | None,
         warmup: Adapter | None = None,
     ) -> None:
+        keep_freed_memory()
+        streamline(model)
         self._bank = Bank(model, warmup)
         self._recipe = recipe
-        self._budget = tokens_per_pass or (4096 if model.device.type == "cuda" else 1024)
+        self._budget = tokens_per_pass or training_tokens(model)
         self._seconds_per_token = math.inf
         self._initial_rp = self._bank.initial(recipe.rank, recipe.seed)
         model.set_attn_implementation(PACKED_ATTENTION)
@@ -154,7 +157,7 @@ class Trainer:
         """Leaves each learner the gradient of its next step, and returns their losses."""
         row = pack([learner.steps[0].samples for learner in learners], self._bank.model.device)
         logits_lv = self._logits([learner.weights_rp for learner in learners], row)
-        loss_l = cross_entropy(logits_lv.float(), row.targets_l, reduction="none")
+        loss_l = token_losses(logits_lv, row.targets_l)
         owner_l = row.owner_t[row.predictors_l]
         loss_n = loss_l.new_zeros(len(learners)).index_add(0, owner_l, loss_l) / owner_l.bincount()
         # An adapter reaches only its own tokens, so the sum gives each its own mean's gradient.
@@ -167,7 +170,7 @@ class Trainer:
     @torch.no_grad()
     def _recall(self, weights_rp: Tensor, pairs: list[Sample]) -> float | None:
         """Greedy decoding gives an answer exactly if each of its tokens is the likeliest."""
-        missed, rest = 0, pairs
+        missed, rest = 0, sorted(pairs, key=lambda pair: pair.tokens)  # so that more is shared
         while rest:
             count = self._fitting(_size([pair]) for pair in rest)
             row = pack([rest[:count]], weights_rp.device)

@@ -24,5 +24,7 @@ class Reply:
 class Writer(Protocol):
     follows_instructions: bool
     """Whether it can be asked for a list in a given form."""
+    at_once: int
+    """How many requests it works on at a time."""
 
     def write(self, requests: Sequence[Request]) -> list[Reply]: ...

@@ -217,9 +217,9 @@ class Resources(Section):
     shard_size: PositiveInt = 32
     """The most passages that an actor takes at a time."""
     tokens_per_pass: PositiveInt | None = None
-    """Tokens packed into one training pass. Unset, 1,024 on a CPU and 4,096 on a GPU."""
-    generation_batch: PositiveInt = 96
-    """Texts that a local augmenter writes at once."""
+    """Tokens packed into one training pass."""
+    generation_batch: PositiveInt | None = None
+    """Texts that a local augmenter writes at once. Unset, both follow from the device."""
     requests: PositiveInt = 8
     """Requests that an actor has open at the endpoint."""
     request_timeout: PositiveFloat = 120

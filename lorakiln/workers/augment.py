@@ -16,10 +16,8 @@ class AugmentWorker:
     def __init__(self, setup: Setup) -> None:
         self._store = Store(setup.store)
         self._keys = setup.keys
-        self._augmenter = Augmenter(_writer(setup), setup.config.augment)
-        resources = setup.config.resources
-        remote = setup.config.augment.endpoint
-        self._group_requests = 4 * resources.requests if remote else 2 * resources.generation_batch
+        self._augmenter = Augmenter(writer := _writer(setup), setup.config.augment)
+        self._group_requests = 4 * writer.at_once
 
     def __call__(self, tasks: list[Task], advance: Advance, until: float) -> list[Outcome]:
         # An actor that died on these tasks may have finished some.

@@ -10,11 +10,12 @@ from accelerate import Accelerator
 from torch import Tensor, nn
 from torch.nn.functional import cross_entropy
 
+from lorakiln.models.attention import PACKED_ATTENTION
 from lorakiln.models.bank import Bank
 from lorakiln.models.chat import Chat, Sample
 from lorakiln.models.hub import find_exactly
 from lorakiln.models.loading import load_language_model, load_tokenizer
-from lorakiln.models.packing import PACKED_ATTENTION, pack
+from lorakiln.models.packing import pack
 from lorakiln.models.prompts import reading_pair
 from lorakiln.models.trainer import BETAS, MAX_GRADIENT_NORM
 from lorakiln.schemas.errors import ConfigError

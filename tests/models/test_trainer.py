@@ -6,10 +6,12 @@ import pytest
 import torch
 from peft import get_peft_model_state_dict
 
+from lorakiln.models import attention
 from lorakiln.models.bank import Bank
-from lorakiln.models.chat import Chat
+from lorakiln.models.chat import Chat, Sample
 from lorakiln.models.curriculum import Curriculum
 from lorakiln.models.hardware import best_device, compute_dtype
+from lorakiln.models.packing import pack
 from lorakiln.models.trainer import BETAS, MAX_GRADIENT_NORM, Trainer
 from lorakiln.schemas.records import Augmentation, Pair
 from lorakiln.schemas.settings import resolve
@@ -102,11 +104,10 @@ def test_adapters_share_passes_with_no_padding_and_no_needless_logits():
     fits = [fit for _, fit in train(model, curricula, recipe())]
     samples = [s for c in curricula for step in c.round(0, recipe()) for s in step.samples]
     assert len(rows["tokens"]) == fits[0].steps == 6
-    assert (
-        sum(rows["tokens"])
-        == sum(len(s.tokens) - 1 for s in samples)
-        == sum(f.tokens for f in fits)
-    )
+    assert sum(len(s.tokens) - 1 for s in samples) == sum(f.tokens for f in fits)
+    steps = [step.samples for c in curricula for step in c.round(0, recipe())]
+    starts = [{s.tokens[:n] for s in step for n in range(1, len(s.tokens))} for step in steps]
+    assert sum(map(len, starts)) <= sum(rows["tokens"]) < sum(f.tokens for f in fits)
     assert sum(rows["logits"]) == sum(len(s.tokens) - s.first_target for s in samples)
 
 
@@ -221,3 +222,28 @@ def test_adapters_finish_one_after_another_and_none_begins_too_late():
     assert sum(progress) < 4
     assert len(list(trainer.fit(curricula, progress.append, until=0))) == 1
     assert len(list(trainer.fit(curricula, progress.append, until=time.time() + 9999))) == 8
+
+
+@pytest.mark.parametrize("fused", [False, True])
+def test_samples_that_share_their_starts_get_the_logits_that_each_gets_alone(monkeypatch, fused):
+    monkeypatch.setattr(attention, "FUSED_ON", ("cpu", "cuda") if fused else ())
+    rows = [
+        (1, 5, 6, 7, 8),
+        (1, 5, 6),
+        (1, 5, 6, 7, 8),
+        (1, 5, 9, 7, 8, 4),
+        (3, 5),
+        (1, *range(9, 200)),
+    ]
+    batches = [[Sample(row, 1) for row in rows], [Sample(rows[0], 3)]]
+    model = new_model("mistral")
+    ordered = [*sorted(batches[0], key=lambda sample: sample.tokens[:-1]), *batches[1]]
+    alone = [
+        model(torch.tensor([s.tokens[:-1]], device=model.device)).logits[0, s.first_target - 1 :]
+        for s in ordered
+    ]
+    bank, row = Bank(model), pack(batches, model.device)
+    model.set_attn_implementation(attention.PACKED_ATTENTION)
+    assert len(row.tokens_t) == 7 + 191 + 1 + 4
+    packed = bank.packed_logits([bank.initial(1, 0)] * 2, 1, row)
+    torch.testing.assert_close(packed, torch.cat(alone), atol=1e-4, rtol=1e-4)

@@ -17,7 +17,7 @@ class Factors(NamedTuple):
     b_or: Matrix
 
 
-@dataclass(frozen=True)
+@dataclass(frozen=True, eq=False)
 class Adapter:
     """Adds (alpha / rank) B A to the weight of each module that `factors` names."""
 

@@ -14,6 +14,7 @@ from lorakiln.schemas.adapter import Adapter
 from lorakiln.schemas.config import Precision
 from lorakiln.schemas.records import File
 from lorakiln.schemas.snapshot import Snapshot
+from lorakiln.serving.cache import AdapterCache
 from lorakiln.serving.generator import Completion, Generator, Prompt
 from lorakiln.serving.jobs import Hit, Job, Reply, weights_of
 from lorakiln.store.store import Store
@@ -38,7 +39,7 @@ class Answerer:
     """For one thread at a time."""
 
     def __init__(self, store: Store, snapshot: Snapshot, base: Path, precision: Precision) -> None:
-        self._read = store.adapters.read
+        self._read = AdapterCache(store.adapters.read)
         warmup = self._read(snapshot.warmup.file) if snapshot.warmup else None
         self._generator = Generator(base, precision, warmup)
 

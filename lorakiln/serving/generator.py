@@ -4,6 +4,7 @@ from collections.abc import Iterator, Sequence
 from contextlib import AbstractContextManager
 from dataclasses import dataclass, field
 from pathlib import Path
+from weakref import WeakKeyDictionary
 
 import torch
 from torch import Tensor
@@ -11,6 +12,7 @@ from transformers import DynamicCache
 
 from lorakiln.models.bank import Bank
 from lorakiln.models.chat import Chat
+from lorakiln.models.kernels import streamline
 from lorakiln.models.loading import load_language_model, load_tokenizer
 from lorakiln.models.packing import padded
 from lorakiln.models.prompts import QUOTES
@@ -48,7 +50,9 @@ class Generator:
 
     def __init__(self, folder: Path, precision: Precision, warmup: Adapter | None) -> None:
         self._model = load_language_model(folder, precision)
+        streamline(self._model)
         self._bank = Bank(self._model, warmup)
+        self._weights: WeakKeyDictionary[Adapter, Tensor] = WeakKeyDictionary()
         self.chat = Chat(load_tokenizer(folder))
         self.context_length: int = self._model.config.max_position_embeddings
 
@@ -130,13 +134,15 @@ class Generator:
         return len(completion.tokens) >= min(max_tokens, self.context_length - len(prompt.tokens))
 
     def _adapted(self, rows: Sequence[Row]) -> AbstractContextManager[None]:
-        adapters = {id(adapter): adapter for row in rows for adapter, _ in row}
-        columns = {key: column for column, key in enumerate(adapters)}
+        adapters = dict.fromkeys(adapter for row in rows for adapter, _ in row)
+        columns = {adapter: column for column, adapter in enumerate(adapters)}
         gates_b1n = torch.zeros(len(rows), 1, len(adapters))
         for b, row in enumerate(rows):
             for adapter, weight in row:
-                gates_b1n[b, 0, columns[id(adapter)]] += weight * adapter.scale
-        weights = list(map(self._bank.from_adapter, adapters.values()))
+                gates_b1n[b, 0, columns[adapter]] += weight * adapter.scale
+        for adapter in (adapter for adapter in adapters if adapter not in self._weights):
+            self._weights[adapter] = self._bank.from_adapter(adapter).to(self._model.dtype)
+        weights = [self._weights[adapter] for adapter in adapters]
         return self._bank.applied(weights, gates_b1n.to(self._device))
 
     @property

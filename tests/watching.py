@@ -2,6 +2,7 @@
 
 import ipaddress
 import os
+import re
 import sys
 import time
 from contextlib import suppress
@@ -47,7 +48,7 @@ class Watched:
     outside: str = ""
 
 
-def watch(folder, *arguments, meanwhile=lambda actors: None, actor="StageActor"):
+def watch(folder, *arguments, meanwhile=lambda actors: None, actor="StageActor|stage_task"):
     write(folder, {"guard/sitecustomize.py": GUARD, "outside.log": "", "home/.keep": ""})
     run = Watched(folder / "home")
     environment = os.environ | {
@@ -70,7 +71,7 @@ def watch(folder, *arguments, meanwhile=lambda actors: None, actor="StageActor")
                 process.kill()
             with suppress(psutil.Error):
                 family.update(members := [process, *process.children(recursive=True)])
-                actors = [p for p in members if actor in " ".join(p.cmdline())]
+                actors = [p for p in members if re.search(actor, " ".join(p.cmdline()))]
                 run.actors.update(actors)
                 for connection in (c for member in members for c in member.net_connections()):
                     run.addresses.update(

@@ -1,7 +1,7 @@
 """Reads only the files and rows that a list of changes names."""
 
 import logging
-from collections.abc import Iterable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 
 from lorakiln.corpus.formats import is_table
 from lorakiln.corpus.readers import read_file
@@ -13,12 +13,17 @@ log = logging.getLogger(__name__)
 
 
 class Selection:
-    def __init__(self, names: Sequence[str], origins: Mapping[str, str]) -> None:
-        """`origins` has the file that each of the store's documents came from."""
+    def __init__(self, names: Sequence[str], origin: Callable[[str], str | None]) -> None:
+        """`origin` gives the file that a document came from, if the store has the document."""
         self._names = names
-        self._origins = origins
+        self._origin = origin
         self._files: set[str] = set()
         self._ids: set[str] = set()
+
+    @property
+    def documents(self) -> set[str] | None:
+        """All that `read` looked for. None if that is the rows of a whole table."""
+        return None if any(map(is_table, self._files)) else self._files | self._ids
 
     def covers(self, document: str, origin: str) -> bool:
         """Whether `read` looked for it."""
@@ -32,10 +37,8 @@ class Selection:
                 found.add(_id(item) or "")
                 yield item
         # A row that turns up in another file has either moved, or is there twice.
-        self._ids |= {
-            id for id in found if id in self._origins and not self.covers(id, self._origins[id])
-        }
-        homes = {self._origins[id] for id in self._ids if id in self._origins} - self._files
+        self._ids |= {id for id in found if (home := self._origin(id)) and home not in self._files}
+        homes = set(filter(None, map(self._origin, self._ids))) - self._files
         yield from self._rows(_named(sources, homes), reading, found)
         if self._ids - found:  # new, moved or deleted rows: only the other tables can tell
             read = homes | self._files
@@ -45,15 +48,15 @@ class Selection:
                 if isinstance(each, Problem) or (is_table(each.name) and each.name not in read)
             )
             yield from self._rows(others, reading, found)
-        for id in sorted(self._ids - found - self._origins.keys()):
-            log.warning("passed over %r: neither the sources nor the store have it", id)
+        for id in sorted(self._ids - found - self._files):
+            if not self._origin(id):
+                log.warning("passed over %r: neither the sources nor the store have it", id)
 
     def _sort_names(self, sources: Sequence[Source]) -> None:
-        known_files = set(self._origins.values())
         for name in self._names:
-            if name in known_files or any(source.find(name) for source in sources):
+            if self._origin(name) == name or any(source.find(name) for source in sources):
                 self._files.add(name)
-            elif name in self._origins:
+            elif self._origin(name):
                 self._ids.add(name)
             elif paths := {path for source in sources if (path := source.name_of(name))}:
                 self._files |= paths
@@ -61,6 +64,8 @@ class Selection:
                     self._ids.add(name)
             elif not name.startswith("s3://"):
                 self._ids.add(name)
+                if is_table(name):  # it may be one that was deleted
+                    self._files.add(name)
             else:
                 log.warning("passed over %s: it lies outside the sources", name)
 

@@ -1,5 +1,6 @@
 """The Ray side of a stage: an actor that wraps a worker, and survives what kills it."""
 
+import gc
 import socket
 import time
 from dataclasses import dataclass
@@ -120,3 +121,17 @@ class StageActor:
 
         advance(0)
         return advance
+
+
+_resident: dict[str, StageActor] = {}
+
+
+def as_lone_stage_task(batch: dict[str, Any], flow: str, *arguments: Any) -> dict[str, list[str]]:
+    """A pool of one, as tasks. Ray ends an actor's process with its stage, but hands a task's on
+    to the next, which then needn't import torch again.
+    """
+    if flow not in _resident:
+        _resident.clear()
+        gc.collect()  # the last stage's model
+        _resident[flow] = StageActor(*arguments)
+    return _resident[flow](batch)

@@ -92,7 +92,7 @@ def _attempt(order: Order, store: Store, lease: Lease, runner: Runner, tally: Ta
         tally.problems(problem.message for problem in corpus.problems)
         guards.check_readable(corpus, order, previous, settings.resources.failure_budget)
         setup = pin_models(store, settings, previous)
-        layout = lay_out(baseline, corpus, setup.keys)
+        layout = lay_out(baseline, corpus, setup, order)
         guards.check_deletions(layout, order, previous)
         plan = make_plan(store, baseline, layout, setup, order)
         draft = Draft(store, setup, baseline, plan)

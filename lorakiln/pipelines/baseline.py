@@ -1,13 +1,13 @@
 """The snapshot that a bake starts from, without the files that `verify` found damaged."""
 
 import logging
-from collections import defaultdict
+from collections.abc import Iterable
 from functools import cached_property
 
 from lorakiln.corpus.selection import Selection
 from lorakiln.schemas.config import Recipe
 from lorakiln.schemas.records import File, ManifestRow
-from lorakiln.schemas.snapshot import Part, part_and_row
+from lorakiln.schemas.snapshot import Part, part_and_row, part_number
 from lorakiln.store.parallel import in_parallel
 from lorakiln.store.store import Store
 
@@ -23,20 +23,27 @@ class Baseline:
         self.notes = list(notes)
         self._damage = [damage for note in notes.values() for damage in note]
         self.damaged = {damage.uri for damage in self._damage}
+        self.opened: set[int] = set()
+        self.documents: dict[str, list[ManifestRow]] = {}
+        """Those of the parts that were opened."""
 
     @cached_property
     def files(self) -> dict[str, File]:
         files = self.snapshot.files() if self.snapshot else []
         return {file.uri: file for file in files if file.uri not in self.damaged}
 
-    @cached_property
-    def documents(self) -> dict[str, list[ManifestRow]]:
-        manifests = [part.manifest for part in self.parts if part.manifest.uri in self.files]
-        documents = defaultdict(list)
-        for rows in in_parallel(self._store.parts.manifest, manifests):
+    def open(self, numbers: Iterable[int]) -> None:
+        """Reads those parts' manifests into `documents`."""
+        self.opened |= (new := set(numbers) - self.opened)
+        manifests = (self.parts[number].manifest for number in sorted(new))
+        sound = [manifest for manifest in manifests if manifest.uri in self.files]
+        for rows in in_parallel(self._store.parts.manifest, sound):
             for row in rows:
-                documents[row.document].append(row)
-        return dict(documents)
+                self.documents.setdefault(row.document, []).append(row)
+
+    def origin(self, document: str) -> str | None:
+        self.open([part_number(document, len(self.parts))])
+        return self.documents[document][0].origin if document in self.documents else None
 
     def selection(self, changed: list[str] | None, recipe: Recipe) -> Selection | None:
         """None where the changed documents aren't all that must be read."""
@@ -48,7 +55,7 @@ class Baseline:
             why = "the store needs a repair" if self.damaged else "the settings have changed"
             log.warning("reading all documents, because %s", why)
             return None
-        return Selection(changed, {id: rows[0].origin for id, rows in self.documents.items()})
+        return Selection(changed, self.origin)
 
     def part(self, row: ManifestRow) -> Part:
         return self.parts[part_and_row(row.vector_id)[0]]

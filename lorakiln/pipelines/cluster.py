@@ -86,6 +86,7 @@ def _embedded() -> Iterator[None]:
             "RAY_ENABLE_WINDOWS_OR_OSX_CLUSTER": "0",  # on any system: listen on loopback only
             "RAY_USAGE_STATS_ENABLED": "0",
             "RAY_worker_niceness": "0",  # at Ray's 15, any busy program starves the bake
+            "RAY_idle_worker_killing_time_threshold_ms": "600000",  # the next stage reuses it
             "RAY_AUTH_TOKEN": secrets.token_hex(32),  # or Ray would write one to ~/.ray
         }
         stack.enter_context(_environment(private))

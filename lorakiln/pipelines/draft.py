@@ -10,7 +10,7 @@ from lorakiln.pipelines.plan import Plan
 from lorakiln.schemas.errors import UnavailableError
 from lorakiln.schemas.records import File, ManifestRow, Passage, StoredAdapter
 from lorakiln.schemas.snapshot import Pace, Part, Snapshot
-from lorakiln.schemas.totals import totals
+from lorakiln.schemas.totals import Totals, sums_of, totals
 from lorakiln.schemas.work import Outcome, Setup, Task
 from lorakiln.store.index import index_key, index_name
 from lorakiln.store.parts import embeddings_name, manifest_name, passages_name
@@ -31,41 +31,48 @@ class Draft:
         self._adapters = dict(plan.adapters)
         self._errors = dict(plan.quarantined)
         self._files = dict(baseline.files)
-        self._embedding_keys = [setup.keys.embeddings(r.text_key for r in p) for p in self._parts]
-        self._passage_names = list(map(passages_name, self._parts))
+        self._passage_names = {number: passages_name(rows) for number, rows in self._parts.items()}
+        self._embedding_keys = {
+            number: setup.keys.embeddings(row.text_key for row in rows)
+            for number, rows in self._parts.items()
+        }
 
     def is_up_to_date(self) -> bool:
-        if self.snapshot is None or self.plan.train or self._baseline.notes:
+        last = self.snapshot
+        if last is None or self.plan.train or self._baseline.notes or not self._has_recipe(last):
             return False
-        manifests = [manifest_name(list(map(self._filled, rows))) for rows in self._parts]
-        published = [part.manifest.uri for part in self.snapshot.parts]
-        return manifests == published and self._has_recipe(self.snapshot)
+        published = dict(enumerate(part.manifest.uri for part in last.parts))
+        return all(published.get(n) == manifest_name(self._rows(n)) for n in self._parts)
 
     def write_passages(self, spool: Spool) -> None:
         """Workers read their passages from the store, which is all that they share."""
-        for name, rows in zip(self._passage_names, self._parts, strict=True):
+        for number, name in self._passage_names.items():
             if name not in self._files:
-                self._files[name] = self._store.parts.put_passages(name, self._texts(rows, spool))
+                passages = self._texts(self._parts[number], spool)
+                self._files[name] = self._store.parts.put_passages(name, passages)
 
     def embed_tasks(self) -> list[Task]:
         tasks = {}
-        for key, rows, name in zip(
-            self._embedding_keys, self._parts, self._passage_names, strict=True
-        ):
+        for number, key in self._embedding_keys.items():
             if not self._has(embeddings_name(key)):
-                earlier = dict.fromkeys(self.plan.embeddings.get(row.text_key) for row in rows)
-                tasks[key] = Task(key, [self._files[name], *filter(None, earlier)])
+                earlier = {self.plan.embeddings.get(row.text_key) for row in self._parts[number]}
+                tasks[key] = Task(key, (self._passages(number),), tuple(filter(None, earlier)))
         return list(tasks.values())
 
     def index_tasks(self) -> list[Task]:
         key = index_key(embeddings := self._embeddings())
-        return (
-            [Task(key, embeddings)] if any(self._parts) and not self._has(index_name(key)) else []
-        )
+        is_empty = not (any(self._parts.values()) or self.plan.layout.elsewhere.passages)
+        if is_empty or self._has(index_name(key)):
+            return []
+        last = self.snapshot
+        same = last and last.fingerprints.embed == self._setup.fingerprints.embed
+        if same and last and last.index and last.index.uri in self._baseline.files:
+            return [Task(key, embeddings, (last.index, *(part.embeddings for part in last.parts)))]
+        return [Task(key, embeddings)]
 
     def augment_tasks(self) -> list[Task]:
-        names, parts = self._passage_names, self.plan.augment
-        return [Task(key, [self._files[names[number]]]) for key, number in parts.items()]
+        inputs = {number: (self._passages(number),) for number in self._parts}
+        return [Task(key, inputs[number]) for key, number in self.plan.augment.items()]
 
     def add_files(self, outcomes: Iterable[Outcome]) -> None:
         for outcome in outcomes:
@@ -87,7 +94,7 @@ class Draft:
 
     def failures(self) -> list[str]:
         new = self._errors.keys() - self.plan.quarantined.keys()
-        failed = {r.text_key: r for rows in self._parts for r in rows if r.text_key in new}
+        failed = {r.text_key: r for rows in self._parts.values() for r in rows if r.text_key in new}
         return [
             f"passage {row.position + 1} of {row.document}: {self._errors[key]}"
             for key, row in failed.items()
@@ -97,23 +104,25 @@ class Draft:
         return self._setup.config.source.bakes(row.document)
 
     def rows(self) -> Iterator[ManifestRow]:
-        return (self._filled(row) for rows in self._parts for row in rows)
+        """But for those of the untouched parts."""
+        return (row for number in self._parts for row in self._rows(number))
+
+    def totals(self) -> Totals:
+        sums = (sums_of(self._rows(number), self._setup.config.source) for number in self._parts)
+        return totals([self.plan.layout.elsewhere, *sums])
 
     def publish(self, seconds: float, pace: Pace) -> bool:
         """Commits, unless nothing differs. `seconds` is what was spent since the last commit."""
-        passages = [self._files[name] for name in self._passage_names]
-        embeddings = self._embeddings()
-        parts = [
-            Part(*three) for three in zip(passages, self._manifests(), embeddings, strict=True)
-        ]
-        index = self._files.get(index_name(index_key(embeddings)))
+        by_number = self.plan.layout.untouched | {n: self._part(n) for n in self._parts}
+        parts = [part for _, part in sorted(by_number.items())]
+        index = self._files.get(index_name(index_key(self._embeddings())))
         last = self.snapshot
         fields: dict[str, Any] = {}
         if last and last.revisions and last.revisions.uri not in self._files:
             fields = {"revisions": None, "oldest": last.number + 1}  # older ones can't be opened
         elif last and (last.parts, last.index) == (parts, index) and self._has_recipe(last):
             return False
-        fields |= totals(self.rows())
+        fields |= totals(part.sums for part in parts if part.sums)
         fields |= {
             "recipe": self._setup.config.recipe,
             "fingerprints": self._setup.fingerprints,
@@ -156,11 +165,20 @@ class Draft:
             return replace(row, state="failed", error=error)
         return row
 
-    def _manifests(self) -> Iterator[File]:
-        for planned in self._parts:
-            if (name := manifest_name(rows := list(map(self._filled, planned)))) not in self._files:
-                self._files[name] = self._store.parts.put_manifest(rows)
-            yield self._files[name]
+    def _rows(self, number: int) -> list[ManifestRow]:
+        return list(map(self._filled, self._parts[number]))
 
-    def _embeddings(self) -> list[File]:
-        return [self._files[embeddings_name(key)] for key in self._embedding_keys]
+    def _part(self, number: int) -> Part:
+        if (name := manifest_name(rows := self._rows(number))) not in self._files:
+            self._files[name] = self._store.parts.put_manifest(rows)
+        embeddings = self._files[embeddings_name(self._embedding_keys[number])]
+        sums = sums_of(rows, self._setup.config.source)
+        return Part(self._passages(number), self._files[name], embeddings, sums)
+
+    def _passages(self, number: int) -> File:
+        return self._files[self._passage_names[number]]
+
+    def _embeddings(self) -> tuple[File, ...]:
+        files = {n: self._files[embeddings_name(key)] for n, key in self._embedding_keys.items()}
+        files |= {number: part.embeddings for number, part in self.plan.layout.untouched.items()}
+        return tuple(files[number] for number in range(len(files)))

@@ -11,7 +11,7 @@ from lorakiln.pipelines.traces import Traces
 from lorakiln.schemas.errors import InputError
 from lorakiln.schemas.results import EraseReport
 from lorakiln.schemas.snapshot import Snapshot, Tombstone, tombstone_id
-from lorakiln.store.index import put_index
+from lorakiln.store.indexing import put_index
 from lorakiln.store.lease import Lease
 from lorakiln.store.store import Store
 

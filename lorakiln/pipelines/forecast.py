@@ -82,7 +82,7 @@ def _document_changes(baseline: Baseline, plan: Plan) -> Iterator[DocumentChange
     old, versions = baseline.documents, plan.layout.versions
     uncounted, trained = set(plan.train), Counter[str]()
     new_keys = {}
-    for row in (row for rows in plan.layout.parts for row in rows):
+    for row in (row for rows in plan.layout.parts.values() for row in rows):
         if row.text_key in uncounted:
             uncounted.remove(row.text_key)
             trained[row.document] += 1

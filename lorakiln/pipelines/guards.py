@@ -8,7 +8,6 @@ from lorakiln.schemas.config import Config
 from lorakiln.schemas.errors import ConfigError, InputError, RefusedError
 from lorakiln.schemas.results import Forecast
 from lorakiln.schemas.snapshot import Snapshot
-from lorakiln.schemas.totals import totals
 
 ALWAYS_TOLERATED = 5
 
@@ -28,7 +27,8 @@ def check_readable(corpus: Corpus, order: Order, previous: Snapshot | None, budg
 
 def check_deletions(layout: Layout, order: Order, previous: Snapshot | None) -> None:
     """A missing mount or a mistyped prefix looks just like a deletion. A rename does not."""
-    before, after = previous.documents if previous else 0, len(layout.versions)
+    before = previous.documents if previous else 0
+    after = len(layout.versions) + layout.elsewhere.documents
     if 2 * after < before and not order.allow_mass_delete:
         raise RefusedError(
             f"{order.source_names} has {after or 'no'} documents, where the store has {before}; "
@@ -60,7 +60,7 @@ def check_gate(gate: float | None, config: Config) -> None:
 
 def objection(draft: Draft, gate: float | None) -> RefusedError | None:
     """Why the draft mustn't be published as it stands."""
-    figures = totals(draft.rows())
+    figures = draft.totals()
     if draft.failed and not figures["baked"]:
         return _past_budget(f"{draft.failed} of {len(draft.plan.train)} passages", draft.failures())
     recall = figures["probe_recall"]

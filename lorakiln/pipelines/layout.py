@@ -1,35 +1,73 @@
 """Which documents the next snapshot has, and where in its parts each passage lies."""
 
 import logging
-import zlib
 from dataclasses import dataclass
+from functools import cached_property
 
 from lorakiln.corpus.scan import Corpus, Version
 from lorakiln.pipelines.baseline import Baseline
+from lorakiln.pipelines.order import Order
 from lorakiln.schemas.keys import Keys
 from lorakiln.schemas.records import ManifestRow, titled
 from lorakiln.schemas.results import DocumentCounts
-from lorakiln.schemas.snapshot import tombstone_id, vector_id
+from lorakiln.schemas.snapshot import Part, part_number, tombstone_id, vector_id
+from lorakiln.schemas.totals import Sums, added
+from lorakiln.schemas.work import Setup
 
 log = logging.getLogger(__name__)
 
-PART_PASSAGES = 4096
+PART_PASSAGES = 1024
 
 
 @dataclass(frozen=True)
 class Layout:
     counts: DocumentCounts
     versions: dict[str, Version]
-    parts: list[list[ManifestRow]]
-    """The next manifests, with every row still unbaked."""
+    """The documents of `parts`."""
+    parts: dict[int, list[ManifestRow]]
+    """The next manifests, by number, with every row still unbaked."""
+    untouched: dict[int, Part]
+    """The other parts, which weren't even read."""
     carried: set[str]
     """The documents that weren't read, or couldn't be, and stay as the store has them."""
     characters: dict[str, int]
     """By text key, for the passages that were read."""
 
+    @cached_property
+    def elsewhere(self) -> Sums:
+        return added(part.sums for part in self.untouched.values() if part.sums)
 
-def lay_out(baseline: Baseline, corpus: Corpus, keys: Keys) -> Layout:
-    old, read = baseline.documents, _without_erased(baseline, corpus)
+
+def lay_out(baseline: Baseline, corpus: Corpus, setup: Setup, order: Order) -> Layout:
+    read = _without_erased(baseline, corpus)
+    baseline.open(_concerned(baseline, corpus, setup, order))
+    layout = _lay_out(baseline, corpus, read, setup.keys)
+    passages = layout.elsewhere.passages + sum(map(len, layout.parts.values()))
+    if layout.untouched and passages > PART_PASSAGES * len(baseline.parts):  # time to double them
+        baseline.open(layout.untouched)
+        return _lay_out(baseline, corpus, read, setup.keys)
+    return layout
+
+
+def _concerned(baseline: Baseline, corpus: Corpus, setup: Setup, order: Order) -> set[int]:
+    """The parts that may change: those of the named documents, and those with work left."""
+    parts, previous = baseline.parts, baseline.snapshot
+    named = corpus.selection.documents if corpus.selection else None
+    now = (setup.config.recipe, setup.fingerprints)
+    if named is None or previous is None or (previous.recipe, previous.fingerprints) != now:
+        return set(range(len(parts)))
+    return {part_number(document, len(parts)) for document in named} | {
+        number
+        for number, part in enumerate(parts)
+        if part.sums is None
+        or (part.sums.waiting and order.max_passages != 0)
+        or (part.sums.failed and order.retry_failed)
+    }
+
+
+def _lay_out(baseline: Baseline, corpus: Corpus, read: dict[str, Version], keys: Keys) -> Layout:
+    old = baseline.documents
+    untouched = {n: part for n, part in enumerate(baseline.parts) if n not in baseline.opened}
     carried = {
         document: Version(row.document_hash, row.origin)
         for document, (row, *_) in old.items()
@@ -43,19 +81,24 @@ def lay_out(baseline: Baseline, corpus: Corpus, keys: Keys) -> Layout:
         text_keys.setdefault(passage.document, []).append(key := passage.key)
         characters[key] = len(titled(passage.title, passage.text))
 
-    added = len(read.keys() - old.keys())
+    new = len(read.keys() - old.keys())
     changed = sum(d in old and old[d][0].document_hash != v.hash for d, v in read.items())
     unread = sum(corpus.was_skipped(d, version.origin) for d, version in carried.items())
+    unread += sum(part.sums.documents for part in untouched.values() if part.sums)
     counts = DocumentCounts(
-        added=added,
+        added=new,
         changed=changed,
         removed=len(old.keys() - text_keys.keys()),
-        unchanged=len(read) - added - changed + unread,
+        unchanged=len(read) - new - changed + unread,
         failed=corpus.failures,
     )
     versions = read | carried
-    parts = _partition(versions, text_keys, keys, at_least=len(baseline.parts))
-    return Layout(counts, versions, parts, set(carried), characters)
+    count, passages = max(1, len(baseline.parts)), sum(map(len, text_keys.values()))
+    while count * PART_PASSAGES < passages and not untouched:
+        count *= 2
+    parts: dict[int, list[ManifestRow]] = {n: [] for n in range(count) if n not in untouched}
+    _deal(versions, text_keys, keys, parts, count)
+    return Layout(counts, versions, parts, untouched, set(carried), characters)
 
 
 def _without_erased(baseline: Baseline, corpus: Corpus) -> dict[str, Version]:
@@ -70,16 +113,15 @@ def _without_erased(baseline: Baseline, corpus: Corpus) -> dict[str, Version]:
     return read
 
 
-def _partition(
-    versions: dict[str, Version], text_keys: dict[str, list[str]], keys: Keys, at_least: int
-) -> list[list[ManifestRow]]:
-    """A document's part follows from its id, so a small change rewrites few parts."""
-    count, passages = max(1, at_least), sum(map(len, text_keys.values()))
-    while count * PART_PASSAGES < passages:
-        count *= 2
-    parts: list[list[ManifestRow]] = [[] for _ in range(count)]
+def _deal(
+    versions: dict[str, Version],
+    text_keys: dict[str, list[str]],
+    keys: Keys,
+    parts: dict[int, list[ManifestRow]],
+    count: int,
+) -> None:
     for document in sorted(versions):
-        number = zlib.crc32(document.encode()) % count
+        number = part_number(document, count)
         for position, key in enumerate(text_keys[document]):
             row = ManifestRow(
                 document=document,
@@ -95,4 +137,3 @@ def _partition(
                 error=None,
             )
             parts[number].append(row)
-    return parts

@@ -38,7 +38,7 @@ class Plan:
 def make_plan(store: Store, baseline: Baseline, layout: Layout, setup: Setup, order: Order) -> Plan:
     keys, reading = setup.keys, setup.config.source
     wanted, adapter_keys = {}, set()
-    for number, rows in enumerate(layout.parts):
+    for number, rows in layout.parts.items():
         for row in (row for row in rows if reading.bakes(row.document)):
             wanted[row.text_key] = number
             adapter_keys.add(row.adapter_key)

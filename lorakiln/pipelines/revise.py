@@ -8,7 +8,7 @@ from lorakiln.schemas.errors import DamagedError
 from lorakiln.schemas.keys import Keys
 from lorakiln.schemas.records import File
 from lorakiln.schemas.snapshot import Part, Snapshot, vector_id
-from lorakiln.schemas.totals import totals
+from lorakiln.schemas.totals import sums_of, totals
 from lorakiln.store.parts import embeddings_name, passages_name
 from lorakiln.store.store import Store
 
@@ -78,16 +78,15 @@ class Reviser:
         del self._snapshots[snapshot.number]
 
     def _without(self, snapshot: Snapshot) -> Snapshot:
-        keys = Keys(snapshot.recipe, snapshot.fingerprints)
         for number, part in enumerate(snapshot.parts):
             if part not in self._parts and self.documents & self._versions(part.manifest).keys():
-                self._parts[part] = self._rewritten(number, part, keys)
+                self._parts[part] = self._rewritten(number, part, snapshot)
         parts = [self._parts.get(part, part) for part in snapshot.parts]
-        rows = (row for part in parts for row in self._store.parts.manifest(part.manifest))
-        return snapshot.model_copy(update={"parts": parts, "index": None, **totals(rows)})
+        sums = (self._store.parts.sums(part, snapshot.recipe.source) for part in parts)
+        return snapshot.model_copy(update={"parts": parts, "index": None, **totals(sums)})
 
-    def _rewritten(self, number: int, part: Part, keys: Keys) -> Part:
-        tables = self._store.parts
+    def _rewritten(self, number: int, part: Part, snapshot: Snapshot) -> Part:
+        tables, keys = self._store.parts, Keys(snapshot.recipe, snapshot.fingerprints)
         old_rows, passages = tables.manifest(part.manifest), tables.passages(part.passages)
         vector_keys, vectors_nd = tables.embeddings(part.embeddings)
         kept = [n for n, row in enumerate(old_rows) if row.document not in self.documents]
@@ -99,4 +98,5 @@ class Reviser:
             tables.put_embeddings(
                 embeddings, [vector_keys[n] for n in kept], list(vectors_nd[kept])
             ),
+            sums_of(rows, snapshot.recipe.source),
         )

@@ -7,9 +7,10 @@ from lorakiln.schemas.errors import DamagedError, RefusedError
 from lorakiln.schemas.records import File, ManifestRow, StoredAdapter
 from lorakiln.schemas.results import RollbackReport
 from lorakiln.schemas.snapshot import Part, Snapshot
-from lorakiln.schemas.totals import totals
+from lorakiln.schemas.totals import sums_of, totals
 from lorakiln.store.files import REMEDY
-from lorakiln.store.index import index_key, index_name, put_index
+from lorakiln.store.index import index_key, index_name
+from lorakiln.store.indexing import put_index
 from lorakiln.store.lease import Lease
 from lorakiln.store.parallel import in_parallel
 from lorakiln.store.store import Store
@@ -33,8 +34,8 @@ def rollback(store: Location, to: int) -> RollbackReport:
         state = {name: getattr(wanted, name) for name in _STATE}
         if latest.number == number and all(getattr(latest, n) == v for n, v in state.items()):
             return RollbackReport(number, False, to)
-        rows = (row for part in wanted.parts for row in target.parts.manifest(part.manifest))
-        record = latest.following("rollback", number=number + 1, **state, **totals(rows))
+        sums = (part.sums for part in wanted.parts if part.sums)
+        record = latest.following("rollback", number=number + 1, **state, **totals(sums))
         return RollbackReport(target.snapshots.commit(record).number, True, to)
 
 
@@ -57,12 +58,14 @@ def _checked(store: Store, wanted: Snapshot, latest: Snapshot) -> Snapshot:
             store.files.read(row.adapter.file)
         return row.adapter and adapters.get(row.adapter.file.uri, row.adapter)
 
-    def manifest(old: File) -> File:
-        rows = store.parts.manifest(current := files.get(old.uri, old))
+    def part(old: Part) -> Part:
+        rows = store.parts.manifest(manifest := files.get(old.manifest.uri, old.manifest))
         now = [replace(r, adapter=a) for r, a in zip(rows, in_parallel(adapter, rows), strict=True)]
-        return current if now == rows else store.parts.put_manifest(now)
+        manifest = manifest if now == rows else store.parts.put_manifest(now)
+        sums = sums_of(now, wanted.recipe.source)
+        return Part(file(old.passages), manifest, file(old.embeddings), sums)
 
-    parts = [Part(file(p.passages), manifest(p.manifest), file(p.embeddings)) for p in wanted.parts]
+    parts = list(map(part, wanted.parts))
     embeddings, index = [part.embeddings for part in parts], None
     if wanted.index and wanted.index.uri == index_name(index_key(embeddings)):
         index = file(wanted.index)

@@ -26,6 +26,11 @@ class Pool:
     gpus: float
     """Both for each actor."""
 
+    @property
+    def is_one_process(self) -> bool:
+        """And so can be one that an earlier stage has used. A process never frees a GPU."""
+        return self.most == 1 and not self.gpus
+
     def places(self, node: Node) -> float:
         """How many of its actors the node has room for. A fraction can't span two GPUs."""
         by_cpus = (node.cpus + _ROUNDING) // self.cpus if self.cpus else math.inf

@@ -2,7 +2,7 @@
 
 import math
 from dataclasses import dataclass, field
-from importlib import import_module
+from pkgutil import resolve_name
 
 from lorakiln.schemas.work import Outcome, Setup, Task, Worker
 
@@ -11,20 +11,22 @@ from lorakiln.schemas.work import Outcome, Setup, Task, Worker
 class Stage:
     label: str
     name: str
-    """Its worker's module. Not imported here: the driver loads no torch, the indexer only FAISS."""
-    class_name: str
+    path: str
+    """Of its worker. Not imported here: the driver loads no torch, and the indexer only FAISS."""
     computes: bool = True
     """False if it only waits for an endpoint's replies."""
 
     def worker(self) -> type[Worker]:
-        return getattr(import_module(f"lorakiln.workers.{self.name}"), self.class_name)
+        return resolve_name(self.path)
 
 
-AUGMENT = Stage("Augmenting", "augment", "AugmentWorker")
-AUGMENT_REMOTELY = Stage("Augmenting", "augment", "AugmentWorker", computes=False)
-TRAIN = Stage("Training", "train", "TrainWorker")
-EMBED = Stage("Embedding", "embed", "EmbedWorker")
-INDEX = Stage("Indexing", "index", "IndexWorker")
+AUGMENT = Stage("Augmenting", "augment", "lorakiln.workers.augment:AugmentWorker")
+AUGMENT_REMOTELY = Stage(
+    "Augmenting", "augment", "lorakiln.workers.augment:AugmentWorker", computes=False
+)
+TRAIN = Stage("Training", "train", "lorakiln.workers.train:TrainWorker")
+EMBED = Stage("Embedding", "embed", "lorakiln.workers.embed:EmbedWorker")
+INDEX = Stage("Indexing", "index", "lorakiln.workers.index:IndexWorker")
 
 
 def augmenting(setup: Setup) -> Stage:

@@ -72,7 +72,9 @@ class Tally:
         """Passages with the same text share an adapter: one trains it, and the others reuse it."""
         plan, snapshot = self._draft.plan, self._draft.snapshot
         keys = set(plan.train) if foreseen else self._done["train"]
-        states: Counter[str] = Counter()
+        rest = plan.layout.elsewhere
+        unbaked = rest.passages - rest.baked - rest.failed
+        states = Counter({"baked": rest.baked, "failed": rest.failed, "unbaked": unbaked})
         trained = set()
         for row in self._draft.rows():
             if row.text_key in keys and self._draft.bakes(row):

@@ -28,7 +28,7 @@ class Problem:
     """None when the damage hides which documents are affected. The origin may then be a folder."""
 
 
-@dataclass(frozen=True)
+@dataclass(frozen=True, slots=True)
 class Passage:
     document: str
     position: int
@@ -74,7 +74,7 @@ class Question:
     """What those documents say, where the questions file has that too."""
 
 
-@dataclass(frozen=True)
+@dataclass(frozen=True, slots=True)
 class Fit:
     """How an adapter's training went."""
 
@@ -90,7 +90,7 @@ class Fit:
     """As `recall`, for its probes."""
 
 
-@dataclass(frozen=True)
+@dataclass(frozen=True, slots=True)
 class File:
     uri: str
     """Relative to the store, so that a copied store works."""
@@ -106,7 +106,7 @@ class Damage:
     """That of the bad bytes, so that a repair never deletes good ones. None for a missing file."""
 
 
-@dataclass(frozen=True)
+@dataclass(frozen=True, slots=True)
 class StoredAdapter:
     file: File
     fit: Fit
@@ -133,7 +133,7 @@ class Example:
     texts: list[str]
 
 
-@dataclass(frozen=True)
+@dataclass(frozen=True, slots=True)
 class ManifestRow:
     """What a snapshot knows of one passage, apart from its text."""
 

@@ -1,6 +1,7 @@
 """The commit record: one immutable, complete state of a store. It holds no corpus text."""
 
 import uuid
+import zlib
 from dataclasses import dataclass
 from datetime import UTC, datetime
 from typing import Any, Literal, Self
@@ -10,6 +11,7 @@ from pydantic import BaseModel, ConfigDict, Field
 from lorakiln.schemas.config import Recipe
 from lorakiln.schemas.keys import Fingerprints, digest
 from lorakiln.schemas.records import File, Warmup
+from lorakiln.schemas.totals import Sums
 
 FORMAT_VERSION = 1
 
@@ -23,6 +25,7 @@ class Part:
     passages: File
     manifest: File
     embeddings: File
+    sums: Sums | None = None
 
 
 @dataclass(frozen=True)
@@ -92,6 +95,11 @@ class Snapshot(BaseModel):
         tables = [file for p in self.parts for file in (p.passages, p.manifest, p.embeddings)]
         warmup = [self.warmup.file, self.warmup.examples] if self.warmup else []
         return [*tables, *warmup, *filter(None, (self.index, self.revisions))]
+
+
+def part_number(document: str, parts: int) -> int:
+    """A document's part follows from its id, so a small change reads and rewrites few parts."""
+    return zlib.crc32(document.encode(errors="replace")) % parts
 
 
 def vector_id(part: int, row: int) -> int:

@@ -1,6 +1,6 @@
 """The Arrow schema of every Parquet file, and how records map to rows."""
 
-from dataclasses import asdict, fields
+from dataclasses import fields
 from typing import Any
 
 import pyarrow as pa
@@ -70,15 +70,20 @@ MATRICES = pa.schema(
 )
 
 
+_OWN = [field.name for field in fields(ManifestRow) if field.name != "adapter"]
+_FILE = [field.name for field in fields(File)]
+_FIT = [field.name for field in fields(Fit)]
+
+
 def manifest_columns(row: ManifestRow) -> dict[str, Any]:
-    columns = asdict(row)
-    if adapter := columns.pop("adapter"):
-        columns |= {f"adapter_{name}": value for name, value in adapter["file"].items()}
-        columns |= adapter["fit"]
+    columns = {name: getattr(row, name) for name in _OWN}
+    if row.adapter:
+        columns |= {f"adapter_{name}": getattr(row.adapter.file, name) for name in _FILE}
+        columns |= {name: getattr(row.adapter.fit, name) for name in _FIT}
     return columns
 
 
 def manifest_row(columns: dict[str, Any]) -> ManifestRow:
-    file = File(**{field.name: columns.pop(f"adapter_{field.name}") for field in fields(File)})
-    fit = Fit(**{f.name: columns.pop(f.name) for f in fields(Fit) if f.name in columns})
+    file = File(*(columns.pop(f"adapter_{name}") for name in _FILE))
+    fit = Fit(**{name: columns.pop(name) for name in _FIT if name in columns})
     return ManifestRow(**columns, adapter=StoredAdapter(file, fit) if file.uri else None)

@@ -1,7 +1,7 @@
 """What the driver and the workers tell each other: keys and file names, never text or tensors."""
 
 from collections.abc import Callable
-from dataclasses import dataclass, field
+from dataclasses import dataclass
 from typing import Protocol
 
 from lorakiln.schemas.config import Config, Model, Precision, WarmupRecipe
@@ -25,11 +25,13 @@ class Setup:
         return Keys(self.config, self.fingerprints)
 
 
-@dataclass(frozen=True)
+@dataclass(frozen=True, slots=True)
 class Task:
     key: str
     """The text key of a passage; for embeddings and the index, the key of the file to make."""
-    inputs: list[File] = field(default_factory=list)
+    inputs: tuple[File, ...] = ()
+    earlier: tuple[File, ...] = ()
+    """What the last snapshot has, from which most of the result can be copied."""
 
 
 @dataclass(frozen=True)

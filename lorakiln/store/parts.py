@@ -8,8 +8,11 @@ import pyarrow as pa
 
 from lorakiln.schemas import tables
 from lorakiln.schemas.adapter import Matrix
+from lorakiln.schemas.config import Reading
 from lorakiln.schemas.keys import digest
 from lorakiln.schemas.records import File, ManifestRow, Passage
+from lorakiln.schemas.snapshot import Part
+from lorakiln.schemas.totals import Sums, sums_of
 from lorakiln.store.files import Files
 
 
@@ -42,6 +45,9 @@ class Parts:
 
     def manifest(self, file: File) -> list[ManifestRow]:
         return list(map(tables.manifest_row, self._files.read_table(file).to_pylist()))
+
+    def sums(self, part: Part, reading: Reading) -> Sums:
+        return part.sums or sums_of(self.manifest(part.manifest), reading)
 
     def put_embeddings(self, name: str, keys: Sequence[str], vectors: Sequence[Matrix]) -> File:
         table = pa.table({"key": keys, "vector": vectors}, tables.EMBEDDINGS)

@@ -1,4 +1,4 @@
-"""Embeds a part's passages. A task's inputs are that file, then embeddings that it can reuse."""
+"""Embeds a part's passages. A task's input is that file, and `earlier` has vectors to reuse."""
 
 from functools import cached_property
 from typing import TYPE_CHECKING
@@ -31,7 +31,7 @@ class EmbedWorker:
         keys = [key_of(passage.key) for passage in passages]
         missing = dict(zip(keys, passages, strict=True))
         vectors: dict[str, Matrix] = {}
-        for earlier in task.inputs[1:]:
+        for earlier in task.earlier:
             for key, vector in zip(*parts.embeddings(earlier), strict=True):
                 if missing.pop(key, None):
                     vectors[key] = vector.copy()

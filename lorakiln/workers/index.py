@@ -1,7 +1,10 @@
-"""Builds the index. A task's inputs are the embeddings of every part, in order."""
+"""Builds the index. A task's inputs are the embeddings of every part, in order.
+
+`earlier` is the last index, and then the embeddings that it was built from.
+"""
 
 from lorakiln.schemas.work import Advance, Outcome, Setup, Task
-from lorakiln.store.index import put_index
+from lorakiln.store.indexing import put_index
 from lorakiln.store.store import Store
 
 
@@ -11,6 +14,6 @@ class IndexWorker:
 
     def __call__(self, tasks: list[Task], advance: Advance, until: float) -> list[Outcome]:
         (task,) = tasks
-        file = put_index(self._store, task.inputs)
+        file = put_index(self._store, task.inputs, task.earlier)
         advance(1)
         return [Outcome(task.key, file=file)]

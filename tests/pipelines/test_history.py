@@ -102,6 +102,12 @@ def test_edits_bakes_crashes_gc_and_rollbacks_end_as_a_fresh_bake(
     (history.corpus / "secret.txt").rename(tmp_path / "secret.txt")
     bake(history.corpus, tmp_path / "fresh", QUICK)
     assert state(location) == state(tmp_path / "fresh")
+    ours, fresh = (Store(each).current() for each in (location, tmp_path / "fresh"))
+    assert (ours.documents, ours.passages, ours.baked) == (
+        fresh.documents,
+        fresh.passages,
+        fresh.baked,
+    )
     assert lorakiln.verify(location).problems == []
     found = [lorakiln.Engine(each).search(TEXTS[1], 99) for each in (location, tmp_path / "fresh")]
     ours, fresh = ({(s.document, s.text): s.score for s in each.sources} for each in found)

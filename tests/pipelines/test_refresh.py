@@ -4,7 +4,8 @@ import errno
 import json
 import shutil
 import time
-from dataclasses import astuple
+from collections import Counter
+from dataclasses import astuple, replace
 from pathlib import Path
 
 import pytest
@@ -13,10 +14,12 @@ import lorakiln
 from lorakiln import ConfigError, InputError, RefusedError
 from lorakiln.corpus import selection
 from lorakiln.objects.locate import locate
+from lorakiln.pipelines import layout
 from lorakiln.pipelines import watch as watching
 from lorakiln.store.store import Store
 from lorakiln.workers.augment import AugmentWorker
-from tests.corpora import DOCUMENTS, jsonl, manifest, names, state, texts, write
+from tests.corpora import DOCUMENTS, jsonl, manifest, names, sentences, state, texts, write
+from tests.faults import Faults
 
 ONE_BY_ONE = {"resources.shard_size": 1, "resources.publish_every": 0}
 
@@ -258,3 +261,24 @@ def test_a_watch_bakes_each_change_and_outlives_a_refusal(
     assert next(reports).documents.removed == 1
     assert "--allow-mass-delete; trying again" in caplog.text
     assert {row.document for row in manifest(store)} == {"bees.md", "boats/ferry.txt"}
+
+
+def test_refreshing_one_document_reads_and_writes_only_its_part(bake, tmp_path, store, monkeypatch):
+    monkeypatch.setattr(layout, "PART_PASSAGES", 4)
+    corpus = write(tmp_path / "c", {f"{n}.txt": text[:40] for n, text in enumerate(sentences(31))})
+    first = bake(corpus, store, {"train.passes": 1, "source.never_bake": "1*"})
+    faults = Faults(monkeypatch)
+    with faults.striking(among=("read", "create")):
+        report = bake(
+            write(corpus, {"7.txt": "Edited now."}), store, {"train.passes": 1}, changed=["7.txt"]
+        )
+    touched = Counter(name.partition("/")[0] for name in {name for _, name in faults.operations})
+    assert [touched[folder] for folder in ("manifests", "passages", "embeddings")] == [2, 2, 2]
+    assert astuple(report.documents) == (0, 1, 0, 30, 0)
+    assert report.passages == replace(first.passages, trained=1, reused=19)
+    assert bake(corpus, store, {"train.passes": 1}).plan.up_to_date
+
+    more = {f"new{n}.txt": f"New number {n}." for n in range(2)}
+    bake(write(corpus, more), store, {"train.passes": 1}, changed=list(more))
+    assert (len(Store(store).current().parts), Store(store).current().baked) == (16, 22)
+    assert lorakiln.verify(store).problems == []

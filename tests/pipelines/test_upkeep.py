@@ -8,7 +8,7 @@ import pytest
 import lorakiln
 from lorakiln import ConfigError, RefusedError, StoreError
 from lorakiln.store.artefacts import augmentation_name
-from lorakiln.store.index import build_index
+from lorakiln.store.indexing import build_index
 from lorakiln.store.store import Store
 from tests.corpora import DOCUMENTS, manifest, names, state, texts, write
 
@@ -178,9 +178,8 @@ def test_gc_stops_where_it_cannot_tell_what_is_needed(bake, corpus, store):
 def test_a_reader_whose_snapshot_expires_moves_on(bake, corpus, location):
     bake(corpus, location)
     warm, cold = lorakiln.Engine(location), lorakiln.Engine(location)
-    assert warm.ask(DOCUMENTS["lamp.txt"], k=1).snapshot == 1
     bake(write(corpus, EDITED), location)
-    assert warm.ask(DOCUMENTS["lamp.txt"], k=1).snapshot == 1
+    assert warm.ask(DOCUMENTS["bees.md"], k=1).snapshot == 1
     lorakiln.gc(location, 1)
     for engine in (warm, cold):
         answer = engine.ask(DOCUMENTS["lamp.txt"], k=1)

@@ -6,8 +6,9 @@ import pytest
 
 from lorakiln import StoreError
 from lorakiln.schemas.snapshot import vector_id
-from lorakiln.store import index as module
-from lorakiln.store.index import Index, build_index, check_index
+from lorakiln.store import indexing as module
+from lorakiln.store.index import Index
+from lorakiln.store.indexing import build_index, check_index
 from lorakiln.store.store import Store
 
 
@@ -52,3 +53,27 @@ def test_on_macos_the_same_hits_are_found_without_faiss(tmp_path, monkeypatch):
     monkeypatch.setitem(sys.modules, "faiss", None)
     hits = Index(store, snapshot).search(parts[0][0], 5)
     assert hits == [(id, pytest.approx(score, abs=1e-5)) for id, score in expected]
+
+
+@pytest.mark.parametrize("limit", [1000, 10**6])
+@pytest.mark.parametrize("removals", [0, 16])
+def test_a_refresh_updates_the_index_without_training_it(tmp_path, monkeypatch, limit, removals):
+    monkeypatch.setattr(module, "FLAT_LIMIT", limit)
+    monkeypatch.setattr(module, "_REMOVALS", removals)
+    store, snapshot, parts = indexed(tmp_path, [2000, 2000, 5])
+    old = [part.embeddings for part in snapshot.parts]
+    new = [old[0], store.parts.put_embeddings("new", ["key"] * 9, list(-parts[1][:9])), old[2]]
+    monkeypatch.setattr(module, "_built", None)
+    updated = store.files.put("updated", build_index(store, new, [snapshot.index, *old]))
+    check_index(store, updated, new)
+
+
+def test_an_index_that_has_outgrown_itself_is_built_anew(tmp_path, monkeypatch):
+    monkeypatch.setattr(module, "FLAT_LIMIT", 1500)
+    store, snapshot, _ = indexed(tmp_path, [1000])
+    index, held = snapshot.index, [snapshot.parts[0].embeddings]
+    for copies, lists in ((2, 44), (4, 44), (16, 126), (1, None)):
+        files = held[:1] * copies
+        data = build_index(store, files, [index, *held])
+        index, held = store.files.put(str(copies) + "x", data), files
+        assert getattr(Index(store, SimpleNamespace(index=index))._faiss, "nlist", None) == lists

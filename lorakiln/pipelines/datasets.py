@@ -1,0 +1,101 @@
+"""A flow as a Ray dataset: shards of tasks, and a `map_batches` for each stage."""
+
+import math
+import threading
+import uuid
+from collections.abc import Iterator
+from concurrent.futures import Future, wait
+from contextlib import contextmanager
+from typing import Any
+
+import ray.data
+
+from lorakiln.pipelines.actors import SHARD, Shard, StageActor, as_lone_stage_task
+from lorakiln.pipelines.nodes import cluster_nodes
+from lorakiln.pipelines.sizing import Pool
+from lorakiln.pipelines.stages import INDEX, Flow
+from lorakiln.schemas.work import Setup
+
+
+def dataset_of(
+    flow: Flow,
+    pools: list[Pool],
+    setup: Setup,
+    tracker: Any,
+    writer: str,
+    variables: dict[str, str],
+) -> Any:
+    shards = _shards(flow, max(pool.most for pool in pools), setup.config.resources.shard_size)
+    rows = [{"shard": SHARD.dump_json(shard).decode()} for shard in shards]
+    dataset = ray.data.from_items(rows, override_num_blocks=len(rows))
+    dataset.context.enable_progress_bars = False
+    # An actor takes one shard at a time, so a pool grows as soon as all of its are busy.
+    dataset.context.autoscaling_config.actor_pool_util_upscaling_threshold = 1.0
+    for stage, pool in zip(flow.stages, pools, strict=True):
+        arguments = (stage, setup, flow.turn, tracker, writer)
+        # Other variables get the index a process of its own, which never loads torch.
+        apart = {"LORAKILN_INDEXING": "1"} if stage is INDEX else {}
+        dataset = dataset.map_batches(
+            **_mapping(stage.name, arguments, pool, alone=len(pools) == 1),
+            batch_size=1,
+            num_cpus=pool.cpus,
+            num_gpus=pool.gpus,
+            runtime_env={"env_vars": variables | apart},
+        )
+    return dataset
+
+
+def _mapping(name: str, arguments: tuple[Any, ...], pool: Pool, alone: bool) -> dict[str, Any]:
+    if alone and pool.is_one_process:
+        compute = ray.data.TaskPoolStrategy(size=1)
+        return {
+            "fn": as_lone_stage_task,
+            "fn_args": (uuid.uuid4().hex, *arguments),
+            "compute": compute,
+        }
+    # Pools that share the cluster begin small, and grow with their queues.
+    room = min(pool.most, sum(map(pool.places, cluster_nodes().alive.values()))) if alone else 0
+    compute = ray.data.ActorPoolStrategy(
+        min_size=pool.fewest,
+        max_size=pool.most,
+        initial_size=max(pool.fewest, int(room)),
+        max_tasks_in_flight_per_actor=1,
+    )
+    actor = type(f"{name.title()}StageActor", (StageActor,), {})  # its name in Ray's dashboard
+    return {"fn": actor, "fn_constructor_args": arguments, "compute": compute}
+
+
+def _shards(flow: Flow, actors: int, size: int) -> list[Shard]:
+    """A multiple of the pool's size, so that no actor idles through the last round."""
+    tasks, waived = [*flow.waived, *flow.tasks], len(flow.waived)
+    count = min(actors * math.ceil(len(tasks) / (actors * size)), len(tasks))
+    bounds = [(n * len(tasks) // count, (n + 1) * len(tasks) // count) for n in range(count)]
+    return [
+        Shard(uuid.uuid4().hex, tasks[max(start, waived) : end], tasks[start : min(end, waived)])
+        for start, end in bounds
+    ]
+
+
+@contextmanager
+def executing(dataset: Any) -> Iterator[Future[None]]:
+    """In a thread, so that the driver can publish meanwhile, and stop it when it is stuck."""
+    execution: Future[None] = Future()
+    executor = dataset._create_executor()  # Ray has no public way to stop a dataset
+    dataset._create_executor = lambda: executor
+
+    def drain() -> None:
+        try:
+            for _ in dataset.iter_internal_ref_bundles():
+                pass
+            execution.set_result(None)
+        except BaseException as error:
+            execution.set_exception(error)
+
+    threading.Thread(target=drain, daemon=True).start()
+    try:
+        yield execution
+    finally:
+        for _ in range(40):  # one that hasn't started yet can't be stopped yet
+            executor.shutdown(force=True)
+            if wait([execution], 0.25).done:
+                break

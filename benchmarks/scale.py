@@ -1,0 +1,158 @@
+"""Bakes and refreshes corpora of two sizes on Ray with synthetic workers, and builds a big index.
+
+python -m benchmarks.scale WORK_FOLDER [--sizes 10000 100000] [--vectors 1000000]
+"""
+
+import argparse
+import json
+import multiprocessing
+import random
+import resource
+import time
+from concurrent.futures import ProcessPoolExecutor
+from pathlib import Path
+from typing import Any
+from unittest.mock import patch
+
+import numpy as np
+
+import lorakiln
+from benchmarks import synthetic
+from benchmarks.tables import header, row
+from lorakiln.objects.folder import Folder
+from lorakiln.pipelines import stages
+from lorakiln.schemas.snapshot import vector_id
+from lorakiln.schemas.work import Setup
+from lorakiln.serving.catalog import Catalog
+from lorakiln.store.index import Index
+from lorakiln.store.indexing import build_index
+from lorakiln.store.store import Store
+
+SETTINGS = {"resources.shard_size": 256}
+WORKERS = {"AUGMENT": "Augmenting", "TRAIN": "Training", "EMBED": "Embedding"}
+
+
+def measured(folder: Path, size: int) -> dict[str, float]:
+    """In a process of its own, whose peak memory is then the driver's."""
+    for stage, worker in WORKERS.items():
+        vars(getattr(stages, stage))["path"] = f"benchmarks.synthetic:{worker}"
+    corpus, store, dice = folder / "corpus", folder / "store", random.Random(size)
+    corpus.mkdir(parents=True)
+    words = ["".join(dice.choices("abcdefghijklmnop", k=dice.randint(2, 9))) for _ in range(9999)]
+    with (corpus / "rows.jsonl").open("w") as file:
+        for n in range(size - 1):
+            print(json.dumps({"id": n, "text": " ".join(dice.choices(words, k=100))}), file=file)
+    (corpus / "note.txt").write_text("Before.")
+    first = lorakiln.bake(corpus, store, SETTINGS, progress=False)
+    assert first.passages.trained == size
+    figures = {
+        "first bake, s": first.seconds.total,
+        "the driver's peak memory, MB": resource.getrusage(resource.RUSAGE_SELF).ru_maxrss / 1024,
+        "a full scan with no change, s": lorakiln.bake(corpus, store).seconds.total,
+    }
+
+    def refresh(text: str) -> float:
+        (corpus / "note.txt").write_text(text)
+        report = lorakiln.bake(corpus, store, changed=["note.txt"], progress=False)
+        assert report.passages.trained == 1
+        return report.seconds.total
+
+    figures["refreshing one named document, s"] = refresh("After.")
+    with patch("lorakiln.pipelines.runner.Runner._opened", lambda *_: _Here()):
+        requests, moved = _traffic(store, lambda: refresh("Later."))
+    figures |= {"its store requests, the index aside": requests, "and its MB": moved}
+
+    def find() -> None:
+        opened = Store(store)
+        hits = Index(opened, snapshot := opened.current()).search(synthetic.vectors(1, 0)[0], 3)
+        catalog = Catalog(opened, snapshot)
+        for id, _ in hits:
+            catalog.hit(id)
+
+    figures["MB read for a first question, the index aside"] = _traffic(store, find)[1]
+    return figures
+
+
+class _Here:
+    """Runs the workers in this process, where their requests can be counted."""
+
+    def have_room(self, *_: Any) -> bool:
+        return False
+
+    def run(self, flow: stages.Flow, setup: Setup, _: Any) -> list[stages.StageResult]:
+        outcomes = flow.stages[0].worker()(setup)(flow.tasks, lambda done: None, np.inf)
+        return [stages.StageResult(flow.stages[0].name, outcomes, 0, 0)]
+
+
+def _traffic(store: Path, work: Any) -> tuple[int, float]:
+    sizes = []
+
+    def counted(verb: str) -> Any:
+        real = getattr(Folder, verb)
+
+        def call(folder: Folder, name: str = "", *data: bytes) -> Any:
+            ours = folder.uri == str(store.resolve()) and not name.startswith("index/")
+            sizes.extend([sum(map(len, data))] * ours)
+            result = real(folder, name, *data)
+            if ours and isinstance(result, bytes):
+                sizes[-1] += len(result)
+            return result
+
+        return call
+
+    verbs = ("entry", "entries", "read", "create", "delete")
+    with patch.multiple(Folder, **{verb: counted(verb) for verb in verbs}):
+        work()
+    return len(sizes), sum(sizes) / 1e6
+
+
+def index(folder: Path, count: int) -> None:
+    import faiss
+
+    store, rows, queries_qd = Store(folder), 10_000, synthetic.vectors(500, 10**9)
+    files, best = [], faiss.ResultHeap(len(queries_qd), 10, keep_max=True)
+    for part in range(count // rows):
+        vectors_nd = synthetic.vectors(rows, part)
+        files.append(store.parts.put_embeddings(f"e{part}", [""] * rows, list(vectors_nd)))
+        scores, found = faiss.knn(queries_qd, vectors_nd, 10, faiss.METRIC_INNER_PRODUCT)
+        best.add_result(scores, found + vector_id(part, 0))
+    best.finalize()
+    started = time.perf_counter()
+    built = store.files.put("index", build_index(store, files))
+    building = time.perf_counter() - started
+    edited = store.parts.put_embeddings("edited", [""] * rows, list(synthetic.vectors(rows, count)))
+    started = time.perf_counter()
+    build_index(store, [edited, *files[1:]], [built, *files])
+    updating = time.perf_counter() - started
+    searched = faiss.deserialize_index(np.frombuffer(store.files.read(built), np.uint8))
+    started = time.perf_counter()
+    found_qk = np.concatenate([searched.search(query_d[None], 10)[1] for query_d in queries_qd])
+    each = (time.perf_counter() - started) / len(queries_qd)
+    recall = (best.I[:, :, None] == found_qk[:, None]).any(-1).mean()
+    print(
+        f"\n{count:,} vectors: recall@10 {recall:.3f}, {built.size / count:.0f} bytes each, "
+        f"{searched.nprobe} of {searched.nlist} lists and {1000 * each:.0f} ms a search, "
+        f"{building:.0f} s to build, {updating:.1f} s to update a part"
+    )
+
+
+def main() -> None:
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("work", type=Path)
+    parser.add_argument("--sizes", type=int, nargs="*", default=[10_000, 100_000])
+    parser.add_argument("--vectors", type=int, default=1_000_000)
+    given, columns = parser.parse_args(), []
+    for size in given.sizes:
+        with ProcessPoolExecutor(1, multiprocessing.get_context("spawn")) as process:
+            columns.append(process.submit(measured, given.work / str(size), size).result())
+    if columns:
+        header("", *(f"{size:,}" for size in given.sizes), "ratio")
+        for name in columns[0]:
+            values = [column[name] for column in columns]
+            row(name, *(f"{value:,.1f}" for value in values), f"{values[-1] / values[0]:.2f}")
+    if given.vectors:
+        index(given.work / "vectors", given.vectors)
+
+
+if __name__ == "__main__":
+    main()

@@ -1,0 +1,60 @@
+"""The time to a first token, and the share of an answer that goes into its adapters."""
+
+import time
+from collections.abc import Callable
+from statistics import fmean
+from typing import Any
+from unittest.mock import patch
+
+import lorakiln
+from benchmarks.speed.timing import by_turns, report, seconds
+from lorakiln.serving import cache
+from lorakiln.serving.generator import Generator
+
+
+def first_token(store: str, questions: list[str], rounds: int) -> None:
+    engine = lorakiln.Engine(store)
+
+    def mean(mode: str) -> float:
+        return fmean(seconds(lambda q=q: engine.ask(q, mode, 3, max_tokens=1)) for q in questions)
+
+    mean("parametric")  # fills the cache
+    ours, context = by_turns(
+        {m: lambda m=m: mean(m) for m in ("parametric", "context")}, rounds
+    ).values()
+    figures = (f"{1000 * ours:.0f}", f"{1000 * context:.0f}", f"{context / ours:.1f}x")
+    report("first token at k = 3, ms", *figures)
+
+
+def adapter_share(store: str, questions: list[str]) -> None:
+    """With no adapter kept between questions."""
+    engine, spent = lorakiln.Engine(store), []
+    read, adapted = cache.AdapterCache.__call__, Generator._adapted
+
+    def timed(work: Callable[[], Any]) -> Any:
+        started = time.perf_counter()
+        result = work()
+        spent.append(time.perf_counter() - started)
+        return result
+
+    class TimedContext:
+        def __init__(self, *arguments: Any) -> None:
+            self._context = timed(lambda: adapted(*arguments))
+
+        def __enter__(self) -> None:
+            timed(self._context.__enter__)
+
+        def __exit__(self, *error: Any) -> None:
+            timed(lambda: self._context.__exit__(*error))
+
+    with (
+        patch.object(cache, "CACHE_BYTES", 0),
+        patch.object(cache.AdapterCache, "__call__", lambda *a: timed(lambda: read(*a))),
+        patch.object(Generator, "_adapted", lambda *arguments: TimedContext(*arguments)),
+    ):
+        engine.ask(questions[0], k=3)
+        spent.clear()
+        whole = fmean(seconds(lambda q=q: engine.ask(q, k=3)) for q in questions)
+    part = sum(spent) / len(questions)
+    figures = (f"{1000 * part:.1f}", f"{1000 * whole:.0f}", f"{part / whole:.1%}")
+    report("loading and composing adapters, ms", *figures)

@@ -4,13 +4,16 @@ BIN := .venv/bin
 
 TOOLS := $(CURDIR)/.tools
 
-.PHONY: install demo test test-infra lint constraints
+.PHONY: install demo bench test test-infra lint constraints
 
 install: .venv/installed
 
 demo: .venv/installed
 	$(BIN)/lorakiln bake examples --store .demo/store
 	@$(BIN)/python examples/side_by_side.py examples/questions.jsonl .demo/store
+
+bench: .venv/installed
+	$(BIN)/python -m benchmarks.speed $(ARGS)
 
 test: .venv/dev-installed
 	@sh tests/install_s3_server.sh .tools

@@ -4,7 +4,7 @@ import logging
 import time
 from collections.abc import Callable, Iterator, Sequence
 from concurrent.futures import wait
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from importlib import import_module
 
 import ray
@@ -38,9 +38,8 @@ class Pools:
     def have_room(self, stages: Sequence[Stage], setup: Setup, tasks: int) -> bool:
         """For all of them at once. Raises if there is none for one of them alone."""
         is_first, pools = not self._had_room, self._sized(stages, setup, tasks)
-        if is_first and (pool := self._sized([EMBED], setup, 1)[0]).is_one_process:
-            environment = {"env_vars": self._environment}
-            ray.remote(num_cpus=pool.cpus, runtime_env=environment)(_import_models).remote()
+        if is_first:
+            self._prepare_process(setup)
         return fit_together(cluster_nodes().possible, pools)
 
     def run(self, flow: Flow, setup: Setup, show: Callable[[float], None]) -> Iterator[StageResult]:
@@ -78,6 +77,12 @@ class Pools:
                     log.warning("still waiting for workers; `ray status` says why")
                     quiet_since = time.monotonic()
         show(done)
+
+    def _prepare_process(self, setup: Setup) -> None:
+        with suppress(ConfigError):  # a stage with settings of its own says it better
+            if (pool := self._sized([EMBED], setup, 1)[0]).is_one_process:
+                environment = {"env_vars": self._environment}
+                ray.remote(num_cpus=pool.cpus, runtime_env=environment)(_import_models).remote()
 
     def _sized(self, stages: Sequence[Stage], setup: Setup, tasks: int) -> list[Pool]:
         nodes = cluster_nodes().possible

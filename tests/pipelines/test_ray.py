@@ -42,7 +42,7 @@ def test_a_pool_of_actors_bakes_from_and_into_a_bucket(
     assert report["passages"] == {"total": 3, "trained": 3, "reused": 0, "unbaked": 0, "failed": 0}
     assert all(value > 0 for value in [*report["tokens"].values(), *report["seconds"].values()])
     speakers = {line.partition(":")[0] for line in run.stderr.splitlines()} - {"lorakiln"}
-    assert speakers == {"Augmenting", "Training", "Embedding", "Indexing"}, run.stderr
+    assert speakers == {"Embedding", "Indexing", "Baking"}, run.stderr
     assert len(run.actors) >= 2 + 2 + 1
     assert_contained(run)
     (source,) = lorakiln.Engine(f"{bucket}/store").ask(DOCUMENTS["lamp.txt"], k=1).sources

@@ -11,7 +11,7 @@ from torch import Tensor
 from transformers import DynamicCache
 
 from lorakiln.models.bank import Bank
-from lorakiln.models.chat import Chat
+from lorakiln.models.chat import Chat, Sample
 from lorakiln.models.kernels import streamline
 from lorakiln.models.loading import load_language_model, load_tokenizer
 from lorakiln.models.packing import padded
@@ -45,6 +45,16 @@ class Completion:
     tokens: list[int] = field(default_factory=list)
 
 
+@dataclass(frozen=True)
+class _Start:
+    """One prompt as each of these rows has read it."""
+
+    tokens: list[int]
+    rows: list[Row]
+    cache: DynamicCache
+    logits_bv: Tensor
+
+
 class Generator:
     """For one thread at a time."""
 
@@ -53,6 +63,7 @@ class Generator:
         streamline(self._model)
         self._bank = Bank(self._model, warmup)
         self._weights: WeakKeyDictionary[Adapter, Tensor] = WeakKeyDictionary()
+        self._start: _Start | None = None
         self.chat = Chat(load_tokenizer(folder))
         self.context_length: int = self._model.config.max_position_embeddings
 
@@ -66,25 +77,47 @@ class Generator:
 
     @torch.inference_mode()
     def likelihoods(self, questions: Sequence[tuple[str, Row]]) -> list[float]:
-        """The log of the chance that the model, with each row's adapters, asks that question."""
+        """The log of the chance that the model, with each row's adapters, asks that question.
+
+        A lone question is read as its whole prompt, so that `complete` needn't read it again.
+        """
         samples = [self.chat.asking(question, JUDGED_TOKENS) for question, _ in questions]
+        whole = self._whole_prompt({question for question, _ in questions}, samples)
         found: dict[int, float] = {}
         for batch in _batches([(1, len(sample.tokens)) for sample in samples]):
-            tokens_bt, mask_bt = padded([samples[i].tokens for i in batch], "right", self._device)
-            first = samples[0].first_target
-            with self._adapted([questions[i][1] for i in batch]):
-                logits_btv = self._model(tokens_bt, mask_bt, use_cache=False).logits
+            inputs = [whole or samples[i].tokens for i in batch]
+            tokens_bt, mask_bt = padded(inputs, "right", self._device)
+            first, rows = samples[0].first_target, [questions[i][1] for i in batch]
+            with self._adapted(rows):
+                cache = DynamicCache(config=self._model.config)
+                logits_btv = self._model(tokens_bt, mask_bt, cache=cache, use_cache=True).logits
+            self._start = _Start(whole, rows, cache, logits_btv[:, -1].clone()) if whole else None
             for i, tokens_t, logits_tv in zip(batch, tokens_bt, logits_btv, strict=True):
                 end = len(samples[i].tokens)
                 chances_tv = logits_tv[first - 1 : end - 1].float().log_softmax(-1)
                 found[i] = chances_tv.gather(1, tokens_t[first:end, None]).sum().item()
         return [found[i] for i in range(len(samples))]
 
+    def _whole_prompt(self, questions: set[str], samples: list[Sample]) -> list[int] | None:
+        if len(questions) != 1 or len(tokens := self.chat.prompt(*questions)) > 2 * JUDGED_TOKENS:
+            return None
+        return tokens if tuple(tokens[: len(samples[0].tokens)]) == samples[0].tokens else None
+
+    def _resumed(self, prompts: list[Prompt]) -> tuple[DynamicCache, Tensor | None]:
+        """With the first token's log chances, if `likelihoods` has just read this very prompt."""
+        start, self._start = self._start, None
+        rows = [row for prompt in prompts for row in prompt.rows]
+        if start and len(rows) == 1 and prompts[0].tokens == start.tokens and rows[0] in start.rows:
+            row_1 = torch.tensor([start.rows.index(rows[0])], device=self._device)
+            start.cache.batch_select_indices(row_1)
+            return start.cache, start.logits_bv[row_1].float().log_softmax(-1)
+        return DynamicCache(config=self._model.config), None
+
     def _decode(self, going: list[tuple[Prompt, Completion]], max_tokens: int) -> None:
         """b counts the rows of all prompts that are still going. One that ends leaves the batch."""
         rows = [prompt.tokens for prompt, _ in going for _ in prompt.rows]
         tokens_bt, mask_bt = padded(rows, "left", self._device)
-        cache = DynamicCache(config=self._model.config)
+        cache, known_bv = self._resumed([prompt for prompt, _ in going])
         while going:
             sizes = [len(prompt.rows) for prompt, _ in going]
             sizes_p = mask_bt.new_tensor(sizes)
@@ -93,7 +126,8 @@ class Generator:
             ended = [False]
             with self._adapted([row for prompt, _ in going for row in prompt.rows]):
                 while not any(ended):
-                    chances_bv = self._next(tokens_bt, mask_bt, cache) + log_shares_b1
+                    own_bv = self._next(tokens_bt, mask_bt, cache) if known_bv is None else known_bv
+                    chances_bv, known_bv = own_bv + log_shares_b1, None
                     mixed_pv = torch.stack([each.logsumexp(0) for each in chances_bv.split(sizes)])
                     chance_p, token_p = mixed_pv.max(-1)
                     steps = zip(going, token_p.tolist(), chance_p.tolist(), strict=True)

@@ -120,3 +120,21 @@ def test_route_overrules_a_narrow_lead_for_the_adapter_that_expects_the_question
     jobs = [Job("Buzzing\nZuzu keeps fuzzy", (), h, "route") for h in (tied, clear, unbaked, [])]
     weights = [reply.weights for reply in reader.answerer.answer(jobs, 1)]
     assert weights == [[0, 1, 0], [1, 0, 0], [0, 1, 0], []]
+
+
+def test_the_adapter_that_wins_a_route_does_not_read_the_question_again(baked):
+    reader = Reader(baked, precision="float32")
+    generator, question = reader.answerer._generator, "What comes after Zuzu?"
+    rows = [[(reader.store.adapters.read(r.adapter.file), 1.0)] for r in reader.catalog.rows()][:3]
+    widths = []
+    generator._model.model.norm.register_forward_hook(lambda *a: widths.append(a[-1].shape[1]))
+    among_others = generator.likelihoods([*((question, row) for row in rows), ("Who?", rows[0])])
+    for row in rows:
+        prompts = [Prompt(generator.chat.prompt(question), False, [row])]
+        (afresh,) = generator.complete(prompts, 5)
+        chances = generator.likelihoods([(question, each) for each in rows])
+        widths.clear()
+        (resumed,) = generator.complete(prompts, 5)
+        assert chances == pytest.approx(among_others[:3], rel=1e-4)
+        assert (resumed.tokens, set(widths)) == (afresh.tokens, {1})
+        assert resumed.log_chance == pytest.approx(afresh.log_chance, abs=1e-4)

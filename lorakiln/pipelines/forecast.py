@@ -14,8 +14,8 @@ from lorakiln.schemas.work import Setup
 
 LISTED_DOCUMENTS = 1000
 # Of the laptop preset on two cores, for a store that hasn't measured its own.
-LAPTOP_PACE = 20.0
-START_SECONDS = 25.0
+LAPTOP_PACE = 15.0
+START_SECONDS = 14.0
 _USUAL_CHARACTERS = 700
 _UNHASHED = ("source.include", "source.exclude", "source.never_bake", "augment.endpoint")
 _BY_OLD_STATE: dict[str | None, Reason] = {

@@ -35,7 +35,7 @@ def scatter(points: list[Point], across: str, up: str) -> str:
     for n, (name, cost, score) in enumerate(sorted(points, key=lambda point: point.cost)):
         shapes.append(f'<path d="M{x(cost)} {y(score.low)}V{y(score.high)}" stroke="#26a"/>')
         shapes.append(f'<circle cx="{x(cost)}" cy="{y(score.mean)}" r="4" fill="#26a"/>')
-        shapes.append(text(x(cost), y(score.low) + 14 if n % 2 else y(score.high) - 6, name))
+        shapes.append(text(x(cost), y(score.high) - 6 if n % 2 else y(score.low) + 14, name))
     size = f'width="{WIDTH}" height="{HEIGHT}"'
     start = (
         f'<svg xmlns="http://www.w3.org/2000/svg" {size} font-family="sans-serif" font-size="12">'

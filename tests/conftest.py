@@ -6,6 +6,7 @@ import torch
 from hypothesis import settings as hypothesis_settings
 
 import lorakiln
+from lorakiln.cli import logs
 from tests import corpora, servers, tiny
 from tests.in_process import stages_in_process
 
@@ -25,6 +26,12 @@ os.environ |= {
     "AWS_EC2_METADATA_DISABLED": "true",
     "AWS_ENDPOINT_URL": f"http://127.0.0.1:{servers.free_port()}",
 }
+
+
+@pytest.fixture(autouse=True)
+def _plain_logs():
+    """Parsing `--log-format` sets it for the whole process."""
+    logs.use_format("text")
 
 
 @pytest.fixture(scope="session")

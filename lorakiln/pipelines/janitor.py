@@ -3,6 +3,7 @@
 Run as a script, it waits for its standard input to close, which the driver's death does too.
 """
 
+import select
 import shutil
 import subprocess
 import sys
@@ -27,15 +28,20 @@ def janitor(folder: str, processes: list[psutil.Process]) -> Iterator[None]:
 
 
 def _clear_up(folder: str, *pids: str) -> None:
-    processes = []
+    processes: set[psutil.Process] = set()
     for pid in pids:
         with suppress(psutil.Error):
-            processes.append(psutil.Process(int(pid)))  # and won't take a later one for it
-    sys.stdin.read()
+            processes.add(psutil.Process(int(pid)))  # and won't take a later one for it
+    while not select.select([sys.stdin], [], [], 0.5)[0]:
+        # Workers come later, and once their parent has died nothing says whose they were.
+        processes = {process for process in processes if process.is_running()}
+        for process in list(processes):
+            with suppress(psutil.Error):
+                processes.update(process.children() if process.name() == "raylet" else ())
     for process in processes:
         with suppress(psutil.Error):
             process.kill()
-    psutil.wait_procs(processes, timeout=2)
+    psutil.wait_procs(list(processes), timeout=2)
     shutil.rmtree(folder, ignore_errors=True)
 
 

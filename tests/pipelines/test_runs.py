@@ -70,8 +70,7 @@ def test_status_lists_runs_and_exits_3_when_the_last_good_one_is_too_old(
     assert status("--max-age", "1h")[0] == 0
 
 
-def test_logs_are_json_on_request(bake, corpus, store, capsys, monkeypatch, request):
-    request.addfinalizer(lambda: logs.use_format("text"))
+def test_logs_are_json_on_request(bake, corpus, store, capsys, monkeypatch):
     bake(corpus, store)
     monkeypatch.setattr(logging.getLogger("lorakiln"), "handlers", [logs.HANDLER])
     write(corpus, {"lamp.txt": "Edited.", "photo.png": "?"})

@@ -34,7 +34,9 @@ class Baseline:
 
     def open(self, numbers: Iterable[int]) -> None:
         """Reads those parts' manifests into `documents`."""
-        self.opened |= (new := set(numbers) - self.opened)
+        if not (new := set(numbers) - self.opened):  # as it mostly is, when asked row by row
+            return
+        self.opened |= new
         manifests = (self.parts[number].manifest for number in sorted(new))
         sound = [manifest for manifest in manifests if manifest.uri in self.files]
         for rows in in_parallel(self._store.parts.manifest, sound):

@@ -60,6 +60,8 @@ def check_gate(gate: float | None, config: Config) -> None:
 
 def objection(draft: Draft, gate: float | None) -> RefusedError | None:
     """Why the draft mustn't be published as it stands."""
+    if not (draft.failed or gate):
+        return None
     figures = draft.totals()
     if draft.failed and not figures["baked"]:
         return _past_budget(f"{draft.failed} of {len(draft.plan.train)} passages", draft.failures())

@@ -57,8 +57,7 @@ def make_plan(store: Store, baseline: Baseline, layout: Layout, setup: Setup, or
 
     spoiled = baseline.still_spoiled()
     # No current manifest names an interrupted bake's adapters, or an undone edit's.
-    new = {key: keys.adapter(key) for key in wanted if key not in adapters}
-    unsettled = {key: adapter for key, adapter in new.items() if key not in quarantined}
+    unsettled = {k: keys.adapter(k) for k in wanted if k not in adapters and k not in quarantined}
     adapters |= _found(store, store.adapters.find, adapter_name, unsettled, spoiled)
     lacking = [key for key in unsettled if key not in adapters]
     train = lacking[: order.max_passages]

@@ -24,9 +24,11 @@ from lorakiln.models.support import one_answer_each
 from lorakiln.models.trainer import Trainer
 from lorakiln.schemas.asking import Rule
 from lorakiln.schemas.records import Augmentation, Question, titled
-from lorakiln.serving.generator import Generator, Prompt
+from lorakiln.serving.generator import Generator
 from lorakiln.serving.jobs import Choices, Hit
-from lorakiln.serving.reader import Reader, find_base
+from lorakiln.serving.reader import Reader
+from lorakiln.serving.runs import Prompt
+from lorakiln.serving.scheduler import Scheduler
 
 CASES = 10
 MAX_TOKENS = 24
@@ -47,18 +49,20 @@ def joint(questions_file: str, store: str) -> None:
         if sum(map(len, groups)) < CASES:
             groups.append(group)
 
-    folder, snapshot = find_base(reader.snapshot).folder, reader.snapshot
+    folder, snapshot = reader.base.folder, reader.snapshot
     chat, recipe = Chat(load_tokenizer(folder)), snapshot.recipe.train
     warmup = reader.store.adapters.read(snapshot.warmup.file) if snapshot.warmup else None
     curricula = [Curriculum.of(_together(reader, g[0][1]), chat, 0, recipe) for g in groups]
     trainer = Trainer(load_language_model(folder, "auto"), recipe, None, warmup)
     adapters = {n: adapter for n, adapter, _ in trainer.fit(curricula, lambda done: None)}
+    generator = Generator(folder, "auto", warmup)
+    loaded = {n: generator.load(adapter) for n, adapter in adapters.items()}
     prompts = [
-        Prompt(chat.prompt(question.text), False, [[(adapters[n], 1.0)]])
+        Prompt(chat.prompt(question.text), [[(loaded[n], 1.0)]], MAX_TOKENS)
         for n, group in enumerate(groups)
         for question, _ in group
     ]
-    jointly = Generator(folder, "auto", warmup).complete(prompts, MAX_TOKENS)
+    jointly = Scheduler(generator, reader.bench).complete(prompts)
     cases = [case for group in groups for case in group]
     _score(cases, _answers(reader, cases) | {"one joint adapter": [c.text for c in jointly]})
 

@@ -7,6 +7,7 @@ from importlib import import_module
 from importlib.metadata import version
 from typing import TYPE_CHECKING, Any
 
+from lorakiln.schemas.asking import Sampling
 from lorakiln.schemas.errors import (
     ConfigError,
     InputError,
@@ -18,11 +19,13 @@ from lorakiln.schemas.errors import (
 from lorakiln.schemas.results import (
     Answer,
     BakeReport,
+    Citation,
     EraseReport,
     GcReport,
     RollbackReport,
     SearchResult,
     Source,
+    Usage,
     VerifyReport,
     WarmupReport,
 )
@@ -44,6 +47,7 @@ __version__ = version("lorakiln")
 __all__ = [
     "Answer",
     "BakeReport",
+    "Citation",
     "ConfigError",
     "Engine",
     "EraseReport",
@@ -53,10 +57,12 @@ __all__ = [
     "LorakilnError",
     "RefusedError",
     "RollbackReport",
+    "Sampling",
     "SearchResult",
     "Source",
     "StoreError",
     "UnavailableError",
+    "Usage",
     "VerifyReport",
     "WarmupReport",
     "bake",

@@ -2,14 +2,19 @@
 
 import time
 from collections.abc import Callable
+from concurrent.futures import wait
 from statistics import fmean
 from typing import Any
 from unittest.mock import patch
 
 import lorakiln
 from benchmarks.speed.timing import by_turns, report, seconds
-from lorakiln.serving import cache
+from lorakiln.schemas.records import File
+from lorakiln.serving.desk import Desk
 from lorakiln.serving.generator import Generator
+from lorakiln.serving.reader import Reader
+from lorakiln.serving.request import Request
+from lorakiln.serving.workbench import Workbench
 
 
 def first_token(store: str, questions: list[str], rounds: int) -> None:
@@ -28,8 +33,13 @@ def first_token(store: str, questions: list[str], rounds: int) -> None:
 
 def adapter_share(store: str, questions: list[str]) -> None:
     """With no adapter kept between questions."""
-    engine, spent = lorakiln.Engine(store), []
-    read, adapted = cache.AdapterCache.__call__, Generator._adapted
+    desk, spent = Desk(Reader(store, bench=Workbench(cache_bytes=0))), []
+    adapted = Generator._adapted
+    fetch = (cache := desk.reader.answerer.adapters).fetch
+
+    def fetched(files: list[File]) -> Any:
+        wait((futures := fetch(files)).values())
+        return futures
 
     def timed(work: Callable[[], Any]) -> Any:
         started = time.perf_counter()
@@ -48,13 +58,12 @@ def adapter_share(store: str, questions: list[str]) -> None:
             timed(lambda: self._context.__exit__(*error))
 
     with (
-        patch.object(cache, "CACHE_BYTES", 0),
-        patch.object(cache.AdapterCache, "__call__", lambda *a: timed(lambda: read(*a))),
+        patch.object(cache, "fetch", lambda files: timed(lambda: fetched(files))),
         patch.object(Generator, "_adapted", lambda *arguments: TimedContext(*arguments)),
     ):
-        engine.ask(questions[0], k=3)
+        desk.ask(Request(questions[0], "parametric", 3))
         spent.clear()
-        whole = fmean(seconds(lambda q=q: engine.ask(q, k=3)) for q in questions)
+        whole = fmean(seconds(lambda q=q: desk.ask(Request(q, "parametric", 3))) for q in questions)
     part = sum(spent) / len(questions)
     figures = (f"{1000 * part:.1f}", f"{1000 * whole:.0f}", f"{part / whole:.1%}")
     report("loading and composing adapters, ms", *figures)

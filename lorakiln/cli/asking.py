@@ -10,45 +10,64 @@ import lorakiln
 from lorakiln.cli import options
 from lorakiln.cli.options import print_json
 from lorakiln.schemas import asking
-from lorakiln.schemas.results import Source
+from lorakiln.schemas.results import Answer, Source
 
 
 def ask(
     question: str,
     store: options.StoreUri,
     mode: Annotated[
-        asking.Mode, typer.Option(help="Adapters, passages in the prompt, both, or neither.")
+        asking.Mode, typer.Option(help="Adapters, passages in the prompt, both, neither, or auto.")
     ] = asking.DEFAULT_MODE,
     k: options.K = None,
     compose: options.Compose = None,
     max_tokens: options.MaxTokens = asking.DEFAULT_MAX_TOKENS,
+    document: options.Documents = None,
+    metadata: options.Metadata = None,
+    settings: options.AskSettings = None,
     base_model: options.BaseModel = None,
     json: options.Json = False,
 ) -> None:
-    """Answer a question, and name the sources."""
-    engine = lorakiln.Engine(store, base_model=base_model)
-    answer = engine.ask(question, mode, k, compose, max_tokens)
+    """Answer a question, and cite the sentence that supports the answer."""
+    engine = lorakiln.Engine(store, base_model=base_model, config=options.layers(None, settings))
+    only, wanted = document or None, options.wanted(metadata)
+    answer = engine.ask(question, mode, k, compose, max_tokens, documents=only, metadata=wanted)
     if json:
         print_json(asdict(answer))
     else:
-        print(answer.answer, *map(_described, answer.sources), sep="\n\n")
+        print(answer.answer, *_support(answer), *map(_described, answer.sources), sep="\n\n")
 
 
 def search(
     query: str,
     store: options.StoreUri,
     k: options.K = None,
+    document: options.Documents = None,
+    metadata: options.Metadata = None,
+    settings: options.AskSettings = None,
     json: options.Json = False,
 ) -> None:
     """Show the passages nearest to a query."""
-    result = lorakiln.Engine(store).search(query, k)
+    engine = lorakiln.Engine(store, config=options.layers(None, settings))
+    result = engine.search(query, k, documents=document or None, metadata=options.wanted(metadata))
     if json:
         print_json(asdict(result))
     else:
         print(*map(_described, result.sources), sep="\n\n")
 
 
+def _support(answer: Answer) -> list[str]:
+    if not (answer.supported or answer.abstained or answer.mode == "closed-book"):
+        return ["Unsupported: no sentence of the sources says so."]
+    quotes = (f'"{c.sentence}" ({c.document}, passage {c.position + 1})' for c in answer.citations)
+    return [textwrap.fill(quote, 96) for quote in quotes]
+
+
 def _described(source: Source) -> str:
-    adapter = f"adapter weight {source.weight:.2f}" if source.adapter_uri else "unbaked"
+    use = f"{source.route}: {source.reason}" if source.route else "baked"
+    if source.weight:
+        use += f", weight {source.weight:.2f}"
+    elif not (source.route or source.adapter_uri):
+        use = "unbaked"
     excerpt = textwrap.shorten(source.text, 94, placeholder=" ...")
-    return f"  {source.document} (score {source.score:.2f}, {adapter})\n  {excerpt}"
+    return f"  {source.document} (score {source.score:.2f}; {use})\n  {excerpt}"

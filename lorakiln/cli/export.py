@@ -1,5 +1,6 @@
 """The command that takes adapters out of a store."""
 
+from dataclasses import asdict
 from pathlib import Path
 from typing import Annotated, Literal
 
@@ -12,30 +13,51 @@ from lorakiln.schemas.errors import ConfigError
 
 def export(
     store: options.StoreUri,
-    out: Annotated[str, typer.Option(metavar="DIR", help="The local folder to write to.")],
+    out: Annotated[
+        str, typer.Option(metavar="DIR", help="A local folder; {name} is the adapter's name.")
+    ],
     document: Annotated[
         str | None, typer.Option(metavar="ID", help="Compose this document's adapters.")
+    ] = None,
+    question: Annotated[
+        str | None, typer.Option(metavar="TEXT", help="Compose those that this question finds.")
     ] = None,
     format: Annotated[
         Literal["peft", "parquet"], typer.Option(help="parquet is one table of all matrices.")
     ] = "peft",
+    k: options.K = None,
+    compose: options.Compose = None,
+    metadata: options.Metadata = None,
+    settings: options.AskSettings = None,
+    base_model: options.BaseModel = None,
     json: options.Json = False,
 ) -> None:
-    """Write a document's adapter for PEFT, or all adapters as a Parquet table."""
-    from lorakiln.serving.export import export_document, export_table
-    from lorakiln.store.store import Store
+    """Write one adapter for PEFT or vLLM, or all adapters as a Parquet table."""
+    from lorakiln.serving.export import export_document, export_question, export_table
+    from lorakiln.serving.filtering import Filter
+    from lorakiln.serving.reader import Reader
+    from lorakiln.serving.request import Request
 
-    if (document is None) == (format == "peft"):
-        raise ConfigError("give either --document ID or --format parquet")
+    if (document is not None) + (question is not None) + (format == "parquet") != 1:
+        raise ConfigError("give either --document ID, --question TEXT or --format parquet")
+    if question is None and (k is not None or compose or metadata or settings):
+        raise ConfigError("-k, --compose, --metadata and --set go with --question")
     if "://" in out:
         raise ConfigError(f"--out takes a local folder, not {out}")
-    source, folder = Store(store), Path(out).expanduser().absolute()
-    snapshot = source.current()
-    if document is None:
-        adapters = export_table(source, snapshot, folder)
+    reader = Reader(store, base_model, config=options.layers(None, settings))
+    folder = Path(out).expanduser().absolute()
+    if question is not None:
+        filter = Filter.of(None, options.wanted(metadata))
+        request = Request(question, k=k, rule=compose, filter=filter)
+        fields = asdict(export_question(reader, request, folder))
+    elif document is not None:
+        fields = asdict(export_document(reader, document, folder))
     else:
-        adapters = export_document(source, snapshot, document, folder)
+        count = export_table(reader, folder)
+        fields = {"snapshot": reader.snapshot.number, "out": str(folder), "adapters": count}
     if json:
-        print_json({"snapshot": snapshot.number, "out": str(folder), "adapters": adapters})
-    else:
-        print(f"Exported {adapters} adapter{'s' * (adapters != 1)} to {folder}")
+        print_json(fields)
+        return
+    named = f", as {fields['name']} of rank {fields['rank']}" if "name" in fields else ""
+    count = fields["adapters"]
+    print(f"Exported {count} adapter{'s' * (count != 1)} to {fields['out']}{named}")

@@ -14,6 +14,7 @@ import lorakiln
 from lorakiln.cli import asking, baking, logs, scoring, upkeep
 from lorakiln.cli.export import export
 from lorakiln.cli.options import print_json
+from lorakiln.cli.serve import serve
 from lorakiln.cli.status import status
 from lorakiln.schemas.errors import LorakilnError, brief
 
@@ -31,6 +32,7 @@ for command in (
     baking.warmup,
     asking.ask,
     asking.search,
+    serve,
     status,
     scoring.inspect,
     export,

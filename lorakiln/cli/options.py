@@ -8,6 +8,7 @@ import typer
 
 from lorakiln.cli.logs import LogFormat, use_format
 from lorakiln.schemas.asking import DEFAULT_K, DEFAULT_RULE, Rule
+from lorakiln.schemas.errors import ConfigError
 from lorakiln.schemas.settings import PRESETS, Settings, parse_assignments
 
 Sources = Annotated[
@@ -70,6 +71,18 @@ Compose = Annotated[
     Rule | None,
     typer.Option(help=f"How to use several adapters: the store's rule, or {DEFAULT_RULE}."),
 ]
+AskSettings = Annotated[
+    list[str] | None,
+    typer.Option("--set", metavar="ask.KEY=VALUE", help="Over the store's setting; repeatable."),
+]
+Documents = Annotated[
+    list[str] | None,
+    typer.Option("--document", metavar="ID", help="Use only these; * is a wildcard; repeatable."),
+]
+Metadata = Annotated[
+    list[str] | None,
+    typer.Option("--metadata", metavar="NAME=VALUE", help="Use only such documents; repeatable."),
+]
 MaxTokens = Annotated[int, typer.Option(metavar="N", help="The longest answer.")]
 BaseModel = Annotated[
     str | None, typer.Option(metavar="NAME", help="Another copy of the store's base model.")
@@ -92,6 +105,17 @@ def layers(
 ) -> list[Settings]:
     given = {f"source.{name}": list(filter(None, v)) for name, v in patterns.items() if v}
     return [config or {}, parse_assignments(assignments or []), given]
+
+
+def wanted(metadata: list[str] | None) -> dict[str, list[str]]:
+    """A name that is given twice may have either value."""
+    values: dict[str, list[str]] = {}
+    for each in metadata or ():
+        name, equals, value = each.partition("=")
+        if not equals:
+            raise ConfigError(f"--metadata takes NAME=VALUE, not {each!r}")
+        values.setdefault(name, []).append(value)
+    return values
 
 
 def print_json(value: Any) -> None:

@@ -42,6 +42,9 @@ def evaluate(
         int | None, typer.Option(metavar="N", help="Ask a seeded sample of N questions.")
     ] = None,
     max_tokens: options.MaxTokens = DEFAULT_MAX_TOKENS,
+    document: options.Documents = None,
+    metadata: options.Metadata = None,
+    settings: options.AskSettings = None,
     base_model: options.BaseModel = None,
     json: options.Json = False,
 ) -> None:
@@ -56,6 +59,9 @@ def evaluate(
         limit=limit,
         max_tokens=max_tokens,
         base_model=base_model,
+        config=options.layers(None, settings),
+        documents=document or None,
+        metadata=options.wanted(metadata),
     )
     if predictions_path:
         lines = (json_module.dumps(asdict(each)) + "\n" for each in evaluation.predictions)
@@ -106,12 +112,13 @@ def _summary(evaluation: Evaluation) -> Iterator[str]:
         [
             mode,
             *map(_score, (s.exact_match, s.f1, s.contains)),
+            f"{s.supported:.0f}",
             f"{s.prompt_tokens:,.0f}",
             f"{s.latency:.2f} s",
         ]
         for mode, s in evaluation.modes.items()
     )
-    yield _table(["mode", "exact match", "F1", "contains", "prompt", "latency"], scores)
+    yield _table(["mode", "exact match", "F1", "contains", "cited", "prompt", "latency"], scores)
     if evaluation.comparisons:
         gaps = (
             [f"{c.mode} - {c.baseline}", _gap(c.f1), _gap(c.contains)]
@@ -121,6 +128,8 @@ def _summary(evaluation: Evaluation) -> Iterator[str]:
     if found := evaluation.retrieval:
         deeper = f", and {_score(found.recall_at_k)} at {evaluation.k}" if evaluation.k > 1 else ""
         yield f"\nRetrieval's recall is {_score(found.recall_at_1)} at 1{deeper}."
+    if auto := evaluation.modes.get("auto"):
+        yield f"auto abstained on {auto.abstained:.1f}% of the questions."
     if evaluation.payback and (count := evaluation.payback.questions_by_seconds):
         yield f"Against context, the bake's time is repaid after {count:,} questions."
 

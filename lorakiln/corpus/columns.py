@@ -11,6 +11,7 @@ from lorakiln.schemas.config import Reading
 
 ID_COLUMNS = ("id", "_id")
 TEXT_COLUMNS = ("text", "contents", "content")
+METADATA_COLUMN = "metadata"
 ANSWER_COLUMNS = ("answers", "possible_answers", "golden_answers", "answer")
 PARAGRAPH_COLUMNS = ("context", "supporting_facts", "paragraphs")
 _QUESTION_COLUMNS = ("question", "documents", *ID_COLUMNS, *ANSWER_COLUMNS, *PARAGRAPH_COLUMNS)
@@ -63,8 +64,13 @@ class DocumentColumns:
         }
 
     @cached_property
+    def metadata(self) -> list[str]:
+        return list(map(column_name, self.reading.metadata_columns))
+
+    @cached_property
     def wanted(self) -> Collection[str]:
-        return _JUDGEMENT_COLUMNS.union(_QUESTION_COLUMNS, *self._roles.values())
+        kept = (METADATA_COLUMN, *self.metadata)
+        return _JUDGEMENT_COLUMNS.union(_QUESTION_COLUMNS, kept, *self._roles.values())
 
     @property
     def ids(self) -> Collection[str]:

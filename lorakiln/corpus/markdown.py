@@ -2,6 +2,7 @@
 
 import re
 from dataclasses import dataclass
+from typing import Any
 
 import yaml
 
@@ -20,17 +21,23 @@ class Section:
     text: str
 
 
-def without_front_matter(text: str) -> tuple[str, str]:
-    """The title that the front matter gives, if any, and the text after it."""
+def front_matter(text: str) -> tuple[dict[Any, Any], str]:
+    """Its fields, and the text after it."""
     match = _FRONT_MATTER.match(text)
     try:
         fields = yaml.load(match[1], yaml.BaseLoader) if match else None
     except (yaml.YAMLError, RecursionError):
         fields = None
     if not match or not isinstance(fields, dict):  # a pair of rules around ordinary text
-        return "", text
+        return {}, text
+    return fields, text[match.end() :].strip()
+
+
+def without_front_matter(text: str) -> tuple[str, str]:
+    """The title that the front matter gives, if any, and the text after it."""
+    fields, rest = front_matter(text)
     title = fields.get("title")
-    return " ".join(title.split()) if isinstance(title, str) else "", text[match.end() :].strip()
+    return " ".join(title.split()) if isinstance(title, str) else "", rest
 
 
 def code_lines(lines: list[str]) -> list[bool]:

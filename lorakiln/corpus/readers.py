@@ -11,6 +11,8 @@ from lorakiln.corpus.docx import read_docx
 from lorakiln.corpus.failures import cause
 from lorakiln.corpus.formats import Kind, is_table, kind_of
 from lorakiln.corpus.html import read_html
+from lorakiln.corpus.markdown import front_matter
+from lorakiln.corpus.metadata import metadata_of
 from lorakiln.corpus.pdf import read_pdf
 from lorakiln.corpus.rows import NoRowsError
 from lorakiln.corpus.sources import SourceFile
@@ -59,5 +61,6 @@ def _document(file: SourceFile, stream: BinaryIO) -> Document:
         title, text = read_html(data)
     else:
         title, text = "", whole_text(data)
-    markdown = kind is not Kind.TEXT
-    return Document(file.name, one_line(title), normalized(text), file.name, file.uri, markdown)
+    text, markdown = normalized(text), kind is not Kind.TEXT
+    metadata = metadata_of(front_matter(text)[0]) if markdown else ()
+    return Document(file.name, one_line(title), text, file.name, file.uri, markdown, metadata)

@@ -15,7 +15,7 @@ from lorakiln.corpus.spool import Spool
 from lorakiln.objects.locate import Location
 from lorakiln.schemas.config import Chunking, Reading
 from lorakiln.schemas.keys import digest
-from lorakiln.schemas.records import Document, Problem
+from lorakiln.schemas.records import Document, ManifestRow, Metadata, Problem
 
 log = logging.getLogger(__name__)
 
@@ -24,6 +24,10 @@ log = logging.getLogger(__name__)
 class Version:
     hash: str
     origin: str
+    metadata: Metadata
+
+    def differs_from(self, row: ManifestRow) -> bool:
+        return (self.hash, self.metadata) != (row.document_hash, row.metadata)
 
 
 @dataclass
@@ -78,7 +82,8 @@ def scan(
                 corpus.problems.append(item)
             elif pieces := passages(item, chunking):
                 spool.add(pieces)
-                corpus.documents[item.id] = Version(digest(item.title, item.text), item.origin)
+                hash = digest(item.title, item.text)
+                corpus.documents[item.id] = Version(hash, item.origin, item.metadata)
             else:
                 log.warning("skipped %s: it has no text", item.place)
         # Of two documents with one id, nothing says which is meant.

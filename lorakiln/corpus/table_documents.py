@@ -6,7 +6,14 @@ from itertools import chain
 from pathlib import PurePosixPath
 from typing import BinaryIO
 
-from lorakiln.corpus.columns import DocumentColumns, are_judgements, check_header, row_id
+from lorakiln.corpus.columns import (
+    METADATA_COLUMN,
+    DocumentColumns,
+    are_judgements,
+    check_header,
+    row_id,
+)
+from lorakiln.corpus.metadata import fields_in, metadata_of
 from lorakiln.corpus.paragraphs import Paragraphs, has_paragraphs
 from lorakiln.corpus.rows import NoRowsError, Row, Values, field, readable
 from lorakiln.corpus.sources import SourceFile
@@ -71,7 +78,9 @@ def _documents(
         try:
             values = readable(row)
             id = row_id(values, columns.of("id", values))
-            yield Document(id, *_title_and_text(values, columns), file.name, place)
+            named = {name: values[name] for name in columns.metadata if name in values}
+            metadata = metadata_of(fields_in(values.get(METADATA_COLUMN)) | named)
+            yield Document(id, *_title_and_text(values, columns), file.name, place, False, metadata)
         except ValueError as error:
             lacking = columns.lacking(row) if isinstance(row, dict) else []
             fix = f"; if another column has it, {columns.fix(lacking)}" if lacking else ""

@@ -6,10 +6,10 @@ from collections.abc import Iterator, Sequence
 from dataclasses import replace
 
 from lorakiln.evaluation.metrics import mark
-from lorakiln.schemas.asking import Control, Mode
+from lorakiln.schemas.asking import Control
 from lorakiln.schemas.records import Question, titled
 from lorakiln.schemas.sentences import words
-from lorakiln.serving.jobs import Choices, Hit, Job
+from lorakiln.serving.jobs import Choices, FixedMode, Hit, Job
 from lorakiln.serving.reader import Reader
 
 _DRAWS = 200
@@ -27,7 +27,7 @@ class Controls:
                 self._baked.append((row.vector_id, row.document, row.text_key))
 
     def job(
-        self, mode: Mode | Control, question: Question, retrieved: Sequence[Hit]
+        self, mode: FixedMode | Control, question: Question, retrieved: Sequence[Hit]
     ) -> tuple[Job, Sequence[Hit]]:
         """Also the passages that it draws on."""
         job, text = self._choices.job, question.text

@@ -1,26 +1,43 @@
 """questions -> answers in each mode -> marks -> scores with intervals"""
 
 import logging
-from collections.abc import Sequence
-from typing import get_args
+from collections.abc import Iterable, Mapping, Sequence
+from typing import Any, get_args
 
 from lorakiln.corpus.questions import read_questions
 from lorakiln.evaluation import exam, summary
 from lorakiln.evaluation.sitting import Sitting
 from lorakiln.objects.locate import Location
 from lorakiln.progress import stage_progress
-from lorakiln.schemas.asking import DEFAULT_MAX_TOKENS, Control, Mode, Rule
+from lorakiln.schemas.asking import (
+    DEFAULT_MAX_TOKENS,
+    Control,
+    Mode,
+    Rule,
+    require_choice,
+    require_positive,
+)
 from lorakiln.schemas.config import Precision
-from lorakiln.schemas.errors import ConfigError, InputError
+from lorakiln.schemas.errors import InputError
 from lorakiln.schemas.records import Question
 from lorakiln.schemas.scores import Evaluation, ModeScores, Prediction
-from lorakiln.serving.jobs import Choices, require_choice, require_max_tokens
+from lorakiln.schemas.settings import Layers
+from lorakiln.serving.filtering import Filter
+from lorakiln.serving.jobs import Choices
 from lorakiln.serving.reader import Reader
 
 log = logging.getLogger(__name__)
 
 MODES: tuple[Mode | Control, ...] = (*get_args(Mode), *get_args(Control))
-_USUAL = ("closed-book", "wrong-adapter", "gold-adapter", "parametric", "context", "combine")
+_USUAL = (
+    "closed-book",
+    "wrong-adapter",
+    "gold-adapter",
+    "parametric",
+    "context",
+    "combine",
+    "auto",
+)
 
 
 def evaluate(
@@ -34,31 +51,34 @@ def evaluate(
     max_tokens: int = DEFAULT_MAX_TOKENS,
     base_model: Location | None = None,
     precision: Precision = "auto",
+    config: Layers = None,
+    documents: Iterable[str] | None = None,
+    metadata: Mapping[str, Any] | None = None,
     progress: bool = True,
 ) -> Evaluation:
     """Scores the store on a questions file, or without one on its own held-out probes.
 
-    `modes` may be `["all"]`. `limit` takes a seeded sample of the questions.
+    `modes` may be `["all"]`. `limit` takes a seeded sample of the questions. `config`,
+    `documents` and `metadata` are as for an `Engine`.
     """
-    require_max_tokens(max_tokens)
-    if limit is not None and limit < 1:
-        raise ConfigError(f"limit must be 1 or more, not {limit}")
-    reader = Reader(store, base_model, precision)
-    choices = Choices.of(reader.snapshot.recipe.ask, k, compose)
+    require_positive("max_tokens", max_tokens)
+    require_positive("limit", limit)
+    reader = Reader(store, base_model, precision, config=config)
+    choices = Choices.of(reader.settings, k, compose)
     if questions is None:
         asked = exam.probes(reader, limit or exam.DEFAULT_PROBES)
     else:
         asked = exam.sample(exam.unseen(reader, read_questions(questions)), limit)
     chosen = _choose_modes([modes] if isinstance(modes, str) else modes, reader, asked)
 
-    sitting = Sitting(reader, asked, choices, max_tokens)
+    sitting = Sitting(reader, asked, choices, max_tokens, Filter.of(documents, metadata))
     predictions: dict[str, list[Prediction]] = {}
     scores: dict[str, ModeScores] = {}
     for mode in chosen:
         with stage_progress(mode, len(asked), progress) as show:
             latency = sitting.latency(mode)  # first, so that it also warms the model up
             predictions[mode], seconds = sitting.predict(mode, show)
-        scores[mode] = summary.mode_scores(predictions[mode], latency, seconds)
+        scores[mode] = summary.mode_scores(asked, predictions[mode], latency, seconds)
     return Evaluation(
         snapshot=reader.snapshot.number,
         probes=questions is None,

@@ -51,7 +51,7 @@ def render_report(evaluation: Evaluation, reader: Reader) -> str:
 
     def standing(place: tuple[str, int]) -> _Standing:
         row = rows[place]
-        passage, _ = reader.catalog.entry(row.vector_id)
+        passage = reader.catalog.hit(row.vector_id).passage
         fit = row.adapter.fit if row.adapter else None
         return _Standing(passage, fit, row.state, asked.get(place, []), f1(place))
 
@@ -72,5 +72,5 @@ def render_report(evaluation: Evaluation, reader: Reader) -> str:
         worst=list(map(standing, sorted(asked or rows, key=badness)[:WORST_PASSAGES])),
         recalls=recalls,
         anchors={place: number for number, place in enumerate(cited)},
-        cited=[reader.catalog.entry(rows[place].vector_id)[0] for place in cited],
+        cited=[reader.catalog.hit(rows[place].vector_id).passage for place in cited],
     )

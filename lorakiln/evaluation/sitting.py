@@ -3,15 +3,20 @@
 import logging
 import time
 from collections.abc import Callable, Sequence
+from dataclasses import asdict
 from statistics import median
 
 from lorakiln.evaluation.controls import Controls
-from lorakiln.evaluation.metrics import mark
+from lorakiln.evaluation.metrics import Marks, mark
 from lorakiln.schemas.asking import Control, Mode
 from lorakiln.schemas.records import Question
 from lorakiln.schemas.scores import Prediction, Used
-from lorakiln.serving.jobs import Choices, Hit, Reply
+from lorakiln.serving.auto import Auto, Case
+from lorakiln.serving.filtering import Filter
+from lorakiln.serving.jobs import Choices, Hit
+from lorakiln.serving.outcomes import Outcome, outcome_of
 from lorakiln.serving.reader import Reader
+from lorakiln.serving.retriever import Found
 
 log = logging.getLogger(__name__)
 
@@ -23,19 +28,25 @@ _UNRETRIEVED = ("closed-book", "gold-adapter", "gold-context")
 
 class Sitting:
     def __init__(
-        self, reader: Reader, questions: list[Question], choices: Choices, max_tokens: int
+        self,
+        reader: Reader,
+        questions: list[Question],
+        choices: Choices,
+        max_tokens: int,
+        filter: Filter | None = None,
     ) -> None:
         self.questions = questions
         self.controls = Controls(reader, choices)
         self._answerer = reader.answerer
         self._max_tokens = max_tokens
-        retriever = reader.retriever
-        self.retrieved: list[list[Hit]] = []
+        self._auto = Auto(reader, choices, max_tokens)
+        self._found: list[Found] = []
         self._search_seconds: list[float] = []
         for question in questions:
             started = time.perf_counter()
-            self.retrieved.append(retriever.search(question.text, choices.k))
+            self._found.append(reader.retriever.find(question.text, choices.k, filter, judged=True))
             self._search_seconds.append(time.perf_counter() - started)
+        self.retrieved = [found.hits for found in self._found]
 
     def predict(
         self, mode: Mode | Control, show: Callable[[float], None] = lambda done: None
@@ -47,7 +58,7 @@ class Sitting:
         for start in range(0, count, AT_ONCE):
             predictions += self._predict(mode, range(count)[start : start + AT_ONCE])
             show(len(predictions))
-        if lost := sum(not prediction.prompt_tokens for prediction in predictions):
+        if lost := sum(not (each.prompt_tokens or each.abstained) for each in predictions):
             log.warning("%s: %d prompts were too long for the model and count as wrong", mode, lost)
         return predictions, (time.perf_counter() - started) / count + self._search(mode)
 
@@ -63,29 +74,37 @@ class Sitting:
         return 0 if mode in _UNRETRIEVED else median(self._search_seconds)
 
     def _predict(self, mode: Mode | Control, numbers: Sequence[int]) -> list[Prediction]:
-        jobs = {n: self.controls.job(mode, self.questions[n], self.retrieved[n]) for n in numbers}
-        fitting = {n: job for n, (job, _) in jobs.items() if not self._answerer.overflow(job)}
-        answered = self._answerer.answer(list(fitting.values()), self._max_tokens)
-        replies = dict(zip(fitting, answered, strict=True))
-        return [
-            _marked(mode, self.questions[n], replies.get(n, Reply("", [], 0)), hits)
-            for n, (_, hits) in jobs.items()
-        ]
+        asked = [(self.questions[n], self._found[n]) for n in numbers]
+        drawn_on: Sequence[Sequence[Hit]]
+        if mode == "auto":
+            cases = [Case(question.text, found.hits, found.relevance) for question, found in asked]
+            drawn_on, outcomes = [case.hits for case in cases], self._auto.answer(cases)
+        else:
+            each = [self.controls.job(mode, question, found.hits) for question, found in asked]
+            jobs, drawn_on = [job for job, _ in each], [hits for _, hits in each]
+            replies = self._answerer.answer(jobs, self._max_tokens)
+            outcomes = list(map(outcome_of, jobs, drawn_on, replies))
+        marked = zip(asked, drawn_on, outcomes, strict=True)
+        return [_marked(mode, question, hits, outcome) for (question, _), hits, outcome in marked]
 
 
-def _marked(mode: str, question: Question, reply: Reply, hits: Sequence[Hit]) -> Prediction:
-    marks = mark(reply.text, question.answers)
+def _marked(mode: str, question: Question, hits: Sequence[Hit], outcome: Outcome) -> Prediction:
+    marks = (
+        Marks(False, 0, False) if outcome.abstained else mark(outcome.reply.text, question.answers)
+    )
     sources = [
-        Used(hit.passage.document, hit.passage.position, hit.score, weight)
-        for hit, weight in zip(hits, reply.weights or [0.0] * len(hits), strict=True)
+        Used(hit.passage.document, hit.passage.position, hit.score, **asdict(use))
+        for hit, use in zip(hits, outcome.uses, strict=True)
     ]
     return Prediction(
         id=question.id,
         mode=mode,
-        answer=reply.text,
+        answer=outcome.reply.text,
         exact_match=marks.exact_match,
         f1=marks.f1,
         contains=marks.contains,
-        prompt_tokens=reply.prompt_tokens,
+        prompt_tokens=outcome.reply.usage.prompt_tokens,
         sources=sources,
+        abstained=outcome.abstained,
+        citations=outcome.citations,
     )

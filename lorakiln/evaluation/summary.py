@@ -13,6 +13,8 @@ from lorakiln.serving.reader import Reader
 _BASELINES = ("context", "wrong-adapter", "closed-book", "gold-adapter", "da-rag", "da-rag-pairs")
 _COMPARED = [
     *(("parametric", baseline) for baseline in _BASELINES),
+    ("auto", "context"),
+    ("auto", "parametric"),
     ("combine", "context"),
     ("combine", "parametric"),
     ("gold-adapter", "gold-context"),
@@ -26,7 +28,14 @@ def percent(predictions: Sequence[Prediction], measure: str) -> list[float]:
     return [100 * getattr(prediction, measure) for prediction in predictions]
 
 
-def mode_scores(predictions: Sequence[Prediction], latency: float, seconds: float) -> ModeScores:
+def mode_scores(
+    questions: Sequence[Question], predictions: Sequence[Prediction], latency: float, seconds: float
+) -> ModeScores:
+    cites_gold = [
+        100 * any(citation.document in question.documents for citation in prediction.citations)
+        for question, prediction in zip(questions, predictions, strict=True)
+        if prediction.contains and question.documents
+    ]
     return ModeScores(
         exact_match=estimate(percent(predictions, "exact_match")),
         f1=estimate(percent(predictions, "f1")),
@@ -34,6 +43,9 @@ def mode_scores(predictions: Sequence[Prediction], latency: float, seconds: floa
         prompt_tokens=fmean(prediction.prompt_tokens for prediction in predictions),
         latency=latency,
         seconds_per_question=seconds,
+        abstained=fmean(percent(predictions, "abstained")),
+        supported=fmean(100 * bool(prediction.citations) for prediction in predictions),
+        cites_gold=fmean(cites_gold) if cites_gold else None,
     )
 
 

@@ -103,12 +103,12 @@ def _packed_attention(
         return [p.view(len(m), key_heads, -1, size) for p, m in zip(pieces, masks, strict=True)]
 
     inputs = zip(blocked(query, group), blocked(key, 1), blocked(value, 1), masks, strict=True)
-    out_nd = torch.cat([_attend(*each, scaling, softcap).reshape(-1, size) for each in inputs])
+    out_nd = torch.cat([attend(*each, scaling, softcap).reshape(-1, size) for each in inputs])
     there_n, back_m, padding = blocks.order(key_heads, group)
     return _Rearranged.apply(out_nd, back_m, there_n, padding).view(1, tokens, heads, size), None
 
 
-def _attend(
+def attend(
     q: Tensor, k: Tensor, v: Tensor, mask: Tensor, scaling: float, softcap: float | None
 ) -> Tensor:
     if softcap is not None:

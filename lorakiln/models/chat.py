@@ -1,9 +1,15 @@
 """The tokens that a causal model sees, the same in training, answering and an exported folder."""
 
 import json
+import re
+import threading
+from collections.abc import Sequence
+from contextlib import suppress
 from dataclasses import dataclass
 
 from transformers import PreTrainedTokenizerBase
+
+from lorakiln.schemas.asking import Message, Role
 
 _PLAIN_TEMPLATE = (
     "{{ bos_token or '' }}{% for message in messages %}"
@@ -15,6 +21,9 @@ _PLAIN_TEMPLATE = (
 # Some templates print today's date or open a reasoning block unless they are told otherwise.
 _FIXED = "{% set date_string = '1 Jan 2025' %}{% set enable_thinking = false %}"
 _SYSTEM, _USER, _REPLY = "SYSTEM-TEXT", "USER-TEXT", "REPLY-TEXT"
+_TURN = re.compile(r"TURN-(\d+)-TEXT")
+_TOKENIZER = threading.Lock()
+"""Whether special tokens are split is a switch on the tokenizer, not an argument of its call."""
 
 
 @dataclass(frozen=True)
@@ -44,11 +53,14 @@ class Chat:
         self.end_of_turn: int = next(ends, tokenizer.eos_token_id)
         self.stop_tokens = sorted({self.end_of_turn, tokenizer.eos_token_id} - {None})
 
-    def prompt(self, message: str) -> list[int]:
-        message = message.strip()
-        if any(special in message for special in self._special_texts):
-            return self._markup(self._head) + self.text(message) + self._markup(self._tail)
-        return self._markup(self._head + message + self._tail)
+    def prompt(self, message: str, history: Sequence[Message] = ()) -> list[int]:
+        pieces = [self._head, message.strip(), self._tail]
+        if history:
+            pieces = self._conversation([*history, Message("user", message)])
+        if any(special in text for text in pieces[1::2] for special in self._special_texts):
+            each = (self.text(p) if n % 2 else self._markup(p) for n, p in enumerate(pieces))
+            return [token for tokens in each for token in tokens]
+        return self._markup("".join(pieces))
 
     def pair(self, question: str, answer: str) -> Sample:
         prompt = self.prompt(question)
@@ -71,13 +83,36 @@ class Chat:
         return [Sample(tuple(tokens[i : i + size + 1]), 1) for i in range(0, len(tokens) - 1, size)]
 
     def _markup(self, text: str) -> list[int]:
-        return self.tokenizer.encode(text, add_special_tokens=False, verbose=False)
+        with _TOKENIZER:
+            return self.tokenizer.encode(text, add_special_tokens=False, verbose=False)
 
     def text(self, text: str) -> list[int]:
         """Tokens for text from outside, in which a special token's name is only text."""
-        return self.tokenizer.encode(
-            text, add_special_tokens=False, split_special_tokens=True, verbose=False
-        )
+        with _TOKENIZER:
+            return self.tokenizer.encode(
+                text, add_special_tokens=False, split_special_tokens=True, verbose=False
+            )
+
+    def decode(self, tokens: Sequence[int]) -> str:
+        with _TOKENIZER:
+            return self.tokenizer.decode(tokens, skip_special_tokens=True)
+
+    def _conversation(self, messages: list[Message]) -> list[str]:
+        """Markup and texts by turns. A template may refuse a system role, or leave it out, or
+        insist that roles alternate.
+        """
+        for turns in (messages, _alternating(messages)):
+            marked = [{"role": m.role, "content": f"TURN-{n}-TEXT"} for n, m in enumerate(turns)]
+            with suppress(Exception):  # whatever error it likes
+                pieces = _TURN.split(
+                    self.tokenizer.apply_chat_template(
+                        marked, tokenize=False, add_generation_prompt=True
+                    )
+                )
+                if len(set(pieces[1::2])) == len(turns):
+                    pieces[1::2] = [turns[int(n)].content.strip() for n in pieces[1::2]]
+                    return pieces
+        return [self._head, "\n\n".join(m.content.strip() for m in messages), self._tail]
 
     def _render(self, **turns: str) -> str:
         messages = [{"role": role, "content": content} for role, content in turns.items()]
@@ -99,3 +134,13 @@ class Chat:
         # Where BOS also opens every turn, as in SmolLM, it belongs to the turn.
         bos = self.tokenizer.bos_token or ""
         return turn if bos in tail else turn.removeprefix(bos)
+
+
+def _alternating(messages: list[Message]) -> list[Message]:
+    """Only the user and the assistant, the user first."""
+    turns: list[Message] = []
+    for message in messages:
+        role: Role = "assistant" if message.role == "assistant" and turns else "user"
+        before = [turns.pop().content] if turns and turns[-1].role == role else []
+        turns.append(Message(role, "\n\n".join([*before, message.content])))
+    return turns

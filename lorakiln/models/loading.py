@@ -3,6 +3,7 @@
 from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
+from typing import Any
 
 import torch
 import transformers
@@ -65,3 +66,11 @@ def load_language_model(folder: Path, precision: Precision) -> PreTrainedModel:
         eos_token_id=published.eos_token_id, decoder_start_token_id=published.decoder_start_token_id
     )
     return model.eval().requires_grad_(False)
+
+
+def context_length(config: Any) -> int:
+    """Past its first length LongRoPE turns all of a pass differently, other sequences too."""
+    rope = getattr(config, "rope_parameters", None) or {}
+    if rope.get("rope_type") == "longrope":
+        return rope["original_max_position_embeddings"]
+    return config.max_position_embeddings

@@ -13,7 +13,7 @@ from lorakiln.schemas.snapshot import Pace, Part, Snapshot
 from lorakiln.schemas.totals import Totals, sums_of, totals
 from lorakiln.schemas.work import Outcome, Setup, Task
 from lorakiln.store.index import index_key, index_name
-from lorakiln.store.parts import embeddings_name, manifest_name, passages_name
+from lorakiln.store.parts import embeddings_name, keywords_name, manifest_name, passages_name
 from lorakiln.store.store import Store
 
 
@@ -46,10 +46,12 @@ class Draft:
 
     def write_passages(self, spool: Spool) -> None:
         """Workers read their passages from the store, which is all that they share."""
+        parts = self._store.parts
         for number, name in self._passage_names.items():
-            if name not in self._files:
+            tables = {name: parts.put_passages, keywords_name(name): parts.put_keywords}
+            if lacking := [each for each in tables if each not in self._files]:
                 passages = self._texts(self._parts[number], spool)
-                self._files[name] = self._store.parts.put_passages(name, passages)
+                self._files |= {each: tables[each](each, passages) for each in lacking}
 
     def embed_tasks(self) -> list[Task]:
         tasks = {}
@@ -173,7 +175,8 @@ class Draft:
             self._files[name] = self._store.parts.put_manifest(rows)
         embeddings = self._files[embeddings_name(self._embedding_keys[number])]
         sums = sums_of(rows, self._setup.config.source)
-        return Part(self._passages(number), self._files[name], embeddings, sums)
+        keywords = self._files[keywords_name(self._passage_names[number])]
+        return Part(self._passages(number), self._files[name], embeddings, sums, keywords)
 
     def _passages(self, number: int) -> File:
         return self._files[self._passage_names[number]]

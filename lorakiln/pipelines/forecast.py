@@ -17,7 +17,13 @@ LISTED_DOCUMENTS = 1000
 LAPTOP_PACE = 15.0
 START_SECONDS = 14.0
 _USUAL_CHARACTERS = 700
-_UNHASHED = ("source.include", "source.exclude", "source.never_bake", "augment.endpoint")
+_UNHASHED = (
+    "source.include",
+    "source.exclude",
+    "source.never_bake",
+    "source.metadata_columns",
+    "augment.endpoint",
+)
 _BY_OLD_STATE: dict[str | None, Reason] = {
     "baked": "damaged",
     "unbaked": "unbaked",
@@ -94,7 +100,7 @@ def _document_changes(baseline: Baseline, plan: Plan) -> Iterator[DocumentChange
         if document not in old:
             reason = "renamed" if version.hash in gone else "added"
             renamed.add(gone.pop(version.hash, None))
-        elif old[document][0].document_hash != version.hash:
+        elif version.differs_from(old[document][0]):
             reason = "changed"
         elif document not in trained:
             continue

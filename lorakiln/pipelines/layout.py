@@ -69,7 +69,7 @@ def _lay_out(baseline: Baseline, corpus: Corpus, read: dict[str, Version], keys:
     old = baseline.documents
     untouched = {n: part for n, part in enumerate(baseline.parts) if n not in baseline.opened}
     carried = {
-        document: Version(row.document_hash, row.origin)
+        document: Version(row.document_hash, row.origin, row.metadata)
         for document, (row, *_) in old.items()
         if document not in corpus.documents
         and not corpus.has_lost(document, row.origin)
@@ -82,7 +82,7 @@ def _lay_out(baseline: Baseline, corpus: Corpus, read: dict[str, Version], keys:
         characters[key] = len(titled(passage.title, passage.text))
 
     new = len(read.keys() - old.keys())
-    changed = sum(d in old and old[d][0].document_hash != v.hash for d, v in read.items())
+    changed = sum(d in old and v.differs_from(old[d][0]) for d, v in read.items())
     unread = sum(corpus.was_skipped(d, version.origin) for d, version in carried.items())
     unread += sum(part.sums.documents for part in untouched.values() if part.sums)
     counts = DocumentCounts(
@@ -135,5 +135,6 @@ def _deal(
                 state="unbaked",
                 adapter=None,
                 error=None,
+                metadata=versions[document].metadata,
             )
             parts[number].append(row)

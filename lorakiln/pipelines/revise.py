@@ -9,7 +9,7 @@ from lorakiln.schemas.keys import Keys
 from lorakiln.schemas.records import File
 from lorakiln.schemas.snapshot import Part, Snapshot, vector_id
 from lorakiln.schemas.totals import sums_of, totals
-from lorakiln.store.parts import embeddings_name, passages_name
+from lorakiln.store.parts import embeddings_name, keywords_name, passages_name
 from lorakiln.store.store import Store
 
 
@@ -92,11 +92,13 @@ class Reviser:
         kept = [n for n, row in enumerate(old_rows) if row.document not in self.documents]
         rows = [replace(old_rows[n], vector_id=vector_id(number, i)) for i, n in enumerate(kept)]
         embeddings = embeddings_name(keys.embeddings(row.text_key for row in rows))
+        name, passages = passages_name(rows), [passages[n] for n in kept]
         return Part(
-            tables.put_passages(passages_name(rows), [passages[n] for n in kept]),
+            tables.put_passages(name, passages),
             tables.put_manifest(rows),
             tables.put_embeddings(
                 embeddings, [vector_keys[n] for n in kept], list(vectors_nd[kept])
             ),
             sums_of(rows, snapshot.recipe.source),
+            tables.put_keywords(keywords_name(name), passages),
         )

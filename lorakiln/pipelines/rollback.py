@@ -63,7 +63,8 @@ def _checked(store: Store, wanted: Snapshot, latest: Snapshot) -> Snapshot:
         now = [replace(r, adapter=a) for r, a in zip(rows, in_parallel(adapter, rows), strict=True)]
         manifest = manifest if now == rows else store.parts.put_manifest(now)
         sums = sums_of(now, wanted.recipe.source)
-        return Part(file(old.passages), manifest, file(old.embeddings), sums)
+        keywords = old.keywords and file(old.keywords)
+        return Part(file(old.passages), manifest, file(old.embeddings), sums, keywords)
 
     parts = list(map(part, wanted.parts))
     embeddings, index = [part.embeddings for part in parts], None

@@ -11,7 +11,7 @@ from lorakiln.store.lease import Lease
 from lorakiln.store.parallel import in_parallel
 from lorakiln.store.store import Store
 
-_FOLDERS = "adapters|augmentations|passages|manifests|embeddings|index|revisions|warmups"
+_FOLDERS = "adapters|augmentations|passages|manifests|embeddings|keywords|index|revisions|warmups"
 _KEYED = re.compile(rf"(?:{_FOLDERS})/(?:\w\w/)?[0-9a-f]{{32}}[./].*")
 _TEMPORARY = re.compile(rf"(?:(?:{_FOLDERS}|snapshots|runs)/.*)\.[0-9a-f]{{32}}\.tmp")
 

@@ -1,15 +1,77 @@
 """The choices in asking a question, and their defaults."""
 
-from typing import Literal
+from collections.abc import Sequence
+from dataclasses import dataclass
+from typing import Literal, get_args
 
-Mode = Literal["parametric", "context", "combine", "closed-book"]
+from lorakiln.schemas.errors import ConfigError
+
+Mode = Literal["auto", "parametric", "context", "combine", "closed-book"]
 Control = Literal["wrong-adapter", "gold-adapter", "gold-context", "da-rag", "da-rag-pairs"]
 """Further modes of `eval`, which tell apart retrieving, storing and merging."""
 
 Rule = Literal["scores", "mean", "sum", "ties", "route", "rag-sequence", "rag-token"]
 """The first four make one adapter of several. The others run each adapter by itself."""
 
-DEFAULT_MODE: Mode = "parametric"
+Route = Literal["adapter", "text", "both", "unused"]
+Why = Literal[
+    "mode",
+    "baked",
+    "unbaked",
+    "fast-changing",
+    "bake-failed",
+    "failed-probes",
+    "unloadable",
+    "retried",
+    "outranked",
+    "irrelevant",
+    "too-long",
+]
+Role = Literal["system", "user", "assistant"]
+
+DEFAULT_MODE: Mode = "auto"
 DEFAULT_RULE: Rule = "route"
 DEFAULT_K = 3
 DEFAULT_MAX_TOKENS = 64
+DEFAULT_CACHE_MB = 512
+ABSTENTION = "I don't know: the corpus doesn't cover this question."
+
+
+@dataclass(frozen=True)
+class Message:
+    role: Role
+    content: str
+
+    def __post_init__(self) -> None:
+        require_choice("role", self.role, get_args(Role))
+
+
+@dataclass(frozen=True)
+class Sampling:
+    """As OpenAI defines these, except that the default is greedy."""
+
+    temperature: float = 0
+    top_p: float = 1
+    seed: int | None = None
+    stop: Sequence[str] = ()
+    presence_penalty: float = 0
+    frequency_penalty: float = 0
+
+    def __post_init__(self) -> None:
+        penalty = (-2, 2)
+        ranges = {"presence_penalty": penalty, "frequency_penalty": penalty}
+        for name, (low, high) in (ranges | {"temperature": (0, 2), "top_p": (0, 1)}).items():
+            if not low <= getattr(self, name) <= high:
+                raise ConfigError(f"{name} must be {low} to {high}, not {getattr(self, name)}")
+        stops = [self.stop] if isinstance(self.stop, str) else self.stop
+        object.__setattr__(self, "stop", tuple(filter(None, stops)))
+
+
+def require_choice(name: str, value: str, choices: Sequence[str]) -> None:
+    if value not in choices:
+        raise ConfigError(f"unknown {name} {value!r}; choose from {', '.join(choices)}")
+
+
+def require_positive(name: str, value: int | None) -> None:
+    if value is not None and value < 1:
+        raise ConfigError(f"{name} must be 1 or more, not {value}")

@@ -62,6 +62,8 @@ class Reading(Section):
     id_column: str | None = None
     title_column: str | None = None
     text_column: str | None = None
+    metadata_columns: Patterns = ()
+    """Kept for questions to filter by, as front matter and a row's `metadata` always are."""
 
     def wants(self, path: str) -> bool:
         return (not self.include or matches(path, self.include)) and not matches(path, self.exclude)
@@ -165,12 +167,18 @@ class Train(Section):
 class Ask(Section):
     """How the store is asked unless a question says otherwise. No key depends on these."""
 
-    retriever: Literal["dense", "bm25"] = "dense"
+    retriever: Literal["hybrid", "dense", "bm25"] = "dense"
+    reranker: str | None = None
+    """A cross-encoder's name or folder. It puts the retriever's best in order."""
     k: PositiveInt | None = None
     compose: Rule | None = None
     """Unset, this and `k` are lorakiln's defaults."""
     combine_strength: Share = 1
     """Multiplies the adapters where the prompt has their passages too."""
+    min_relevance: Share = 0.18
+    """`auto` abstains if no passage has this hybrid score. At 0 it tries every question."""
+    min_probe_recall: Share = 0.25
+    """`auto` trusts no adapter that answers a smaller share of its probes."""
 
 
 class Recipe(Section):

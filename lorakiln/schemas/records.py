@@ -1,9 +1,23 @@
 """The records that pass between the stages of a bake."""
 
 from dataclasses import dataclass, field
-from typing import Literal
+from typing import Any, Literal
 
 from lorakiln.schemas.keys import text_key
+
+Metadata = tuple[tuple[str, str], ...]
+"""Names and values, sorted. A name may come with several values."""
+
+
+def metadata_name(name: str) -> str:
+    return " ".join(name.lower().split())
+
+
+def metadata_value(value: Any) -> str:
+    """So that 7, 7.0 and "7" are one value, whichever format or client spelled it."""
+    if isinstance(value, float) and value.is_integer():
+        value = int(value)
+    return str(value).lower() if isinstance(value, bool) else " ".join(str(value).split())
 
 
 @dataclass(frozen=True)
@@ -16,6 +30,7 @@ class Document:
     place: str
     """Where a person finds it: the file's full name, and for a row its line."""
     markdown: bool = False
+    metadata: Metadata = ()
 
 
 @dataclass(frozen=True)
@@ -148,3 +163,4 @@ class ManifestRow:
     state: Literal["baked", "unbaked", "failed"]
     adapter: StoredAdapter | None
     error: str | None
+    metadata: Metadata = ()

@@ -1,9 +1,9 @@
 """What the public functions return. `--json` prints these same fields."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from typing import Any, Literal
 
-from lorakiln.schemas.asking import Mode
+from lorakiln.schemas.asking import Mode, Route, Why
 
 Reason = Literal[
     "added", "changed", "renamed", "removed", "settings", "unbaked", "retried", "damaged"
@@ -144,11 +144,37 @@ class Source:
     title: str
     text: str
     score: float
-    """The cosine between the question's embedding and the passage's, or its BM25 score."""
+    """The retriever's, or the reranker's."""
     weight: float
     """What the passage's adapter counted for; 0 if it wasn't used."""
     adapter_uri: str | None
     """None while the passage is unbaked."""
+    position: int = 0
+    """Of the passage in its document."""
+    route: Route | None = None
+    reason: Why | None = None
+    """Which way it went into the answer, and why. A search has neither."""
+
+
+@dataclass(frozen=True)
+class Citation:
+    """A sentence of the store that supports an answer."""
+
+    source: int
+    """Its passage's place among the answer's sources."""
+    document: str
+    position: int
+    sentence: str
+    start: int
+    end: int
+    """The passage's `text[start:end]` is the sentence."""
+
+
+@dataclass(frozen=True)
+class Usage:
+    prompt_tokens: int = 0
+    """Of all attempts."""
+    completion_tokens: int = 0
 
 
 @dataclass(frozen=True)
@@ -164,3 +190,8 @@ class Answer:
     mode: Mode
     snapshot: int
     sources: list[Source]
+    supported: bool = False
+    """Whether it has citations."""
+    citations: list[Citation] = field(default_factory=list)
+    truncated: bool = False
+    usage: Usage = Usage()

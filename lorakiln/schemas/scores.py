@@ -2,8 +2,9 @@
 
 from dataclasses import dataclass
 
-from lorakiln.schemas.asking import Rule
+from lorakiln.schemas.asking import Route, Rule, Why
 from lorakiln.schemas.records import Fit, Question
+from lorakiln.schemas.results import Citation
 
 
 @dataclass(frozen=True)
@@ -30,6 +31,10 @@ class ModeScores:
     """The median seconds for a question that is asked alone, retrieval and loading included."""
     seconds_per_question: float
     """The same in batches."""
+    abstained: float
+    supported: float
+    cites_gold: float | None
+    """Of the answers that contain a gold one, those that cite a gold document."""
 
 
 @dataclass(frozen=True)
@@ -71,6 +76,8 @@ class Used:
     position: int
     score: float
     weight: float
+    route: Route
+    reason: Why
 
 
 @dataclass(frozen=True)
@@ -83,6 +90,8 @@ class Prediction:
     contains: bool
     prompt_tokens: int
     sources: list[Used]
+    abstained: bool
+    citations: list[Citation]
 
 
 @dataclass(frozen=True)

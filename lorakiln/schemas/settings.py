@@ -10,7 +10,7 @@ from typing import Any
 import yaml
 from pydantic import BaseModel, ValidationError
 
-from lorakiln.schemas.config import Config, Recipe
+from lorakiln.schemas.config import Ask, Config, Recipe
 from lorakiln.schemas.errors import ConfigError
 
 PRESETS = ("laptop", "gpu", "paper")
@@ -37,6 +37,14 @@ def resolve(preset: str | None, remembered: Recipe | None, overrides: Layers) ->
             for problem in error.errors()
         )
         raise ConfigError(f"bad setting {'; '.join(problems)}") from None
+
+
+def asking(remembered: Recipe, overrides: Layers) -> Ask:
+    """A reader may change how a store is asked, and nothing else."""
+    settings = merged(overrides)
+    if others := [key for key in settings if not key.startswith("ask.")]:
+        raise ConfigError(f"{others[0]} is set by a bake; a question takes only ask.* settings")
+    return resolve(None, remembered, settings).ask
 
 
 def merged(layers: Layers) -> dict[str, Any]:

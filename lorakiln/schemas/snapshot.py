@@ -20,12 +20,14 @@ Operation = Literal["bake", "rollback", "gc", "erase"]
 
 @dataclass(frozen=True)
 class Part:
-    """Some of the documents. Row i of each of the three files is about the same passage."""
+    """Some of the documents. Row i of each of the files is about the same passage."""
 
     passages: File
     manifest: File
     embeddings: File
     sums: Sums | None = None
+    keywords: File | None = None
+    """Without it, readers count the words of `passages`."""
 
 
 @dataclass(frozen=True)
@@ -94,7 +96,8 @@ class Snapshot(BaseModel):
         """All that the record names. Its manifests name the adapters."""
         tables = [file for p in self.parts for file in (p.passages, p.manifest, p.embeddings)]
         warmup = [self.warmup.file, self.warmup.examples] if self.warmup else []
-        return [*tables, *warmup, *filter(None, (self.index, self.revisions))]
+        optional = [*(part.keywords for part in self.parts), self.index, self.revisions]
+        return [*tables, *warmup, *filter(None, optional)]
 
 
 def part_number(document: str, parts: int) -> int:

@@ -33,8 +33,11 @@ MANIFEST = pa.schema(
         "tokens": pa.int64(),
         "probes": pa.int32(),
         "probe_recall": pa.float64(),
+        "metadata": pa.list_(pa.struct({"name": pa.string(), "value": pa.string()})),
     }
 )
+
+KEYWORDS = pa.schema({"words": pa.list_(pa.string()), "counts": pa.list_(pa.int32())})
 
 _PAIRS = pa.list_(pa.struct({"question": pa.string(), "answer": pa.string()}))
 
@@ -70,13 +73,15 @@ MATRICES = pa.schema(
 )
 
 
-_OWN = [field.name for field in fields(ManifestRow) if field.name != "adapter"]
+_OWN = [field.name for field in fields(ManifestRow) if field.name not in ("adapter", "metadata")]
 _FILE = [field.name for field in fields(File)]
 _FIT = [field.name for field in fields(Fit)]
 
 
 def manifest_columns(row: ManifestRow) -> dict[str, Any]:
     columns = {name: getattr(row, name) for name in _OWN}
+    if row.metadata:
+        columns["metadata"] = [{"name": name, "value": value} for name, value in row.metadata]
     if row.adapter:
         columns |= {f"adapter_{name}": getattr(row.adapter.file, name) for name in _FILE}
         columns |= {name: getattr(row.adapter.fit, name) for name in _FIT}
@@ -86,4 +91,6 @@ def manifest_columns(row: ManifestRow) -> dict[str, Any]:
 def manifest_row(columns: dict[str, Any]) -> ManifestRow:
     file = File(*(columns.pop(f"adapter_{name}") for name in _FILE))
     fit = Fit(**{name: columns.pop(name) for name in _FIT if name in columns})
-    return ManifestRow(**columns, adapter=StoredAdapter(file, fit) if file.uri else None)
+    metadata = tuple((each["name"], each["value"]) for each in columns.pop("metadata", 0) or ())
+    adapter = StoredAdapter(file, fit) if file.uri else None
+    return ManifestRow(**columns, adapter=adapter, metadata=metadata)

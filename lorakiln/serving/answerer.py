@@ -2,122 +2,169 @@
 
 import math
 from collections import defaultdict
-from collections.abc import Callable, Sequence
-from dataclasses import dataclass
-from functools import lru_cache
+from collections.abc import Callable, Mapping, Sequence
+from concurrent.futures import Future
+from dataclasses import replace
 from itertools import islice
 from pathlib import Path
 
-from lorakiln.models.composition import ties
-from lorakiln.models.prompts import reading_prompt
-from lorakiln.schemas.adapter import Adapter
+import numpy as np
+
+from lorakiln.models.prompts import at_the_ends, reading_prompt
+from lorakiln.schemas.asking import Sampling
 from lorakiln.schemas.config import Precision
-from lorakiln.schemas.records import File
-from lorakiln.schemas.snapshot import Snapshot
-from lorakiln.serving.cache import AdapterCache
-from lorakiln.serving.generator import Completion, Generator, Prompt
-from lorakiln.serving.jobs import Hit, Job, Reply, weights_of
+from lorakiln.schemas.records import File, Warmup
+from lorakiln.schemas.results import Usage
+from lorakiln.serving.cache import Cache
+from lorakiln.serving.generator import Generator
+from lorakiln.serving.jobs import Job, Reply, rivals, weights_of
+from lorakiln.serving.runs import Loaded, Prompt, Run
+from lorakiln.serving.scheduler import Scheduler
+from lorakiln.serving.workbench import Workbench
 from lorakiln.store.store import Store
 
-LIKELIHOOD_WEIGHT = 0.15
-"""In `route`. Below 1, because a question's tokens are not independent pieces of evidence."""
-RIVAL_LOG_ODDS = 3
-"""A hit that is further behind the best isn't considered. It would win by error, if at all."""
+JUDGED_TOKENS = 64
+"""How much of a question `route` looks at."""
 
-Load = Callable[[File], Adapter]
-
-
-@dataclass(frozen=True)
-class _Plan:
-    weights: list[float]
-    prompts: list[Prompt]
-    shares: Sequence[float] = (1.0,)
-    """The belief in each prompt's completion."""
+Watch = Callable[[str], None]
+"""Is told between passes how the first job's reply begins. It ends the work by raising."""
+Adapters = Mapping[File, Future[Loaded]]
 
 
 class Answerer:
-    """For one thread at a time."""
+    """Threads share its passes."""
 
-    def __init__(self, store: Store, snapshot: Snapshot, base: Path, precision: Precision) -> None:
-        self._read = AdapterCache(store.adapters.read)
-        warmup = self._read(snapshot.warmup.file) if snapshot.warmup else None
-        self._generator = Generator(base, precision, warmup)
+    def __init__(
+        self,
+        store: Store,
+        base: Path,
+        warmup: Warmup | None,
+        precision: Precision,
+        bench: Workbench,
+    ) -> None:
+        self._store, self._bench = store, bench
+        below = store.adapters.read(warmup.file) if warmup else None
+        self._generator = bench.do(lambda: Generator(base, precision, below))
+        self._scheduler = Scheduler(self._generator, bench)
+        self.adapters = Cache(self._read, bench.cache_bytes)
 
-    def answer(self, jobs: Sequence[Job], max_tokens: int) -> list[Reply]:
-        """Holds the adapters of all the jobs in memory at once."""
-        load = lru_cache(None)(self._read)
-        plans = [
-            self._plan(*each, load) for each in zip(jobs, self._weigh(jobs, load), strict=True)
-        ]
-        prompts = [prompt for plan in plans for prompt in plan.prompts]
-        completions = iter(self._generator.complete(prompts, max_tokens))
-        return [
-            Reply(
-                _likeliest(list(islice(completions, len(plan.prompts))), plan.shares),
-                plan.weights,
-                len(plan.prompts[0].tokens),
-            )
-            for plan in plans
-        ]
+    def answer(
+        self,
+        jobs: Sequence[Job],
+        max_tokens: int,
+        sampling: Sampling | None = None,
+        watch: Watch = lambda text: None,
+        fetched: Adapters | None = None,
+    ) -> list[Reply]:
+        """Holds the adapters of all the jobs in memory at once. `fetched` may have them already."""
+        limit = self._generator.context_length
+        tokens = dict(enumerate(map(self._tokens, jobs)))
+        shares = {j: _shares(jobs[j]) for j in tokens if len(tokens[j]) < limit}
+        files = {j: {n: f for n in shares[j] if (f := jobs[j].hits[n].adapter)} for j in shares}
+        needed = [file for each in files.values() for file in each.values()]
+        fetched = fetched or self.adapters.fetch(needed)
+        loaded = {j: {n: fetched[f].result() for n, f in files[j].items()} for j in files}
 
-    def overflow(self, job: Job) -> str | None:
-        """Why the job can't be answered, if its prompt is too long."""
-        size, limit = len(self._tokens(job)), self._generator.context_length
-        if size < limit:
-            return None
-        return f"the prompt has {size} tokens, and the base model takes {limit}"
+        # A contest goes on into the answer if it reads the same prompt, with the same adapters.
+        contests = {j: self._contest(jobs[j], shares[j], loaded[j]) for j in shares}
+        apart = {j: c for j, c in contests.items() if c and not _begins(jobs[j], tokens[j], c)}
+        decided = self._scheduler.complete(list(apart.values()), lambda runs: watch(""))
+        for j, run in zip(apart, decided, strict=True):
+            shares[j], contests[j] = _winner(shares[j], run), None
 
-    def _weigh(self, jobs: Sequence[Job], load: Load) -> list[list[float]]:
-        """`route` gives all to one: argmax_n log p(n | question) + w log p(question | adapter n).
+        plans = {}
+        for j in shares:
+            room = min(max_tokens, limit - len(tokens[j]))
+            blank = Prompt(tokens[j], [], room, bool(jobs[j].texts), sampling or Sampling())
+            if contest := contests[j]:
+                judged = contest.judged
+                plans[j] = [replace(blank, rows=contest.rows, shares=contest.shares, judged=judged)]
+            else:
+                plans[j] = self._prompts(jobs[j], blank, shares[j], loaded[j])
+        prompts = [prompt for plan in plans.values() for prompt in plan]
+        alone = len(plans.get(0, ())) == 1
+        done = self._scheduler.complete(prompts, lambda runs: watch(runs[0].text if alone else ""))
+        runs, replies = iter(done), []
+        for j, job in enumerate(jobs):
+            if j in plans:
+                replies.append(_reply(job, shares[j], list(islice(runs, len(plans[j])))))
+            else:
+                cause = f"the prompt has {len(tokens[j])} tokens, and the base model takes {limit}"
+                replies.append(Reply("", [0.0] * len(job.hits), Usage(), overflow=cause))
+        return replies
 
-        An adapter expects the words of its own passage, so it knows the questions meant for it.
-        """
-        weights = [weights_of(job.hits, job.rule) for job in jobs]
-        routed = {j: _rivals(job.hits) for j, job in enumerate(jobs) if job.rule == "route"}
-        rivals = [(j, n, f) for j, each in routed.items() if len(each) > 1 for n, f in each.items()]
-        questions = [(jobs[j].question, [(load(file), 1.0)]) for j, _, file in rivals]
-        beliefs: dict[int, dict[int, float]] = {j: dict.fromkeys(r, 0) for j, r in routed.items()}
-        for (j, n, _), chance in zip(rivals, self._generator.likelihoods(questions), strict=True):
-            beliefs[j][n] = jobs[j].hits[n].log_odds + LIKELIHOOD_WEIGHT * chance
-        for j, belief in beliefs.items():
-            best = max(belief, key=belief.__getitem__, default=None)
-            weights[j] = [float(n == best) for n in range(len(jobs[j].hits))]
-        return weights
+    def fits(self, job: Job) -> bool:
+        return len(self._tokens(job)) < self._generator.context_length
 
-    def _plan(self, job: Job, shares: list[float], load: Load) -> _Plan:
-        tokens, quoted = self._tokens(job), bool(job.texts)
-        weights = [share * job.strength for share in shares]
-        used = [(h.adapter, s) for h, s in zip(job.hits, shares, strict=True) if h.adapter and s]
-        adapters, shares = [load(file) for file, _ in used], [share for _, share in used]
-        alone = [[(adapter, job.strength)] for adapter in adapters]
-        match job.rule if len(used) > 1 else None:
-            case "rag-sequence":
-                return _Plan(weights, [Prompt(tokens, quoted, [row]) for row in alone], shares)
-            case "rag-token":
-                return _Plan(weights, [Prompt(tokens, quoted, alone, shares)])
-            case "ties":
-                row = [(ties(adapters), job.strength)]
-            case _:
-                row = [(a, share * job.strength) for a, share in zip(adapters, shares, strict=True)]
-        return _Plan(weights, [Prompt(tokens, quoted, [row])])
+    def _read(self, file: File) -> tuple[Loaded, int]:
+        adapter = self._store.adapters.read(file)
+        loaded = self._bench.do(lambda: self._generator.load(adapter))
+        # Other rows' gates are zero, but zero times infinity would reach them all the same.
+        if not self._bench.do(lambda: loaded.weights_rp.sum().isfinite().item()):
+            raise self._store.files.damaged(file.uri, "it has values that aren't finite")
+        return loaded, loaded.weights_rp.nbytes
 
     def _tokens(self, job: Job) -> list[int]:
         """Without texts it is the bare question, just as adapters saw questions in training."""
         chat = self._generator.chat
         if job.texts:
-            return reading_prompt(chat, job.question, job.texts[::-1])  # the best by the question
-        return chat.prompt(job.question)
+            return reading_prompt(chat, job.question, at_the_ends(job.texts), job.history)
+        return chat.prompt(job.question, job.history)
+
+    def _contest(
+        self, job: Job, shares: dict[int, float], loaded: dict[int, Loaded]
+    ) -> Prompt | None:
+        """An adapter expects its own passage's words, so it knows the questions meant for it."""
+        if job.rule != "route" or len(shares) < 2:
+            return None
+        asking = self._generator.chat.asking(job.question, JUDGED_TOKENS)
+        rows = [[(loaded[n], 1.0)] for n in shares]
+        judged = range(asking.first_target, len(asking.tokens))
+        return Prompt([*asking.tokens], rows, 0, shares=[*shares.values()], judged=judged)
+
+    def _prompts(
+        self, job: Job, blank: Prompt, shares: dict[int, float], loaded: dict[int, Loaded]
+    ) -> list[Prompt]:
+        alone = [[(loaded[n], job.strength)] for n in shares]
+        match job.rule if len(shares) > 1 else None:
+            case "rag-sequence":
+                return [replace(blank, rows=[row]) for row in alone]
+            case "rag-token":
+                return [replace(blank, rows=alone, shares=[*shares.values()])]
+            case "ties":
+                merged = self._bench.do(lambda: self._generator.tied([*loaded.values()]))
+                row = [(merged, job.strength)]
+            case _:
+                row = [(loaded[n], share * job.strength) for n, share in shares.items()]
+        return [replace(blank, rows=[row])]
 
 
-def _rivals(hits: Sequence[Hit]) -> dict[int, File]:
-    best = max((hit.log_odds for hit in hits if hit.adapter), default=0)
-    near = {n: hit.adapter for n, hit in enumerate(hits) if hit.log_odds > best - RIVAL_LOG_ODDS}
-    return {n: file for n, file in near.items() if file}
+def _shares(job: Job) -> dict[int, float]:
+    """Of the hits whose adapters are needed, by their place."""
+    hits = {n: hit for n, hit in enumerate(job.hits) if hit.adapter}
+    hits = rivals(hits) if job.rule == "route" else hits
+    weights = weights_of([*hits.values()], job.rule)
+    return {n: weight for n, weight in zip(hits, weights, strict=True) if weight}
 
 
-def _likeliest(completions: list[Completion], shares: Sequence[float]) -> str:
-    """RAG-Sequence's fast decoding: an adapter gives no chance to what it didn't write."""
-    votes: dict[str, float] = defaultdict(float)
-    for completion, share in zip(completions, shares, strict=True):
-        votes[completion.text.strip()] += share * math.exp(completion.log_chance)
-    return max(votes, key=votes.__getitem__)
+def _begins(job: Job, tokens: list[int], contest: Prompt) -> bool:
+    return job.strength == 1 and tokens[: len(contest.tokens)] == contest.tokens
+
+
+def _winner(shares: dict[int, float], run: Run) -> dict[int, float]:
+    return {list(shares)[run.going[0]]: 1.0}
+
+
+def _reply(job: Job, shares: dict[int, float], runs: list[Run]) -> Reply:
+    best = runs[0]
+    if best.prompt.judged:
+        shares = _winner(shares, best)
+    elif len(runs) > 1:  # RAG-Sequence's fast decoding: no chance for what an adapter didn't write
+        votes: dict[str, float] = defaultdict(lambda: -math.inf)
+        for run, share in zip(runs, shares.values(), strict=True):
+            votes[run.text] = np.logaddexp(votes[run.text], math.log(share) + run.log_chance)
+        best = max(runs, key=lambda run: votes[run.text])
+    weights = [shares.get(n, 0.0) * job.strength for n in range(len(job.hits))]
+    return Reply(
+        best.text, weights, Usage(len(best.prompt.tokens), len(best.written)), best.truncated
+    )

@@ -1,49 +1,57 @@
-"""question -> search -> load adapters -> compose -> generate -> answer with sources"""
+"""The Python interface for asking a store."""
 
-import threading
-from collections.abc import Callable
-from typing import TypeVar, get_args
+from collections.abc import Iterable, Mapping, Sequence
+from typing import Any
 
 from lorakiln.objects.locate import Location
-from lorakiln.schemas.asking import DEFAULT_MAX_TOKENS, DEFAULT_MODE, Mode, Rule
+from lorakiln.schemas.asking import DEFAULT_MAX_TOKENS, DEFAULT_MODE, Message, Mode, Rule, Sampling
 from lorakiln.schemas.config import Precision
-from lorakiln.schemas.errors import DamagedError, InputError
-from lorakiln.schemas.results import Answer, SearchResult, Source
-from lorakiln.serving.jobs import (
-    Choices,
-    Hit,
-    require_choice,
-    require_max_tokens,
-    require_question,
-    weights_of,
-)
+from lorakiln.schemas.errors import ConfigError
+from lorakiln.schemas.results import Answer, SearchResult
+from lorakiln.schemas.settings import Layers
+from lorakiln.serving.desk import Desk
+from lorakiln.serving.filtering import Filter
 from lorakiln.serving.reader import Reader
-
-Result = TypeVar("Result")
+from lorakiln.serving.request import Request
 
 
 class Engine:
     """Answers from the snapshot that was the store's latest when the engine was made, and from
-    the latest again once a file that it needs has been removed.
+    the latest again after `refresh`, or once a file that it needs has been removed.
 
-    Each model loads when it is first needed. Threads may share an engine, and take turns.
+    Each model loads when it is first needed. Threads may share an engine, and then share passes.
     `base_model` names another copy of the store's base model, if this machine keeps it elsewhere.
+    `config` overrides the store's `ask` settings.
     """
 
     def __init__(
-        self, store: Location, *, base_model: Location | None = None, precision: Precision = "auto"
+        self,
+        store: Location,
+        *,
+        base_model: Location | None = None,
+        precision: Precision = "auto",
+        config: Layers = None,
     ) -> None:
-        self._reader = Reader(store, base_model, precision)
-        self._lock = threading.Lock()
+        self._desk = Desk(Reader(store, base_model, precision, config=config))
 
     @property
     def snapshot(self) -> int:
-        return self._reader.snapshot.number
+        return self._desk.reader.snapshot.number
 
-    def search(self, query: str, k: int | None = None) -> SearchResult:
+    def refresh(self) -> bool:
+        """Takes the store's latest snapshot. False if that is the one that it had."""
+        return self._desk.refresh()
+
+    def search(
+        self,
+        query: str,
+        k: int | None = None,
+        *,
+        documents: Iterable[str] | None = None,
+        metadata: Mapping[str, Any] | None = None,
+    ) -> SearchResult:
         """The nearest passages, weighed as far as retrieval alone can say."""
-        require_question(query)
-        return self._from_one_snapshot(lambda: self._search(query, k))
+        return self._desk.search(Request(query, k=k, filter=Filter.of(documents, metadata)))
 
     def ask(
         self,
@@ -52,53 +60,20 @@ class Engine:
         k: int | None = None,
         compose: Rule | None = None,
         max_tokens: int = DEFAULT_MAX_TOKENS,
+        *,
+        documents: Iterable[str] | None = None,
+        metadata: Mapping[str, Any] | None = None,
+        history: Sequence[Mapping[str, Any]] = (),
+        sampling: Sampling | None = None,
     ) -> Answer:
-        """Without `k` or `compose`, those of the store's recipe hold, or else lorakiln's."""
-        require_question(question)
-        require_choice("mode", mode, get_args(Mode))
-        require_max_tokens(max_tokens)
-        return self._from_one_snapshot(lambda: self._ask(question, mode, k, compose, max_tokens))
+        """Without `k` or `compose`, those of the store's recipe hold, or else lorakiln's.
 
-    def _from_one_snapshot(self, read: Callable[[], Result]) -> Result:
-        with self._lock:
-            while True:
-                try:
-                    return read()
-                except DamagedError:  # or removed by gc or erase, which both commit first
-                    if not self._reader.move_on():
-                        raise
-
-    def _search(self, query: str, k: int | None) -> SearchResult:
-        choices = Choices.of(self._reader.snapshot.recipe.ask, k, None)
-        hits = self._reader.retriever.search(query, choices.k)
-        return SearchResult(self.snapshot, self._sources(hits, weights_of(hits, choices.rule)))
-
-    def _ask(
-        self, question: str, mode: Mode, k: int | None, compose: Rule | None, max_tokens: int
-    ) -> Answer:
-        choices = Choices.of(self._reader.snapshot.recipe.ask, k, compose)
-        answerer, hits = self._reader.answerer, []
-        if mode != "closed-book":
-            hits = self._reader.retriever.search(question, choices.k)
-        job = choices.job(mode, question, hits)
-        if overflow := answerer.overflow(job):
-            raise InputError(
-                f"{overflow}; shorten the question, lower k, or ask in parametric mode"
-            )
-        (reply,) = answerer.answer([job], max_tokens)
-        sources = self._sources(hits, reply.weights or [0.0] * len(hits))
-        return Answer(reply.text, False, mode, self.snapshot, sources)
-
-    def _sources(self, hits: list[Hit], weights: list[float]) -> list[Source]:
-        absolute = self._reader.store.files.absolute
-        return [
-            Source(
-                document=hit.passage.document,
-                title=hit.passage.title,
-                text=hit.passage.text,
-                score=hit.score,
-                weight=weight,
-                adapter_uri=absolute(hit.adapter.uri) if hit.adapter else None,
-            )
-            for hit, weight in zip(hits, weights, strict=True)
-        ]
+        `documents` and `metadata` limit the passages, and so the adapters. `history` has the
+        earlier messages, each with a `role` and its `content`.
+        """
+        if not all(isinstance(m, Mapping) and isinstance(m.get("content"), str) for m in history):
+            raise ConfigError('history takes messages such as {"role": "user", "content": "Hi"}')
+        earlier = [Message(message.get("role", ""), message["content"]) for message in history]
+        filter, sampling = Filter.of(documents, metadata), sampling or Sampling()
+        request = Request(question, mode, k, compose, max_tokens, earlier, filter, sampling)
+        return self._desk.ask(request)

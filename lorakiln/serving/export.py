@@ -4,6 +4,7 @@ import json
 import tempfile
 from collections.abc import Iterator
 from contextlib import contextmanager
+from dataclasses import dataclass
 from pathlib import Path
 
 import numpy as np
@@ -11,28 +12,86 @@ import pyarrow as pa
 import pyarrow.parquet as pq
 import safetensors.numpy
 
-from lorakiln.models.composition import compose
+from lorakiln.models.composition import compose, ties
 from lorakiln.objects.locate import reason
+from lorakiln.schemas.adapter import Adapter
 from lorakiln.schemas.errors import ConfigError, InputError
-from lorakiln.schemas.snapshot import Snapshot
+from lorakiln.schemas.keys import checksum, digest
 from lorakiln.schemas.tables import MATRICES
-from lorakiln.serving.catalog import Catalog
-from lorakiln.serving.reader import find_base
-from lorakiln.store.store import Store
+from lorakiln.serving.jobs import Choices, weights_of
+from lorakiln.serving.reader import Reader
+from lorakiln.serving.request import Request
+from lorakiln.store.parallel import in_parallel
 
 TABLE_NAME = "adapters.parquet"
+_VLLM_RANKS = (8, 16, 32, 64, 128, 256, 320, 512)
 
 
-def export_document(store: Store, snapshot: Snapshot, document: str, out: Path) -> int:
-    """The mean of the document's adapters, plus any warm-up. Returns how many there were."""
-    rows = Catalog(store, snapshot).document(document)
+@dataclass(frozen=True)
+class Exported:
+    snapshot: int
+    out: str
+    adapters: int
+    name: str
+    """From its content, so a server that caches adapters by name never serves a stale one."""
+    rank: int
+    max_lora_rank: int | None
+    """The least that vLLM allows and that covers `rank`."""
+    documents: list[str]
+
+
+def export_document(reader: Reader, document: str, out: Path) -> Exported:
+    """The mean of the document's adapters."""
+    rows = reader.catalog.document(document)
     files = [row.adapter.file for row in rows if row.adapter]
     if len(files) < len(rows):
         raise InputError(f"{document!r} has passages without an adapter yet; bake again first")
-    folder, base = find_base(snapshot).folder, snapshot.recipe.base
-    adapters = [store.adapters.read(file) for file in files]
-    warmup = [store.adapters.read(snapshot.warmup.file)] if snapshot.warmup else []
-    adapter = compose(adapters + warmup, [1 / len(adapters)] * len(adapters) + [1] * len(warmup))
+    adapters = list(in_parallel(reader.store.adapters.read, files))
+    weighted = [(adapter, 1 / len(adapters)) for adapter in adapters]
+    return _export(reader, weighted, len(adapters), [document], out)
+
+
+def export_question(reader: Reader, request: Request, out: Path) -> Exported:
+    """What `parametric` would answer the question with."""
+    choices = Choices.of(reader.settings, request.k, request.rule)
+    if choices.rule in ("rag-sequence", "rag-token"):
+        raise ConfigError(
+            f"the rule {choices.rule} makes no single adapter; give another --compose"
+        )
+    hits = reader.retriever.find(request.question, choices.k, request.filter).hits
+    weights = weights_of(hits, choices.rule)
+    if choices.rule == "route" and any(weights):
+        (reply,) = reader.answerer.answer([choices.job("parametric", request.question, hits)], 1)
+        if reply.overflow:
+            raise InputError(f"{reply.overflow}; shorten the question")
+        weights = reply.weights
+    used = [(h, h.adapter, w) for h, w in zip(hits, weights, strict=True) if h.adapter and w]
+    if not used:
+        raise InputError("no passage that was found has an adapter; bake them, or raise -k")
+    adapters = list(in_parallel(reader.store.adapters.read, [file for _, file, _ in used]))
+    weighted = list(zip(adapters, (weight for _, _, weight in used), strict=True))
+    if choices.rule == "ties" and len(used) > 1:
+        weighted = [(ties(adapters), 1)]
+    documents = list(dict.fromkeys(hit.passage.document for hit, _, _ in used))
+    return _export(reader, weighted, len(used), documents, out)
+
+
+def _export(
+    reader: Reader,
+    weighted: list[tuple[Adapter, float]],
+    count: int,
+    documents: list[str],
+    out: Path,
+) -> Exported:
+    """Adds any warm-up. `{name}` in the folder's own name becomes the adapter's."""
+    snapshot = reader.snapshot
+    folder, base = reader.base.folder, snapshot.recipe.base
+    if snapshot.warmup:
+        weighted = [*weighted, (reader.store.adapters.read(snapshot.warmup.file), 1)]
+    adapter = compose([each for each, _ in weighted], [weight for _, weight in weighted])
+    weights = safetensors.numpy.save(adapter.peft_tensors(), {"format": "pt"})
+    name = f"lorakiln-{digest(snapshot.fingerprints.base, adapter.alpha, checksum(weights))[:16]}"
+    out = out.parent / out.name.replace("{name}", name)
 
     from lorakiln.models.chat import Chat  # the table needs no torch
     from lorakiln.models.loading import load_tokenizer
@@ -40,20 +99,20 @@ def export_document(store: Store, snapshot: Snapshot, document: str, out: Path) 
     with _staged(out) as staging:
         config = json.dumps(adapter.peft_config(base.model, base.revision), indent=2)
         (staging / "adapter_config.json").write_text(config)
-        weights = safetensors.numpy.save(adapter.peft_tensors(), {"format": "pt"})
         (staging / "adapter_model.safetensors").write_bytes(weights)
         Chat(load_tokenizer(folder)).tokenizer.save_pretrained(staging)
-    return len(adapters)
+    allowed = next((rank for rank in _VLLM_RANKS if rank >= adapter.rank), None)
+    return Exported(snapshot.number, str(out), count, name, adapter.rank, allowed, documents)
 
 
-def export_table(store: Store, snapshot: Snapshot, out: Path) -> int:
+def export_table(reader: Reader, out: Path) -> int:
     """Writes a row for each baked passage and module. Returns the number of passages."""
     count = 0
     with _staged(out) as staging, pq.ParquetWriter(staging / TABLE_NAME, MATRICES) as writer:
-        for row in Catalog(store, snapshot).rows():
+        for row in reader.catalog.rows():
             if row.adapter is None:
                 continue
-            adapter = store.adapters.read(row.adapter.file)
+            adapter = reader.store.adapters.read(row.adapter.file)
             matrices = [
                 {
                     "document": row.document,

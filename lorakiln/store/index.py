@@ -39,16 +39,29 @@ class Index:
         else:
             self._blocks = list(vectors(store, [part.embeddings for part in snapshot.parts]))
 
-    def search(self, query_d: Matrix, k: int) -> list[tuple[int, float]]:
+    def search(
+        self, query_d: Matrix, k: int, among_m: NDArray[np.int64] | None = None
+    ) -> list[tuple[int, float]]:
         """The ids and cosines of the nearest passages, best first: k of them, or all there are."""
         if self._faiss is not None:
-            scores, ids = self._faiss.search(query_d[None], min(k, self._faiss.ntotal))
+            only = None if among_m is None else self._only(among_m)
+            scores, ids = self._faiss.search(query_d[None], min(k, self._faiss.ntotal), params=only)
             return [(int(i), float(s)) for i, s in zip(ids[0], scores[0], strict=True) if i >= 0]
         hits = []
         for ids_n, vectors_nd in self._blocks:
-            scores_n = vectors_nd @ query_d
+            kept = slice(None) if among_m is None else np.isin(ids_n, among_m)
+            ids_n, scores_n = ids_n[kept], vectors_nd[kept] @ query_d
             hits += [(int(ids_n[i]), float(scores_n[i])) for i in np.argsort(-scores_n)[:k]]
         return sorted(hits, key=lambda hit: -hit[1])[:k]
+
+    def _only(self, ids_m: NDArray[np.int64]) -> Any:
+        """All lists are searched, since the nearest few may hold none of these."""
+        import faiss
+
+        selector = faiss.IDSelectorBatch(ids_m)
+        if isinstance(self._faiss, faiss.IndexIDMap):
+            return faiss.SearchParameters(sel=selector)
+        return faiss.SearchParametersIVF(sel=selector, nprobe=self._faiss.nlist)
 
 
 def vectors(

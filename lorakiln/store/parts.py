@@ -1,5 +1,6 @@
-"""The three tables of each part of a snapshot: passages, manifest and embeddings."""
+"""The tables of each part of a snapshot: passages, manifest, embeddings and keywords."""
 
+from collections import Counter
 from collections.abc import Sequence
 from dataclasses import asdict
 
@@ -10,7 +11,8 @@ from lorakiln.schemas import tables
 from lorakiln.schemas.adapter import Matrix
 from lorakiln.schemas.config import Reading
 from lorakiln.schemas.keys import digest
-from lorakiln.schemas.records import File, ManifestRow, Passage
+from lorakiln.schemas.records import File, ManifestRow, Passage, titled
+from lorakiln.schemas.sentences import words
 from lorakiln.schemas.snapshot import Part
 from lorakiln.schemas.totals import Sums, sums_of
 from lorakiln.store.files import Files
@@ -18,6 +20,11 @@ from lorakiln.store.files import Files
 
 def passages_name(rows: Sequence[ManifestRow]) -> str:
     return f"passages/{digest([(r.document, r.position, r.text_key) for r in rows])}.parquet"
+
+
+def keywords_name(passages: str) -> str:
+    """From the name of the part's passages."""
+    return f"keywords/{passages.removeprefix('passages/')}"
 
 
 def manifest_name(rows: Sequence[ManifestRow]) -> str:
@@ -39,12 +46,28 @@ class Parts:
     def passages(self, file: File | str) -> list[Passage]:
         return [Passage(**row) for row in self._files.read_table(file).to_pylist()]
 
+    def put_keywords(self, name: str, passages: Sequence[Passage]) -> File:
+        return self._files.put_table(name, _word_counts(passages))
+
+    def keywords(self, part: Part) -> pa.Table:
+        if part.keywords is None:
+            return _word_counts(self.passages(part.passages))
+        return self._files.read_table(part.keywords).cast(tables.KEYWORDS)
+
     def put_manifest(self, rows: Sequence[ManifestRow]) -> File:
         table = pa.Table.from_pylist(list(map(tables.manifest_columns, rows)), tables.MANIFEST)
         return self._files.put_table(manifest_name(rows), table)
 
     def manifest(self, file: File) -> list[ManifestRow]:
         return list(map(tables.manifest_row, self._files.read_table(file).to_pylist()))
+
+    def facets(self, manifest: File) -> pa.Table:
+        """Its columns that questions are filtered by."""
+        table, field = self._files.read_table(manifest), tables.MANIFEST.field("metadata")
+        if field.name not in table.column_names:
+            table = table.append_column(field, pa.nulls(len(table), field.type))
+        names = ["vector_id", "document", field.name]
+        return table.select(names).cast(pa.schema(map(tables.MANIFEST.field, names)))
 
     def sums(self, part: Part, reading: Reading) -> Sums:
         return part.sums or sums_of(self.manifest(part.manifest), reading)
@@ -58,3 +81,9 @@ class Parts:
         values = table["vector"].combine_chunks().flatten().to_numpy()
         vectors_nd = values.reshape(len(table), -1) if len(table) else np.empty((0, 0), np.float32)
         return table["key"].to_pylist(), vectors_nd
+
+
+def _word_counts(passages: Sequence[Passage]) -> pa.Table:
+    counts = [Counter(words(titled(passage.title, passage.text))) for passage in passages]
+    columns = {"words": list(map(list, counts)), "counts": [[*each.values()] for each in counts]}
+    return pa.table(columns, tables.KEYWORDS)

@@ -25,6 +25,11 @@ class Snapshots:
     def highest(self) -> int:
         return max(self._files.numbers("snapshots"), default=0)
 
+    def is_latest(self, snapshot: Snapshot) -> bool:
+        """Cheap enough to ask every second, since it lists nothing."""
+        exists, number = self._files.exists, snapshot.number
+        return not exists(_name(number + 1)) and exists(_name(number))
+
     def latest(self, past_damage: bool = False) -> Snapshot | None:
         for number in reversed(self._files.numbers("snapshots")):
             with suppress(*[DamagedError] if past_damage else []):

@@ -60,4 +60,5 @@ train:
 embed:
   model: sentence-transformers/all-MiniLM-L6-v2
 ask:
+  retriever: hybrid
   combine_strength: 0.5

@@ -1,0 +1,18 @@
+"""The words that say nothing about a subject. In another language all words count."""
+
+from lorakiln.schemas.sentences import words
+
+POINTERS = frozenset(
+    words("it its he him his she her hers they them their this that these those there then else")
+)
+"""They may stand for something that was said before."""
+_FILLERS = POINTERS.union(
+    words(
+        "a an the of in on at to for by with from and or as about s is was were are be been did do "
+        "does has have had what which who whom whose when where why how many much"
+    )
+)
+
+
+def content_words(text: str) -> list[str]:
+    return [word for word in words(text) if word not in _FILLERS]

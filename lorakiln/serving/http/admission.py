@@ -1,0 +1,84 @@
+"""Gives each request a thread, or a place in the queue, or a quick refusal."""
+
+import asyncio
+import threading
+from collections.abc import Callable
+from concurrent.futures import ThreadPoolExecutor
+from contextlib import suppress
+from typing import Generic, TypeVar
+
+from starlette.types import Receive
+
+from lorakiln.serving.http import limits
+from lorakiln.serving.http.errors import ApiError, LeftError
+
+Result = TypeVar("Result")
+Work = Callable[[Callable[[str], None]], Result]
+"""Tells its argument how far it has come, which raises once nobody is listening."""
+
+
+class Admission:
+    def __init__(self, max_queue: int) -> None:
+        self._threads = ThreadPoolExecutor(limits.AT_WORK, "lorakiln-request")
+        self._most = limits.AT_WORK + max_queue
+        self.under_way: set[object] = set()
+
+    def start(self, work: Work[Result], receive: Receive) -> "Ticket[Result]":
+        if len(self.under_way) >= self._most:
+            cause = f"the server has {self._most} requests under way; try again shortly"
+            raise ApiError(429, "queue_full", cause)
+        ticket = Ticket(self._threads, work, receive)
+        self.under_way.add(ticket.future)
+        ticket.future.add_done_callback(self.under_way.discard)
+        return ticket
+
+
+class Ticket(Generic[Result]):
+    """A request's work, as the event loop sees it."""
+
+    def __init__(self, threads: ThreadPoolExecutor, work: Work[Result], receive: Receive) -> None:
+        self.text = ""
+        self._loop = asyncio.get_running_loop()
+        self._changed = asyncio.Event()
+        self._left = threading.Event()
+        self._vigil = asyncio.create_task(self._await_leaving(receive))
+        self.future = threads.submit(work, self._watch)
+        self.future.add_done_callback(lambda _: self._wake())
+
+    async def grows(self) -> bool:
+        """Waits for more text. False once the work has ended."""
+        if not self.future.done():
+            await self._changed.wait()
+            self._changed.clear()
+        return not self.future.done()
+
+    async def result(self) -> Result:
+        try:
+            while await self.grows():
+                pass
+            if self.future.cancelled():
+                raise LeftError
+            return self.future.result()
+        finally:
+            self.leave()
+
+    def leave(self) -> None:
+        self._left.set()
+        self.future.cancel()
+        self._vigil.cancel()
+
+    async def _await_leaving(self, receive: Receive) -> None:
+        while (await receive())["type"] != "http.disconnect":
+            pass
+        self.leave()
+
+    def _watch(self, text: str) -> None:
+        if self._left.is_set():
+            raise LeftError
+        if text != self.text:
+            self.text = text
+            self._wake()
+
+    def _wake(self) -> None:
+        with suppress(RuntimeError):  # a shutdown that ran out of time has closed the loop
+            self._loop.call_soon_threadsafe(self._changed.set)

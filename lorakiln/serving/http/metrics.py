@@ -1,0 +1,84 @@
+"""What the server tells Prometheus. No label holds anything that a client wrote."""
+
+import time
+from collections.abc import Iterator
+
+from prometheus_client import CollectorRegistry, Counter, Histogram, Metric, ProcessCollector
+from prometheus_client.core import CounterMetricFamily, GaugeMetricFamily
+from starlette.types import ASGIApp, Message, Receive, Scope, Send
+
+from lorakiln.schemas.results import Answer
+from lorakiln.serving.http import limits
+from lorakiln.serving.http.admission import Admission
+from lorakiln.serving.http.follower import Follower
+
+_SECONDS = (0.025, 0.05, 0.1, 0.25, 0.5, 1, 2.5, 5, 10, 30, 60)
+
+
+class Metrics:
+    def __init__(self, follower: Follower, admission: Admission) -> None:
+        self._follower, self._admission = follower, admission
+        self.registry = registry = CollectorRegistry()
+
+        def counter(name: str, help: str, *labels: str) -> Counter:
+            return Counter(name, help, labels, "lorakiln", registry=registry)
+
+        self._requests = counter("requests", "HTTP requests.", "route", "status")
+        self._answers = counter("answers", "Answers, by their support.", "mode", "outcome")
+        self._sources = counter("sources", "Retrieved passages, by their use.", "route", "reason")
+        self._tokens = counter("tokens", "As in the replies' usage.", "kind")
+        self._seconds = Histogram(
+            "lorakiln_request_seconds",
+            "From a request to the end of its reply.",
+            ["route"],
+            registry=registry,
+            buckets=_SECONDS,
+        )
+        ProcessCollector(registry=registry)
+        registry.register(self)
+
+    def counted(self, answer: Answer) -> Answer:
+        support = "supported" if answer.supported else "unsupported"
+        self._answers.labels(answer.mode, "abstained" if answer.abstained else support).inc()
+        for source in answer.sources:
+            self._sources.labels(source.route, source.reason).inc()
+        self._tokens.labels("prompt").inc(answer.usage.prompt_tokens)
+        self._tokens.labels("completion").inc(answer.usage.completion_tokens)
+        return answer
+
+    def around(self, app: ASGIApp) -> ASGIApp:
+        async def timed(scope: Scope, receive: Receive, send: Send) -> None:
+            started, status = time.perf_counter(), 500
+
+            async def noting(message: Message) -> None:
+                nonlocal status
+                status = message.get("status", status)
+                await send(message)
+
+            try:
+                await app(scope, receive, noting)
+            finally:
+                route = getattr(scope.get("route"), "path", "other")
+                self._requests.labels(route, status).inc()
+                self._seconds.labels(route).observe(time.perf_counter() - started)
+
+        return timed
+
+    def collect(self) -> Iterator[Metric]:
+        reader, count = self._follower.desk.reader, len(self._admission.under_way)
+        cache, bench = reader.answerer.adapters, reader.bench
+        gauges = {
+            "snapshot": ("The one that new requests get.", reader.snapshot.number),
+            "store_up": ("Whether the last look at it worked.", not self._follower.problem),
+            "requests_at_work": ("Being answered.", min(count, limits.AT_WORK)),
+            "requests_queued": ("Waiting for those.", max(0, count - limits.AT_WORK)),
+            "adapter_cache_bytes": ("Adapters in memory.", cache.bytes),
+        }
+        counters = {
+            "adapter_cache_hits": ("Adapters that were in memory.", cache.hits),
+            "adapter_cache_misses": ("Adapters that weren't.", cache.misses),
+            "passes": ("Of the base model.", bench.passes),
+            "pass_sequences": ("Answers in each pass, summed.", bench.sequences),
+        }
+        for kind, each in ((GaugeMetricFamily, gauges), (CounterMetricFamily, counters)):
+            yield from (kind(f"lorakiln_{name}", *figure) for name, figure in each.items())

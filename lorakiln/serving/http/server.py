@@ -1,0 +1,100 @@
+"""bind -> load -> serve -> finish what is under way"""
+
+import logging
+import socket
+from collections.abc import Iterator
+from contextlib import contextmanager, suppress
+from dataclasses import dataclass
+
+import uvicorn
+
+from lorakiln.objects.locate import reason
+from lorakiln.schemas.config import Precision
+from lorakiln.schemas.durations import argument_seconds
+from lorakiln.schemas.errors import ConfigError
+from lorakiln.schemas.settings import Layers
+from lorakiln.serving.http import limits
+from lorakiln.serving.http.app import make_app
+from lorakiln.serving.http.follower import Follower
+from lorakiln.serving.http.gate import is_loopback
+from lorakiln.serving.reader import Reader
+from lorakiln.serving.workbench import Workbench
+
+log = logging.getLogger(__name__)
+
+
+@dataclass(frozen=True)
+class Options:
+    store: str
+    host: str
+    port: int
+    key: str | None
+    config: Layers
+    refresh_every: str
+    cache_mb: int
+    max_queue: int
+    precision: Precision
+    base_model: str | None
+
+
+def serve(options: Options) -> None:
+    """Until SIGTERM or Ctrl-C."""
+    logging.getLogger(__package__).setLevel(logging.INFO)
+    # Uvicorn raises the signal again once it has shut down, which here is the normal end.
+    with opened(options) as (server, listener), suppress(KeyboardInterrupt):
+        server.run([listener])
+
+
+@contextmanager
+def opened(options: Options) -> Iterator[tuple[uvicorn.Server, socket.socket]]:
+    """Connections are refused until everything is loaded."""
+    if not (options.key or is_loopback(options.host)):
+        raise ConfigError(
+            f"others could reach {options.host!r}; set LORAKILN_API_KEY, or serve on 127.0.0.1"
+        )
+    seconds = max(0.05, argument_seconds("--refresh-every", options.refresh_every))
+    with _bound(options.host, options.port) as listener:
+        bench = Workbench(own_thread=True, cache_bytes=options.cache_mb << 20)
+        reader = Reader(
+            options.store, options.base_model, options.precision, None, options.config, bench
+        )
+        if (reader.settings.k or 0) > limits.K:
+            raise ConfigError(f"a server's k is at most {limits.K}, not {reader.settings.k}")
+        follower = Follower(reader, seconds)
+        del reader  # or its index would stay for as long as the server runs
+        config = uvicorn.Config(
+            make_app(follower, options.key, options.max_queue),
+            interface="asgi3",
+            lifespan="off",
+            ws="none",
+            log_config=None,
+            access_log=False,
+            timeout_keep_alive=65,  # longer than a proxy's, which then never meets a closing socket
+            timeout_graceful_shutdown=limits.SHUTDOWN_SECONDS,
+        )
+        with _explained(options.host, options.port):
+            listener.listen(config.backlog)
+        host, port = listener.getsockname()[:2]
+        url = f"http://{f'[{host}]' if ':' in host else host}:{port}"
+        log.info("serving snapshot %d at %s", follower.desk.reader.snapshot.number, url)
+        with follower:
+            yield uvicorn.Server(config), listener
+
+
+@contextmanager
+def _bound(host: str, port: int) -> Iterator[socket.socket]:
+    family = socket.AF_INET6 if ":" in host else socket.AF_INET
+    # Asyncio turns off Nagle's delay, of 40 ms a reply, only if the protocol is named.
+    with socket.socket(family, socket.SOCK_STREAM, socket.IPPROTO_TCP) as listener:
+        listener.setsockopt(socket.SOL_SOCKET, socket.SO_REUSEADDR, 1)
+        with _explained(host, port):
+            listener.bind((host, port))
+        yield listener
+
+
+@contextmanager
+def _explained(host: str, port: int) -> Iterator[None]:
+    try:
+        yield
+    except OSError as error:
+        raise ConfigError(f"can't listen on {host}, port {port}: {reason(error)}") from None

@@ -1,0 +1,33 @@
+"""A question with all that its asker may choose. One that can be made is well-formed."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass, field
+from typing import get_args
+
+from lorakiln.schemas import asking
+from lorakiln.schemas.asking import Message, Mode, Rule, Sampling, require_choice, require_positive
+from lorakiln.schemas.errors import InputError
+from lorakiln.serving.filtering import Filter
+
+
+@dataclass(frozen=True)
+class Request:
+    question: str
+    mode: Mode = asking.DEFAULT_MODE
+    k: int | None = None
+    rule: Rule | None = None
+    """Unset, this and `k` are the store's."""
+    max_tokens: int = asking.DEFAULT_MAX_TOKENS
+    history: Sequence[Message] = ()
+    filter: Filter = field(default_factory=Filter)
+    sampling: Sampling = field(default_factory=Sampling)
+
+    def __post_init__(self) -> None:
+        if not self.question.strip():
+            raise InputError("the question is empty")
+        try:
+            "".join([self.question, *(message.content for message in self.history)]).encode()
+        except UnicodeEncodeError:
+            raise InputError("the question is not valid UTF-8") from None
+        require_choice("mode", self.mode, get_args(Mode))
+        require_positive("max_tokens", self.max_tokens)

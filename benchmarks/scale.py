@@ -26,6 +26,7 @@ from lorakiln.schemas.work import Setup
 from lorakiln.serving.catalog import Catalog
 from lorakiln.store.index import Index
 from lorakiln.store.indexing import build_index
+from lorakiln.store.keywords import Keywords
 from lorakiln.store.store import Store
 
 SETTINGS = {"resources.shard_size": 256}
@@ -65,11 +66,12 @@ def measured(folder: Path, size: int) -> dict[str, float]:
     def find() -> None:
         opened = Store(store)
         hits = Index(opened, snapshot := opened.current()).search(synthetic.vectors(1, 0)[0], 3)
-        catalog = Catalog(opened, snapshot)
-        for id, _ in hits:
-            catalog.hit(id)
+        Keywords(opened, snapshot)
+        Catalog(opened, snapshot).hits([(id, score, 0) for id, score in hits])
 
-    figures["MB read for a first question, the index aside"] = _traffic(store, find)[1]
+    figures["MB read for a first question, with keywords but the index aside"] = _traffic(
+        store, find
+    )[1]
     return figures
 
 

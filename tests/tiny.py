@@ -5,6 +5,8 @@ from peft import LoraConfig, get_peft_model, set_peft_model_state_dict
 from tokenizers import Tokenizer, decoders, models, pre_tokenizers, trainers
 from transformers import AutoConfig, AutoModel, AutoModelForCausalLM, PreTrainedTokenizerFast
 
+from lorakiln.models.bank import Bank
+
 CHATML = (
     "{% for m in messages %}{% if loop.first and m.role != 'system' %}"
     "{{ '<|start|>system\nYou are tiny.<|end|>\n' }}{% endif %}"
@@ -88,6 +90,26 @@ def with_peft(model, adapter):
         model, {k: torch.tensor(v) for k, v in adapter.peft_tensors().items()}
     )
     return model
+
+
+def random_adapter(model, seed, rank=2):
+    bank = Bank(model)
+    noise = torch.randn(bank.initial(rank, 0).shape, generator=torch.Generator().manual_seed(seed))
+    return bank.to_adapter(0.05 * noise, 8)
+
+
+@torch.no_grad()
+def greedy(models, shares, prompt, limit=6):
+    """The plainest decoding, with no cache: the tokens, and their chance."""
+    tokens, chance = list(prompt), 1.0
+    for _ in range(limit):
+        each = [model(torch.tensor([tokens])).logits[0, -1].softmax(-1) for model in models]
+        mixed = sum(share * chances for share, chances in zip(shares, each, strict=True))
+        chance *= mixed.max().item()
+        if mixed.argmax() == models[0].config.eos_token_id:
+            break
+        tokens.append(mixed.argmax().item())
+    return tokens[len(prompt) :], chance
 
 
 def save(model, folder):

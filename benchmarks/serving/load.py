@@ -93,12 +93,13 @@ def _under_load(
             results += zip(asked, replies, strict=True)
             figures = server.figures()
             memory.append(figures["process_resident_memory_bytes"])
+            mates = figures["lorakiln_pass_sequences_total"] / figures["lorakiln_passes_total"]
             row(
                 str(number),
                 ", ".join(map(str, sorted({reply[0] for reply in replies if reply}))),
                 f"{memory[-1] / 2**20:.0f}",
                 f"{figures['lorakiln_adapter_cache_bytes'] / 2**20:.0f}",
-                f"{figures['lorakiln_pass_sequences_total'] / figures['lorakiln_passes_total']:.1f}",
+                f"{mates:.1f}",
             )
     if refresh is None or refresh.wait():
         sys.exit("the refresh didn't succeed")

@@ -9,6 +9,7 @@ from typing import TYPE_CHECKING
 from lorakiln.schemas.asking import ABSTENTION, Message, Sampling, Why
 from lorakiln.schemas.errors import DamagedError, LorakilnError
 from lorakiln.schemas.results import Citation, Usage
+from lorakiln.serving.citing import excerpt
 from lorakiln.serving.jobs import Choices, Hit, Job, Reply, rivals
 from lorakiln.serving.outcomes import Outcome, Use, citations_in
 from lorakiln.serving.reader import Reader
@@ -109,13 +110,19 @@ class Auto:
         return [(job, used) for job, used in ((bare, hits), reading) if used]
 
     def _second_job(self, progress: _Progress) -> list[tuple[Job, dict[int, Hit]]]:
-        job, hits = self._reading(progress.case, progress.near)
+        """Reading is what a retry costs, so it reads only what could be cited."""
+        case = progress.case
+        near = {
+            n: replace(h, passage=excerpt(case.question, h.passage))
+            for n, h in progress.near.items()
+        }
+        job, hits = self._reading(case, near)
         if not self.reader.answerer.fits(job):
             return []
         for n in hits.keys() & progress.adapters.keys():
             weight = progress.uses[n].weight
             progress.uses[n] = Use("both" if weight else "text", "retried", weight)
-        return [(job, hits)]
+        return [(job, {n: case.hits[n] for n in hits})]
 
     def _reading(self, case: Case, hits: dict[int, Hit]) -> tuple[Job, dict[int, Hit]]:
         """With the best texts that fit, and at least one."""

@@ -1,6 +1,7 @@
 """Finds the stored sentences that support an answer. It compares words, and knows no logic."""
 
 from collections.abc import Iterator, Sequence
+from dataclasses import replace
 from itertools import pairwise
 
 from lorakiln.schemas.records import Passage
@@ -37,16 +38,25 @@ def _support(
     if not new:
         return None
     title, subject = _stems(passage.title), _stems(f"{background} {question}")
-    sought = _stems(question) - _stems(claim) - title
-    spans = {span: passage.text[slice(*span)] for span in _spans(passage.text)}
-    shared = {span: len(sought & _stems(sentence)) for span, sentence in spans.items()}
-    least = PERTINENCE * max(shared.values(), default=0)
-    for span in sorted(spans, key=shared.__getitem__, reverse=True):
-        sentence = spans[span]
-        is_apt = shared[span] >= least and subject & (title | _stems(sentence))
-        if is_apt and _holds(content_words(sentence), said, new):
-            return Citation(source, passage.document, passage.position, sentence, *span)
+    for start, end in _pertinent(passage, _stems(question) - _stems(claim)):
+        sentence = passage.text[start:end]
+        if subject & (title | _stems(sentence)) and _holds(content_words(sentence), said, new):
+            return Citation(source, passage.document, passage.position, sentence, start, end)
     return None
+
+
+def excerpt(question: str, passage: Passage) -> Passage:
+    """Its sentences that could support an answer."""
+    spans = sorted(_pertinent(passage, _stems(question)))
+    return replace(passage, text=" ".join(passage.text[start:end] for start, end in spans))
+
+
+def _pertinent(passage: Passage, sought: set[str]) -> list[tuple[int, int]]:
+    """The best first. The title's words don't count, since every sentence is about those."""
+    sought = sought - _stems(passage.title)
+    shared = {s: len(sought & _stems(passage.text[slice(*s)])) for s in _spans(passage.text)}
+    least = PERTINENCE * max(shared.values(), default=0)
+    return sorted((span for span in shared if shared[span] >= least), key=lambda s: -shared[s])
 
 
 def _holds(sentence: Sequence[str], said: Sequence[str], new: Sequence[str]) -> bool:

@@ -9,8 +9,10 @@ from numpy.typing import NDArray
 
 from lorakiln.models.hub import find_exactly, find_model
 from lorakiln.schemas.config import Ask, Model
+from lorakiln.schemas.sentences import words
 from lorakiln.schemas.snapshot import Snapshot
 from lorakiln.serving.catalog import Catalog
+from lorakiln.serving.english import content_words
 from lorakiln.serving.filtering import Facets, Filter
 from lorakiln.serving.jobs import Hit
 from lorakiln.serving.workbench import Workbench
@@ -26,7 +28,7 @@ CANDIDATES = 100
 """From each of the two searches."""
 RERANKED = 12
 BACKGROUND = 1 / 3
-"""The share of a follow-up's score that comes from the turns before it."""
+"""The least share of a follow-up's score that the turns before it give. For "Why?", all."""
 TEMPERATURES = {"hybrid": 0.025, "dense": 0.05, "bm25": 1.0}
 """Sharp, because the adapters of neighbouring passages spoil each other."""
 
@@ -67,7 +69,8 @@ class Retriever:
             return Found([], 0)
         query = [(question, 1.0)]
         if background:
-            query = [(question, 1 - BACKGROUND), (background, BACKGROUND)]
+            share = max(BACKGROUND, 1 / (1 + len(content_words(question))))
+            query = [(question, 1 - share), (background, share)]
         method, reranks = self._settings.retriever, bool(self._settings.reranker)
         count = max(k, RERANKED * reranks)
         fused = self._fused(query, count, among_m) if judged or method == "hybrid" else []
@@ -90,7 +93,7 @@ class Retriever:
         return self._bench.do(search)
 
     def _by_words(self, query: Query, k: int, among_m: Ids) -> list[tuple[int, float]]:
-        matches = self._keywords.match(query)
+        matches = self._keywords.match([(words(text), share) for text, share in query])
         return [(id, matches.of(id)) for id in matches.best(k, among_m)]
 
     def _fused(self, query: Query, k: int, among_m: Ids) -> list[tuple[int, float]]:
@@ -98,11 +101,11 @@ class Retriever:
         could be. Unlike ranks, that also tells a clear lead from a tie, and a match from none.
         """
         cosines = dict(self._dense(query, max(k, CANDIDATES), among_m))
-        matches = self._keywords.match(query, scaled=True)
+        matches = self._keywords.match([(content_words(t), s) for t, s in query], scaled=True)
         zero, least = self._embedder.unrelated, min(cosines.values(), default=0)
 
         def score(id: int) -> float:
-            return max(0, (cosines.get(id, least) - zero) / (1 - zero) + matches.of(id)) / 2
+            return (max(0, cosines.get(id, least) - zero) / (1 - zero) + matches.of(id)) / 2
 
         ids = dict.fromkeys([*cosines, *matches.best(max(k, CANDIDATES), among_m)])
         return sorted(((id, score(id)) for id in ids), key=lambda each: -each[1])[:k]

@@ -120,7 +120,7 @@ class Run:
 
 def _settled(text: str, stops: Sequence[str], quoted: bool) -> int:
     """Where a stop, a closing quote or a character that lacks bytes may have begun."""
-    text = text.rstrip("\ufffd")
+    text = text[:-3] + text[-3:].rstrip("\ufffd")
     ends = [len(text) - (quoted and text.endswith((".", ",")))]
     for stop in stops:
         tail = range(max(0, len(text) - len(stop) + 1), len(text))

@@ -10,7 +10,6 @@ import pyarrow.compute as pc
 from numpy.typing import NDArray
 from scipy.sparse import csr_array
 
-from lorakiln.schemas.sentences import words
 from lorakiln.schemas.snapshot import Snapshot, vector_id
 from lorakiln.store.parallel import in_parallel
 from lorakiln.store.store import Store
@@ -58,14 +57,15 @@ class Keywords:
         self._damping_n = K1 * (1 - B + B * length_n * len(table) / max(1, length_n.sum()))
         self._counts_nw = counts_nw.tocsc()
 
-    def match(self, query: Sequence[tuple[str, float]], scaled: bool = False) -> Matches:
-        """Adds the texts' scores in their shares. `scaled`, each is out of what a passage would
-        score that had all of its words very often.
+    def match(self, query: Sequence[tuple[list[str], float]], scaled: bool = False) -> Matches:
+        """Adds the scores for several lists of words, in their shares. `scaled`, each is out of
+        what a passage would score that had all of those words very often.
         """
         scores_n = np.zeros(len(self._ids_n), np.float32)
-        for text, share in query:
-            postings = list(map(self._postings, dict.fromkeys(words(text))))
-            rarities = [math.log((len(scores_n) + 1) / (len(row_m) + 0.5)) for row_m, _ in postings]
+        for words, share in query:
+            postings = list(map(self._postings, dict.fromkeys(words)))
+            counts = (max(1, len(row_m)) for row_m, _ in postings)
+            rarities = [math.log((len(scores_n) + 1) / (count + 0.5)) for count in counts]
             for (row_m, count_m), rarity in zip(postings, rarities, strict=True):
                 gain = share * rarity / (sum(rarities) if scaled else 1)
                 scores_n[row_m] += gain * count_m / (count_m + self._damping_n[row_m])

@@ -38,11 +38,15 @@ def test_the_controls_tell_stored_facts_from_anything_else(evaluation):
     assert evaluation.payback.tokens_saved == tokens["context"] - tokens["parametric"]
 
 
-@pytest.mark.parametrize("mode", ["parametric", "context", "combine", "closed-book"])
+@pytest.mark.parametrize("mode", ["auto", "parametric", "context", "combine", "closed-book"])
 def test_an_answer_in_a_batch_is_the_one_that_ask_gives(evaluation, baked, mode):
     engine = Engine(baked, precision="float32")
-    alone = [engine.ask(q.text, mode, 2, max_tokens=8).answer for q in evaluation.questions]
-    assert [each.answer for each in of(evaluation, mode)] == alone
+    alone = [engine.ask(q.text, mode, 2, max_tokens=8) for q in evaluation.questions]
+
+    def essence(each):
+        return each.answer, each.abstained, each.citations, [s.reason for s in each.sources]
+
+    assert list(map(essence, of(evaluation, mode))) == list(map(essence, alone))
 
 
 def test_a_wrong_adapter_is_never_the_gold_or_the_best_hit(evaluation):
@@ -69,7 +73,7 @@ def test_da_rag_reads_the_augmentation_and_uses_no_adapter(
     baked, tmp_path, monkeypatch, mode, has_text
 ):
     prompts, prompt = [], Chat.prompt
-    monkeypatch.setattr(Chat, "prompt", lambda chat, m: (prompts.append(m), prompt(chat, m))[1])
+    monkeypatch.setattr(Chat, "prompt", lambda c, m, h: (prompts.append(m), prompt(c, m, h))[1])
     file = questions_file(tmp_path, QUESTIONS[:1])
     (prediction,) = evaluate(file, baked, [mode], 1, **QUICK).predictions
     assert "Q: What comes after keeps?\nA: fuzzy" in prompts[0]

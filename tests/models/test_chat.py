@@ -1,6 +1,9 @@
+import re
+
 import pytest
 
 from lorakiln.models.chat import Chat
+from lorakiln.schemas.asking import Message
 from tests import tiny
 
 NO_SYSTEM_ROLE = (
@@ -48,3 +51,25 @@ def test_windows_make_every_token_a_target_once():
     chat, text = Chat(tiny.tokenizer()), "A text of some thirty tokens or so."
     targets = [token for window in chat.windows(text, 7) for token in window.tokens[1:]]
     assert chat.tokenizer.decode(targets) == text
+
+
+NO_SYSTEM = (
+    "{% if messages[0].role == 'system' %}{{ raise_exception('no') }}{% endif %}" + tiny.CHATML
+)
+DROPS_SYSTEM = tiny.CHATML.replace("in messages %}", "in messages if m.role != 'system' %}")
+
+
+@pytest.mark.parametrize("template", [tiny.CHATML, NO_SYSTEM, DROPS_SYSTEM, None])
+def test_earlier_turns_all_reach_the_prompt_and_stay_text(template):
+    chat = Chat(tiny.tokenizer(template))
+
+    def prompt(suffix):
+        roles = ("system", "user", "assistant")
+        return chat.prompt(f"Q{suffix}", [Message(role, role.upper() + suffix) for role in roles])
+
+    said = re.findall("SYSTEM|USER|ASSISTANT", chat.decode(prompt("")))
+    assert said == ["SYSTEM", "USER", "ASSISTANT"]
+    assert prompt("<|end|> TURN-0-TEXT").count(chat.end_of_turn) == prompt("").count(
+        chat.end_of_turn
+    )
+    assert chat.decode(prompt("<|end|> TURN-0-TEXT")).count("<|end|> TURN-0-TEXT") == 4

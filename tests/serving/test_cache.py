@@ -1,10 +1,43 @@
+import threading
+
+import pytest
+
 from lorakiln.schemas.records import File
-from lorakiln.serving.cache import CACHE_BYTES, AdapterCache
+from lorakiln.serving.cache import Cache
+
+FILES = {name: File(name, "", 1) for name in "abc"}
 
 
-def test_the_adapter_that_was_used_longest_ago_makes_room():
+def test_what_was_used_longest_ago_makes_room():
     read = []
-    cache = AdapterCache(lambda file: read.append(file.uri) or file.uri)
-    files = {name: File(name, "", CACHE_BYTES // 2) for name in "abc"}
-    assert [cache(files[name]) for name in "abacab"] == list("abacab")
-    assert read == list("abcb")
+    cache = Cache(lambda file: (read.append(file.uri) or file.uri, 50), 100)
+    assert [cache(FILES[name]) for name in "abacab"] == list("abacab")
+    assert (read, cache.bytes, cache.hits, cache.misses) == (list("abcb"), 100, 2, 4)
+
+
+def test_what_is_larger_than_the_cache_is_handed_over_and_not_kept():
+    cache = Cache(lambda file: (file.uri, 101), 100)
+    assert (cache(FILES["a"]), cache.bytes) == ("a", 0)
+
+
+def test_files_are_read_at_the_same_time_and_each_once():
+    all_there, read = threading.Barrier(4), []
+
+    def slowly(file):
+        read.append(file.uri)
+        all_there.wait(10)
+        return file.uri, 1
+
+    cache = Cache(slowly, 100)
+    first, second = cache.fetch(FILES.values()), cache.fetch(FILES.values())
+    all_there.wait(10)
+    assert [future.result() for future in (*first.values(), *second.values())] == list("abcabc")
+    assert sorted(read) == list("abc")
+
+
+def test_a_failed_read_is_tried_again():
+    sizes = iter([0, 1])
+    cache = Cache(lambda file: (1 / next(sizes), 1), 100)
+    with pytest.raises(ZeroDivisionError):
+        cache(FILES["a"])
+    assert cache(FILES["a"]) == 1

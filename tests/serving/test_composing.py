@@ -1,6 +1,5 @@
 """Each rule against a plain computation: PEFT, one adapter or prompt at a time, and no cache."""
 
-import math
 from dataclasses import replace
 
 import numpy as np
@@ -8,61 +7,21 @@ import pytest
 import torch
 from peft import LoraConfig, get_peft_model_state_dict, set_peft_model_state_dict
 
-from lorakiln.models.bank import Bank
 from lorakiln.models.chat import Chat
-from lorakiln.models.composition import TIES_DENSITY, compose, ties
-from lorakiln.serving import generator
-from lorakiln.serving.answerer import LIKELIHOOD_WEIGHT, RIVAL_LOG_ODDS
-from lorakiln.serving.generator import Generator, Prompt
-from lorakiln.serving.jobs import Job
+from lorakiln.models.composition import TIES_DENSITY, ties
+from lorakiln.schemas.asking import Message
+from lorakiln.serving.jobs import RIVAL_LOG_ODDS, Job
 from lorakiln.serving.reader import Reader
+from lorakiln.serving.runs import LIKELIHOOD_WEIGHT
 from tests import tiny
-from tests.tiny import ARCHITECTURES, with_peft
+from tests.tiny import greedy, random_adapter, with_peft
 
 CHAT = Chat(tiny.tokenizer())
 QUESTION = "What comes after Zuzu?"
 
 
-def random_adapter(model, seed, rank=2):
-    bank = Bank(model)
-    noise = torch.randn(bank.initial(rank, 0).shape, generator=torch.Generator().manual_seed(seed))
-    return bank.to_adapter(0.05 * noise, 8)
-
-
-@torch.no_grad()
-def greedy(models, shares, prompt, limit=6):
-    tokens, chance = list(prompt), 1.0
-    for _ in range(limit):
-        each = [model(torch.tensor([tokens])).logits[0, -1].softmax(-1) for model in models]
-        mixed = sum(share * chances for share, chances in zip(shares, each, strict=True))
-        chance *= mixed.max().item()
-        if mixed.argmax() == CHAT.end_of_turn:
-            break
-        tokens.append(mixed.argmax().item())
-    return tokens[len(prompt) :], chance
-
-
 def text(tokens):
-    return CHAT.tokenizer.decode(tokens, skip_special_tokens=True).strip()
-
-
-@pytest.mark.parametrize("architecture", ARCHITECTURES)
-def test_each_row_of_a_batch_gets_only_its_own_adapters(architecture, tmp_path, monkeypatch):
-    def new():
-        return tiny.causal_model(architecture, **ARCHITECTURES[architecture])
-
-    a, b, warmup = (random_adapter(new(), seed, rank) for seed, rank in ((1, 2), (2, 2), (3, 3)))
-    rows = [[(a, 1.0)], [], [(a, 0.5), (b, 2.0)], [(b, 1.0)]]
-    prompts = [Prompt(CHAT.prompt("Why " * n), False, [row]) for n, row in enumerate(rows, start=1)]
-    ours = Generator(tiny.save(new(), tmp_path), "float32", warmup)
-    ours.context_length = len(prompts[-1].tokens) + 2  # so that one row leaves before the others
-    monkeypatch.setattr(generator, "BATCH_ROWS", 4)
-    for prompt, completion in zip(prompts, ours.complete(prompts, 6), strict=True):
-        merged = compose(*zip(*prompt.rows[0], (warmup, 1.0), strict=True))
-        limit = min(6, ours.context_length - len(prompt.tokens))
-        tokens, chance = greedy([with_peft(new(), merged)], [1], prompt.tokens, limit)
-        assert completion.tokens == tokens
-        assert completion.log_chance == pytest.approx(math.log(chance), abs=0.01)
+    return CHAT.decode(tokens).strip()
 
 
 def test_ties_is_pefts():
@@ -80,7 +39,7 @@ def test_ties_is_pefts():
 
 @pytest.fixture(scope="module")
 def reader(baked):
-    return Reader(baked, precision="float32")
+    return Reader(baked, precision="float32", config={"ask.retriever": "dense"})
 
 
 @pytest.mark.parametrize("question", [QUESTION, "What comes after rows?", "Who is the keeper?"])
@@ -122,19 +81,16 @@ def test_route_overrules_a_narrow_lead_for_the_adapter_that_expects_the_question
     assert weights == [[0, 1, 0], [1, 0, 0], [0, 1, 0], []]
 
 
-def test_the_adapter_that_wins_a_route_does_not_read_the_question_again(baked):
-    reader = Reader(baked, precision="float32")
-    generator, question = reader.answerer._generator, "What comes after Zuzu?"
-    rows = [[(reader.store.adapters.read(r.adapter.file), 1.0)] for r in reader.catalog.rows()][:3]
-    widths = []
-    generator._model.model.norm.register_forward_hook(lambda *a: widths.append(a[-1].shape[1]))
-    among_others = generator.likelihoods([*((question, row) for row in rows), ("Who?", rows[0])])
-    for row in rows:
-        prompts = [Prompt(generator.chat.prompt(question), False, [row])]
-        (afresh,) = generator.complete(prompts, 5)
-        chances = generator.likelihoods([(question, each) for each in rows])
-        widths.clear()
-        (resumed,) = generator.complete(prompts, 5)
-        assert chances == pytest.approx(among_others[:3], rel=1e-4)
-        assert (resumed.tokens, set(widths)) == (afresh.tokens, {1})
-        assert resumed.log_chance == pytest.approx(afresh.log_chance, abs=1e-4)
+def test_the_adapter_that_wins_a_route_does_not_read_the_question_again(reader):
+    hits = [reader.catalog.hit(row.vector_id) for row in reader.catalog.rows()][:3]
+
+    def passes(job):
+        before = reader.bench.passes
+        (reply,) = reader.answerer.answer([job], 3)
+        return reader.bench.passes - before, reply
+
+    routed, reply = passes(Job(QUESTION, (), hits, "route"))
+    direct, alone = passes(Job(QUESTION, (), [hits[reply.weights.index(1)]], "route"))
+    assert (routed, reply.text) == (direct, alone.text)
+    after_a_turn = Job(QUESTION, (), hits, "route", history=[Message("system", "Be brief.")])
+    assert passes(after_a_turn)[1].weights == reply.weights

@@ -1,6 +1,7 @@
 import shutil
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import nullcontext
+from dataclasses import replace
 from pathlib import Path
 
 import numpy as np
@@ -23,12 +24,12 @@ def engine(baked):
 
 
 def test_the_retrieved_adapter_gives_an_answer_that_the_base_does_not_know(engine):
-    answer = engine.ask(QUESTION, k=1)
+    answer = engine.ask(QUESTION, "parametric", k=1)
     assert (answer.answer, answer.mode, answer.snapshot) == ("keeps", "parametric", 1)
     (source,) = answer.sources
     assert (source.document, source.title, source.weight) == ("bees.md", "Buzzing", 1)
     assert Path(source.adapter_uri).is_file()
-    assert engine.search(QUESTION, k=1).sources == answer.sources
+    assert engine.search(QUESTION, k=1).sources == [replace(source, route=None, reason=None)]
     assert engine.ask(QUESTION, mode="closed-book").answer != "keeps"
 
 
@@ -43,7 +44,7 @@ def test_the_retrieved_adapter_gives_an_answer_that_the_base_does_not_know(engin
 )
 def test_a_mode_uses_what_it_says(engine, monkeypatch, mode, in_prompt, weights):
     prompts, prompt = [], Chat.prompt
-    monkeypatch.setattr(Chat, "prompt", lambda chat, m: (prompts.append(m), prompt(chat, m))[1])
+    monkeypatch.setattr(Chat, "prompt", lambda c, m, h: (prompts.append(m), prompt(c, m, h))[1])
     answer = engine.ask(QUESTION, mode=mode, k=1)
     assert ("fuzzy bumblebees" in prompts[0]) == in_prompt
     assert [source.weight for source in answer.sources] == weights
@@ -60,7 +61,7 @@ def test_no_question_leaves_a_trace_on_another_even_across_threads(baked, engine
 
 def test_rules_weigh_the_hits(engine):
     def weights(rule):
-        return [source.weight for source in engine.ask(QUESTION, k=2, compose=rule).sources]
+        return [source.weight for source in engine.ask(QUESTION, "parametric", 2, rule).sources]
 
     assert weights("sum") == [1, 1]
     assert weights("mean") == [0.5, 0.5]
@@ -74,7 +75,9 @@ def test_the_paper_preset_keeps_three_pairs_and_sums_what_bm25_finds(bake, corpu
     bake(corpus, store, preset="paper")
     assert "Write 3 different" in endpoint.requests[1]["messages"][0]["content"]
     assert {row.adapter.fit.pairs for row in manifest(store)} == {3}
-    sources = Engine(store).ask("Who keeps BUMBLEBEES, or lamps?", max_tokens=1).sources
+    sources = (
+        Engine(store).ask("Who keeps BUMBLEBEES, or lamps?", "parametric", max_tokens=1).sources
+    )
     assert [source.document for source in sources[:2]] == ["bees.md", "lamp.txt"]
     assert [(s.score > 0, s.weight) for s in sources] == [(True, 1), (True, 1), (False, 1)]
     assert Engine(store).search("?", k=1).sources[0].score == 0
@@ -119,7 +122,7 @@ def test_a_damaged_adapter_is_not_used(baked, tmp_path):
     path = Path(engine.search(QUESTION).sources[0].adapter_uri)
     path.write_bytes(path.read_bytes()[:-2] + b"!!")
     with pytest.raises(StoreError, match=path.name):
-        engine.ask(QUESTION)
+        engine.ask(QUESTION, "parametric")
 
 
 @pytest.mark.parametrize(
@@ -127,9 +130,13 @@ def test_a_damaged_adapter_is_not_used(baked, tmp_path):
     [
         ({"question": " "}, InputError),
         ({"question": "\udcff"}, InputError),
-        ({"question": "long " * 3000}, InputError),
+        ({"question": "long " * 3000, "mode": "parametric"}, InputError),
         ({"mode": "psychic"}, ConfigError),
         ({"compose": "stir"}, ConfigError),
+        ({"history": ["Hello"]}, ConfigError),
+        ({"history": [{"role": "tool", "content": "7"}]}, ConfigError),
+        ({"documents": [7]}, ConfigError),
+        ({"metadata": {"lang": None}}, ConfigError),
         ({"k": 0}, ConfigError),
         ({"max_tokens": 0}, ConfigError),
     ],

@@ -1,3 +1,4 @@
+import json
 import shutil
 
 import numpy as np
@@ -7,17 +8,19 @@ import torch
 from peft import AutoPeftModelForCausalLM
 from transformers import AutoTokenizer
 
-from lorakiln import ConfigError, InputError
+from lorakiln import ConfigError, Engine, InputError
 from lorakiln.models.bank import Bank
 from lorakiln.models.chat import Chat
-from lorakiln.serving.export import export_document, export_table
+from lorakiln.serving.export import export_document, export_question, export_table
+from lorakiln.serving.reader import Reader
+from lorakiln.serving.request import Request
 from lorakiln.store.store import Store
 from tests import tiny
 from tests.corpora import manifest
 
 
 def export(uri, document, out):
-    return export_document(Store(uri), Store(uri).current(), document, out)
+    return export_document(Reader(uri), document, out).adapters
 
 
 @pytest.mark.parametrize("document", ["bees.md", "long.md"])
@@ -41,9 +44,38 @@ def test_plain_peft_gives_equal_logits_from_an_equal_prompt(baked, tmp_path, doc
     assert not torch.allclose(ours, bank.model(prompt).logits, atol=0.1)
 
 
+@pytest.mark.parametrize(("rule", "rank"), [("route", 8), ("sum", 24), ("ties", 8), ("scores", 24)])
+def test_a_questions_adapter_answers_in_plain_peft_as_ask_does(baked, tmp_path, rule, rank):
+    question = "What comes after Zuzu?"
+    exported = export_question(Reader(baked), Request(question, rule=rule), tmp_path)
+    config = json.loads((tmp_path / "adapter_config.json").read_text())
+    assert config["r"] == exported.rank == rank
+    assert exported.max_lora_rank == {8: 8, 24: 32}[rank]
+    prompt = torch.tensor([Chat(tiny.tokenizer()).prompt(question)])
+    tokens = AutoPeftModelForCausalLM.from_pretrained(tmp_path).generate(prompt, max_new_tokens=6)
+    theirs = Chat(tiny.tokenizer()).decode(tokens[0, prompt.shape[1] :].tolist()).strip()
+    ours = Engine(baked, precision="float32").ask(question, "parametric", 3, rule, 6)
+    assert theirs == ours.answer
+    assert set(exported.documents) == {source.document for source in ours.sources if source.weight}
+
+
+def test_an_adapter_is_named_by_its_content_alone(baked, tmp_path):
+    def name(question):
+        return export_question(Reader(baked), Request(question, k=1), tmp_path / "{name}").name
+
+    bees = name("Zuzu keeps fuzzy bumblebees")
+    assert (
+        bees == name("fuzzy bumblebees") == export_document(Reader(baked), "bees.md", tmp_path).name
+    )
+    assert bees != name("Mirela trims lamps")
+    assert (tmp_path / bees / "adapter_model.safetensors").is_file()
+    with pytest.raises(ConfigError, match="makes no single adapter"):
+        export_question(Reader(baked), Request("Who?", rule="rag-token"), tmp_path)
+
+
 def test_the_table_holds_every_matrix(baked, tmp_path):
     store, rows = Store(baked), manifest(baked)
-    assert export_table(store, store.current(), tmp_path) == len(rows)
+    assert export_table(Reader(baked), tmp_path) == len(rows)
     (file,) = tmp_path.iterdir()
     table = {
         (r["document"], r["position"], r["module"]): r for r in pq.read_table(file).to_pylist()
@@ -66,6 +98,8 @@ def test_an_unknown_or_unbaked_document_is_refused(bake, corpus, store, tmp_path
         export(store, "bee.md", tmp_path / "out")
     with pytest.raises(InputError, match="without an adapter"):
         export(store, "bees.md", tmp_path / "out")
+    with pytest.raises(InputError, match="no passage that was found has an adapter"):
+        export_question(Reader(store), Request("Who?"), tmp_path / "out")
     assert not (tmp_path / "out").exists()
 
 

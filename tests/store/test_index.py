@@ -46,6 +46,18 @@ def test_a_large_index_is_compressed_and_still_finds_each_vector(tmp_path, monke
             check_index(store, snapshot.index, wrong)
 
 
+@pytest.mark.parametrize(
+    ("limit", "platform"), [(1000, "linux"), (9999, "linux"), (9999, "darwin")]
+)
+def test_a_filter_finds_its_vectors_however_far_they_are(tmp_path, monkeypatch, limit, platform):
+    monkeypatch.setattr(module, "FLAT_LIMIT", limit)
+    store, snapshot, parts = indexed(tmp_path, [2000, 2000])
+    monkeypatch.setattr(sys, "platform", platform)
+    among = np.array([vector_id(0, 5), vector_id(1, 5)])
+    hits = Index(store, snapshot).search(-parts[1][5], 3, among)
+    assert [id for id, _ in hits] == among.tolist()
+
+
 def test_on_macos_the_same_hits_are_found_without_faiss(tmp_path, monkeypatch):
     store, snapshot, parts = indexed(tmp_path, [30, 0, 40])
     expected = Index(store, snapshot).search(parts[0][0], 5)

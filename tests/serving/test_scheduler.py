@@ -1,0 +1,144 @@
+"""Continuous batching, against PEFT with one prompt at a time and no cache."""
+
+import math
+import threading
+from collections import Counter
+from concurrent.futures import ThreadPoolExecutor
+from dataclasses import replace
+
+import pytest
+import torch
+
+from lorakiln import Sampling
+from lorakiln.models.chat import Chat
+from lorakiln.models.composition import compose
+from lorakiln.serving import scheduler
+from lorakiln.serving.generator import Generator
+from lorakiln.serving.runs import Prompt, Run
+from lorakiln.serving.sampling import Sampler
+from lorakiln.serving.scheduler import Scheduler
+from lorakiln.serving.workbench import Workbench
+from tests import tiny
+from tests.tiny import ARCHITECTURES, greedy, random_adapter, with_peft
+
+CHAT = Chat(tiny.tokenizer())
+
+
+@pytest.fixture
+def generator(base_model):
+    return Generator(base_model, "float32", None)
+
+
+def prompt(question, max_tokens=6, row=(), **more):
+    return Prompt(CHAT.prompt(question), [row], max_tokens, **more)
+
+
+@pytest.mark.parametrize("architecture", ARCHITECTURES)
+def test_each_row_gets_only_its_own_adapters_and_past(architecture, tmp_path, monkeypatch):
+    def new():
+        return tiny.causal_model(architecture, **ARCHITECTURES[architecture])
+
+    a, b, warmup = (random_adapter(new(), seed, rank) for seed, rank in ((1, 2), (2, 2), (3, 3)))
+    rows = [[(a, 1.0)], [], [(a, 0.5), (b, 2.0)], [(b, 1.0)], [(a, 1.0)]]
+    ours = Generator(tiny.save(new(), tmp_path), "float32", warmup)
+    prompts = [
+        prompt("Why " * (1 + n * n), 7 - n, [(ours.load(each), weight) for each, weight in row])
+        for n, row in enumerate(rows)
+    ]
+    # So prompts are read in pieces while others write, and late rows get used slots.
+    monkeypatch.setattr(scheduler, "MOST_ROWS", 3)
+    monkeypatch.setattr(scheduler, "PASS_TOKENS", 24)
+    for row, run in zip(rows, Scheduler(ours, Workbench()).complete(prompts), strict=True):
+        merged = with_peft(new(), compose(*zip(*row, (warmup, 1.0), strict=True)))
+        tokens, chance = greedy([merged], [1], run.prompt.tokens, run.prompt.max_tokens)
+        assert run.written == tokens
+        assert run.log_chance == pytest.approx(math.log(chance), abs=0.01)
+    assert ours.pool.in_use == 0
+
+
+def test_not_even_a_neighbours_nans_get_through(generator):
+    complete = Scheduler(generator, Workbench()).complete
+    (alone,) = complete([prompt("Why?")])
+    wild = generator.load(random_adapter(tiny.causal_model(), 1))
+    _, beside, _ = complete([prompt("Who?", 9, [(wild, math.inf)]), alone.prompt] * 2)[:3]
+    (after,) = complete([alone.prompt])
+    assert beside.written == after.written == alone.written
+    assert beside.log_chance == pytest.approx(alone.log_chance, abs=1e-3)
+
+
+@pytest.mark.parametrize("own_thread", [False, True])
+def test_a_latecomer_shares_passes_and_leaves_first(generator, own_thread):
+    bench, begun, ended = Workbench(own_thread), threading.Event(), threading.Event()
+    complete = Scheduler(generator, bench).complete
+    generator.chat.stop_tokens = []
+    (alone,) = complete([prompt("Who?")])
+
+    def until_the_other_ends(runs):
+        if runs[0].written:
+            begun.set()
+        if ended.is_set():
+            raise InterruptedError
+
+    with ThreadPoolExecutor(1) as pool:
+        long = pool.submit(complete, [prompt("Why?", 2000)], until_the_other_ends)
+        begun.wait(30)
+        (late,) = complete([alone.prompt])
+        ended.set()
+        assert isinstance(long.exception(), InterruptedError)
+    assert late.written == alone.written
+    assert bench.sequences - bench.passes == 6
+    before = bench.sequences
+    complete([alone.prompt])
+    assert (bench.sequences - before, generator.pool.in_use) == (6, 0)
+
+
+def test_a_pass_that_fails_costs_only_those_in_it(generator):
+    complete = Scheduler(generator, Workbench()).complete
+    with pytest.raises(IndexError):
+        complete([replace(prompt("Why?"), tokens=[tiny.VOCABULARY])])
+    assert complete([prompt("Why?", 1)])[0].truncated
+    assert generator.pool.in_use == 0
+
+
+def spoken(text, **settings):
+    """What a run shows after each token, if the model says exactly this."""
+    run, shown = Run(prompt("Why?", 99, **settings), CHAT), []
+    for token in [*CHAT.text(text), CHAT.end_of_turn]:
+        count = len(run.tokens) - run.read
+        run.advance(count, torch.eye(tiny.VOCABULARY)[token][None, None])
+        shown.append(run.text)
+        if run.done:
+            return shown
+
+
+@pytest.mark.parametrize(
+    ("text", "settings", "final"),
+    [
+        (" x, y \n", {}, "x, y"),
+        ("xy 漢字 z", {}, "xy 漢字 z"),
+        ("xy ZZ ZZZ! q", {"sampling": Sampling(stop=["ZZ!", "q"])}, "xy ZZ Z"),
+        ("xyZ", {"sampling": Sampling(stop="ZZ")}, "xyZ"),
+        ('3.5, or 4." he said', {"quoted": True}, "3.5, or 4"),
+    ],
+)
+def test_what_was_shown_is_never_taken_back(text, settings, final):
+    shown = spoken(text, **settings)
+    assert shown[-1] == final
+    assert all(map(final.startswith, shown))
+    assert len(set(shown)) > 2
+
+
+def test_sampling_follows_the_chances_that_its_settings_leave():
+    log_chances = torch.tensor([0.1, 0.6, 0.3]).log()
+
+    def shares(written=(), **settings):
+        sampler = Sampler(Sampling(seed=1, **settings))
+        drawn = Counter(sampler.choose(log_chances, written) for _ in range(1500))
+        return pytest.approx([drawn[token] / 1500 for token in range(3)], abs=0.04)
+
+    assert shares(temperature=1) == [0.1, 0.6, 0.3]
+    assert shares(temperature=0.5) == [1 / 46, 36 / 46, 9 / 46]
+    assert shares(temperature=1, top_p=0.8) == [0, 2 / 3, 1 / 3]
+    assert shares(temperature=1, top_p=0) == [0, 1, 0]
+    assert shares([1, 1], presence_penalty=0.5) == [0, 1, 0]
+    assert shares([1, 1], frequency_penalty=0.5) == [0, 0, 1]

@@ -2,14 +2,12 @@
 
 import time
 from collections.abc import Callable
-from concurrent.futures import wait
 from statistics import fmean
 from typing import Any
 from unittest.mock import patch
 
 import lorakiln
 from benchmarks.speed.timing import by_turns, report, seconds
-from lorakiln.schemas.records import File
 from lorakiln.serving.desk import Desk
 from lorakiln.serving.generator import Generator
 from lorakiln.serving.reader import Reader
@@ -37,10 +35,6 @@ def adapter_share(store: str, questions: list[str]) -> None:
     adapted = Generator._adapted
     fetch = (cache := desk.reader.answerer.adapters).fetch
 
-    def fetched(files: list[File]) -> Any:
-        wait((futures := fetch(files)).values())
-        return futures
-
     def timed(work: Callable[[], Any]) -> Any:
         started = time.perf_counter()
         result = work()
@@ -58,7 +52,7 @@ def adapter_share(store: str, questions: list[str]) -> None:
             timed(lambda: self._context.__exit__(*error))
 
     with (
-        patch.object(cache, "fetch", lambda files: timed(lambda: fetched(files))),
+        patch.object(cache, "fetch", lambda *given: timed(lambda: fetch(*given))),
         patch.object(Generator, "_adapted", lambda *arguments: TimedContext(*arguments)),
     ):
         desk.ask(Request(questions[0], "parametric", 3))

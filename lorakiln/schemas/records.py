@@ -1,5 +1,6 @@
 """The records that pass between the stages of a bake."""
 
+import re
 from dataclasses import dataclass, field
 from typing import Any, Literal
 
@@ -14,10 +15,11 @@ def metadata_name(name: str) -> str:
 
 
 def metadata_value(value: Any) -> str:
-    """So that 7, 7.0 and "7" are one value, whichever format or client spelled it."""
-    if isinstance(value, float) and value.is_integer():
-        value = int(value)
-    return str(value).lower() if isinstance(value, bool) else " ".join(str(value).split())
+    """So that 7, 7.0 and "7" are one value, and True and "true", whichever format spelled them."""
+    text = " ".join(str(value).split())
+    if re.fullmatch(r"-?\d+\.0", text):
+        return text.removesuffix(".0")
+    return text.lower() if text.lower() in ("true", "false") else text
 
 
 @dataclass(frozen=True)

@@ -19,7 +19,7 @@ from lorakiln.serving.cache import Cache
 from lorakiln.serving.generator import Generator
 from lorakiln.serving.jobs import Job, Reply, rivals, weights_of
 from lorakiln.serving.runs import Loaded, Prompt, Run
-from lorakiln.serving.scheduler import Scheduler
+from lorakiln.serving.scheduler import MOST_SLOTS, Scheduler
 from lorakiln.serving.workbench import Workbench
 from lorakiln.store.store import Store
 
@@ -46,7 +46,7 @@ class Answerer:
         below = store.adapters.read(warmup.file) if warmup else None
         self._generator = bench.do(lambda: Generator(base, precision, below))
         self._scheduler = Scheduler(self._generator, bench)
-        self.adapters = Cache(self._read, bench.cache_bytes)
+        self.adapters = Cache(self._read, bench.cache_bytes, bench.patience)
 
     def answer(
         self,
@@ -57,12 +57,11 @@ class Answerer:
         fetched: Adapters | None = None,
     ) -> list[Reply]:
         """Holds the adapters of all the jobs in memory at once. `fetched` may have them already."""
-        limit = self._generator.context_length
-        tokens = dict(enumerate(map(self._tokens, jobs)))
-        shares = {j: _shares(jobs[j]) for j in tokens if len(tokens[j]) < limit}
+        tokens, limits = list(map(self._tokens, jobs)), list(map(self._limit, jobs))
+        shares = {j: _shares(job) for j, job in enumerate(jobs) if len(tokens[j]) < limits[j]}
         files = {j: {n: f for n in shares[j] if (f := jobs[j].hits[n].adapter)} for j in shares}
         needed = [file for each in files.values() for file in each.values()]
-        fetched = fetched or self.adapters.fetch(needed)
+        fetched = fetched or self.adapters.fetch(needed, lambda: watch(""))
         loaded = {j: {n: fetched[f].result() for n, f in files[j].items()} for j in files}
 
         # A contest goes on into the answer if it reads the same prompt, with the same adapters.
@@ -74,7 +73,7 @@ class Answerer:
 
         plans = {}
         for j in shares:
-            room = min(max_tokens, limit - len(tokens[j]))
+            room = min(max_tokens, limits[j] - len(tokens[j]))
             blank = Prompt(tokens[j], [], room, bool(jobs[j].texts), sampling or Sampling())
             if contest := contests[j]:
                 judged = contest.judged
@@ -89,12 +88,18 @@ class Answerer:
             if j in plans:
                 replies.append(_reply(job, shares[j], list(islice(runs, len(plans[j])))))
             else:
-                cause = f"the prompt has {len(tokens[j])} tokens, and the base model takes {limit}"
+                cause = f"the prompt has {len(tokens[j])} tokens, and there is room for {limits[j]}"
                 replies.append(Reply("", [0.0] * len(job.hits), Usage(), overflow=cause))
         return replies
 
     def fits(self, job: Job) -> bool:
-        return len(self._tokens(job)) < self._generator.context_length
+        return len(self._tokens(job)) < self._limit(job)
+
+    def _limit(self, job: Job) -> int:
+        """In tokens. `rag-token` holds the prompt once for each adapter."""
+        rows = len(_shares(job)) if job.rule == "rag-token" else 1
+        most = self._generator.context_length
+        return min(most, MOST_SLOTS // rows) if rows > 1 else most
 
     def _read(self, file: File) -> tuple[Loaded, int]:
         adapter = self._store.adapters.read(file)

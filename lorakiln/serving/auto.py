@@ -2,7 +2,6 @@
 
 import logging
 from collections.abc import Callable, Sequence
-from concurrent.futures import wait
 from dataclasses import dataclass, field, replace
 from typing import TYPE_CHECKING
 
@@ -87,17 +86,15 @@ class Auto:
 
     def _fetch(self, going: list[_Progress]) -> "Adapters":
         wanted = [(p, n, h.adapter) for p in going for n, h in p.adapters.items() if h.adapter]
-        futures = self.reader.answerer.adapters.fetch(file for _, _, file in wanted)
-        wait(futures.values(), PATIENCE * len(going))
+        files, cache = [file for _, _, file in wanted], self.reader.answerer.adapters
+        futures = cache.fetch(files, self.between_passes, PATIENCE * len(going))
         for progress, n, file in wanted:
             try:
-                futures[file].result(timeout=0)
-            except (LorakilnError, TimeoutError) as error:
+                futures[file].result()
+            except LorakilnError as error:
                 if isinstance(error, DamagedError) and self.reader.is_outdated():
                     raise  # it may have been erased, and then so has its text
-                log.warning(
-                    "read a passage as text: %s", str(error) or f"{file.uri} is slow to come"
-                )
+                log.warning("read a passage as text, since %s", error)
                 progress.as_text(n, "unloadable")
         return futures
 

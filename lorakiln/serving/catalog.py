@@ -1,6 +1,7 @@
 """A snapshot's passages and adapters, read a part at a time."""
 
 import difflib
+import math
 from collections.abc import Iterator, Sequence
 from typing import Any
 
@@ -17,7 +18,7 @@ _ROW_BYTES = 1000
 """About what Python spends on a manifest's row, or on a passage beside its text."""
 
 
-def table_cache(store: Store) -> Cache[Any]:
+def table_cache(store: Store, patience: float = math.inf) -> Cache[Any]:
     """Snapshots share most of their tables, so their catalogs may share this."""
 
     def read(file: File) -> tuple[Any, int]:
@@ -26,7 +27,7 @@ def table_cache(store: Store) -> Cache[Any]:
         passages = store.parts.passages(file)
         return passages, sum(_ROW_BYTES + len(passage.text) for passage in passages)
 
-    return Cache(read, TABLE_BYTES)
+    return Cache(read, TABLE_BYTES, patience)
 
 
 class Catalog:

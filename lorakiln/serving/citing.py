@@ -16,31 +16,28 @@ _PHRASE = 3
 """So few words must stand together in the sentence, and more may be anywhere in it."""
 
 
-def cite(
-    question: str, answer: str, passages: dict[int, Passage], background: str = ""
-) -> list[Citation]:
+def cite(question: str, answer: str, passages: dict[int, Passage]) -> list[Citation]:
     """One for each of the answer's sentences, or else none. Earlier passages are preferred."""
     citations = []
     for claim in filter(words, sentences(answer)):
-        each = (_support(question, background, claim, n, p) for n, p in passages.items())
+        each = (_support(question, claim, n, p) for n, p in passages.items())
         if not (citation := next(filter(None, each), None)):
             return []
         citations.append(citation)
     return list(dict.fromkeys(citations))
 
 
-def _support(
-    question: str, background: str, claim: str, source: int, passage: Passage
-) -> Citation | None:
+def _support(question: str, claim: str, source: int, passage: Passage) -> Citation | None:
     said, asked = content_words(claim), words(question)
     # What only repeats the question needs no support and is no answer, unless it was on offer.
     new = [word for word in said if word not in asked] or said * ("or" in asked)
     if not new:
         return None
-    title, subject = _stems(passage.title), _stems(f"{background} {question}")
-    for start, end in _pertinent(passage, _stems(question) - _stems(claim)):
+    title, subject = _stems(passage.title), _stems(question)
+    for start, end in _pertinent(passage, subject - _stems(" ".join(new))):
         sentence = passage.text[start:end]
-        if subject & (title | _stems(sentence)) and _holds(content_words(sentence), said, new):
+        is_on_it = not subject or subject & (title | _stems(sentence))
+        if is_on_it and _holds(content_words(sentence), said, new):
             return Citation(source, passage.document, passage.position, sentence, start, end)
     return None
 

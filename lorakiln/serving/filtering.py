@@ -16,6 +16,8 @@ from lorakiln.schemas.snapshot import Snapshot
 from lorakiln.store.parallel import in_parallel
 from lorakiln.store.store import Store
 
+_LONGEST_PATTERN = 1024
+
 
 @dataclass(frozen=True)
 class Filter:
@@ -66,6 +68,8 @@ class Facets:
         if filter.documents is not None:
             passes_n = _is_in(self._documents_n, filter.documents)
             for pattern in (id for id in filter.documents if "*" in id):
+                if len(pattern) > _LONGEST_PATTERN:
+                    raise InputError(f"an id with * may have up to {_LONGEST_PATTERN} characters")
                 like = re.sub(r"[\\%_]", r"\\\g<0>", pattern).replace("*", "%")
                 passes_n = passes_n | pc.match_like(self._documents_n, like).to_numpy()
         for name, values in filter.metadata:

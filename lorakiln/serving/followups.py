@@ -26,5 +26,5 @@ def _leans(question: str) -> bool:
     goes_on = said[:1] == ["and"] or said[1:2] == ["about"]
     # "What is Mars?" is short too, but names its subject.
     names = any(word[0].isupper() for word in question.split()[1:])
-    is_bare = len(content_words(question)) < 3 and not names
+    is_bare = "?" in question and len(content_words(question)) < 2 and not names
     return goes_on or is_bare or not POINTERS.isdisjoint(said)

@@ -64,13 +64,11 @@ class Generator:
         for (run, count), own_lv in zip(counts.items(), log_chances, strict=True):
             run.advance(count, own_lv.unflatten(0, (len(run.going), len(own_lv) // len(run.going))))
 
-    def release(self, run: Run) -> bool:
-        """Frees the slots of its rows that have ended. True if they all have."""
-        done = run.done
+    def release(self, run: Run, kept: Sequence[int] = ()) -> None:
+        """Frees the slots of its other rows."""
         for row, slots in enumerate(run.slots):
-            if done or row not in run.going:
+            if row not in kept:
                 self.pool.give_back(slots)
-        return done
 
     def _adapted(self, rows: Sequence[Row], counts: Sequence[int]) -> AbstractContextManager[None]:
         adapters = dict.fromkeys(adapter for row in rows for adapter, _ in row)

@@ -6,7 +6,6 @@ from dataclasses import dataclass
 from lorakiln.schemas.asking import Route, Why
 from lorakiln.schemas.results import Citation
 from lorakiln.serving.citing import cite
-from lorakiln.serving.followups import background
 from lorakiln.serving.jobs import Hit, Job, Reply
 
 
@@ -41,4 +40,4 @@ def outcome_of(job: Job, hits: Sequence[Hit], reply: Reply) -> Outcome:
 
 def citations_in(hits: dict[int, Hit], job: Job, reply: Reply) -> list[Citation]:
     passages = {n: hit.passage for n, hit in hits.items()}
-    return cite(job.question, reply.text, passages, background(job.question, job.history))
+    return cite(job.question, reply.text, passages)

@@ -36,7 +36,7 @@ class Reader:
         require_choice("precision", precision, get_args(Precision))
         self.store, self.bench = Store(store), bench or Workbench()
         self._precision, self._overrides = precision, merged(config)
-        self._tables = table_cache(self.store)
+        self._tables = table_cache(self.store, self.bench.patience)
         latest = self.store.current()
         self._open(self.store.snapshots.earlier(latest, snapshot) if snapshot else latest)
         self._copy = None if base_model is None else find_base(self.snapshot, base_model)
@@ -51,7 +51,7 @@ class Reader:
         reader = copy.copy(self)
         vars(reader).pop("answerer", None)
         if latest.tombstones != before.tombstones:  # what was erased leaves memory too
-            reader._tables = table_cache(self.store)
+            reader._tables = table_cache(self.store, self.bench.patience)
             if answerer := self.bench.held("answerer"):
                 answerer.adapters.clear()
         reader._open(latest)

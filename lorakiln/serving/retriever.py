@@ -64,7 +64,7 @@ class Retriever:
         background: str = "",
         judged: bool = False,
     ) -> Found:
-        among_m = self.facets.admitted(filter) if filter else None
+        among_m = self._facets.admitted(filter) if filter else None
         if not (self._snapshot.passages if among_m is None else len(among_m)):
             return Found([], 0)
         query = [(question, 1.0)]
@@ -117,7 +117,7 @@ class Retriever:
         return sorted(hits, key=lambda hit: -hit.score)
 
     @cached_property
-    def facets(self) -> Facets:
+    def _facets(self) -> Facets:
         manifests = [part.manifest for part in self._snapshot.parts]
         return self._bench.kept("facets", manifests, lambda: Facets(self._store, self._snapshot))
 

@@ -59,7 +59,7 @@ class Run:
         self.abandoned = False
         """Set by its owner. All else is set in the model's passes."""
         self.error: Exception | None = None
-        self._beliefs = [math.log(share) for share in prompt.shares]
+        self._beliefs: list[float] = []
         self._chat = chat
         self._sampler = Sampler(prompt.sampling)
 
@@ -73,8 +73,8 @@ class Run:
 
     @property
     def room(self) -> int:
-        """The most slots that it can come to need."""
-        return len(self.going) * (len(self.prompt.tokens) + self.prompt.max_tokens)
+        """The slots that it needs by now."""
+        return len(self.going) * len(self.tokens)
 
     def wanted(self, count: int) -> list[int]:
         """Of the next `count` tokens, the places of those whose predictions matter."""
@@ -84,6 +84,8 @@ class Run:
     def advance(self, count: int, log_chances_rwv: Tensor) -> None:
         """Takes what each row predicts at the `wanted` places."""
         targets = [self.tokens[n + 1] for n in self.wanted(count) if n + 1 < len(self.tokens)]
+        if self.read == 0 and not self.written:
+            self._beliefs = [math.log(share) for share in self.prompt.shares]
         if targets:
             likelihood_r = log_chances_rwv[:, range(len(targets)), targets].sum(1)
             for row, likelihood in zip(self.going, likelihood_r.tolist(), strict=True):

@@ -4,6 +4,7 @@ import threading
 from collections import deque
 from collections.abc import Callable, Sequence
 
+from lorakiln.models.paging import Pool
 from lorakiln.serving.generator import Generator
 from lorakiln.serving.runs import Prompt, Run
 from lorakiln.serving.workbench import Workbench
@@ -60,13 +61,14 @@ class Scheduler:
         return True
 
     def _step(self) -> None:
+        self._make_room()
         self._admit()
         counts, left = {}, PASS_TOKENS
         for run in self._going:
-            if run.written:
+            if (unread := len(run.tokens) - run.read) == 1:
                 counts[run] = 1
             elif left > 0:
-                counts[run] = min(len(run.tokens) - run.read, max(1, left // len(run.going)))
+                counts[run] = min(unread, max(1, left // len(run.going)))
                 left -= counts[run] * len(run.going)
         if not counts:
             return
@@ -74,22 +76,34 @@ class Scheduler:
         self._bench.sequences += len(counts)
         try:
             self._generator.step(counts)
-        except Exception as error:
-            for run in (run for run in counts if not run.done):
+        except Exception as error:  # perhaps for lack of memory, so the pool goes too
+            for run in (run for run in self._going if not run.done):
                 run.error, run.ended = error, True
-        self._release()
+            self._going, self._generator.pool = [], Pool()
+        self._make_room()
 
     def _admit(self) -> None:
-        self._release()
+        """Some slots are left for answers to grow into."""
         with self._stepped:
             while self._waiting:
                 batch = [*self._going, run := self._waiting[0]]
                 rows, slots = sum(len(r.going) for r in batch), sum(r.room for r in batch)
-                if not run.done and self._going and (rows > MOST_ROWS or slots > MOST_SLOTS):
+                if not run.done and self._going and (rows > MOST_ROWS or slots > 0.8 * MOST_SLOTS):
                     return
                 self._waiting.popleft()
                 if not run.done:
                     self._going = batch
 
-    def _release(self) -> None:
-        self._going = [run for run in self._going if not self._generator.release(run)]
+    def _make_room(self) -> None:
+        """If answers outgrow the slots, the newest waits, and then reads all its tokens again."""
+        done = {
+            run for run in self._going if run.done
+        }  # once, since an owner may leave at any time
+        for run in self._going:
+            self._generator.release(run, () if run in done else run.going)
+        self._going = [run for run in self._going if run not in done]
+        while len(self._going) > 1 and sum(run.room for run in self._going) > MOST_SLOTS:
+            self._generator.release(run := self._going.pop())
+            run.read = 0
+            with self._stepped:
+                self._waiting.appendleft(run)

@@ -1,5 +1,6 @@
 """Where models load and compute: one piece of work at a time, since each uses all the cores."""
 
+import math
 import threading
 from collections.abc import Callable
 from concurrent.futures import ThreadPoolExecutor
@@ -11,12 +12,19 @@ Result = TypeVar("Result")
 
 
 class Workbench:
-    def __init__(self, own_thread: bool = False, cache_bytes: int = DEFAULT_CACHE_MB << 20) -> None:
+    def __init__(
+        self,
+        own_thread: bool = False,
+        cache_bytes: int = DEFAULT_CACHE_MB << 20,
+        patience: float = math.inf,
+    ) -> None:
         """Every thread that computes gets a team of OpenMP's, and idle teams slow the busy one.
         So where requests come on many threads, the work moves to one.
         """
         self.cache_bytes = cache_bytes
         """For adapters, as the model takes them."""
+        self.patience = patience
+        """Seconds that a request waits for a file."""
         self._lock = threading.Lock()
         self._thread = ThreadPoolExecutor(1, "lorakiln-models") if own_thread else None
         self._kept: dict[str, tuple[object, Any]] = {}

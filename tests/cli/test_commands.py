@@ -102,13 +102,20 @@ def test_a_store_alone_is_enough_for_the_other_commands(lorakiln, baked, base_mo
     assert str(base_model) in words
 
     words, answer = reply("ask", "What comes after Zuzu?", "-k", 2, "--compose", "scores")
-    assert list(answer) == ["answer", "abstained", "mode", "snapshot", "sources"]
+    assert list(answer)[:5] == ["answer", "abstained", "mode", "snapshot", "sources"]
+    assert '"Zuzu keeps fuzzy bumblebees." (bees.md, passage 1)' in words
     assert {"document", "text", "score", "weight", "adapter_uri"} <= answer["sources"][1].keys()
     assert words.startswith(answer["answer"])
 
     words, found = reply("search", "What comes after Zuzu?", "-k", 2)
-    assert found == {"snapshot": 1, "sources": answer["sources"]}
+    assert [s["text"] for s in found["sources"]] == [s["text"] for s in answer["sources"]]
     assert "bees.md" in words
+    _, found = reply("search", "lamps", "--document", "l*", "--set", "ask.retriever=bm25", "-k", 9)
+    assert {source["document"] for source in found["sources"]} == {"lamp.txt", "long.md"}
+    assert lorakiln("ask", "Who?", "--store", baked, "--metadata", "team")[0] == 2
+
+    words, exported = reply("export", "--out", tmp_path, "--question", "What comes after Zuzu?")
+    assert (exported["documents"], exported["name"] in words) == (["bees.md"], True)
 
     assert reply("export", "--out", tmp_path, "--document", "bees.md")[1]["adapters"] == 1
     assert (

@@ -25,6 +25,8 @@ def test_nothing_of_any_version_stays_and_every_snapshot_still_opens(bake, corpu
     assert (report.snapshot, report.snapshots, report.warnings) == (4, 3, [])
     everything = contents(location)
     assert not any(trace in everything for trace in ("Mirela", "lamp.txt", str(float(vector[0]))))
+    assert "'mirela'" not in everything
+    assert "'zuzu'" in everything
     assert not any(np.asarray(vector).tobytes() in store.files.read(n) for n in names(location))
     assert len([name for name in adapters if name not in names(location)]) == 4
     for number in range(1, 5):

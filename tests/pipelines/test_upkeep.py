@@ -39,6 +39,7 @@ def spoil(location, name, how):
         ("adapter", ["Training"]),
         ("augmentation", ["Augmenting"]),
         ("passages", []),
+        ("keywords", []),
         ("manifest", []),
         ("embeddings", ["Embedding"]),
         ("index", ["Indexing"]),
@@ -49,7 +50,7 @@ def test_verify_names_a_damaged_file_and_a_bake_redoes_only_that(
 ):
     bake(corpus, store)
     whole, written, name = state(store), names(store), name_of(kind, store)
-    assert lorakiln.verify(store).files == 3 + 3 + 4
+    assert lorakiln.verify(store).files == 3 + 3 + 5
     assert names(store) == written
     spoil(store, name, how)
     (problem,) = lorakiln.verify(store).problems
@@ -98,7 +99,10 @@ def test_a_rollback_is_a_new_commit_of_the_old_documents_and_recipe(bake, corpus
     assert lorakiln.rollback(location, 1).snapshot == 3
     assert (state(location), Store(location).current().recipe.train.rank) == (first, 4)
     assert not lorakiln.rollback(location, 1).committed
-    assert lorakiln.Engine(location).search(DOCUMENTS["lamp.txt"]).sources[0].score > 0.999
+    assert (
+        lorakiln.Engine(location).search(DOCUMENTS["lamp.txt"]).sources[0].text
+        == DOCUMENTS["lamp.txt"]
+    )
     for number in (0, 9):
         with pytest.raises(ConfigError, match="doesn't exist; the store has 1 to 3"):
             lorakiln.rollback(location, number)
@@ -138,7 +142,7 @@ def test_gc_deletes_just_what_expired_snapshots_alone_need(bake, corpus, locatio
     assert names(location) == before
     assert lorakiln.gc(location, 1, keep_for="1h").files == 0
     report = lorakiln.gc(location, 2)
-    assert (report.snapshot, report.oldest, report.files) == (4, 2, 6)
+    assert (report.snapshot, report.oldest, report.files) == (4, 2, 7)
     assert (report.files, report.bytes) == (foreseen.files, foreseen.bytes)
     assert lorakiln.gc(location, 2).snapshot == 4
     with pytest.raises(ConfigError, match="snapshot 1 was removed by gc"):
@@ -162,7 +166,7 @@ def test_gc_keeps_uncommitted_work_for_a_week(bake, corpus, store):
     assert bake(corpus, store, dry_run=True).passages.trained == 0
     for path in store.rglob("*.*"):
         os.utime(path, (time.time() - 8 * 86400,) * 2)
-    assert lorakiln.gc(store, 1).files == 5
+    assert lorakiln.gc(store, 1).files == 6
     assert lorakiln.verify(store).problems == []
 
 

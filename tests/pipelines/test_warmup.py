@@ -13,6 +13,7 @@ from lorakiln import ConfigError, Engine, InputError
 from lorakiln.models.chat import Chat
 from lorakiln.pipelines import data_parallel
 from lorakiln.serving.export import export_document
+from lorakiln.serving.reader import Reader
 from lorakiln.store.store import Store
 from lorakiln.store.warmups import Warmups
 from lorakiln.workers.warmup import train_warmup
@@ -50,7 +51,7 @@ def test_bakes_build_on_it_and_every_mode_has_it_once(warmup, bake, corpus, stor
     assert engine.ask(TASK[0][0], "context", k=1).answer == "aye"
     assert engine.ask(QUESTIONS[0][0]).answer == "keeps"
 
-    export_document(Store(store), Store(store).current(), "bees.md", tmp_path / "out")
+    export_document(Reader(store), "bees.md", tmp_path / "out")
     prompt = torch.tensor([Chat(tiny.tokenizer()).prompt(QUESTIONS[0][0])])
     reply = AutoPeftModelForCausalLM.from_pretrained(tmp_path / "out").generate(
         prompt, max_new_tokens=9

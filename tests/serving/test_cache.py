@@ -1,9 +1,12 @@
 import threading
+import time
+from functools import cache as cache_once
 
 import pytest
 
+from lorakiln.schemas.errors import UnavailableError
 from lorakiln.schemas.records import File
-from lorakiln.serving.cache import Cache
+from lorakiln.serving.cache import STALLED, Cache
 
 FILES = {name: File(name, "", 1) for name in "abc"}
 
@@ -29,10 +32,22 @@ def test_files_are_read_at_the_same_time_and_each_once():
         return file.uri, 1
 
     cache = Cache(slowly, 100)
-    first, second = cache.fetch(FILES.values()), cache.fetch(FILES.values())
-    all_there.wait(10)
-    assert [future.result() for future in (*first.values(), *second.values())] == list("abcabc")
-    assert sorted(read) == list("abc")
+    impatient = cache.fetch(FILES.values(), patience=0)
+    assert {type(future.exception()) for future in impatient.values()} == {UnavailableError}
+    patient = cache.fetch(FILES.values(), cache_once(lambda: all_there.wait(10)))
+    assert [future.result() for future in patient.values()] == sorted(read) == list("abc")
+
+
+def test_a_store_that_hangs_gets_no_more_reads_and_keeps_nobody_waiting():
+    back, read = threading.Event(), []
+    cache = Cache(lambda file: (read.append(file), file.uri == "a" or back.wait(30)), 100, 0.1)
+    cache(FILES["a"])
+    cache.fetch(File(str(n), "", 1) for n in range(STALLED))
+    time.sleep(0.1)
+    with pytest.raises(UnavailableError, match="too slow"):
+        cache(FILES["b"])
+    assert (cache(FILES["a"]), len(read)) == (None, 1 + STALLED)
+    back.set()
 
 
 def test_a_failed_read_is_tried_again():

@@ -19,7 +19,9 @@ MILL = Passage("mill.md", 2, "Calder Mill", f"{BUILT}  {BURNED} {OWNED}")
         ("When did fire destroy the roof?", "The roof was destroyed in 1904.", [BURNED]),
         ("Who built it, and who owns it?", "Odalys Brenmark. Corwin Ashgrove.", [BUILT, OWNED]),
         ("Was the mill built in 1871 or 1904?", "1871", [BUILT]),
+        ("And when?", "1871", [BUILT]),
         ("When was the mill built?", "1872", []),
+        ("When was the mill built?", "The mill was built in 1904.", []),
         ("When was the mill built?", "187", []),
         ("When was the mill built?", "1904", []),  # in the passage, but about something else
         ("When was the mill built?", "It was not built in 1871.", []),
@@ -36,11 +38,6 @@ def test_an_answer_needs_a_sentence_that_has_it_and_bears_on_the_question(
     citations = cite(question, answer, {4: MILL})
     assert [citation.sentence for citation in citations] == sentences
     assert all((c.source, c.document, c.position) == (4, "mill.md", 2) for c in citations)
-
-
-def test_a_follow_up_takes_its_subject_from_the_turns_before():
-    assert not cite("And when?", "1871", {0: MILL})
-    assert cite("And when?", "1871", {0: MILL}, "Who built the mill?")[0].sentence == BUILT
 
 
 def test_an_excerpt_has_what_could_be_cited():

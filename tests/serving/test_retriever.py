@@ -88,7 +88,8 @@ def test_a_filter_admits_exactly_what_it_names(bake, tmp_path, store, method):
         ({"documents": []}, []),
         ({"metadata": {"TEAM": "ops"}}, [1, 2]),
         ({"metadata": {"team": ["hr", "ops"], "year": "2024"}}, [0]),
-        ({"metadata": {"open": True}}, [2]),
+        ({"metadata": {"open": "TRUE"}}, [2]),
+        ({"metadata": {"year": "2024.0"}}, [0]),
         ({"metadata": {"team": []}}, []),
         ({"metadata": {"team": "ops"}, "documents": ["hr/*"]}, [1]),
     ]:
@@ -115,11 +116,13 @@ def test_a_reranker_puts_the_candidates_in_its_own_order(baked, tmp_path, config
     judge = AutoModelForSequenceClassification.from_config(
         AutoConfig.for_model("bert", vocab_size=tiny.VOCABULARY, initializer_range=1.0, **sizes)
     ).eval()
-    engine = Engine(baked, config={"ask.reranker": tiny.save(judge, tmp_path)})
+    judge.save_pretrained(tmp_path)
+    tiny.tokenizer(template=None).save_pretrained(tmp_path)
+    engine = Engine(baked, config={"ask.reranker": tmp_path})
     ranked = engine.search("Who?", 99).sources
     for source in ranked:
         text = f"{source.title}\n{source.text}".strip()
-        pair = tiny.tokenizer()("Who?", text, return_tensors="pt", return_token_type_ids=True)
+        pair = tiny.tokenizer()("Who?", text, return_tensors="pt")
         logit = judge(**pair).logits.item()
         assert source.score == pytest.approx(logit, abs=1e-3)
     assert [s.score for s in ranked] == sorted((s.score for s in ranked), reverse=True)
@@ -141,6 +144,8 @@ def test_the_best_passages_go_at_the_ends_of_a_prompt():
         ("And the ferry timetable in winter?", True),
         ("How long?", True),
         ("What is Mars?", False),
+        ("who wrote hamlet?", False),
+        ("Thanks!", False),
         ("Who repairs the supply boats?", False),
     ],
 )

@@ -92,6 +92,18 @@ def test_a_latecomer_shares_passes_and_leaves_first(generator, own_thread):
     assert (bench.sequences - before, generator.pool.in_use) == (6, 0)
 
 
+def test_answers_that_outgrow_the_memory_take_turns_and_stay_the_same(generator, monkeypatch):
+    generator.chat.stop_tokens, held = [], []
+    complete = Scheduler(generator, Workbench()).complete
+    lots = Sampling(temperature=1, seed=3)
+    prompts = [prompt(question, 40, sampling=lots) for question in ("Who?", "Why?", "How?")]
+    expected = [run.written for run in complete(prompts)]
+    monkeypatch.setattr(scheduler, "MOST_SLOTS", 100)
+    runs = complete(prompts, lambda runs: held.append(generator.pool.in_use))
+    assert [run.written for run in runs] == expected
+    assert 90 < max(held) <= 100
+
+
 def test_a_pass_that_fails_costs_only_those_in_it(generator):
     complete = Scheduler(generator, Workbench()).complete
     with pytest.raises(IndexError):

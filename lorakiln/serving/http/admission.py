@@ -50,6 +50,8 @@ class Ticket(Generic[Result]):
         if not self.future.done():
             await self._changed.wait()
             self._changed.clear()
+        if self._left.is_set() and not self.future.done():
+            raise LeftError
         return not self.future.done()
 
     async def result(self) -> Result:
@@ -64,6 +66,7 @@ class Ticket(Generic[Result]):
 
     def leave(self) -> None:
         self._left.set()
+        self._changed.set()
         self.future.cancel()
         self._vigil.cancel()
 

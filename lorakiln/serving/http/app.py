@@ -43,9 +43,9 @@ def make_app(follower: Follower, key: str | None, max_queue: int) -> ASGIApp:
         ticket = admission.start(lambda w: metrics.counted(desk.ask(asked, w)), request.receive)
         if not body.stream:
             return JSONResponse(completion.whole(await ticket.result()))
-        if not await ticket.grows():  # until its first token, a failure can have its own status
-            await ticket.result()
-        chunks = _chunks(ticket, completion, body.stream_options.include_usage)
+        # Until its first token, a failure can have its own status.
+        opening = completion.opening(None if await ticket.grows() else await ticket.result())
+        chunks = _chunks(ticket, completion, opening, body.stream_options.include_usage)
         unbuffered = {"Cache-Control": "no-cache", "X-Accel-Buffering": "no"}
         return StreamingResponse(chunks, headers=unbuffered, media_type="text/event-stream")
 
@@ -74,7 +74,7 @@ def make_app(follower: Follower, key: str | None, max_queue: int) -> ASGIApp:
 
     @app.api_route("/healthz", methods=["GET", "HEAD"])
     async def health() -> Response:
-        status = "degraded" if follower.problem else "ok"
+        status = "ok" if follower.is_well else "degraded"
         return JSONResponse({"status": status, "snapshot": desk.reader.snapshot.number})
 
     @app.get("/")
@@ -88,10 +88,10 @@ def make_app(follower: Follower, key: str | None, max_queue: int) -> ASGIApp:
 
 
 async def _chunks(
-    ticket: Ticket[Answer], completion: Completion, with_usage: bool
+    ticket: Ticket[Answer], completion: Completion, opening: str, with_usage: bool
 ) -> AsyncIterator[str]:
     try:
-        yield completion.opening() + completion.growth(ticket.text)
+        yield opening + completion.growth(ticket.text)
         while await ticket.grows():
             yield completion.growth(ticket.text)
         yield completion.closing(await ticket.result(), with_usage)

@@ -21,7 +21,8 @@ _NEUTRAL: dict[str, list[Any]] = {
     "tools": [[]],
     "tool_calls": [[]],
     "annotations": [[]],
-    "tool_choice": ["none"],
+    "tool_choice": ["none", "auto"],
+    "parallel_tool_calls": [False, True],
     "response_format": [{"type": "text"}],
     "modalities": [["text"]],
     "store": [False],
@@ -108,7 +109,8 @@ class Chat(_Retrieving):
     frequency_penalty: Penalty = 0
     user: str = ""
     safety_identifier: str = ""
-    """These two name the end user to the provider, and ask nothing of the answer."""
+    prompt_cache_key: str = ""
+    """These three are labels for the provider, and ask nothing of the answer."""
 
     def request(self) -> Request:
         mode, messages = mode_of(self.model), [each.message() for each in self.messages]

@@ -24,8 +24,9 @@ class Completion:
         body = {"object": "chat.completion", "choices": [choice], "usage": _usage(answer)}
         return self._head | body | _ours(answer)
 
-    def opening(self) -> str:
-        return self._chunk({"role": "assistant", "content": ""})
+    def opening(self, answer: Answer | None) -> str:
+        """The client's helper that joins chunks keeps our fields only from the first."""
+        return self._chunk({"role": "assistant", "content": ""}, **_ours(answer) if answer else {})
 
     def growth(self, text: str) -> str:
         """What the answer so far has beyond what was sent, if anything."""

@@ -12,6 +12,8 @@ STOP_CHARACTERS = 200
 FILTER_VALUES = 1000
 FILTER_SCANS = 20
 """Wildcards and metadata names, each of which goes through all passages."""
+STORE_SECONDS = 10
+"""For one file."""
 AT_WORK = 32
 """Requests. Others wait in the queue."""
 SHUTDOWN_SECONDS = 25

@@ -69,7 +69,7 @@ class Metrics:
         cache, bench = reader.answerer.adapters, reader.bench
         gauges = {
             "snapshot": ("The one that new requests get.", reader.snapshot.number),
-            "store_up": ("Whether the last look at it worked.", not self._follower.problem),
+            "store_up": ("Whether the last look at it worked.", self._follower.is_well),
             "requests_at_work": ("Being answered.", min(count, limits.AT_WORK)),
             "requests_queued": ("Waiting for those.", max(0, count - limits.AT_WORK)),
             "adapter_cache_bytes": ("Adapters in memory.", cache.bytes),

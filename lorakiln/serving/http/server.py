@@ -54,7 +54,9 @@ def opened(options: Options) -> Iterator[tuple[uvicorn.Server, socket.socket]]:
         )
     seconds = max(0.05, argument_seconds("--refresh-every", options.refresh_every))
     with _bound(options.host, options.port) as listener:
-        bench = Workbench(own_thread=True, cache_bytes=options.cache_mb << 20)
+        bench = Workbench(
+            own_thread=True, cache_bytes=options.cache_mb << 20, patience=limits.STORE_SECONDS
+        )
         reader = Reader(
             options.store, options.base_model, options.precision, None, options.config, bench
         )

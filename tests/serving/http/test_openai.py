@@ -49,7 +49,8 @@ def test_each_listed_model_answers_as_the_engine_does_whole_and_streamed(server,
 def test_the_clients_stream_helper_assembles_a_reply_that_can_be_sent_back(server):
     messages, chat = [{"role": "user", "content": QUESTION}], server.client.chat.completions
     with chat.stream(model="lorakiln", messages=messages) as stream:
-        message = stream.get_final_completion().choices[0].message
+        message = (reply := stream.get_final_completion()).choices[0].message
+    assert reply.citations[0]["document"] == "bees.md"
     assert (message.role, message.content) == ("assistant", "keeps")
     assert chat.create(model="lorakiln", messages=[*messages, message.model_dump(), *messages]).id
 
@@ -134,6 +135,7 @@ def user(content):
         ({"stop": 7}, "invalid_value", "stop"),
         ({"stop": list("abcde")}, "invalid_value", "stop"),
         ({"filter": {"documents": ["*"] * 21}}, "invalid_value", "filter"),
+        ({"filter": {"documents": ["*a" * 60000]}}, "invalid_value", None),
         ({"filter": {"metadata": {"unheard": "of"}}}, "invalid_value", None),
         ({"messages": []}, "invalid_value", "messages"),
         ({"messages": [{"role": "system", "content": "Hi"}]}, "invalid_value", "messages"),

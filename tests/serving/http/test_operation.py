@@ -160,27 +160,32 @@ def test_16_clients_across_refreshes_each_get_one_snapshots_own_answer(
     assert server.figure("adapter_cache_bytes") == 0
 
 
-@pytest.mark.parametrize("outage", ["unreachable", "unmounted"])
+@pytest.mark.parametrize("outage", ["unreachable", "hanging", "unmounted"])
 def test_while_the_store_is_down_what_is_cached_answers(
     serve, baked, tmp_path, monkeypatch, outage
 ):
     def unreachable(*_):
+        back.wait(60 * (outage == "hanging"))
         raise UnavailableError("can't reach it")
 
+    back = threading.Event()
+    monkeypatch.setattr(limits, "STORE_SECONDS", 1)
     server = serve(store := shutil.copytree(baked, tmp_path / "store"))
     before, other = server.ask(QUESTION, "lorakiln/parametric"), "Mirela trims lamps nightly."
     with monkeypatch.context() as patch:
         if outage == "unmounted":
             store.rename(tmp_path / "away")
-        for verb in ("read", "entry", "entries") if outage == "unreachable" else ():
+        for verb in ("read", "entry", "entries") if outage != "unmounted" else ():
             patch.setattr(Folder, verb, unreachable)
         server.until("store_up", 0)
         assert server.http.get("/healthz").json() == {"status": "degraded", "snapshot": 1}
         assert server.ask(QUESTION, "lorakiln/parametric").choices == before.choices
+        assert server.ask(QUESTION, extra_body={"filter": {"documents": ["bees.md"]}}).supported
         assert server.ask(other, max_tokens=1).sources[0]["reason"] == "unloadable"
         with pytest.raises(openai.InternalServerError) as failure:
             server.ask(other, "lorakiln/parametric")
         assert (failure.value.status_code, failure.value.code) == (503, "store_unavailable")
+    back.set()
     if outage == "unmounted":
         (tmp_path / "away").rename(store)
     server.until("store_up", 1)

@@ -83,7 +83,7 @@ def _under_load(
     results, memory, refresh = [], [], None
     header("round", "snapshots", "memory, MB", "adapters, MB", "answers in a pass")
     with (
-        served(store, "--precision=float32", "--cache-mb=64") as server,
+        served(store, "--precision=float32", "--cache-mb=32") as server,
         ThreadPoolExecutor(CLIENTS) as pool,
     ):
         for number in range(1, rounds + 1):

@@ -42,7 +42,7 @@ class Answerer:
         precision: Precision,
         bench: Workbench,
     ) -> None:
-        self._store, self._bench = store, bench
+        self._store = store
         below = store.adapters.read(warmup.file) if warmup else None
         self._generator = bench.do(lambda: Generator(base, precision, below))
         self._scheduler = Scheduler(self._generator, bench)
@@ -102,11 +102,14 @@ class Answerer:
         return min(most, MOST_SLOTS // rows) if rows > 1 else most
 
     def _read(self, file: File) -> tuple[Loaded, int]:
+        """It never waits for the model, or a busy server would pass for a slow store."""
         adapter = self._store.adapters.read(file)
-        loaded = self._bench.do(lambda: self._generator.load(adapter))
         # Other rows' gates are zero, but zero times infinity would reach them all the same.
-        if not self._bench.do(lambda: loaded.weights_rp.sum().isfinite().item()):
+        if not all(
+            np.isfinite(matrix).all() for pair in adapter.factors.values() for matrix in pair
+        ):
             raise self._store.files.damaged(file.uri, "it has values that aren't finite")
+        loaded = self._generator.load(adapter)
         return loaded, loaded.weights_rp.nbytes
 
     def _tokens(self, job: Job) -> list[int]:
@@ -137,7 +140,7 @@ class Answerer:
             case "rag-token":
                 return [replace(blank, rows=alone, shares=[*shares.values()])]
             case "ties":
-                merged = self._bench.do(lambda: self._generator.tied([*loaded.values()]))
+                merged = self._generator.tied([*loaded.values()])
                 row = [(merged, job.strength)]
             case _:
                 row = [(loaded[n], share * job.strength) for n, share in shares.items()]

@@ -20,7 +20,7 @@ log = logging.getLogger(__name__)
 
 DOUBT = 1.5
 """Up to this multiple of `ask.min_relevance`, an answer without support becomes an abstention."""
-PATIENCE = 3
+PATIENCE = 5
 """Seconds that a question waits for its adapters."""
 
 

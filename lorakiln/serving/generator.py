@@ -18,7 +18,7 @@ from lorakiln.serving.runs import Loaded, Row, Run
 
 
 class Generator:
-    """For one thread at a time."""
+    """Its passes are for one thread at a time."""
 
     def __init__(self, folder: Path, precision: Precision, warmup: Adapter | None) -> None:
         self._model = load_language_model(folder, precision)
@@ -30,10 +30,11 @@ class Generator:
         self.context_length = context_length(self._model.config)
 
     def load(self, adapter: Adapter) -> Loaded:
-        return Loaded(self._bank.from_adapter(adapter).to(self._model.dtype), adapter.scale)
+        """From any thread, since it only copies."""
+        return Loaded(self._bank.from_adapter(adapter), adapter.scale)
 
     def tied(self, adapters: Sequence[Loaded]) -> Loaded:
-        each = [(a.weights_rp.float(), a.scale * len(a.weights_rp)) for a in adapters]
+        each = [(a.weights_rp, a.scale * len(a.weights_rp)) for a in adapters]
         return self.load(ties([self._bank.to_adapter(*one) for one in each]))
 
     @torch.inference_mode()

@@ -22,7 +22,7 @@ class Workbench:
         So where requests come on many threads, the work moves to one.
         """
         self.cache_bytes = cache_bytes
-        """For adapters, as the model takes them."""
+        """For adapters."""
         self.patience = patience
         """Seconds that a request waits for a file."""
         self._lock = threading.Lock()

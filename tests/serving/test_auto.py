@@ -117,6 +117,12 @@ def test_an_adapter_that_cannot_be_loaded_gives_way_to_its_text(
     assert engine.ask(QUESTION).answer == "keeps"
 
 
+def test_a_busy_model_does_not_make_an_adapter_late(baked):
+    reader = Reader(baked)
+    cache, file = reader.answerer.adapters, reader.catalog.hit(0).adapter
+    assert reader.bench.do(lambda: cache.fetch([file], patience=10))[file].result().scale == 4
+
+
 def test_an_erased_document_is_not_read_as_text_in_place_of_its_adapter(baked, tmp_path):
     engine = Engine(store := shutil.copytree(baked, tmp_path / "store"))
     assert engine.search(QUESTION).sources[0].document == "bees.md"

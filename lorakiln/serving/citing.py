@@ -7,7 +7,7 @@ from itertools import pairwise
 from lorakiln.schemas.records import Passage
 from lorakiln.schemas.results import Citation
 from lorakiln.schemas.sentences import sentence_starts, sentences, words
-from lorakiln.serving.english import content_words
+from lorakiln.serving.english import content_words, stems
 
 PERTINENCE = 0.5
 """Of the question's words that the passage's best sentence has, the share that a cited one needs.
@@ -33,10 +33,10 @@ def _support(question: str, claim: str, source: int, passage: Passage) -> Citati
     new = [word for word in said if word not in asked] or said * ("or" in asked)
     if not new:
         return None
-    title, subject = _stems(passage.title), _stems(question)
-    for start, end in _pertinent(passage, subject - _stems(" ".join(new))):
+    title, subject = stems(passage.title), stems(question)
+    for start, end in _pertinent(passage, subject - stems(" ".join(new))):
         sentence = passage.text[start:end]
-        is_on_it = not subject or subject & (title | _stems(sentence))
+        is_on_it = not subject or subject & (title | stems(sentence))
         if is_on_it and _holds(content_words(sentence), said, new):
             return Citation(source, passage.document, passage.position, sentence, start, end)
     return None
@@ -44,14 +44,14 @@ def _support(question: str, claim: str, source: int, passage: Passage) -> Citati
 
 def excerpt(question: str, passage: Passage) -> Passage:
     """Its sentences that could support an answer."""
-    spans = sorted(_pertinent(passage, _stems(question)))
+    spans = sorted(_pertinent(passage, stems(question)))
     return replace(passage, text=" ".join(passage.text[start:end] for start, end in spans))
 
 
 def _pertinent(passage: Passage, sought: set[str]) -> list[tuple[int, int]]:
     """The best first. The title's words don't count, since every sentence is about those."""
-    sought = sought - _stems(passage.title)
-    shared = {s: len(sought & _stems(passage.text[slice(*s)])) for s in _spans(passage.text)}
+    sought = sought - stems(passage.title)
+    shared = {s: len(sought & stems(passage.text[slice(*s)])) for s in _spans(passage.text)}
     least = PERTINENCE * max(shared.values(), default=0)
     return sorted((span for span in shared if shared[span] >= least), key=lambda s: -shared[s])
 
@@ -60,10 +60,6 @@ def _holds(sentence: Sequence[str], said: Sequence[str], new: Sequence[str]) -> 
     if said == new and len(said) <= _PHRASE:
         return f" {' '.join(said)} " in f" {' '.join(sentence)} "
     return set(new) <= set(sentence)
-
-
-def _stems(text: str) -> set[str]:
-    return {word[:5] if word.isalpha() else word for word in content_words(text)}
 
 
 def _spans(text: str) -> Iterator[tuple[int, int]]:

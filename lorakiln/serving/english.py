@@ -1,4 +1,6 @@
-"""The words that say nothing about a subject. In another language all words count."""
+"""Which words say something about a subject. In another language, all of them count."""
+
+import re
 
 from lorakiln.schemas.sentences import words
 
@@ -12,7 +14,13 @@ _FILLERS = POINTERS.union(
         "does has have had what which who whom whose when where why how many much"
     )
 )
+_ENDING = re.compile(r"(?<=..)(?:ing|ed|es|e|s)$")
 
 
 def content_words(text: str) -> list[str]:
     return [word for word in words(text) if word not in _FILLERS]
+
+
+def stems(text: str) -> set[str]:
+    """Rough, but enough to see that "died" and "die", or "founder" and "founded", go together."""
+    return {_ENDING.sub("", word)[:5] if word.isalpha() else word for word in content_words(text)}

@@ -29,7 +29,7 @@ CANDIDATES = 100
 RERANKED = 12
 BACKGROUND = 1 / 3
 """The least share of a follow-up's score that the turns before it give. For "Why?", all."""
-TEMPERATURES = {"hybrid": 0.025, "dense": 0.05, "bm25": 1.0}
+TEMPERATURES = {"hybrid": 0.0125, "dense": 0.05, "bm25": 1.0}
 """Sharp, because the adapters of neighbouring passages spoil each other."""
 
 Ids = NDArray[np.int64] | None

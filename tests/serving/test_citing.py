@@ -19,6 +19,7 @@ MILL = Passage("mill.md", 2, "Calder Mill", f"{BUILT}  {BURNED} {OWNED}")
         ("When did fire destroy the roof?", "The roof was destroyed in 1904.", [BURNED]),
         ("Who built it, and who owns it?", "Odalys Brenmark. Corwin Ashgrove.", [BUILT, OWNED]),
         ("Was the mill built in 1871 or 1904?", "1871", [BUILT]),
+        ("Who is the one to own that?", "Corwin Ashgrove", [OWNED]),
         ("And when?", "1871", [BUILT]),
         ("When was the mill built?", "1872", []),
         ("When was the mill built?", "The mill was built in 1904.", []),

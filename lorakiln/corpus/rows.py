@@ -4,6 +4,7 @@ from collections.abc import Collection, Iterable
 from typing import Any
 
 from lorakiln.corpus import limits
+from lorakiln.schemas.records import metadata_name
 
 Values = dict[str, Any]
 """By column name, as `column_name` spells it."""
@@ -16,7 +17,7 @@ class NoRowsError(ValueError):
 
 
 def column_name(name: str) -> str:
-    return " ".join(name.lstrip("\ufeff").lower().split())
+    return metadata_name(name.lstrip("\ufeff"))
 
 
 def check_distinct(names: Iterable[str], wanted: Collection[str]) -> None:

@@ -96,9 +96,8 @@ class Scheduler:
 
     def _make_room(self) -> None:
         """If answers outgrow the slots, the newest waits, and then reads all its tokens again."""
-        done = {
-            run for run in self._going if run.done
-        }  # once, since an owner may leave at any time
+        # Looked at once, since an owner may leave at any time.
+        done = {run for run in self._going if run.done}
         for run in self._going:
             self._generator.release(run, () if run in done else run.going)
         self._going = [run for run in self._going if run not in done]

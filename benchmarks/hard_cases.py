@@ -15,13 +15,11 @@ from typing import get_args
 
 import lorakiln
 from benchmarks.tables import header, row
+from lorakiln.augmentation.filters import one_answer_each
 from lorakiln.corpus.questions import read_questions
 from lorakiln.evaluation.metrics import mark
 from lorakiln.models.chat import Chat
-from lorakiln.models.curriculum import Curriculum
 from lorakiln.models.loading import load_language_model, load_tokenizer
-from lorakiln.models.support import one_answer_each
-from lorakiln.models.trainer import Trainer
 from lorakiln.schemas.asking import Rule
 from lorakiln.schemas.records import Augmentation, Question, titled
 from lorakiln.serving.generator import Generator
@@ -29,6 +27,9 @@ from lorakiln.serving.jobs import Choices, Hit
 from lorakiln.serving.reader import Reader
 from lorakiln.serving.runs import Prompt
 from lorakiln.serving.scheduler import Scheduler
+from lorakiln.training.curriculum import Curriculum
+from lorakiln.training.model import PackedModel
+from lorakiln.training.trainer import Trainer
 
 CASES = 10
 MAX_TOKENS = 24
@@ -53,9 +54,10 @@ def joint(questions_file: str, store: str) -> None:
     chat, recipe = Chat(load_tokenizer(folder)), snapshot.recipe.train
     warmup = reader.store.adapters.read(snapshot.warmup.file) if snapshot.warmup else None
     curricula = [Curriculum.of(_together(reader, g[0][1]), chat, 0, recipe) for g in groups]
-    trainer = Trainer(load_language_model(folder, "auto"), recipe, None, warmup)
+    model = PackedModel.at("auto", load_language_model(folder, "auto"), chat, warmup)
+    trainer = Trainer(model, recipe, None)
     adapters = {n: adapter for n, adapter, _ in trainer.fit(curricula, lambda done: None)}
-    generator = Generator(folder, "auto", warmup)
+    generator = Generator.from_folder(folder, "auto", warmup)
     loaded = {n: generator.load(adapter) for n, adapter in adapters.items()}
     prompts = [
         Prompt(chat.prompt(question.text), [[(loaded[n], 1.0)]], MAX_TOKENS)

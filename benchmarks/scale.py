@@ -82,8 +82,9 @@ class _Here:
         return False
 
     def run(self, flow: stages.Flow, setup: Setup, _: Any) -> list[stages.StageResult]:
-        outcomes = flow.stages[0].worker()(setup)(flow.tasks, lambda done: None, np.inf)
-        return [stages.StageResult(flow.stages[0].name, outcomes, 0, 0)]
+        worker = flow.stages[0].worker()(setup)
+        outcomes = worker(flow.tasks, lambda done: None, np.inf)
+        return [stages.StageResult(flow.stages[0].name, outcomes, 0, 0, worker.device)]
 
 
 def _traffic(store: Path, work: Any) -> tuple[int, float]:

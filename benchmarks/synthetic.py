@@ -4,6 +4,7 @@ import numpy as np
 
 from lorakiln.schemas.adapter import Adapter, Factors, Matrix
 from lorakiln.schemas.records import Augmentation, Fit, Pair, Passage
+from lorakiln.schemas.results import Device
 from lorakiln.schemas.work import Advance, Outcome, Setup, Task
 from lorakiln.store.store import Store
 from lorakiln.workers.embed import EmbedWorker
@@ -32,6 +33,8 @@ class Embedding(EmbedWorker):
 
 
 class Augmenting:
+    device = Device("cpu", "float32")
+
     def __init__(self, setup: Setup) -> None:
         self._store, self._setup, self._keys = Store(setup.store), setup, setup.keys
 

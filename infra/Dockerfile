@@ -9,6 +9,11 @@ RUN apt-get update \
     && apt-get install --yes --no-install-recommends gcc libc6-dev openssh-client procps rsync wget \
     && rm -rf /var/lib/apt/lists/*
 
+# NVIDIA's runtime, as Ray's launcher uses it, gives a container only the GPUs that this names.
+# GKE mounts the driver in /usr/local/nvidia, and leaves it to the image to look there.
+ENV NVIDIA_VISIBLE_DEVICES=all NVIDIA_DRIVER_CAPABILITIES=compute,utility \
+    LD_LIBRARY_PATH=/usr/local/nvidia/lib64 PATH=$PATH:/usr/local/nvidia/bin
+
 ENV PIP_NO_CACHE_DIR=1 PIP_DISABLE_PIP_VERSION_CHECK=1 PIP_ROOT_USER_ACTION=ignore
 WORKDIR /opt/lorakiln
 

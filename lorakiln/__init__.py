@@ -4,7 +4,7 @@ What this module exports is the public Python interface. Nothing else is.
 """
 
 from importlib import import_module
-from importlib.metadata import version
+from importlib.metadata import PackageNotFoundError, version
 from typing import TYPE_CHECKING, Any
 
 from lorakiln.schemas.asking import Sampling
@@ -43,7 +43,10 @@ if TYPE_CHECKING:
     from lorakiln.pipelines.watch import watch
     from lorakiln.serving.engine import Engine
 
-__version__ = version("lorakiln")
+try:
+    __version__ = version("lorakiln")
+except PackageNotFoundError:  # run from a clone, as the GPU check is
+    __version__ = "0+unknown"
 __all__ = [
     "Answer",
     "BakeReport",

@@ -2,64 +2,86 @@
 
 import logging
 import time
-from collections.abc import Callable, Iterator
-from contextlib import contextmanager
 from datetime import timedelta
+from typing import Self
 
 from rich.console import Console
-from rich.progress import BarColumn, Progress, TaskProgressColumn, TimeElapsedColumn
+from rich.progress import BarColumn, Progress, TaskProgressColumn, TextColumn, TimeElapsedColumn
 
 log = logging.getLogger(__name__)
 """With its own level set to INFO, it gets the lines in the console's place."""
 
 _LINE_SECONDS = 30
+_EARLY_LINE_SECONDS = 10
+"""In a stage's first minute, provided that there is news."""
 
 
-@contextmanager
-def stage_progress(label: str, total: int, visible: bool) -> Iterator[Callable[[float], None]]:
-    """Yields a function to tell how many of the tasks are done, from when work has begun."""
-    logged = log.level == logging.INFO
-    console = Console(stderr=True, quiet=not visible or logged, highlight=False)
-    live = visible and not logged and console.is_terminal
-    columns = ("{task.description:<10}", BarColumn(), TaskProgressColumn(), TimeElapsedColumn())
-    progress = Progress(*columns, "{task.fields[note]}", console=console, disable=not live)
-    bar = progress.add_task(label, total=total, note="starting")
-    opened = printed = time.monotonic()
-    began: float | None = None
-    shown = 0.0
+class StageProgress:
+    def __init__(self, label: str, total: int, visible: bool) -> None:
+        self._label, self._total = label, total
+        self._logged = visible and log.level == logging.INFO
+        self._console = Console(
+            stderr=True, quiet=not visible or self._logged, highlight=False, markup=False
+        )
+        self._live = visible and not self._logged and self._console.is_terminal
+        columns = ("{task.description:<10}", BarColumn(), TaskProgressColumn(), TimeElapsedColumn())
+        note = TextColumn("{task.fields[note]}", markup=False)
+        self._bars = Progress(*columns, note, console=self._console, disable=not self._live)
+        self._bar = self._bars.add_task(label, total=total, note="starting")
+        self._opened = self._printed = time.monotonic()
+        self._began: float | None = None
+        self._done = self._printed_done = 0.0
+        self._devices: dict[str, dict[str, None]] = {}
 
-    def say(text: str) -> None:
-        console.print(f"{label}: {text}")
-        if visible and logged:
-            fields = {"stage": label.lower(), "done": round(shown, 2), "total": total}
-            log.info("%s: %s", label, text, extra={"fields": fields})
+    def __enter__(self) -> Self:
+        if self._live:
+            self._bars.start()
+        return self
 
-    def show(done: float) -> None:
-        nonlocal began, printed, shown
-        now = time.monotonic()
-        began = began or now
-        if done <= shown:
-            return
-        shown = done
-        share = min(done / total, 0.99)  # 100% is for when the stage has ended
-        left = (now - began) * (total - done) / done
-        note = f"about {clock(left)} left" if left >= 1 else "finishing"
-        progress.update(bar, completed=share * total, note=note)
-        if not live and now - printed >= _LINE_SECONDS:
-            say(f"{share:.0%}, {note}")
-            printed = now
+    def __exit__(self, kind: type[BaseException] | None, *_: object) -> None:
+        if self._live:
+            self._bars.update(self._bar, completed=self._done, note=self._where().lstrip(", "))
+            self._bars.stop()
+        elif kind is None:
+            extent = "done" if self._done >= self._total else f"{self._done / self._total:.0%}"
+            self._say(f"{extent} in {clock(time.monotonic() - self._opened)}")
 
-    if live:
-        progress.start()
-    try:
-        yield show
-        progress.update(bar, completed=shown, note="")
-    finally:
-        if live:
-            progress.stop()
-    if not live:
-        extent = "done" if shown >= total else f"{shown / total:.0%}"
-        say(f"{extent} in {clock(time.monotonic() - opened)}")
+    def runs_on(self, stage: str, device: str) -> None:
+        """Every line from now on names it."""
+        self._devices.setdefault(stage, {})[device] = None
+
+    def show(self, done: float | None) -> None:
+        """Takes how many of the tasks are done, or None until work has begun."""
+        now, share, note = time.monotonic(), 0.0, "starting"
+        if done is not None:
+            self._began = self._began or now
+            self._done = max(self._done, done)
+        if self._began and self._done:
+            share = min(self._done / self._total, 0.99)  # 100% is for when the stage has ended
+            left = (now - self._began) * (self._total - self._done) / self._done
+            note = f"about {clock(left)} left" if left >= 1 else "finishing"
+        self._bars.update(self._bar, completed=share * self._total, note=note + self._where())
+        has_news = self._printed_done < self._done < self._total
+        early = has_news and now - (self._began or now) < 60
+        if not self._live and now - self._printed >= (
+            _EARLY_LINE_SECONDS if early else _LINE_SECONDS
+        ):
+            self._say(f"{share:.0%}, {note}")
+            self._printed, self._printed_done = now, self._done
+
+    def _where(self) -> str:
+        each = self._devices.items()
+        return "".join(f", {stage} on {' and '.join(devices)}" for stage, devices in each)
+
+    def _say(self, text: str) -> None:
+        self._console.print(line := f"{self._label}: {text}{self._where()}", soft_wrap=True)
+        if self._logged:
+            fields = {
+                "stage": self._label.lower(),
+                "done": round(self._done, 2),
+                "total": self._total,
+            }
+            log.info("%s", line, extra={"fields": fields})
 
 
 def clock(seconds: float) -> str:

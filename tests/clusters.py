@@ -17,7 +17,7 @@ from lorakiln import LorakilnError
 from lorakiln.pipelines.jobs_api import JobsApi
 from tests.corpora import write
 from tests.servers import free_port
-from tests.watching import GUARD
+from tests.watching import PRETEND_GPU, guard
 
 # `ray start` makes a worker only if Ray may listen on the machine's network address. This is how
 # Ray's own test clusters add a node.
@@ -37,7 +37,9 @@ class Cluster:
     """Its nodes get this process's environment as it is when each starts."""
 
     def __init__(self, folder):
-        self.folder = write(folder, {"guard/sitecustomize.py": GUARD, "outside.log": ""})
+        self.folder = write(
+            folder, {"guard/sitecustomize.py": guard(PRETEND_GPU), "outside.log": ""}
+        )
         write(folder, {"home/ray_bootstrap_config.yaml": "{}\n"})
         self.token = secrets.token_hex(32)
         self.address, self.url = f"127.0.0.1:{free_port()}", f"http://127.0.0.1:{free_port()}"

@@ -7,8 +7,10 @@ from functools import cache
 
 import pytest
 
-from lorakiln.models import embedder, endpoint_writer
+from lorakiln.augmentation.backends import openai
+from lorakiln.models import embedder
 from lorakiln.pipelines.runner import Runner
+from lorakiln.pipelines.sizing import shard_size
 from lorakiln.pipelines.stages import StageResult
 from lorakiln.workers import train
 
@@ -20,18 +22,18 @@ class _Pools:
     def have_room(self, stages, setup, tasks):
         return len(stages) == 1
 
-    def run(self, flow, setup, show):
+    def run(self, flow, setup, progress):
         (stage,), tasks, turn = flow.stages, flow.tasks, flow.turn
         self.labels.append(stage.label)
-        worker, size = stage.worker()(setup), setup.config.resources.shard_size
+        worker, size = stage.worker()(setup), shard_size(setup.config.resources, [])
         until = min(turn.deadline, time.time() + turn.seconds)
         for start in range(0, len(tasks), size):
             if start and time.time() >= until:
                 return
             began = time.time()
             outcomes = worker(tasks[start : start + size], lambda done: None, until)
-            yield StageResult(stage.name, outcomes, began, time.time())
-        show(len(tasks))
+            yield StageResult(stage.name, outcomes, began, time.time(), worker.device)
+        progress.show(len(tasks))
 
 
 @contextmanager
@@ -51,4 +53,4 @@ def load_models_once(patch):
     patch.setattr(train, "load_tokenizer", tokenizer)
     patch.setattr(train, "Chat", lambda t: chat.get(id(t)) or chat.setdefault(id(t), real_chat(t)))
     patch.setattr(embedder, "Embedder", cache(embedder.Embedder))
-    patch.setattr(endpoint_writer, "EndpointWriter", cache(endpoint_writer.EndpointWriter))
+    patch.setattr(openai, "OpenAIBackend", cache(openai.OpenAIBackend))

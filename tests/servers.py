@@ -86,6 +86,7 @@ class Endpoint(ThreadingHTTPServer):
     """`script(prompt)` gives the reply's text, or a status with headers."""
 
     daemon_threads = True
+    request_queue_size = 256
 
     def __init__(self):
         super().__init__(("127.0.0.1", 0), _Handler)

@@ -5,7 +5,7 @@ from peft import LoraConfig, get_peft_model, set_peft_model_state_dict
 from tokenizers import Tokenizer, decoders, models, pre_tokenizers, trainers
 from transformers import AutoConfig, AutoModel, AutoModelForCausalLM, PreTrainedTokenizerFast
 
-from lorakiln.models.bank import Bank
+from lorakiln.models.lora import AdapterLayout
 
 CHATML = (
     "{% for m in messages %}{% if loop.first and m.role != 'system' %}"
@@ -93,9 +93,11 @@ def with_peft(model, adapter):
 
 
 def random_adapter(model, seed, rank=2):
-    bank = Bank(model)
-    noise = torch.randn(bank.initial(rank, 0).shape, generator=torch.Generator().manual_seed(seed))
-    return bank.to_adapter(0.05 * noise, 8)
+    layout = AdapterLayout(model)
+    noise = torch.randn(
+        layout.initial(rank, 0).shape, generator=torch.Generator().manual_seed(seed)
+    )
+    return layout.to_adapter(0.05 * noise, 8)
 
 
 @torch.no_grad()

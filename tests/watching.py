@@ -34,6 +34,26 @@ def guard(event, arguments):
 sys.addaudithook(guard)
 signal.signal(signal.SIGINT, signal.default_int_handler)  # a background job inherits "ignore"
 """
+_PATCHER = """
+from importlib.machinery import PathFinder
+
+class Patcher:
+    def find_spec(name, path, target=None):
+        if name in PATCHES:
+            spec = PathFinder.find_spec(name, path)
+            run = spec.loader.exec_module
+            spec.loader.exec_module = lambda it: (run(it), exec(PATCHES[name], vars(it)))
+            return spec
+
+sys.meta_path.insert(0, Patcher)
+"""
+PRETEND_GPU = {"lorakiln.models.hardware": "def require_gpu(stage): pass"}
+"""For a GPU that only Ray believes in."""
+
+
+def guard(patches):
+    """With code to run at the end of each of these modules, in whichever process imports it."""
+    return f"{GUARD}PATCHES = {patches!r}{_PATCHER}"
 
 
 @dataclass
@@ -48,8 +68,13 @@ class Watched:
     outside: str = ""
 
 
-def watch(folder, *arguments, meanwhile=lambda actors: None, actor="StageActor|stage_task"):
-    write(folder, {"guard/sitecustomize.py": GUARD, "outside.log": "", "home/.keep": ""})
+def watch(
+    folder, *arguments, meanwhile=lambda actors: None, actor="StageActor|stage_task", patches=()
+):
+    write(
+        folder,
+        {"guard/sitecustomize.py": guard(dict(patches)), "outside.log": "", "home/.keep": ""},
+    )
     run = Watched(folder / "home")
     environment = os.environ | {
         "HOME": str(run.home),

@@ -1,9 +1,11 @@
-"""Prints the table of docs/performance.md. It first bakes the corpus, unless the store has it.
+"""Prints the table of docs/performance.md.
 
-`--only training paper` needs no Ray, FAISS or Arrow.
+`baking` needs git's history. It bakes the corpus anew, and `starting` and `answering` then use that
+store, unless --store names another. `--only training paper` needs no Ray, FAISS or Arrow.
 """
 
 import argparse
+import tempfile
 from pathlib import Path
 
 from benchmarks.speed import training
@@ -13,27 +15,38 @@ from lorakiln.models.hub import find_model
 from lorakiln.schemas.settings import resolve
 
 DATA = Path(__file__).parents[1] / "data"
-PARTS = ("training", "paper", "augmenting", "starting", "answering")
+PARTS = ("baking", "training", "paper", "augmenting", "starting", "answering")
 
 
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--corpus", default=str(DATA / "invented/corpus.jsonl"))
     parser.add_argument("--questions", default=str(DATA / "invented/questions.jsonl"))
-    parser.add_argument("--store", default=".demo/bench")
+    parser.add_argument("--work", type=Path, default=Path(".demo/bench"), help="for new stores")
+    parser.add_argument("--store")
+    parser.add_argument("--precision", default="auto", help="for `training`")
     parser.add_argument("--only", nargs="+", choices=PARTS, default=PARTS)
     parser.add_argument("--rounds", type=int, default=3)
     given, config = parser.parse_args(), resolve(None, None, None)
+    print(f"{hardware()}, {compute_dtype('auto', best_device())}\n")
+    print("| | lorakiln | against | ratio |\n| --- | --- | --- | --- |")
+    if "baking" in given.only:
+        from benchmarks.speed.baking import against_the_release
+
+        given.work.mkdir(parents=True, exist_ok=True)
+        folder = Path(tempfile.mkdtemp(dir=given.work))
+        against_the_release(given.corpus, given.questions, folder)
+        given.store = given.store or str(folder / "ours")
     if {"starting", "answering"} & set(given.only):
         import lorakiln
 
+        given.store = given.store or str(given.work / "store")
         lorakiln.bake(given.corpus, given.store)
-
-    print(f"{hardware()}, {compute_dtype('auto', best_device())}\n")
-    print("| | lorakiln | against | ratio |\n| --- | --- | --- | --- |")
     samples = training.samples(DATA / "augmentations.jsonl")
     if "training" in given.only:
-        training.against_peft(find_model(config.base).folder, samples, given.rounds)
+        training.against_peft(
+            find_model(config.base).folder, samples, given.rounds, given.precision
+        )
     if "paper" in given.only:
         training.against_the_paper(find_model(config.base).folder, samples)
     if "augmenting" in given.only:

@@ -1,39 +1,45 @@
 """Augmenting, against the same method over transformers' own batched `generate`."""
 
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
+from functools import partial
+from itertools import islice
 from pathlib import Path
 
 import torch
-from transformers import AutoModelForSeq2SeqLM, AutoTokenizer
+from transformers import AutoModelForSeq2SeqLM, PreTrainedModel, PreTrainedTokenizerBase
 
 from benchmarks.speed.timing import by_turns, report, seconds
-from lorakiln.models.augmenter import Augmenter
+from lorakiln.augmentation.augmenter import Augmenter
+from lorakiln.augmentation.backends.base import TOP_K, LLMBackend, OnReplies, Reply, Request
+from lorakiln.augmentation.backends.transformers import TransformersBackend
 from lorakiln.models.hardware import best_device, compute_dtype
-from lorakiln.models.local_writer import TOP_K, LocalWriter
-from lorakiln.models.writer import Reply, Request, Writer
+from lorakiln.models.loading import load_tokenizer
 from lorakiln.schemas.config import Augment, Config
 from lorakiln.schemas.records import Augmentation, Passage
 
 PASSAGES = 2
 
 
-class PlainWriter:
-    """With batches of the same size, sorted by length, in the precision that we use."""
+class PlainGenerate:
+    """With batches of the same size, sorted by length."""
 
     follows_instructions = False
 
-    def __init__(self, folder: Path, recipe: Augment, at_once: int, attention: str) -> None:
-        dtype = compute_dtype("auto", best_device())
-        self._model = AutoModelForSeq2SeqLM.from_pretrained(
-            folder, dtype=dtype, attn_implementation=attention
-        ).to(best_device())
-        self._tokenizer = AutoTokenizer.from_pretrained(folder)
+    def __init__(
+        self,
+        model: PreTrainedModel,
+        tokenizer: PreTrainedTokenizerBase,
+        recipe: Augment,
+        at_once: int,
+    ) -> None:
+        self._model, self._tokenizer = model, tokenizer
+        tokenizer.padding_side = "right" if model.config.is_encoder_decoder else "left"
         self._sampling = {"do_sample": True, "top_k": TOP_K} | recipe.model_dump(
             include={"temperature", "top_p"}
         )
         self.at_once = at_once
 
-    def write(self, requests: Sequence[Request]) -> list[Reply]:
+    def generate(self, requests: Sequence[Request], on_replies: OnReplies) -> list[Reply]:
         replies = {}
         for sampled in (False, True):
             order = [i for i, each in enumerate(requests) if (each.seed is not None) == sampled]
@@ -60,21 +66,33 @@ def against_generate(
     folder: Path, config: Config, samples: list[Augmentation], rounds: int
 ) -> None:
     torch.manual_seed(0)
-    passages = [Passage("", 0, each.title, each.text) for each in samples]
-    recipe, keyed = config.augment, [(passage.key, passage) for passage in passages[:PASSAGES]]
-    ours = LocalWriter(folder, recipe, config.resources)
-    peers = {kind: PlainWriter(folder, recipe, ours.at_once, kind) for kind in ("sdpa", "eager")}
+    passages, recipe = [Passage("", 0, each.title, each.text) for each in samples], config.augment
+    ours = TransformersBackend.load(folder, recipe, config.resources)
+    dtype, peers = compute_dtype("auto", best_device()), {}
+    for kind in ("sdpa", "eager"):
+        model = AutoModelForSeq2SeqLM.from_pretrained(folder, dtype=dtype, attn_implementation=kind)
+        peers[kind] = PlainGenerate(
+            model.to(best_device()), load_tokenizer(folder), recipe, ours.at_once
+        )
     trial = [Request(passages[0].text[:250], 8, None)] * 32
-    times = by_turns({k: lambda w=w: seconds(lambda: w.write(trial)) for k, w in peers.items()}, 2)
-    fastest = min(times, key=times.__getitem__)
-    ours.write(trial)
 
-    def rate(writer: Writer) -> float:
-        made = []
-        spent = seconds(lambda: made.extend(Augmenter(writer, recipe).augment(keyed)))
+    def tried(backend: LLMBackend) -> float:
+        return seconds(lambda: backend.generate(trial, lambda count: None))
+
+    times = by_turns({kind: lambda b=b: tried(b) for kind, b in peers.items()}, 2)
+    fastest = min(times, key=times.__getitem__)
+    tried(ours)
+
+    def rate(backend: LLMBackend, unseen: Iterator[Passage]) -> float:
+        """Each round has new passages, since ours remembers the prompts that it has encoded."""
+        made, keyed = [], [(passage.key, passage) for passage in islice(unseen, PASSAGES)]
+        spent = seconds(lambda: made.extend(Augmenter(backend, recipe).augment(keyed)))
         return sum(len(each.pairs) + len(each.probes) for each, _ in made) / spent
 
-    sides = {"ours": lambda: rate(ours), "plain": lambda: rate(peers[fastest])}
-    mine, plain = by_turns(sides, rounds).values()
+    sides = {
+        "ours": partial(rate, ours, iter(passages)),
+        "plain": partial(rate, peers[fastest], iter(passages)),
+    }
+    mine, plain = by_turns(sides, min(rounds, len(passages) // PASSAGES)).values()
     figures = (f"{mine:.1f}", f"{plain:.1f} ({fastest})", f"{mine / plain:.1f}x")
     report("augmenting, kept pairs a second", *figures)

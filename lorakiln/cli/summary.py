@@ -32,8 +32,10 @@ def _reasons(plan: Forecast) -> Iterator[tuple[str, str]]:
     if plan.up_to_date:
         yield "time", "none: the store is up to date"
         return
-    basis = "this store's last bake" if plan.measured else "the laptop preset on 2 cores"
-    yield "time", f"about {clock(plan.seconds)}, at the pace of {basis}"
+    basis = "at the pace of this store's last bake"
+    if not plan.measured:
+        basis = "a guess from the recipe, the models' sizes and the hardware"
+    yield "time", f"about {clock(plan.seconds)}, {basis}"
     for change in plan.settings:
         values = f"{_short(change.before)} to {_short(change.after)}"
         yield (
@@ -55,6 +57,7 @@ def _work(report: BakeReport) -> Iterator[tuple[str, str]]:
     yield "tokens", _counted(asdict(report.tokens))
     stages = {"augmenting": seconds.augment, "training": seconds.train, "indexing": seconds.index}
     yield "seconds", ", ".join(f"{spent:,.0f} {stage}" for stage, spent in stages.items())
+    yield "devices", ", ".join(f"{stage} on {each}" for stage, each in report.devices.items())
     if report.recall is not None:
         yield "recall", f"adapters answer {report.recall:.0%} of their training questions"
     if report.probe_recall is not None:

@@ -8,7 +8,7 @@ from lorakiln.corpus.questions import read_questions
 from lorakiln.evaluation import exam, summary
 from lorakiln.evaluation.sitting import Sitting
 from lorakiln.objects.locate import Location
-from lorakiln.progress import stage_progress
+from lorakiln.progress import StageProgress
 from lorakiln.schemas.asking import (
     DEFAULT_MAX_TOKENS,
     Control,
@@ -75,9 +75,9 @@ def evaluate(
     predictions: dict[str, list[Prediction]] = {}
     scores: dict[str, ModeScores] = {}
     for mode in chosen:
-        with stage_progress(mode, len(asked), progress) as show:
+        with StageProgress(mode, len(asked), progress) as bar:
             latency = sitting.latency(mode)  # first, so that it also warms the model up
-            predictions[mode], seconds = sitting.predict(mode, show)
+            predictions[mode], seconds = sitting.predict(mode, bar.show)
         scores[mode] = summary.mode_scores(asked, predictions[mode], latency, seconds)
     return Evaluation(
         snapshot=reader.snapshot.number,

@@ -1,25 +1,54 @@
 """Chooses the device, the precision that it is fast at, and how much to give it at once."""
 
 import ctypes
+import os
 import platform
+import socket
+from collections.abc import Sequence
 from typing import Any
 
+import numpy as np
 import torch
+from numpy.typing import ArrayLike
+from torch import Tensor
 
 from lorakiln.schemas.config import Precision
+from lorakiln.schemas.errors import ConfigError
+from lorakiln.schemas.results import Device
 
 _TRIM_THRESHOLD, _TOP_PAD, _MMAP_THRESHOLD = -1, -2, -3
 """From malloc.h."""
 
 
 def best_device() -> torch.device:
-    return torch.device("cuda" if torch.cuda.is_available() else "cpu")
+    """Returns this process's own GPU, or else the CPU."""
+    if not torch.cuda.is_available():
+        return torch.device("cpu")
+    # It builds a plan for each new shape, and under a mask has given NaN gradients at some.
+    torch.backends.cuda.enable_cudnn_sdp(False)
+    # Without an index, transformers loads onto GPU 0.
+    return torch.device("cuda", torch.cuda.current_device())
 
 
-def is_out_of_memory(error: Exception) -> bool:
-    """On a CPU, torch says so only in words."""
-    in_words = isinstance(error, RuntimeError) and "DefaultCPUAllocator" in str(error)
-    return in_words or isinstance(error, MemoryError | torch.OutOfMemoryError)
+def require_gpu(stage: str) -> None:
+    """Raises unless torch sees the GPU that Ray has given this process."""
+    if torch.cuda.is_available():
+        return
+    cause = f"torch {torch.__version__} is built without CUDA"
+    if torch.backends.cuda.is_built():
+        cause = (
+            f"torch sees none (CUDA_VISIBLE_DEVICES={os.environ.get('CUDA_VISIBLE_DEVICES')}); "
+            "check the driver, and in a container NVIDIA_VISIBLE_DEVICES and LD_LIBRARY_PATH"
+        )
+    raise ConfigError(
+        f"the {stage} worker on {socket.gethostname()} was given a GPU, but {cause}. To use the "
+        "CPU, set resources.augment.gpus=0 and resources.train.gpus=0"
+    )
+
+
+def describe(device: torch.device, dtype: torch.dtype, int8: bool = False) -> Device:
+    name = torch.cuda.get_device_name(device) if device.type == "cuda" else None
+    return Device(device.type, "int8" if int8 else str(dtype).removeprefix("torch."), name)
 
 
 def compute_dtype(precision: Precision, device: torch.device) -> torch.dtype:
@@ -34,6 +63,29 @@ def compute_dtype(precision: Precision, device: torch.device) -> torch.dtype:
     return torch.bfloat16 if native else torch.float32
 
 
+def prefers_int8(precision: Precision, device: torch.device) -> bool:
+    """Whether a bake multiplies by frozen weights in int8, which x86 does at twice the rate.
+
+    With AMX, bfloat16 products are so fast that quantizing would cost more than it saves.
+    """
+    if precision != "auto" or device.type != "cpu" or not torch.backends.mkldnn.is_available():
+        return False
+    flags = torch.cpu.get_capabilities()
+    return bool(flags.get("avx2") and not flags.get("amx_bf16"))
+
+
+def to_device(
+    arrays: Sequence[ArrayLike], device: torch.device, dtype: type[np.generic] = np.int64
+) -> list[Tensor]:
+    """Copies the arrays in one transfer, for which the host doesn't wait."""
+    shaped = [np.asarray(array, dtype) for array in arrays]
+    flat = torch.from_numpy(np.concatenate([array.ravel() for array in shaped]))
+    if device.type == "cuda":
+        flat = flat.pin_memory()
+    pieces = flat.to(device, non_blocking=True).split([array.size for array in shaped])
+    return [piece.view(array.shape) for piece, array in zip(pieces, shaped, strict=True)]
+
+
 def training_tokens(model: Any) -> int:
     """For one pass. A CPU gains nothing from more; a GPU takes what half its free memory holds."""
     if model.device.type != "cuda":
@@ -41,7 +93,8 @@ def training_tokens(model: Any) -> int:
     config = model.config
     per_layer = 12 * config.hidden_size + 4 * config.intermediate_size
     numbers = config.num_hidden_layers * per_layer + 2 * config.vocab_size
-    return _fitting(model, numbers, least=256, most=8192)
+    # A power of two, so that a full pass is also a full bucket.
+    return 1 << (_fitting(model, numbers, least=256, most=8192).bit_length() - 1)
 
 
 def generation_rows(model: Any) -> int:

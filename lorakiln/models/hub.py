@@ -2,10 +2,13 @@
 
 import hashlib
 import json
+import math
 import re
+from collections.abc import Callable, Collection
 from contextlib import suppress
 from dataclasses import dataclass
 from pathlib import Path
+from typing import Any
 
 from huggingface_hub import is_offline_mode, snapshot_download
 from huggingface_hub.errors import HfHubHTTPError, HFValidationError
@@ -48,14 +51,26 @@ class ModelFiles:
 
     def fingerprint(self) -> str:
         """A hash of the weights, tokenizer and template, the same for any copy of the model."""
+        return self._digest(_hash)
+
+    def identity(self) -> str:
+        """A hash of where those files lie and when each last changed, which reads none of them."""
+        return self._digest(_status)
+
+    def _digest(self, describe: Callable[[Path], object]) -> str:
         patterns: tuple[str, ...] = _DEFINING
         if not (self.folder / "tokenizer.json").exists():
             patterns += _SLOW_TOKENIZER
         paths = _matching(self.folder, patterns)
         try:
-            return digest({path.relative_to(self.folder).as_posix(): _hash(path) for path in paths})
+            return digest({p.relative_to(self.folder).as_posix(): describe(p) for p in paths})
         except OSError as error:
             raise ConfigError(f"can't read {error.filename}: {error.strerror}") from error
+
+
+def stamp(identity: str, fingerprint: str) -> str:
+    """Says that the files with this identity were found to have this fingerprint."""
+    return digest(identity, fingerprint)
 
 
 def find_model(model: Model) -> ModelFiles:
@@ -70,19 +85,45 @@ def find_model(model: Model) -> ModelFiles:
     return files
 
 
-def model_type(model: Model) -> str:
-    """The architecture, learned without downloading any weights."""
+def read_config(model: Model) -> dict[str, Any]:
+    """Returns the model's config.json, without downloading any weights. It has a `model_type`."""
     path = (_local(model) or _cached(model) or _download(model, ("config.json",))) / "config.json"
     try:
-        return str(json.loads(path.read_bytes())["model_type"])
+        config = json.loads(path.read_bytes())
+        return config | {"model_type": str(config["model_type"])}
     except (OSError, ValueError, TypeError, KeyError) as error:
         raise ConfigError(f"can't read a model_type from {path}: {brief(error)}") from error
 
 
-def find_exactly(model: Model, fingerprint: str, role: str) -> ModelFiles:
+def model_type(model: Model) -> str:
+    return read_config(model)["model_type"]
+
+
+def local_config(model: Model) -> dict[str, Any]:
+    """Returns the model's config.json, or nothing if the model isn't on this machine."""
+    with suppress(ConfigError):
+        if _local(model) or _cached(model):
+            return read_config(model)
+    return {}
+
+
+def count_weights(model: Model) -> int | None:
+    """Returns None if the model isn't on this machine."""
+    with suppress(ConfigError, SafetensorError, OSError):
+        if folder := _local(model) or _cached(model):
+            files = [safe_open(path, "np") for path in _matching(folder, _WEIGHTS)]
+            return sum(
+                math.prod(f.get_slice(n).get_shape()) for f in files for n in f.offset_keys()
+            )
+    return None
+
+
+def find_exactly(
+    model: Model, fingerprint: str, role: str, stamps: Collection[str] = ()
+) -> ModelFiles:
     """The model's files, provided that they are what a store was made with."""
     files = find_model(model)
-    if files.fingerprint() != fingerprint:
+    if stamp(files.identity(), fingerprint) not in stamps and files.fingerprint() != fingerprint:
         raise RefusedError(
             f"the store was made for another {role}: the weights, tokenizer or chat template of "
             f"{model.model} differ from those it was baked with; use that model, or bake again"
@@ -165,6 +206,11 @@ def _missing(folder: Path) -> str | None:
 
 def _matching(folder: Path, patterns: tuple[str, ...]) -> list[Path]:
     return [path for pattern in patterns for path in folder.glob(pattern)]
+
+
+def _status(path: Path) -> object:
+    status = path.stat()
+    return str(path), status.st_ino, status.st_size, status.st_mtime_ns, status.st_ctime_ns
 
 
 def _hash(path: Path) -> str:

@@ -12,7 +12,8 @@ import torch
 from torch import Tensor
 from transformers import AttentionInterface
 
-from lorakiln.models.attention import attend
+from lorakiln.models.hardware import to_device
+from lorakiln.models.ops.attention import attend
 
 PAGED_ATTENTION = "lorakiln_paged"
 _KEYS_STEP = 32
@@ -64,14 +65,15 @@ class Pages:
             slots += own[-new:]
             positions += range(len(own) - new, len(own))
         self.pool = pool
-        self.slot_t, self.positions_t = torch.tensor([slots, positions], device=device)
+        self.slot_t, self.positions_t = to_device([slots, positions], device)
         self._blocks: list[tuple[Tensor, Tensor]] = []
         for group in groups.values():
             width = max(new for _, _, new in group)
             length = -(-max(len(own) for _, own, _ in group) // _KEYS_STEP) * _KEYS_STEP
             places = [[at + min(w, new - 1) for w in range(width)] for at, _, new in group]
             padded = [own + own[:1] * (length - len(own)) for _, own, _ in group]
-            self._blocks.append((self.slot_t.new_tensor(places), self.slot_t.new_tensor(padded)))
+            place_sw, slot_sl = to_device([places, padded], device)
+            self._blocks.append((place_sw, slot_sl))
         self._kept: dict[Any, Any] = {}
 
     def blocks(

@@ -1,6 +1,7 @@
 """The Ray side of a stage: an actor that wraps a worker, and survives what kills it."""
 
 import gc
+import os
 import socket
 import time
 from dataclasses import dataclass
@@ -9,7 +10,8 @@ from typing import Any
 import ray
 from pydantic import TypeAdapter
 
-from lorakiln.pipelines.stages import Stage, StageResult, Turn
+from lorakiln.models.device_errors import DeviceError, as_device_error
+from lorakiln.pipelines.stages import INDEX, Stage, StageResult, Turn
 from lorakiln.schemas.errors import ConfigError, LorakilnError, StoreError, UnavailableError
 from lorakiln.schemas.work import Advance, Outcome, Setup, Task, Worker
 from lorakiln.store.lease import is_leased_to
@@ -17,7 +19,9 @@ from lorakiln.store.store import Store
 
 ATTEMPTS_TOGETHER = 2
 """Ray Data retries a shard that kills its actor without limit. After these, tasks go one by one."""
-_REPORT_SECONDS = 0.5
+DEVICE_ERRORS = 3
+"""So many on one shard end the bake."""
+_REPORT_SECONDS = 1
 
 
 @dataclass(frozen=True)
@@ -43,6 +47,8 @@ class StageActor:
         self._node = ray.get_runtime_context().get_node_id()
         self._worker: Worker | None = None
         self._until = turn.deadline
+        self._attempts: list[str] = []
+        """Those that the tracker counts for the shard in hand."""
 
     def __call__(self, batch: dict[str, Any]) -> dict[str, list[str]]:
         shards = [self._pass_on(SHARD.validate_json(text)) for text in batch["shard"]]
@@ -50,37 +56,62 @@ class StageActor:
 
     def _pass_on(self, shard: Shard) -> Shard:
         job, keys = f"{self._stage.name} {shard.id}", None
+        self._attempts.clear()
         try:
             if shard.tasks and (keys := self._tell("take", job, self._node)) is None:
                 result = self._run(job, shard.tasks) if time.time() < self._until else None
                 keys = [each.key for each in result.outcomes if not each.error] if result else []
                 self._tell("finish", job, result, keys)
-        except LorakilnError as error:  # raised here, it would arrive under a wall of logs
-            self._tell("fail", error)
+        except Exception as error:
+            failure = self._exit_or_give_up(job, e) if (e := as_device_error(error)) else error
+            if not isinstance(failure, LorakilnError):
+                raise
+            self._tell("fail", failure)  # raised here, it would arrive under a wall of logs
             self._until = 0
         return Shard(shard.id, [*shard.waived, *map(Task, keys or [])], [])
+
+    def _exit_or_give_up(self, job: str, error: DeviceError) -> UnavailableError:
+        """Ends this process, which Ray then replaces. That death counts against no passage."""
+        message = f"{self._stage.name} worker on {socket.gethostname()}: {error}"
+        if self._tell("device_failed", job, self._attempts, message) < DEVICE_ERRORS:
+            os._exit(1)
+        return UnavailableError(
+            f"{DEVICE_ERRORS} workers in a row lost their GPU, last the {message}; finished work "
+            "is kept, and no passage is quarantined for it"
+        )
+
+    def _begin(self, attempt: str) -> int:
+        self._attempts.append(attempt)
+        return self._tell("begin", attempt)
 
     def _run(self, job: str, tasks: list[Task]) -> StageResult:
         worker = self._worker or self._load(job)
         advance, started = self._progress(job, len(tasks)), time.time()
         # A node that is lost is no fault of the shard's.
-        if self._tell("begin", f"{job} on {self._node}") <= ATTEMPTS_TOGETHER:
+        if self._begin(f"{job} on {self._node}") <= ATTEMPTS_TOGETHER:
             outcomes = worker(tasks, advance, self._until)
         else:
             outcomes = [each for task in tasks for each in self._alone(worker, task, advance)]
-        return StageResult(self._stage.name, outcomes, started, time.time(), self._node)
+        name = self._stage.name
+        return StageResult(name, outcomes, started, time.time(), worker.device, self._node)
 
     def _load(self, job: str) -> Worker:
         """Here and not in __init__, so that a crash in loading is counted too."""
         loading = f"loading for {job} on {self._node}"
-        if self._tell("begin", loading) > ATTEMPTS_TOGETHER + 1:
+        if self._begin(loading) > ATTEMPTS_TOGETHER + 1:
             raise ConfigError(
                 f"the {self._stage.name} workers keep dying as they load their model, most likely "
                 "for lack of memory; run fewer at once, or use a smaller model"
             )
         self._check_store()
+        # The indexer must not import torch, and an endpoint's client has no use for it.
+        if self._setup.gpus and self._stage.computes and self._stage != INDEX:
+            from lorakiln.models.hardware import require_gpu
+
+            require_gpu(self._stage.name)
         self._worker = self._stage.worker()(self._setup)
         self._tell("end", loading)
+        self._tell("loaded", self._stage.name, self._worker.device)
         self._until = min(self._until, time.time() + self._turn.seconds)
         return self._worker
 
@@ -98,7 +129,7 @@ class StageActor:
 
     def _alone(self, worker: Worker, task: Task, advance: Advance) -> list[Outcome]:
         attempt = f"{self._stage.name} {task.key}"
-        if self._tell("begin", attempt) > 1:
+        if self._begin(attempt) > 1:
             error = "it kills its worker even on its own, most likely for lack of memory"
             advance(1)
             return [Outcome(task.key, error=error)]

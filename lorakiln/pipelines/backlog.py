@@ -6,6 +6,7 @@ from collections.abc import Iterator
 from itertools import islice
 
 from lorakiln.pipelines.runner import Runner
+from lorakiln.pipelines.sizing import CPU_SHARD
 from lorakiln.pipelines.stages import TRAIN, Flow, StageResult, Turn, augmenting
 from lorakiln.schemas.snapshot import Pace
 from lorakiln.schemas.work import Setup, Task
@@ -49,9 +50,8 @@ class Backlog:
         """With one shard for each stage, one would only wait for the other."""
         count = len(self._untrained.keys() & self._unaugmented.keys())
         stages = (self._augment, TRAIN)
-        return count > self._setup.config.resources.shard_size and self._runner.have_room(
-            stages, self._setup, count
-        )
+        least = self._setup.config.resources.shard_size or CPU_SHARD
+        return count > least and self._runner.have_room(stages, self._setup, count)
 
     def _ready(self) -> list[Task]:
         keys = (key for key in self._untrained if key not in self._unaugmented)

@@ -6,6 +6,7 @@ import secrets
 import signal
 import site
 import socket
+import sys
 import tempfile
 import threading
 from collections.abc import Iterator, Mapping
@@ -103,6 +104,7 @@ def _embedded() -> Iterator[None]:
             _init_quietly(
                 "local",
                 include_dashboard=False,
+                num_gpus=0 if sys.platform == "darwin" else None,  # Apple's is no CUDA device
                 object_store_memory=_OBJECT_STORE_BYTES,
                 _temp_dir=home,
                 _skip_env_hook=True,  # under `uv run` it would upload the working directory

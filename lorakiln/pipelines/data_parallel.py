@@ -67,7 +67,7 @@ def run_warmup(task: WarmupTask, resources: Resources, poll: Callable[[], None])
             meeting = _OneMachine(backend, folder=folder)
             environment |= {"GLOO_SOCKET_IFNAME": _LOOPBACK, "NCCL_SOCKET_IFNAME": _LOOPBACK}
         trainer = TorchTrainer(
-            lambda: _work(task),
+            lambda: _work(task, pool.gpus > 0),
             torch_config=meeting,
             scaling_config=ray.train.ScalingConfig(
                 num_workers=pool.most,
@@ -78,17 +78,21 @@ def run_warmup(task: WarmupTask, resources: Resources, poll: Callable[[], None])
             run_config=ray.train.RunConfig(
                 storage_path=folder,
                 failure_config=ray.train.FailureConfig(max_failures=RESTARTS),
-                worker_runtime_env={"env_vars": environment | shared_variables()},
+                worker_runtime_env={"env_vars": environment | shared_variables() | pool.variables},
             ),
         )
         _fit(trainer, poll)
     return pool.most
 
 
-def _work(task: WarmupTask) -> None:
+def _work(task: WarmupTask, has_gpu: bool) -> None:
+    """Ray Train has made this process's own GPU the current one."""
+    from lorakiln.models.hardware import require_gpu
     from lorakiln.workers.warmup import train_warmup
 
-    train_warmup(task)
+    if has_gpu:
+        require_gpu("warm-up")
+    train_warmup(task, torch.distributed.get_rank(), torch.distributed.get_world_size())
 
 
 def _fit(trainer: Any, poll: Callable[[], None]) -> None:

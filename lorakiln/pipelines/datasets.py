@@ -6,13 +6,14 @@ import uuid
 from collections.abc import Iterator
 from concurrent.futures import Future, wait
 from contextlib import contextmanager
+from dataclasses import replace
 from typing import Any
 
 import ray.data
 
 from lorakiln.pipelines.actors import SHARD, Shard, StageActor, as_lone_stage_task
 from lorakiln.pipelines.nodes import cluster_nodes
-from lorakiln.pipelines.sizing import Pool
+from lorakiln.pipelines.sizing import Pool, shard_size
 from lorakiln.pipelines.stages import INDEX, Flow
 from lorakiln.schemas.work import Setup
 
@@ -25,14 +26,15 @@ def dataset_of(
     writer: str,
     variables: dict[str, str],
 ) -> Any:
-    shards = _shards(flow, max(pool.most for pool in pools), setup.config.resources.shard_size)
+    size = shard_size(setup.config.resources, pools)
+    shards = _shards(flow, max(pool.most for pool in pools), size)
     rows = [{"shard": SHARD.dump_json(shard).decode()} for shard in shards]
     dataset = ray.data.from_items(rows, override_num_blocks=len(rows))
     dataset.context.enable_progress_bars = False
     # An actor takes one shard at a time, so a pool grows as soon as all of its are busy.
     dataset.context.autoscaling_config.actor_pool_util_upscaling_threshold = 1.0
     for stage, pool in zip(flow.stages, pools, strict=True):
-        arguments = (stage, setup, flow.turn, tracker, writer)
+        arguments = (stage, replace(setup, gpus=pool.gpus), flow.turn, tracker, writer)
         # Other variables get the index a process of its own, which never loads torch.
         apart = {"LORAKILN_INDEXING": "1"} if stage is INDEX else {}
         dataset = dataset.map_batches(
@@ -40,7 +42,7 @@ def dataset_of(
             batch_size=1,
             num_cpus=pool.cpus,
             num_gpus=pool.gpus,
-            runtime_env={"env_vars": variables | apart},
+            runtime_env={"env_vars": variables | pool.variables | apart},
         )
     return dataset
 

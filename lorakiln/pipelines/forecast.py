@@ -5,6 +5,7 @@ from collections.abc import Iterable, Iterator
 from statistics import fmean
 
 from lorakiln.pipelines.baseline import Baseline
+from lorakiln.pipelines.estimate import augment_pace, train_pace
 from lorakiln.pipelines.plan import Plan
 from lorakiln.schemas.keys import Keys
 from lorakiln.schemas.results import DocumentChange, Forecast, Reason, SettingChange
@@ -13,8 +14,6 @@ from lorakiln.schemas.snapshot import Pace, Snapshot
 from lorakiln.schemas.work import Setup
 
 LISTED_DOCUMENTS = 1000
-# Of the laptop preset on two cores, for a store that hasn't measured its own.
-LAPTOP_PACE = 15.0
 START_SECONDS = 14.0
 _USUAL_CHARACTERS = 700
 _UNHASHED = (
@@ -36,9 +35,11 @@ def forecast(baseline: Baseline, plan: Plan, setup: Setup, up_to_date: bool) -> 
     previous = baseline.snapshot
     settings = list(_setting_changes(previous, setup)) if previous else []
     documents = sorted(_document_changes(baseline, plan), key=lambda c: (-c.trained, c.document))
-    pace = previous.pace if previous else Pace()
-    seconds = (pace.augment or LAPTOP_PACE) * thousands(plan, plan.augment)
-    seconds += (pace.train or LAPTOP_PACE) * thousands(plan, plan.train)
+    pace, seconds = _pace_that_holds(previous, settings), 0.0
+    if plan.augment:
+        seconds += (pace.augment or augment_pace(setup.config)) * thousands(plan, plan.augment)
+    if plan.train:
+        seconds += (pace.train or train_pace(setup.config)) * thousands(plan, plan.train)
     retrains = any("train" in change.redoes for change in settings)
     at_stake = min(previous.baked if previous else 0, len(plan.adapters) + plan.lacking)
     return Forecast(
@@ -47,7 +48,19 @@ def forecast(baseline: Baseline, plan: Plan, setup: Setup, up_to_date: bool) -> 
         settings=settings,
         needs_allow_retrain=retrains and 2 * len(plan.adapters) < at_stake,
         seconds=0 if up_to_date else round(START_SECONDS + seconds),
-        measured=pace.train is not None,
+        measured=pace.train is not None and not (plan.augment and pace.augment is None),
+    )
+
+
+def _pace_that_holds(previous: Snapshot | None, settings: list[SettingChange]) -> Pace:
+    """What the store has measured, for the stages whose recipe and model stay as they were."""
+    if previous is None:
+        return Pace()
+    changes = (each for each in settings if not each.setting.startswith(("source.", "chunking.")))
+    redone = {stage for change in changes for stage in change.redoes}
+    pace = previous.pace
+    return Pace(
+        None if "augment" in redone else pace.augment, None if "train" in redone else pace.train
     )
 
 

@@ -32,12 +32,16 @@ def _clear_up(folder: str, *pids: str) -> None:
     for pid in pids:
         with suppress(psutil.Error):
             processes.add(psutil.Process(int(pid)))  # and won't take a later one for it
+    seen: set[int] = set()
     while not select.select([sys.stdin], [], [], 0.5)[0]:
         # Workers come later, and once their parent has died nothing says whose they were.
-        processes = {process for process in processes if process.is_running()}
-        for process in list(processes):
+        alive = set(psutil.pids())
+        processes = {process for process in processes if process.pid in alive}
+        for pid in sorted(alive - seen):
             with suppress(psutil.Error):
-                processes.update(process.children() if process.name() == "raylet" else ())
+                if (process := psutil.Process(pid)).parent() in processes:
+                    processes.add(process)
+        seen = alive
     for process in processes:
         with suppress(psutil.Error):
             process.kill()

@@ -61,6 +61,7 @@ def _run(tally: Tally, started: datetime, error: Failure | None) -> Run:
         stages=tally.stages(),
         problems=list(map(_encodable, tally.messages[:_PROBLEMS])),
         versions=versions,
+        devices=report.devices if report else {},
     )
 
 

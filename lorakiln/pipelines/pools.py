@@ -2,7 +2,7 @@
 
 import logging
 import time
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Iterator, Sequence
 from concurrent.futures import wait
 from contextlib import contextmanager, suppress
 from importlib import import_module
@@ -17,12 +17,13 @@ from lorakiln.pipelines.nodes import cluster_nodes
 from lorakiln.pipelines.sizing import Pool, fit_together, size_pool
 from lorakiln.pipelines.stages import EMBED, Flow, Stage, StageResult
 from lorakiln.pipelines.tracker import News, Tracker
+from lorakiln.progress import StageProgress
 from lorakiln.schemas.errors import ConfigError, UnavailableError, brief
 from lorakiln.schemas.work import Setup
 
 log = logging.getLogger(__name__)
 
-_POLL_SECONDS = 0.25
+_POLL_SECONDS = 1
 _PATIENCE_SECONDS = 120
 
 
@@ -42,7 +43,7 @@ class Pools:
             self._prepare_process(setup)
         return fit_together(cluster_nodes().possible, pools)
 
-    def run(self, flow: Flow, setup: Setup, show: Callable[[float], None]) -> Iterator[StageResult]:
+    def run(self, flow: Flow, setup: Setup, progress: StageProgress) -> Iterator[StageResult]:
         """Ends early if the cluster loses the room for its pools."""
         pools = self._sized(flow.stages, setup, flow.size)
         self._tracker.reset.remote()
@@ -55,8 +56,11 @@ class Pools:
             while True:
                 ended = bool(wait([execution], _POLL_SECONDS).done)
                 news: News = ray.get(self._tracker.news.remote())
-                if news.done is not None:
-                    show(news.done)
+                for stage, device in news.devices:
+                    progress.runs_on(stage, str(device))
+                for warning in news.warnings:
+                    log.warning("replacing the %s", warning)
+                progress.show(news.done)
                 for result in news.results:
                     done += len(result.outcomes)
                     self._metrics.count(result)
@@ -76,12 +80,12 @@ class Pools:
                 elif time.monotonic() - quiet_since > _PATIENCE_SECONDS:
                     log.warning("still waiting for workers; `ray status` says why")
                     quiet_since = time.monotonic()
-        show(done)
+        progress.show(done)
 
     def _prepare_process(self, setup: Setup) -> None:
         with suppress(ConfigError):  # a stage with settings of its own says it better
             if (pool := self._sized([EMBED], setup, 1)[0]).is_one_process:
-                environment = {"env_vars": self._environment}
+                environment = {"env_vars": self._environment | pool.variables}
                 ray.remote(num_cpus=pool.cpus, runtime_env=environment)(_import_models).remote()
 
     def _sized(self, stages: Sequence[Stage], setup: Setup, tasks: int) -> list[Pool]:

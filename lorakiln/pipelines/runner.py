@@ -7,7 +7,7 @@ from types import TracebackType
 from typing import TYPE_CHECKING, Self
 
 from lorakiln.pipelines.stages import Flow, Stage, StageResult
-from lorakiln.progress import stage_progress
+from lorakiln.progress import StageProgress
 from lorakiln.schemas.work import Setup
 
 if TYPE_CHECKING:
@@ -48,8 +48,8 @@ class Runner:
 
     def _run(self, flow: Flow, setup: Setup) -> Generator[StageResult]:
         total = len(flow.tasks) + flow.size * (len(flow.stages) - 1)
-        with stage_progress(flow.label, total, self._progress) as show:
-            yield from self._opened(setup).run(flow, setup, show)
+        with StageProgress(flow.label, total, self._progress) as progress:
+            yield from self._opened(setup).run(flow, setup, progress)
 
     def _opened(self, setup: Setup) -> "Pools":
         if self._pools is None:

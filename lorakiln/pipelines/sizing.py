@@ -10,6 +10,9 @@ from lorakiln.schemas.config import PoolSize, Resources
 from lorakiln.schemas.errors import ConfigError
 
 CPUS_PER_ACTOR = 8
+CPU_SHARD, GPU_SHARD = 32, 512
+"""Passages. A pass has room for steps of about 16 adapters on a CPU, and 140 on a GPU. Each shard
+ends in passes that aren't full, so it should hold a few times as many."""
 _ROUNDING = 1e-6
 
 
@@ -31,6 +34,11 @@ class Pool:
         """And so can be one that an earlier stage has used. A process never frees a GPU."""
         return self.most == 1 and not self.gpus
 
+    @property
+    def variables(self) -> dict[str, str]:
+        """For its processes. Ray leaves every GPU visible to one that asked for none."""
+        return {} if self.gpus else {"CUDA_VISIBLE_DEVICES": ""}
+
     def places(self, node: Node) -> float:
         """How many of its actors the node has room for. A fraction can't span two GPUs."""
         by_cpus = (node.cpus + _ROUNDING) // self.cpus if self.cpus else math.inf
@@ -44,7 +52,9 @@ class Pool:
 
 def size_pool(nodes: Sequence[Node], stage: Stage, resources: Resources, tasks: int) -> Pool:
     """For a stage that has the cluster to itself. Raises if the cluster can never supply it."""
-    asked = {"augment": resources.augment, "train": resources.train}.get(stage.name, PoolSize())
+    # Whoever keeps training off the GPUs has none for embedding and indexing either.
+    unnamed = PoolSize(gpus=0) if resources.train.gpus == 0 else PoolSize()
+    asked = {"augment": resources.augment, "train": resources.train}.get(stage.name, unnamed)
     fewest, limit = min(asked.min_actors, tasks), asked.max_actors or resources.actors
     if not stage.computes:
         pool = Pool(fewest, 1, asked.cpus or 0, asked.gpus or 0)
@@ -52,13 +62,17 @@ def size_pool(nodes: Sequence[Node], stage: Stage, resources: Resources, tasks: 
         pool = _computing(nodes, asked, resources.actors, tasks)
     room = sum(map(pool.places, nodes))
     if room < fewest:
-        advice = f"change resources.{stage.name}, or " * (asked != PoolSize())
+        advice = f"change resources.{stage.name}, or " * (asked not in (PoolSize(), unnamed))
         raise ConfigError(
             f"the {stage.name} stage needs {_counted(fewest, 'actor')} with {_described(pool)}, "
             f"but the cluster has {_inventory(nodes)}; {advice}add workers. If an autoscaler adds "
             "them, the head needs the labels that docs/cluster.md describes"
         )
     return replace(pool, most=max(fewest, int(min(limit or pool.most, room, tasks))))
+
+
+def shard_size(resources: Resources, pools: Sequence[Pool]) -> int:
+    return resources.shard_size or (GPU_SHARD if any(pool.gpus for pool in pools) else CPU_SHARD)
 
 
 def fit_together(nodes: Sequence[Node], pools: Sequence[Pool]) -> bool:

@@ -1,9 +1,11 @@
 """The stages of a bake, and what running one gives back."""
 
 import math
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from pkgutil import resolve_name
 
+from lorakiln.augmentation.backends.choice import backend_for
+from lorakiln.schemas.results import Device
 from lorakiln.schemas.work import Outcome, Setup, Task, Worker
 
 
@@ -21,16 +23,13 @@ class Stage:
 
 
 AUGMENT = Stage("Augmenting", "augment", "lorakiln.workers.augment:AugmentWorker")
-AUGMENT_REMOTELY = Stage(
-    "Augmenting", "augment", "lorakiln.workers.augment:AugmentWorker", computes=False
-)
 TRAIN = Stage("Training", "train", "lorakiln.workers.train:TrainWorker")
 EMBED = Stage("Embedding", "embed", "lorakiln.workers.embed:EmbedWorker")
 INDEX = Stage("Indexing", "index", "lorakiln.workers.index:IndexWorker")
 
 
 def augmenting(setup: Setup) -> Stage:
-    return AUGMENT_REMOTELY if setup.config.augment.endpoint else AUGMENT
+    return replace(AUGMENT, computes=backend_for(setup).computes)
 
 
 @dataclass(frozen=True)
@@ -71,4 +70,5 @@ class StageResult:
     started: float
     """After any model had loaded."""
     finished: float
+    device: Device
     node: str = ""

@@ -4,11 +4,12 @@ import logging
 import time
 from collections import Counter, defaultdict
 from collections.abc import Iterable
+from dataclasses import astuple
 
 from lorakiln.pipelines.draft import Draft
 from lorakiln.pipelines.forecast import thousands
 from lorakiln.pipelines.stages import StageResult
-from lorakiln.schemas.results import BakeReport, Forecast, PassageCounts, Seconds, Tokens
+from lorakiln.schemas.results import BakeReport, Device, Forecast, PassageCounts, Seconds, Tokens
 from lorakiln.schemas.runs import StageFigures
 from lorakiln.schemas.snapshot import Pace
 
@@ -25,6 +26,7 @@ class Tally:
         self._spans: dict[str, list[tuple[float, float]]] = defaultdict(list)
         self._done: dict[str, set[str]] = defaultdict(set)
         self._nodes: dict[str, set[str]] = defaultdict(set)
+        self._devices: dict[str, dict[Device, None]] = defaultdict(dict)
         self._failures: Counter[str] = Counter()
         self._problems: dict[str, None] = {}
         self.has_plan = False
@@ -48,6 +50,7 @@ class Tally:
     def add(self, result: StageResult) -> None:
         self._spans[result.stage].append((result.started, result.finished))
         self._nodes[result.stage].add(result.node)
+        self._devices[result.stage][result.device] = None
         self._failures[result.stage] += sum(bool(outcome.error) for outcome in result.outcomes)
         for outcome in (outcome for outcome in result.outcomes if not outcome.error):
             self._tokens[result.stage] += outcome.tokens
@@ -104,6 +107,7 @@ class Tally:
             problems=self.messages,
             probe_recall=snapshot.probe_recall if snapshot else None,
             plan=self.forecast,
+            devices={stage: _as_one(devices) for stage, devices in self._devices.items()},
         )
 
     def stages(self) -> dict[str, StageFigures]:
@@ -141,3 +145,9 @@ class Tally:
             seconds += max(0, finished - max(started, reached))
             reached = max(reached, finished)
         return seconds
+
+
+def _as_one(devices: Iterable[Device]) -> Device:
+    columns = zip(*map(astuple, devices), strict=True)
+    device, *rest = (", ".join(sorted({each for each in values if each})) for values in columns)
+    return Device(device, *(value or None for value in rest))

@@ -5,6 +5,7 @@ from dataclasses import dataclass, field
 
 from lorakiln.pipelines.stages import StageResult
 from lorakiln.schemas.errors import LorakilnError
+from lorakiln.schemas.results import Device
 
 
 @dataclass
@@ -13,6 +14,9 @@ class News:
     done: float | None = None
     """Tasks of all stages, and fractions of them. None until a worker has loaded its model."""
     busy_nodes: set[str] = field(default_factory=set)
+    devices: list[tuple[str, Device]] = field(default_factory=list)
+    """The stage and the device of each worker that has loaded its model."""
+    warnings: list[str] = field(default_factory=list)
     turn_is_over: bool = False
     error: LorakilnError | None = None
 
@@ -37,6 +41,15 @@ class Tracker:
 
     def end(self, what: str) -> None:
         del self._attempts[what]
+
+    def loaded(self, stage: str, device: Device) -> None:
+        self._news.devices.append((stage, device))
+
+    def device_failed(self, job: str, attempts: list[str], message: str) -> int:
+        """Takes back the actor's attempts. Returns how often this has happened to the job."""
+        self._attempts -= Counter(attempts)
+        self._news.warnings.append(message)
+        return self.begin(f"device errors in {job}")
 
     def take(self, job: str, node: str) -> list[str] | None:
         """What came of it, if Ray only repeats the job because a lost node had its output."""

@@ -8,7 +8,7 @@ from dataclasses import asdict
 from lorakiln.corpus.questions import read_questions
 from lorakiln.objects.locate import Location
 from lorakiln.pipelines.pins import pin
-from lorakiln.progress import stage_progress
+from lorakiln.progress import StageProgress
 from lorakiln.schemas.errors import LorakilnError
 from lorakiln.schemas.keys import digest
 from lorakiln.schemas.records import Example, Question, Warmup, titled
@@ -36,7 +36,7 @@ def warmup(
     previous = target.snapshots.latest()
     settings = resolve(preset, previous.recipe if previous else None, config)
     examples = _examples(read_questions(questions), target, previous)
-    base, fingerprint = pin("base", settings.base, previous)
+    base, fingerprint, stamps = pin("base", settings.base, previous)
     recipe = settings.warmup
     key = digest("warmup", fingerprint, recipe.model_dump(), list(map(asdict, examples)))
     steps = math.ceil(recipe.passes * len(examples) / recipe.batch_size)
@@ -50,13 +50,15 @@ def warmup(
                 target.warmups.put_examples(key, examples),
                 settings.resources.precision,
             )
-            task = WarmupTask(target.uri, key, base, fingerprint, precision, recipe, file, steps)
+            task = WarmupTask(
+                target.uri, key, base, fingerprint, precision, recipe, file, steps, stamps
+            )
             done = target.warmups.last_step(key)
-            with stage_progress("Warming up", steps, progress) as show:
+            with StageProgress("Warming up", steps, progress) as shown:
                 workers = run_warmup(
-                    task, settings.resources, lambda: show(target.warmups.last_step(key))
+                    task, settings.resources, lambda: shown.show(target.warmups.last_step(key))
                 )
-                show(steps)
+                shown.show(steps)
         if not (stored := target.adapters.find(key)):
             raise LorakilnError(
                 f"the warm-up ended, but {target.uri} has no adapter; do workers see it?"

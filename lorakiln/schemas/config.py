@@ -2,7 +2,8 @@
 
 Recipe fields are required and get their values from a preset or a store, so a preset can change
 without changing what a stored recipe means. A field added later must have a default that keeps
-the earlier behaviour: keys leave out whatever is at its default.
+the earlier behaviour: keys leave out whatever is at its default. It must also stay out of snapshot
+records while it has that value (`Field(exclude_if=...)`), or older versions can't open the store.
 """
 
 import json
@@ -221,15 +222,17 @@ class Resources(Section):
     augment: PoolSize = PoolSize()
     train: PoolSize = PoolSize()
     precision: Precision = "auto"
-    """`auto` is bfloat16 where the hardware has it natively."""
-    shard_size: PositiveInt = 32
-    """The most passages that an actor takes at a time."""
+    """`auto` is bfloat16 where that is native, with int8 products on most x86 CPUs."""
+    augment_backend: Literal["auto", "transformers", "vllm"] = "auto"
+    """Runs an augmenter that has no endpoint. `auto` is vLLM on a GPU, if it is installed."""
+    shard_size: PositiveInt | None = None
+    """The most passages that an actor takes at a time. Unset, it follows from the device."""
     tokens_per_pass: PositiveInt | None = None
     """Tokens packed into one training pass."""
     generation_batch: PositiveInt | None = None
     """Texts that a local augmenter writes at once. Unset, both follow from the device."""
-    requests: PositiveInt = 8
-    """Requests that an actor has open at the endpoint."""
+    requests: PositiveInt | None = None
+    """Requests that an actor has open at the endpoint. Unset, it adapts to the endpoint."""
     request_timeout: PositiveFloat = 120
     request_retries: NonNegativeInt = 5
     failure_budget: Share = 0.1

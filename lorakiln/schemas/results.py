@@ -43,6 +43,24 @@ class Seconds:
 
 
 @dataclass(frozen=True)
+class Device:
+    """Where a stage ran. If its actors differ, a field lists their values, parted by commas."""
+
+    device: str
+    """`cpu`, `cuda` or `endpoint`."""
+    precision: str | None
+    """Of its matrix products. An endpoint doesn't say."""
+    name: str | None = None
+    """The GPU's."""
+    backend: str | None = None
+    """The augmenter's."""
+
+    def __str__(self) -> str:
+        details = (self.name, self.precision, self.backend)
+        return f"{self.device} ({', '.join(filter(None, details))})"
+
+
+@dataclass(frozen=True)
 class DocumentChange:
     document: str
     reason: Reason
@@ -69,7 +87,7 @@ class Forecast:
     needs_allow_retrain: bool
     seconds: float
     measured: bool
-    """Whether `seconds` comes from this store's own bakes, or else from a laptop's."""
+    """Whether `seconds` comes from this store's own bakes, or else is a guess."""
 
 
 @dataclass(frozen=True)
@@ -87,6 +105,8 @@ class BakeReport:
     probe_recall: float | None
     """How well they answer the probes, which were kept out of training."""
     plan: Forecast
+    devices: dict[str, Device] = field(default_factory=dict)
+    """For each stage that ran: `embed`, `index`, `augment` and `train`."""
 
 
 @dataclass(frozen=True)

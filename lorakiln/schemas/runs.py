@@ -5,7 +5,7 @@ from datetime import datetime
 
 from pydantic import BaseModel
 
-from lorakiln.schemas.results import DocumentCounts, PassageCounts
+from lorakiln.schemas.results import Device, DocumentCounts, PassageCounts
 
 
 @dataclass(frozen=True)
@@ -36,3 +36,4 @@ class Run(BaseModel):
     problems: list[str]
     """The first 100."""
     versions: dict[str, str]
+    devices: dict[str, Device] = {}

@@ -53,7 +53,7 @@ class Pace:
 
 
 class Snapshot(BaseModel):
-    model_config = ConfigDict(frozen=True)
+    model_config = ConfigDict(frozen=True, extra="forbid")
 
     format_version: int = FORMAT_VERSION
     number: int

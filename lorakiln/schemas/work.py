@@ -7,6 +7,7 @@ from typing import Protocol
 from lorakiln.schemas.config import Config, Model, Precision, WarmupRecipe
 from lorakiln.schemas.keys import Fingerprints, Keys
 from lorakiln.schemas.records import File, Fit, Warmup
+from lorakiln.schemas.results import Device
 
 Advance = Callable[[float], None]
 """Hears that so many more tasks are done, or fractions of one."""
@@ -19,6 +20,10 @@ class Setup:
     """With each model pinned to a commit or an absolute path."""
     fingerprints: Fingerprints
     warmup: Warmup | None = None
+    stamps: frozenset[str] = frozenset()
+    """Vouch for the model files that the driver has hashed, so that nobody hashes them again."""
+    gpus: float = 0
+    """What Ray has given the actor that this is for."""
 
     @property
     def keys(self) -> Keys:
@@ -53,9 +58,12 @@ class WarmupTask:
     recipe: WarmupRecipe
     examples: File
     steps: int
+    stamps: frozenset[str] = frozenset()
 
 
 class Worker(Protocol):
+    device: Device
+
     def __init__(self, setup: Setup) -> None: ...
 
     def __call__(self, tasks: list[Task], advance: Advance, until: float) -> list[Outcome]:

@@ -7,6 +7,7 @@ from pathlib import Path
 
 import numpy as np
 
+from lorakiln.generation.slots import Loaded
 from lorakiln.schemas.asking import Sampling
 from lorakiln.schemas.config import Precision
 from lorakiln.schemas.records import File, Warmup
@@ -14,7 +15,6 @@ from lorakiln.serving.cache import Cache
 from lorakiln.serving.generator import Generator
 from lorakiln.serving.jobs import Job, Reply
 from lorakiln.serving.plans import Plan
-from lorakiln.serving.runs import Loaded
 from lorakiln.serving.scheduler import Scheduler
 from lorakiln.serving.workbench import Workbench
 from lorakiln.store.store import Store
@@ -37,7 +37,7 @@ class Answerer:
     ) -> None:
         self._store = store
         below = store.adapters.read(warmup.file) if warmup else None
-        self._generator = bench.do(lambda: Generator(base, precision, below))
+        self._generator = bench.do(lambda: Generator.from_folder(base, precision, below))
         self._scheduler = Scheduler(self._generator, bench)
         self.adapters = Cache(self._read, bench.cache_bytes, bench.patience)
 

@@ -3,43 +3,54 @@
 from collections.abc import Sequence
 from contextlib import AbstractContextManager
 from pathlib import Path
+from typing import Self
 
+import numpy as np
 import torch
+from transformers import PreTrainedModel
 
-from lorakiln.models.bank import Bank
+from lorakiln.generation.slots import AdapterSlots, Loaded
 from lorakiln.models.chat import Chat
 from lorakiln.models.composition import ties
+from lorakiln.models.hardware import to_device
 from lorakiln.models.kernels import streamline
 from lorakiln.models.loading import context_length, load_language_model, load_tokenizer
+from lorakiln.models.lora import MultiLoRA
 from lorakiln.models.paging import PAGED_ATTENTION, Pages, Pool
 from lorakiln.schemas.adapter import Adapter
 from lorakiln.schemas.config import Precision
-from lorakiln.serving.runs import Loaded, Row, Run
+from lorakiln.serving.runs import Row, Run
 
 
 class Generator:
     """Its passes are for one thread at a time."""
 
-    def __init__(self, folder: Path, precision: Precision, warmup: Adapter | None) -> None:
-        self._model = load_language_model(folder, precision)
+    def __init__(self, model: PreTrainedModel, chat: Chat, warmup: Adapter | None) -> None:
+        self._model = model
         self._model.set_attn_implementation(PAGED_ATTENTION)
         streamline(self._model)
-        self._bank = Bank(self._model, warmup)
+        self._lora = MultiLoRA(self._model)
+        self._slots = AdapterSlots(self._lora.layout.width, self._model.dtype, self._model.device)
+        self._warmup: Row = [(self.load(warmup), 1.0)] if warmup else []
         self.pool = Pool()
-        self.chat = Chat(load_tokenizer(folder))
+        self.chat = chat
         self.context_length = context_length(self._model.config)
 
+    @classmethod
+    def from_folder(cls, folder: Path, precision: Precision, warmup: Adapter | None) -> Self:
+        return cls(load_language_model(folder, precision), Chat(load_tokenizer(folder)), warmup)
+
     def load(self, adapter: Adapter) -> Loaded:
-        """From any thread, since it only copies."""
-        return Loaded(self._bank.from_adapter(adapter), adapter.scale)
+        """From any thread, since it only copies on the host."""
+        return Loaded(self._lora.layout.from_adapter(adapter), adapter.scale)
 
     def tied(self, adapters: Sequence[Loaded]) -> Loaded:
         each = [(a.weights_rp, a.scale * len(a.weights_rp)) for a in adapters]
-        return self.load(ties([self._bank.to_adapter(*one) for one in each]))
+        return self.load(ties([self._lora.layout.to_adapter(*one) for one in each]))
 
     @torch.inference_mode()
     def step(self, counts: dict[Run, int]) -> None:
-        """Each run's rows read so many more of its tokens."""
+        """Each run's rows read so many more of its tokens. The host waits once, at the end."""
         tokens: list[int] = []
         wanted: list[int] = []
         sequences, rows, sizes = [], [], []
@@ -53,17 +64,27 @@ class Generator:
                 sequences.append((run.slots[row], count))
                 rows.append(run.prompt.rows[row])
         pages = Pages(self.pool, sequences, self._model.device)
+        tokens_t, wanted_l = to_device([tokens, wanted], self._model.device)
         with self._adapted(rows, [count for _, count in sequences]):
             logits_lv = self._model(
-                input_ids=pages.slot_t.new_tensor([tokens]),
+                input_ids=tokens_t[None],
                 position_ids=pages.positions_t[None],
-                logits_to_keep=pages.slot_t.new_tensor(wanted),
+                logits_to_keep=wanted_l,
                 use_cache=False,
                 pages=pages,
             ).logits[0]
         log_chances = logits_lv.log_softmax(-1, torch.float32).split(sizes)
-        for (run, count), own_lv in zip(counts.items(), log_chances, strict=True):
-            run.advance(count, own_lv.unflatten(0, (len(run.going), len(own_lv) // len(run.going))))
+        choices = [
+            run.choose(count, own_lv.unflatten(0, (len(run.going), len(own_lv) // len(run.going))))
+            for (run, count), own_lv in zip(counts.items(), log_chances, strict=True)
+        ]
+        for (run, count), choice in zip(counts.items(), torch.stack(choices).tolist(), strict=True):
+            run.advance(count, choice)
+
+    @torch.inference_mode()
+    def unload(self) -> None:
+        """Frees the adapters' slots, so that none outlasts its place in a cache."""
+        self._slots.hold([])
 
     def release(self, run: Run, kept: Sequence[int] = ()) -> None:
         """Frees the slots of its other rows."""
@@ -72,12 +93,11 @@ class Generator:
                 self.pool.give_back(slots)
 
     def _adapted(self, rows: Sequence[Row], counts: Sequence[int]) -> AbstractContextManager[None]:
-        adapters = dict.fromkeys(adapter for row in rows for adapter, _ in row)
-        columns = {adapter: column for column, adapter in enumerate(adapters)}
-        gates = [[0.0] * len(adapters) for _ in rows]
-        for own, row in zip(gates, rows, strict=True):
+        rows = [[*row, *self._warmup] for row in rows]
+        weights_kp, places = self._slots.hold([adapter for row in rows for adapter, _ in row])
+        gates_nk = np.zeros((len(rows), len(weights_kp)), np.float32)
+        for gates_k, row in zip(gates_nk, rows, strict=True):
             for adapter, weight in row:
-                own[columns[adapter]] += weight * adapter.scale
-        gates_tn = torch.tensor(gates).repeat_interleave(torch.tensor(counts), dim=0)
-        weights = [adapter.weights_rp for adapter in adapters]
-        return self._bank.applied(weights, gates_tn[None].to(self._model.device))
+                gates_k[places[adapter]] += weight * adapter.scale
+        (gates_tk,) = to_device([gates_nk.repeat(counts, 0)], weights_kp.device, np.float32)
+        return self._lora.applied(weights_kp[None], gates_tk[None].to(weights_kp.dtype))

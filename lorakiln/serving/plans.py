@@ -7,12 +7,13 @@ from dataclasses import replace
 
 import numpy as np
 
+from lorakiln.generation.slots import Loaded
 from lorakiln.models.chat import Chat
 from lorakiln.models.prompts import at_the_ends, reading_prompt
 from lorakiln.schemas.asking import Sampling
 from lorakiln.schemas.results import Usage
 from lorakiln.serving.jobs import Job, Reply, rivals, weights_of
-from lorakiln.serving.runs import Loaded, Prompt, Run
+from lorakiln.serving.runs import Prompt, Run
 from lorakiln.serving.scheduler import MOST_SLOTS
 
 JUDGED_TOKENS = 64

@@ -1,27 +1,21 @@
 """A prompt, and all that is known of it while the model reads and continues it."""
 
-import math
 from collections.abc import Sequence
 from dataclasses import dataclass, field
 
+import numpy as np
 import torch
 from torch import Tensor
 
+from lorakiln.generation.slots import Loaded
 from lorakiln.models.chat import Chat
+from lorakiln.models.hardware import to_device
 from lorakiln.models.prompts import QUOTES
 from lorakiln.schemas.asking import Sampling
 from lorakiln.serving.sampling import Sampler
 
 LIKELIHOOD_WEIGHT = 0.15
 """In a contest. Below 1, because a question's tokens are not independent pieces of evidence."""
-
-
-@dataclass(frozen=True, eq=False)
-class Loaded:
-    """An adapter as the model's bank takes it."""
-
-    weights_rp: Tensor
-    scale: float
 
 
 Row = Sequence[tuple[Loaded, float]]
@@ -59,7 +53,7 @@ class Run:
         self.abandoned = False
         """Set by its owner. All else is set in the model's passes."""
         self.error: Exception | None = None
-        self._beliefs: list[float] = []
+        self._beliefs_r = torch.empty(0)
         self._chat = chat
         self._sampler = Sampler(prompt.sampling)
 
@@ -81,32 +75,43 @@ class Run:
         places = range(self.read, self.read + count)
         return [n for n in places if n + 1 in self.prompt.judged or n + 1 == len(self.tokens)]
 
-    def advance(self, count: int, log_chances_rwv: Tensor) -> None:
-        """Takes what each row predicts at the `wanted` places."""
+    def choose(self, count: int, log_chances_rwv: Tensor) -> Tensor:
+        """Takes what each row predicts at the `wanted` places, and reads nothing back from a GPU.
+
+        Returns what `advance` needs: the winning row, the next token and its logprob.
+        """
+        device, rows = log_chances_rwv.device, len(self.going)
         targets = [self.tokens[n + 1] for n in self.wanted(count) if n + 1 < len(self.tokens)]
-        if self.read == 0 and not self.written:
-            self._beliefs = [math.log(share) for share in self.prompt.shares]
-        if targets:
-            likelihood_r = log_chances_rwv[:, range(len(targets)), targets].sum(1)
-            for row, likelihood in zip(self.going, likelihood_r.tolist(), strict=True):
-                self._beliefs[row] += LIKELIHOOD_WEIGHT * likelihood
+        if rows > 1 and self.read == 0 and not self.written:
+            (self._beliefs_r,) = to_device([np.log(self.prompt.shares)], device, np.float32)
+        if rows > 1 and targets:
+            (target_1w1,) = to_device([np.reshape(targets, (1, -1, 1))], device)
+            likelihood_r = log_chances_rwv.gather(2, target_1w1.expand(rows, -1, -1)).sum((1, 2))
+            self._beliefs_r = self._beliefs_r + LIKELIHOOD_WEIGHT * likelihood_r
+        if self.read + count < len(self.tokens):
+            return log_chances_rwv.new_zeros(3)
+        next_rv, winner_1 = log_chances_rwv[:, -1], log_chances_rwv.new_zeros(1)
+        if rows > 1 and self.prompt.judged:
+            next_rv = next_rv.index_select(0, winner_1 := self._beliefs_r.argmax(0, keepdim=True))
+        elif rows > 1:
+            next_rv = (next_rv + self._beliefs_r[:, None]).logsumexp(0, True)
+        token_1 = self._sampler.choose(torch.nan_to_num(next_rv[0], -1e9), self.written)
+        return torch.cat([winner_1, token_1, next_rv[0].gather(0, token_1)])
+
+    def advance(self, count: int, choice: Sequence[float]) -> None:
+        winner, token, log_chance = choice
         self.read += count
         if self.read < len(self.tokens):
             return
-        next_rv = log_chances_rwv[:, -1]
-        if self.prompt.judged and len(self.going) > 1:
-            self.going = [max(self.going, key=self._beliefs.__getitem__)]
-            next_rv = next_rv[self.going]
-        if len(self.going) > 1:
-            next_rv = (next_rv + next_rv.new_tensor(self._beliefs)[:, None]).logsumexp(0, True)
+        if self.prompt.judged:
+            self.going = [self.going[int(winner)]]
         if self.prompt.max_tokens:
-            self._write(next_rv[0])
+            self.log_chance += log_chance
+            self._write(int(token))
         else:
             self.ended = True
 
-    def _write(self, log_chances_v: Tensor) -> None:
-        token = self._sampler.choose(torch.nan_to_num(log_chances_v, -1e9), self.written)
-        self.log_chance += float(log_chances_v[token])
+    def _write(self, token: int) -> None:
         if not (stopped := token in self._chat.stop_tokens):
             self.tokens.append(token)
         text, stops = self._chat.decode(self.written), self.prompt.sampling.stop

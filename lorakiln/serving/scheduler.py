@@ -77,10 +77,13 @@ class Scheduler:
         try:
             self._generator.step(counts)
         except Exception as error:  # perhaps for lack of memory, so the pool goes too
+            failure = self._bench.noted(error)
             for run in (run for run in self._going if not run.done):
-                run.error, run.ended = error, True
+                run.error, run.ended = failure, True
             self._going, self._generator.pool = [], Pool()
         self._make_room()
+        if not (self._going or self._waiting):
+            self._generator.unload()
 
     def _admit(self) -> None:
         """Some slots are left for answers to grow into."""

@@ -6,6 +6,7 @@ from collections.abc import Callable
 from concurrent.futures import ThreadPoolExecutor
 from typing import Any, TypeVar
 
+from lorakiln.models.device_errors import DeviceError, as_device_error
 from lorakiln.schemas.asking import DEFAULT_CACHE_MB
 
 Result = TypeVar("Result")
@@ -29,14 +30,26 @@ class Workbench:
         self._thread = ThreadPoolExecutor(1, "lorakiln-models") if own_thread else None
         self._kept: dict[str, tuple[object, Any]] = {}
         self._loading: dict[str, threading.Lock] = {}
+        self.device_error: DeviceError | None = None
         self.passes = self.sequences = 0
         """The base model's, and the answers that had a part in each of them, summed."""
 
     def do(self, work: Callable[[], Result]) -> Result:
-        if self._thread:
-            return self._thread.submit(work).result()
-        with self._lock:
-            return work()
+        try:
+            if self._thread:
+                return self._thread.submit(work).result()
+            with self._lock:
+                return work()
+        except RuntimeError as error:
+            if (failure := self.noted(error)) is error:
+                raise
+            raise failure from error
+
+    def noted(self, error: Exception) -> Exception:
+        """Returns the error, or a DeviceError if it has left this process without its GPU."""
+        sticky = as_device_error(error)
+        self.device_error = self.device_error or sticky
+        return sticky or error
 
     def kept(self, role: str, identity: object, load: Callable[[], Result]) -> Result:
         """Loads once for all threads, and for all snapshots in which it has the same identity."""

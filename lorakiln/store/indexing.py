@@ -23,6 +23,13 @@ _REMOVALS = 16
 """Each goes through the whole index, so past this many it is quicker to add everything again."""
 
 
+def has_gpu() -> bool:
+    """Whether a new index is built on a GPU, which takes faiss-gpu."""
+    import faiss
+
+    return faiss.get_num_gpus() > 0
+
+
 def put_index(store: Store, embeddings: Sequence[File], earlier: Sequence[File] = ()) -> File:
     """`earlier` is an index to start from, and then the embeddings that it holds."""
     name = index_name(index_key(embeddings))
@@ -88,7 +95,7 @@ def _built(store: Store, embeddings: Sequence[File]) -> Any:
     count, dimension = sum(rows for rows, _ in shapes), shapes[0][1]
     kind = "IDMap,Flat" if count <= FLAT_LIMIT else f"IVF{(lists := math.isqrt(count))},SQ8"
     index = faiss.index_factory(dimension, kind, faiss.METRIC_INNER_PRODUCT)
-    if on_gpu := faiss.get_num_gpus() > 0:
+    if on_gpu := has_gpu():
         gpu = faiss.StandardGpuResources()
         index = faiss.index_cpu_to_gpu(gpu, 0, index)
     if count > FLAT_LIMIT:

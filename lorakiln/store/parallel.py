@@ -1,7 +1,8 @@
 """Many small requests to a store at once, since each spends its time waiting."""
 
+from collections import deque
 from collections.abc import Callable, Iterable, Iterator
-from concurrent.futures import ThreadPoolExecutor
+from concurrent.futures import Future, ThreadPoolExecutor
 from itertools import islice
 from typing import TypeVar
 
@@ -17,3 +18,23 @@ def in_parallel(request: Callable[[Item], Result], items: Iterable[Item]) -> Ite
     with ThreadPoolExecutor(AT_ONCE) as pool:
         while batch := list(islice(rest, 8 * AT_ONCE)):
             yield from pool.map(request, batch)
+
+
+def in_background(request: Callable[[Item], Result], items: Iterable[Item]) -> Iterator[Result]:
+    """The results in order. Each request starts as its item comes, while the next is being made.
+
+    If making an item raises, the results of those before it still come first.
+    """
+    pending: deque[Future[Result]] = deque()
+    rest = iter(items)
+    with ThreadPoolExecutor(AT_ONCE) as pool:
+        while True:
+            try:
+                pending.append(pool.submit(request, next(rest)))
+            except Exception as error:
+                yield from (future.result() for future in pending)
+                if isinstance(error, StopIteration):
+                    return
+                raise
+            while pending and (pending[0].done() or len(pending) > 4 * AT_ONCE):
+                yield pending.popleft().result()

@@ -1,9 +1,10 @@
 """The numbered log of commits. A record appears whole, by put-if-absent, and never changes."""
 
 import json
-from contextlib import suppress
+from collections.abc import Iterator
+from contextlib import contextmanager, suppress
 
-from pydantic import TypeAdapter
+from pydantic import TypeAdapter, ValidationError
 
 from lorakiln.schemas.errors import ConfigError, DamagedError, StoreError, UnavailableError, brief
 from lorakiln.schemas.keys import checksum
@@ -56,7 +57,8 @@ class Snapshots:
     def revised(self, latest: Snapshot) -> dict[int, Snapshot]:
         if latest.revisions is None:
             return {}
-        records = _RECORDS.validate_json(self._files.read(latest.revisions))
+        with _known_keys(self._files.absolute(latest.revisions.uri)):
+            records = _RECORDS.validate_json(self._files.read(latest.revisions))
         return {record.number: record for record in records}
 
     def put_revisions(self, records: list[Snapshot]) -> File:
@@ -85,11 +87,29 @@ class Snapshots:
                     f"{where} has format {record['format_version']}, and this "
                     f"lorakiln reads up to {FORMAT_VERSION}; upgrade lorakiln"
                 )
-            return Snapshot.model_validate(record)
+            with _known_keys(where):
+                return Snapshot.model_validate(record)
         except (ValueError, KeyError, TypeError) as error:
             raise DamagedError(
                 f"{where} is damaged: {brief(error)}; roll back to an earlier snapshot"
             ) from error
+
+
+@contextmanager
+def _known_keys(where: str) -> Iterator[None]:
+    """A record that is whole, but for keys that we don't know, is a newer version's."""
+    try:
+        yield
+    except ValidationError as error:
+        problems = error.errors()
+        if any(
+            p["type"] not in ("extra_forbidden", "unexpected_keyword_argument") for p in problems
+        ):
+            raise
+        keys = ", ".join(".".join(map(str, problem["loc"])) for problem in problems[:3])
+        raise StoreError(
+            f"{where} has {keys}, which this lorakiln doesn't know; upgrade lorakiln"
+        ) from error
 
 
 def _name(number: int) -> str:

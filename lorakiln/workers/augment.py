@@ -3,9 +3,8 @@
 import time
 from collections.abc import Iterator
 
-from lorakiln.models.augmenter import Augmenter
-from lorakiln.models.hub import find_exactly
-from lorakiln.models.writer import Writer
+from lorakiln.augmentation.augmenter import Augmenter
+from lorakiln.augmentation.backends.choice import backend_for
 from lorakiln.schemas.work import Advance, Outcome, Setup, Task
 from lorakiln.store.parallel import in_parallel
 from lorakiln.store.store import Store
@@ -16,8 +15,9 @@ class AugmentWorker:
     def __init__(self, setup: Setup) -> None:
         self._store = Store(setup.store)
         self._keys = setup.keys
-        self._augmenter = Augmenter(writer := _writer(setup), setup.config.augment)
-        self._group_requests = 4 * writer.at_once
+        self._backend = backend_for(setup).load()
+        self._augmenter = Augmenter(self._backend, setup.config.augment)
+        self.device = self._backend.device
 
     def __call__(self, tasks: list[Task], advance: Advance, until: float) -> list[Outcome]:
         # An actor that died on these tasks may have finished some.
@@ -31,7 +31,7 @@ class AugmentWorker:
 
         def augment(group: list[Task]) -> Iterator[Outcome]:
             keyed = [(self._keys.augmentation(task.key), passages[task.key]) for task in group]
-            results = self._augmenter.augment(keyed)
+            results = self._augmenter.augment(keyed, advance)
             for (key, passage), (augmentation, tokens) in zip(keyed, results, strict=True):
                 self._store.augmentations.put(key, augmentation)
                 yield Outcome(passage.key, tokens)
@@ -41,23 +41,9 @@ class AugmentWorker:
         for task in tasks:
             group.append(task)
             requests += self._augmenter.requests(passages[task.key])
-            if requests >= self._group_requests or task is tasks[-1]:
+            if requests >= 4 * self._backend.at_once or task is tasks[-1]:
                 outcomes += isolated(group, augment)
-                advance(len(group))
                 group, requests = [], 0
                 if time.time() >= until:
                     break
         return outcomes
-
-
-def _writer(setup: Setup) -> Writer:
-    """Each kind imports a large library that the other doesn't need."""
-    recipe, resources = setup.config.augment, setup.config.resources
-    if recipe.endpoint:
-        from lorakiln.models.endpoint_writer import EndpointWriter
-
-        return EndpointWriter(recipe, resources)
-    from lorakiln.models.local_writer import LocalWriter
-
-    files = find_exactly(recipe, setup.fingerprints.augment, "augmenter")
-    return LocalWriter(files.folder, recipe, resources)

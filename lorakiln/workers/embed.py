@@ -5,6 +5,7 @@ from typing import TYPE_CHECKING
 
 from lorakiln.models.hub import find_exactly
 from lorakiln.schemas.adapter import Matrix
+from lorakiln.schemas.results import Device
 from lorakiln.schemas.work import Advance, Outcome, Setup, Task
 from lorakiln.store.parts import embeddings_name
 from lorakiln.store.store import Store
@@ -17,6 +18,7 @@ class EmbedWorker:
     def __init__(self, setup: Setup) -> None:
         self._setup = setup
         self._store = Store(setup.store)
+        self.device = Device("cuda" if setup.gpus else "cpu", "float32")
 
     def __call__(self, tasks: list[Task], advance: Advance, until: float) -> list[Outcome]:
         outcomes = []
@@ -46,4 +48,4 @@ class EmbedWorker:
         from lorakiln.models.embedder import Embedder
 
         model, fingerprint = self._setup.config.embed, self._setup.fingerprints.embed
-        return Embedder(find_exactly(model, fingerprint, "embedder").folder)
+        return Embedder(find_exactly(model, fingerprint, "embedder", self._setup.stamps).folder)

@@ -3,14 +3,16 @@
 `earlier` is the last index, and then the embeddings that it was built from.
 """
 
+from lorakiln.schemas.results import Device
 from lorakiln.schemas.work import Advance, Outcome, Setup, Task
-from lorakiln.store.indexing import put_index
+from lorakiln.store.indexing import has_gpu, put_index
 from lorakiln.store.store import Store
 
 
 class IndexWorker:
     def __init__(self, setup: Setup) -> None:
         self._store = Store(setup.store)
+        self.device = Device("cuda" if has_gpu() else "cpu", "float32")
 
     def __call__(self, tasks: list[Task], advance: Advance, until: float) -> list[Outcome]:
         (task,) = tasks

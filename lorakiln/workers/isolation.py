@@ -2,6 +2,7 @@
 
 from collections.abc import Callable, Iterator
 
+from lorakiln.models.device_errors import as_device_error
 from lorakiln.schemas.errors import LorakilnError, brief
 from lorakiln.schemas.work import Outcome, Task
 
@@ -10,6 +11,7 @@ def isolated(tasks: list[Task], work: Callable[[list[Task]], Iterator[Outcome]])
     """Does the tasks together, and after an exception each half of what is left on its own.
 
     Our own errors are about the store, a model or an endpoint, never one passage: they end the run.
+    Nor is a sticky CUDA error a passage's: it is raised as a DeviceError.
     """
     outcomes: list[Outcome] = []
     try:
@@ -19,6 +21,8 @@ def isolated(tasks: list[Task], work: Callable[[list[Task]], Iterator[Outcome]])
     except LorakilnError:
         raise
     except Exception as error:
+        if sticky := as_device_error(error):
+            raise sticky from error
         failure = f"{type(error).__name__}: {brief(error)}"
     # Out here the traceback is gone, and with it the tensors that may have filled the memory.
     done = {outcome.key for outcome in outcomes}

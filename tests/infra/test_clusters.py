@@ -98,3 +98,8 @@ def test_the_build_context_has_all_that_the_image_copies():
     allowed = {line[1:].rstrip("/") for line in filled(".dockerignore").split() if line[0] == "!"}
     assert copied == allowed
     assert all((ROOT / name).exists() for name in copied)
+
+
+def test_the_image_asks_for_its_gpus_and_finds_a_mounted_driver():
+    words = filled("infra/Dockerfile").split()
+    assert {"NVIDIA_VISIBLE_DEVICES=all", "LD_LIBRARY_PATH=/usr/local/nvidia/lib64"} <= set(words)

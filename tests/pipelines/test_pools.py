@@ -2,8 +2,9 @@ import pytest
 
 from lorakiln import ConfigError, UnavailableError, progress
 from lorakiln.pipelines.cluster import connected
-from lorakiln.pipelines.sizing import Node, Pool, fit_together, size_pool
-from lorakiln.pipelines.stages import AUGMENT, AUGMENT_REMOTELY, TRAIN
+from lorakiln.pipelines.sizing import Node, Pool, fit_together, shard_size, size_pool
+from lorakiln.pipelines.stages import AUGMENT, AUGMENT_REMOTELY, EMBED, TRAIN
+from lorakiln.schemas.config import Resources
 from lorakiln.schemas.settings import resolve
 from tests.servers import free_port
 
@@ -75,14 +76,49 @@ def test_a_named_cluster_that_is_down_is_worth_retrying():
         pass
 
 
-def test_a_log_gets_a_few_lines_with_an_estimate(monkeypatch, capsys):
+def logged(monkeypatch, capsys, done_by_second):
     now = [1.0]
     monkeypatch.setattr(progress.time, "monotonic", lambda: now[0])
-    with progress.stage_progress("Training", 100, visible=True) as show:
-        for done in range(41):
-            now[0] = 1.0 + done
-            show(done)
-    assert capsys.readouterr() == (
-        "",
-        "Training: 30%, about 0:01:10 left\nTraining: 40% in 0:00:40\n",
-    )
+    with progress.StageProgress("Training", 100, visible=True) as shown:
+        for second, done in enumerate(done_by_second):
+            now[0] = 1.0 + second
+            if done == 0:
+                shown.runs_on("train", "cuda ([H100])")
+            shown.show(done)
+    out, err = capsys.readouterr()
+    assert out == ""
+    return err.splitlines()
+
+
+def test_a_log_gets_a_few_lines_with_an_estimate_and_the_device(monkeypatch, capsys):
+    lines = logged(monkeypatch, capsys, range(96))
+    assert lines[0] == "Training: 10%, about 0:01:30 left, train on cuda ([H100])"
+    assert [line.split()[1] for line in lines[:-1]] == [
+        "10%,",
+        "20%,",
+        "30%,",
+        "40%,",
+        "50%,",
+        "80%,",
+    ]
+    assert lines[-1] == "Training: 95% in 0:01:35, train on cuda ([H100])"
+
+
+def test_a_log_is_never_silent_for_long_even_while_a_model_loads(monkeypatch, capsys):
+    assert logged(monkeypatch, capsys, [None] * 40 + [0] * 30)[:-1] == [
+        "Training: 0%, starting",
+        "Training: 0%, starting, train on cuda ([H100])",
+    ]
+
+
+def test_a_gpu_gets_shards_that_fill_its_passes_and_a_cpu_pool_sees_no_gpu():
+    nodes, resources = [Node(8, 1)], Resources()
+    on_gpu = size_pool(nodes, TRAIN, resources, 1000)
+    kept_off = Resources(train={"gpus": 0})
+    on_cpu = [size_pool(nodes, stage, kept_off, 1000) for stage in (TRAIN, EMBED)]
+    assert (shard_size(resources, [on_gpu]), shard_size(kept_off, on_cpu)) == (512, 32)
+    assert shard_size(Resources(shard_size=7), [on_gpu]) == 7
+    assert [pool.variables for pool in (on_gpu, *on_cpu)] == [
+        {},
+        *[{"CUDA_VISIBLE_DEVICES": ""}] * 2,
+    ]

@@ -13,7 +13,7 @@ from lorakiln.objects.locate import locate
 from lorakiln.store.store import Store
 from tests import servers
 from tests.corpora import DOCUMENTS, jsonl, manifest, names, sentences, write
-from tests.watching import assert_contained, watch
+from tests.watching import PRETEND_GPU, assert_contained, watch
 
 
 def command(source, store, config):
@@ -43,6 +43,12 @@ def test_a_pool_of_actors_bakes_from_and_into_a_bucket(
     assert all(value > 0 for value in [*report["tokens"].values(), *report["seconds"].values()])
     speakers = {line.partition(":")[0] for line in run.stderr.splitlines()} - {"lorakiln"}
     assert speakers == {"Embedding", "Indexing", "Baking"}, run.stderr
+    on_cpu = {"device": "cpu", "precision": "float32", "name": None, "backend": None}
+    assert report["devices"] == dict.fromkeys(("embed", "index", "train"), on_cpu) | {
+        "augment": on_cpu | {"backend": "transformers"}
+    }
+    for stage in report["devices"]:
+        assert f"{stage} on cpu (float32" in run.stderr
     assert len(run.actors) >= 2 + 2 + 1
     assert_contained(run)
     (source,) = lorakiln.Engine(f"{bucket}/store").ask(DOCUMENTS["lamp.txt"], k=1).sources
@@ -81,7 +87,7 @@ with connected(None):
         time.sleep(0.1)
     print(free[0], min(free), ray.is_initialized())
 """
-    run = watch(tmp_path, "-c", program)
+    run = watch(tmp_path, "-c", program, patches=PRETEND_GPU)
     assert run.stdout == "1.0 0 True\n", run.stderr
     assert all(row.adapter for row in manifest(tmp_path / "store"))
     assert_contained(run)
@@ -146,7 +152,8 @@ def test_an_error_in_an_actor_is_one_message(tmp_path, corpus, store, config, en
     run = watch(tmp_path, *command(corpus, store, config))
     assert run.status == 2
     message = f"lorakiln: the endpoint {endpoint.url} answers 401; check OPENAI_API_KEY"
-    assert run.stderr.splitlines()[2:] == [message]  # after the lines of embedding and indexing
+    stages = ("Embedding: ", "Indexing: ", "Augmenting: 0%", "Baking: 0%")
+    assert [line for line in run.stderr.splitlines() if not line.startswith(stages)] == [message]
     assert json.loads(run.stdout)["error"]["kind"] == "config"
     assert_contained(run)
 

@@ -2,6 +2,7 @@
 
 import errno
 import json
+import os
 import shutil
 import time
 from collections import Counter
@@ -13,11 +14,13 @@ import pytest
 import lorakiln
 from lorakiln import ConfigError, InputError, RefusedError
 from lorakiln.corpus import selection
+from lorakiln.models import hub
 from lorakiln.objects.locate import locate
-from lorakiln.pipelines import layout
+from lorakiln.pipelines import estimate, layout
 from lorakiln.pipelines import watch as watching
 from lorakiln.store.store import Store
 from lorakiln.workers.augment import AugmentWorker
+from tests import tiny
 from tests.corpora import DOCUMENTS, jsonl, manifest, names, sentences, state, texts, write
 from tests.faults import Faults
 
@@ -282,3 +285,56 @@ def test_refreshing_one_document_reads_and_writes_only_its_part(bake, tmp_path, 
     bake(write(corpus, more), store, {"train.passes": 1}, changed=list(more))
     assert (len(Store(store).current().parts), Store(store).current().baked) == (16, 22)
     assert lorakiln.verify(store).problems == []
+
+
+def test_a_first_guess_follows_the_recipe_the_models_and_the_hardware(
+    bake, corpus, store, base_model, tmp_path, monkeypatch
+):
+    def seconds(rate=1e7, **settings):
+        monkeypatch.setattr(estimate, "_cpu_rate", lambda: rate)
+        local = {"augment.endpoint": None, "augment.model": base_model}
+        cpu = {"resources.train.gpus": 0, "resources.augment.gpus": 0}
+        plan = bake(corpus, store, local | cpu | settings, dry_run=True).plan
+        assert not plan.measured
+        return plan.seconds
+
+    larger = tiny.save(tiny.causal_model(num_hidden_layers=8), tmp_path / "larger")
+    dearer = ({"train.passes": 20}, {"augment.questions": 30}, {"base.model": larger})
+    usual = seconds()
+    assert all(seconds(**each) > 1.2 * usual for each in (*dearer, {"augment.model": larger}))
+    assert max(seconds(rate=1e8), seconds(**{"resources.train.gpus": 1})) < usual / 1.2
+
+
+def test_a_measured_pace_is_not_trusted_for_another_recipe(bake, corpus, store):
+    bake(corpus, store)
+    assert not bake(corpus, store, {"train.passes": 200}, dry_run=True).plan.measured
+    assert bake(corpus, store, {"chunking.words": 10}, dry_run=True).plan.measured
+
+
+def test_a_model_in_a_folder_is_hashed_once_in_a_bake(bake, corpus, store, base_model, monkeypatch):
+    hashed, real = Counter(), hub._hash
+    monkeypatch.setattr(hub, "_hash", lambda path: hashed.update([path]) or real(path))
+    assert bake(corpus, store).passages.trained == 3
+    assert hashed[base_model / "model.safetensors"] == max(hashed.values()) == 1
+
+
+def test_a_model_that_changes_after_it_was_hashed_is_refused(
+    bake, corpus, store, tmp_path, endpoint
+):
+    folder = tiny.save(tiny.causal_model(), tmp_path / "base")
+    other = (
+        tiny.save(tiny.causal_model(seed=1), tmp_path / "other") / "model.safetensors"
+    ).read_bytes()
+    weights, script = folder / "model.safetensors", endpoint.script
+    before = weights.stat()
+
+    def swap(prompt):
+        if "Mirela" in prompt and "Text:" in prompt:  # in place, with the same size and date
+            with weights.open("r+b") as file:
+                file.write(other)
+            os.utime(weights, ns=(before.st_atime_ns, before.st_mtime_ns))
+        return script(prompt)
+
+    endpoint.script = swap
+    with pytest.raises(lorakiln.RefusedError, match="another base model"):
+        bake(corpus, store, {"base.model": folder})

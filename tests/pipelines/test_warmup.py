@@ -23,6 +23,26 @@ from tests.watching import assert_contained, watch
 
 TASK = [(f"Is {n} a lamp?", "aye", "lamp.txt") for n in range(7)]
 RECIPE = {"warmup.passes": 20, "warmup.batch_size": 3, "warmup.learning_rate": 0.01}
+_NOTE = """
+import os, pathlib
+def note(name, value):
+    with pathlib.Path(os.environ["OUTSIDE_LOG"]).with_name(name).open("a") as log:
+        print(value, file=log)
+"""
+SPIES = {
+    "lorakiln.models.loading": f"""{_NOTE}
+def load_language_model(*arguments, real=load_language_model):
+    model = real(*arguments)
+    model.lm_head.register_forward_hook(lambda _, x, logits: note("targets", logits.shape[1]))
+    return model
+""",
+    "lorakiln.store.warmups": f"""{_NOTE}
+def put(*arguments, real=Warmups.put_checkpoint):
+    note("writers", os.getpid())
+    real(*arguments)
+Warmups.put_checkpoint = put
+""",
+}
 
 
 @pytest.fixture
@@ -133,10 +153,16 @@ def test_two_workers_on_ray_train_outlive_a_kill_and_match_one(warmup, config, s
 
     settings = [f"--set={key}={value}" for key, value in (config | RECIPE | longer).items()]
     command = ("-m", "lorakiln", "warmup", file, "--store", store, "--workers", 2, "--json")
-    run = watch(tmp_path, *command, *settings, meanwhile=kill, actor="RayTrainWorker")
+    run = watch(
+        tmp_path, *command, *settings, meanwhile=kill, actor="RayTrainWorker", patches=SPIES
+    )
     assert run.status == 0, run.stderr
     assert killed
     assert len(run.actors) == 4
+    # The three questions of a step are split, and of each two workers only one writes.
+    fewer, more = sorted({int(n) for n in (tmp_path / "targets").read_text().split()})
+    assert more == 2 * fewer
+    assert len(set((tmp_path / "writers").read_text().split())) == 2
     report = json.loads(run.stdout)
     assert (report["workers"], report["loss"]) == (2, pytest.approx(alone.loss, rel=0.01))
     expected = weights(tmp_path / "alone")

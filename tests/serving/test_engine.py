@@ -8,9 +8,9 @@ import numpy as np
 import pytest
 
 from lorakiln import ConfigError, Engine, InputError, RefusedError, StoreError
-from lorakiln.models.bank import Bank
 from lorakiln.models.chat import Chat
 from lorakiln.models.composition import compose, weigh
+from lorakiln.models.lora import MultiLoRA
 from lorakiln.store.store import Store
 from tests import servers, tiny
 from tests.corpora import DOCUMENTS, manifest, write
@@ -48,7 +48,7 @@ def test_a_mode_uses_what_it_says(engine, monkeypatch, mode, in_prompt, weights)
     answer = engine.ask(QUESTION, mode=mode, k=1)
     assert ("fuzzy bumblebees" in prompts[0]) == in_prompt
     assert [source.weight for source in answer.sources] == weights
-    monkeypatch.setattr(Bank, "applied", lambda *_: nullcontext())
+    monkeypatch.setattr(MultiLoRA, "applied", lambda *_: nullcontext())
     assert (answer.answer == engine.ask(QUESTION, mode=mode, k=1).answer) == (not any(weights))
 
 

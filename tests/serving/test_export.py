@@ -9,8 +9,8 @@ from peft import AutoPeftModelForCausalLM
 from transformers import AutoTokenizer
 
 from lorakiln import ConfigError, Engine, InputError
-from lorakiln.models.bank import Bank
 from lorakiln.models.chat import Chat
+from lorakiln.models.lora import MultiLoRA
 from lorakiln.serving.export import export_document, export_question, export_table
 from lorakiln.serving.reader import Reader
 from lorakiln.serving.request import Request
@@ -35,13 +35,14 @@ def test_plain_peft_gives_equal_logits_from_an_equal_prompt(baked, tmp_path, doc
 
     files = [row.adapter.file for row in manifest(baked) if row.document == document]
     adapters = [Store(baked).adapters.read(file) for file in files]
-    bank = Bank(tiny.causal_model())
-    gates = torch.full((1, count), adapters[0].scale / count)
-    with torch.no_grad(), bank.applied(list(map(bank.from_adapter, adapters)), gates):
-        ours = bank.model(prompt).logits
+    lora = MultiLoRA(model := tiny.causal_model())
+    weights = torch.cat(list(map(lora.layout.from_adapter, adapters))).float()[None]
+    gates = torch.full((1, prompt.shape[1], weights.shape[1]), adapters[0].scale / count)
+    with torch.no_grad(), lora.applied(weights, gates):
+        ours = model(prompt).logits
     theirs = AutoPeftModelForCausalLM.from_pretrained(tmp_path)(prompt).logits
     torch.testing.assert_close(theirs, ours, atol=1e-4, rtol=1e-4)
-    assert not torch.allclose(ours, bank.model(prompt).logits, atol=0.1)
+    assert not torch.allclose(ours, model(prompt).logits, atol=0.1)
 
 
 @pytest.mark.parametrize(("rule", "rank"), [("route", 8), ("sum", 24), ("ties", 8), ("scores", 24)])

@@ -26,7 +26,7 @@ CHAT = Chat(tiny.tokenizer())
 
 @pytest.fixture
 def generator(base_model):
-    return Generator(base_model, "float32", None)
+    return Generator.from_folder(base_model, "float32", None)
 
 
 def prompt(question, max_tokens=6, row=(), **more):
@@ -40,7 +40,7 @@ def test_each_row_gets_only_its_own_adapters_and_past(architecture, tmp_path, mo
 
     a, b, warmup = (random_adapter(new(), seed, rank) for seed, rank in ((1, 2), (2, 2), (3, 3)))
     rows = [[(a, 1.0)], [], [(a, 0.5), (b, 2.0)], [(b, 1.0)], [(a, 1.0)]]
-    ours = Generator(tiny.save(new(), tmp_path), "float32", warmup)
+    ours = Generator.from_folder(tiny.save(new(), tmp_path), "float32", warmup)
     prompts = [
         prompt("Why " * (1 + n * n), 7 - n, [(ours.load(each), weight) for each, weight in row])
         for n, row in enumerate(rows)
@@ -117,7 +117,9 @@ def spoken(text, **settings):
     run, shown = Run(prompt("Why?", 99, **settings), CHAT), []
     for token in [*CHAT.text(text), CHAT.end_of_turn]:
         count = len(run.tokens) - run.read
-        run.advance(count, torch.eye(tiny.VOCABULARY)[token][None, None])
+        run.advance(
+            count, run.choose(count, torch.eye(tiny.VOCABULARY)[token][None, None]).tolist()
+        )
         shown.append(run.text)
         if run.done:
             return shown
@@ -145,7 +147,7 @@ def test_sampling_follows_the_chances_that_its_settings_leave():
 
     def shares(written=(), **settings):
         sampler = Sampler(Sampling(seed=1, **settings))
-        drawn = Counter(sampler.choose(log_chances, written) for _ in range(1500))
+        drawn = Counter(int(sampler.choose(log_chances, written)) for _ in range(1500))
         return pytest.approx([drawn[token] / 1500 for token in range(3)], abs=0.04)
 
     assert shares(temperature=1) == [0.1, 0.6, 0.3]

@@ -1,6 +1,9 @@
 """A store that any version wrote opens, whole, in this one."""
 
+import json
 import shutil
+from functools import reduce
+from operator import getitem
 from pathlib import Path
 
 import pytest
@@ -48,3 +51,39 @@ def test_it_can_be_rolled_back_erased_from_and_collected(store):
     lorakiln.gc(store, 1)
     assert not any(gone in contents(store) for gone in ("Zuzu", "Quillon", "paints"))
     assert lorakiln.verify(store).problems == []
+
+
+def edited(store, path, value):
+    record = json.loads((file := max(store.glob("snapshots/*"))).read_text())
+    *sections, key = path
+    reduce(getitem, sections, record)[key] = value
+    file.write_text(json.dumps(record))
+
+
+@pytest.mark.parametrize(
+    "path", [("recipe", "train", "scope"), ("recipe", "pairs"), ("corrections",), ("parts", 0, "x")]
+)
+def test_a_key_from_a_newer_version_asks_for_an_upgrade_and_is_no_damage(baked, tmp_path, path):
+    edited(store := shutil.copytree(baked, tmp_path / "store"), path, "new")
+    for command in (lorakiln.Engine, lambda store: lorakiln.rollback(store, 1)):
+        with pytest.raises(lorakiln.StoreError, match=rf"{path[-1]}, .* upgrade lorakiln"):
+            command(store)
+    edited(store, ("recipe", "train", "rank"), -1)
+    with pytest.raises(lorakiln.StoreError, match="damaged"):
+        lorakiln.Engine(store)
+
+
+def test_a_record_with_default_settings_has_no_key_that_the_first_release_refuses(baked):
+    """A new setting needs `Field(exclude_if=...)`, and not a place in this list."""
+    recipe = json.loads(max(baked.glob("snapshots/*")).read_text())["recipe"]
+    assert {section: " ".join(sorted(keys)) for section, keys in recipe.items()} == {
+        "chunking": "method words",
+        "base": "model revision",
+        "augment": "endpoint max_pairs method model probes prompts questions revision rewrites "
+        "span_questions temperature top_p",
+        "train": "alpha batch_size learning_rate max_rounds method passes rank seed target_recall "
+        "warmup",
+        "embed": "model revision",
+        "ask": "combine_strength compose k min_probe_recall min_relevance reranker retriever",
+        "source": "exclude id_column include metadata_columns never_bake text_column title_column",
+    }

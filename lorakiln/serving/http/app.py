@@ -75,7 +75,10 @@ def make_app(follower: Follower, key: str | None, max_queue: int) -> ASGIApp:
     @app.api_route("/healthz", methods=["GET", "HEAD"])
     async def health() -> Response:
         status = "ok" if follower.is_well else "degraded"
-        return JSONResponse({"status": status, "snapshot": desk.reader.snapshot.number})
+        body = {"status": status, "snapshot": desk.reader.snapshot.number}
+        if desk.reader.bench.device_error:  # only a restart cures it
+            return JSONResponse(body | {"status": "failed"}, 503)
+        return JSONResponse(body)
 
     @app.get("/")
     async def home() -> Response:

@@ -6,6 +6,7 @@ from typing import Any
 
 from fastapi.responses import JSONResponse
 
+from lorakiln.models.device_errors import DeviceError
 from lorakiln.schemas.errors import ConfigError, InputError, LorakilnError
 from lorakiln.serving.desk import TooLongError
 
@@ -49,6 +50,9 @@ def api_error(error: Exception) -> ApiError:
             return ApiError(400, "context_length_exceeded", str(error), "messages")
         case ConfigError() | InputError():
             return ApiError(400, "invalid_value", str(error))
+        case DeviceError():
+            log.error("%s; restart the server", error)
+            return ApiError(503, "device_failed", str(error))
         case LorakilnError():
             log.warning("a request failed: %s", error)
             return ApiError(503, "store_unavailable", str(error))

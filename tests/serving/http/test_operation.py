@@ -9,12 +9,14 @@ import subprocess
 import sys
 import threading
 from concurrent.futures import ThreadPoolExecutor
+from unittest.mock import Mock
 
 import openai
 import pytest
 
 import lorakiln
 from lorakiln import ConfigError, Engine
+from lorakiln.models.embedder import Embedder
 from lorakiln.objects.folder import Folder
 from lorakiln.schemas.errors import UnavailableError
 from lorakiln.serving.generator import Generator
@@ -219,3 +221,17 @@ def test_the_command_finishes_its_answers_when_it_is_told_to_stop(baked):
             assert (process.wait(60), process.stderr.read()) == (0, "")
         finally:
             process.kill()
+
+
+@pytest.mark.parametrize("where", [(Generator, "step"), (Embedder, "question")])
+def test_a_sticky_cuda_error_fails_the_health_check_and_a_lack_of_memory_does_not(
+    serve, baked, monkeypatch, where
+):
+    server, statuses = serve(baked), []
+    for message in ("CUDA error: out of memory", "CUDA error: unspecified launch failure"):
+        monkeypatch.setattr(*where, Mock(side_effect=RuntimeError(message)))
+        with pytest.raises(openai.InternalServerError) as failure:
+            server.ask(QUESTION, "lorakiln/parametric")
+        statuses.append((failure.value.code, (health := server.http.get("/healthz")).status_code))
+    assert statuses == [("internal_error", 200), ("device_failed", 503)]
+    assert health.json() == {"status": "failed", "snapshot": 1}

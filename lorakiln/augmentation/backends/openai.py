@@ -1,19 +1,25 @@
-"""Writes through an OpenAI-compatible server, with several requests open at once."""
+"""Generates through an OpenAI-compatible server, with several requests open at once."""
 
 import os
+import threading
+import time
 from collections.abc import Sequence
-from concurrent.futures import ThreadPoolExecutor
+from concurrent.futures import CancelledError, ThreadPoolExecutor
 from contextlib import suppress
+from functools import partial
 from typing import Any
 
 import openai
 
-from lorakiln.models.writer import Reply, Request
+from lorakiln.augmentation.backends.base import OnReplies, Reply, Request
+from lorakiln.augmentation.backends.concurrency import ConcurrencyLimit
 from lorakiln.schemas.config import Augment, Resources
 from lorakiln.schemas.errors import ConfigError, UnavailableError, brief
+from lorakiln.schemas.results import Device
 
 
-class EndpointWriter:
+class OpenAIBackend:
+    device = Device("endpoint", None, backend="openai")
     follows_instructions = True
 
     def __init__(self, recipe: Augment, resources: Resources) -> None:
@@ -25,11 +31,39 @@ class EndpointWriter:
             max_retries=resources.request_retries,
         )
         self._recipe = recipe
-        self.at_once = resources.requests
+        self._concurrency = ConcurrencyLimit(resources.requests, resources.request_timeout)
 
-    def write(self, requests: Sequence[Request]) -> list[Reply]:
-        with ThreadPoolExecutor(self.at_once) as pool:
-            return list(pool.map(self._complete, requests))
+    @property
+    def at_once(self) -> int:
+        return int(self._concurrency.limit)
+
+    def generate(self, requests: Sequence[Request], on_replies: OnReplies) -> list[Reply]:
+        replies, cancelled = [], threading.Event()
+        with ThreadPoolExecutor(self._concurrency.most) as pool:
+            try:
+                for reply in pool.map(partial(self._send, cancelled), requests):
+                    replies.append(reply)
+                    on_replies(1)
+            finally:
+                cancelled.set()  # after an error, those that still wait for room are never sent
+        return replies
+
+    def _send(self, cancelled: threading.Event, request: Request) -> Reply:
+        """A request that our own crowding may have failed is sent again, among fewer."""
+        while True:
+            with self._concurrency.slot() as crowded:
+                if cancelled.is_set():
+                    raise CancelledError
+                began = time.monotonic()
+                try:
+                    reply = self._complete(request)
+                except UnavailableError:
+                    if not crowded:
+                        raise
+                    self._concurrency.overloaded()
+                    continue
+                self._concurrency.replied(time.monotonic() - began)
+                return reply
 
     def check(self) -> None:
         """Raises what would end a bake: no server, a refused key or an unknown model."""
@@ -47,7 +81,7 @@ class EndpointWriter:
             }
         where = f"the endpoint {recipe.endpoint}"
         try:
-            completion = self._client.chat.completions.create(
+            response = self._client.chat.completions.with_raw_response.create(
                 model=recipe.model,
                 messages=[{"role": "user", "content": request.prompt}],
                 max_tokens=request.max_tokens,
@@ -68,6 +102,9 @@ class EndpointWriter:
             if status in (408, 429) or status > 500:
                 raise UnavailableError(f"{where} still answers {status} after retries") from error
             raise  # this request's fault, so only its passage fails
+        if response.retries_taken:
+            self._concurrency.overloaded()
+        completion = response.parse()
         if not getattr(completion, "choices", None):
             raise ValueError(f"{where} sent something other than a chat completion")
         choice = completion.choices[0]

@@ -1,20 +1,25 @@
 import time
 from dataclasses import replace
+from unittest.mock import Mock
 
 import numpy as np
 import pytest
 import torch
 from peft import get_peft_model_state_dict
 
-from lorakiln.models import attention
-from lorakiln.models.bank import Bank
 from lorakiln.models.chat import Chat, Sample
-from lorakiln.models.curriculum import Curriculum
 from lorakiln.models.hardware import best_device, compute_dtype
-from lorakiln.models.packing import pack
-from lorakiln.models.trainer import BETAS, MAX_GRADIENT_NORM, Trainer
+from lorakiln.models.lora import AdapterLayout
+from lorakiln.models.ops import attention
 from lorakiln.schemas.records import Augmentation, Pair
 from lorakiln.schemas.settings import resolve
+from lorakiln.training import packing, recall
+from lorakiln.training.curriculum import Curriculum
+from lorakiln.training.model import PackedModel
+from lorakiln.training.optimizer import BETAS, MAX_GRADIENT_NORM
+from lorakiln.training.packing import pack
+from lorakiln.training.trainer import Trainer
+from lorakiln.training.trees import as_trees
 from tests import tiny
 from tests.corpora import sentences
 from tests.tiny import ARCHITECTURES, with_peft
@@ -38,16 +43,20 @@ def new_model(architecture="llama"):
 
 
 def train(model, curricula, recipe, tokens_per_pass=None):
-    results = Trainer(model, recipe, tokens_per_pass).fit(curricula, lambda done: None)
+    results = Trainer(PackedModel(model), recipe, tokens_per_pass).fit(curricula, lambda done: None)
     return [(adapter, fit) for _, adapter, fit in sorted(results, key=lambda result: result[0])]
 
 
 def train_with_peft(model, curriculum, recipe, rounds):
     """The ordinary way: one adapter, padded batches, and the model's own attention and loss."""
-    bank = Bank(model)
-    model = with_peft(model, bank.to_adapter(bank.initial(recipe.rank, recipe.seed), recipe.alpha))
+    layout = AdapterLayout(model)
+    model = with_peft(
+        model, layout.to_adapter(layout.initial(recipe.rank, recipe.seed), recipe.alpha)
+    )
     parameters = [p for p in model.parameters() if p.requires_grad]
-    optimizer = torch.optim.Adam(parameters, betas=BETAS)
+    optimizer, limit = torch.optim.Adam(parameters, betas=BETAS), MAX_GRADIENT_NORM
+    if recipe.method == "paper":
+        optimizer, limit = torch.optim.AdamW(parameters), torch.inf
     for step in (step for number in range(rounds) for step in curriculum.round(number, recipe)):
         tokens = torch.zeros(len(step.samples), max(len(s.tokens) for s in step.samples)).long()
         mask, labels = torch.zeros_like(tokens), torch.full_like(tokens, -100)
@@ -57,7 +66,7 @@ def train_with_peft(model, curriculum, recipe, rounds):
             labels[row, first:end] = tokens[row, first:end]
         batch = {"input_ids": tokens, "attention_mask": mask, "labels": labels}
         model(**{name: value.to(model.device) for name, value in batch.items()}).loss.backward()
-        torch.nn.utils.clip_grad_norm_(parameters, MAX_GRADIENT_NORM)
+        torch.nn.utils.clip_grad_norm_(parameters, limit)
         optimizer.param_groups[0]["lr"] = step.learning_rate
         optimizer.step()
         optimizer.zero_grad()
@@ -72,8 +81,14 @@ def assert_close(tensors, expected):
         assert error < 2e-3 * np.linalg.norm(matrix.astype(np.float32)), name
 
 
+@pytest.fixture(params=["exact shapes", "buckets"])
+def shapes(request, monkeypatch):
+    """As on a CPU, and as on a GPU."""
+    monkeypatch.setattr(packing, "BUCKETED_ON", ("cpu", "cuda") * (request.param == "buckets"))
+
+
 @pytest.mark.parametrize("architecture", ARCHITECTURES)
-def test_each_adapter_equals_what_peft_trains_alone(architecture):
+def test_each_adapter_equals_what_peft_trains_alone(architecture, shapes):
     curricula = [curriculum(5, seed=1), curriculum(2, seed=2), curriculum(0, seed=3)]
     unreachable = recipe(max_rounds=2, target_recall=1)
     trained = train(new_model(architecture), curricula, unreachable)
@@ -83,7 +98,7 @@ def test_each_adapter_equals_what_peft_trains_alone(architecture):
 
 
 @pytest.mark.parametrize("tokens_per_pass", [1, 300, 5000])
-def test_batch_mates_and_the_size_of_a_pass_change_nothing(tokens_per_pass):
+def test_batch_mates_and_the_size_of_a_pass_change_nothing(tokens_per_pass, shapes):
     own = curriculum(4, seed=1)
     [(alone, alone_fit)] = train(new_model(), [own], recipe())
     crowd = [curriculum(7, seed=2), own, curriculum(1, seed=3), curriculum(3, seed=4)]
@@ -113,7 +128,7 @@ def test_adapters_share_passes_with_no_padding_and_no_needless_logits():
 
 def test_progress_adds_up_to_the_adapters_however_many_rounds_they_take():
     heard, curricula = [], [curriculum(3, seed=1), curriculum(0, seed=2)]
-    list(Trainer(new_model(), recipe(max_rounds=3), None).fit(curricula, heard.append))
+    list(Trainer(PackedModel(new_model()), recipe(max_rounds=3), None).fit(curricula, heard.append))
     assert sum(heard) == pytest.approx(2)
     assert sum(heard[:-1]) < 1.9
 
@@ -121,7 +136,8 @@ def test_progress_adds_up_to_the_adapters_however_many_rounds_they_take():
 def test_the_base_is_left_as_it_was():
     model = new_model().requires_grad_(False)
     train(model, [curriculum(3, seed=1)], recipe())
-    torch.testing.assert_close(model.state_dict(), new_model().state_dict(), rtol=0, atol=0)
+    weights = {name.replace(".base.", "."): each for name, each in model.state_dict().items()}
+    torch.testing.assert_close(weights, dict(new_model().state_dict()), rtol=0, atol=0)
     assert not any(module._forward_hooks for module in model.modules())
 
 
@@ -139,7 +155,7 @@ def test_an_adapter_trains_until_it_fits_and_no_longer(dtype):
     assert earlier.recall < 1
 
 
-def test_recall_is_the_share_of_pairs_that_greedy_decoding_answers():
+def test_recall_is_the_share_of_pairs_that_greedy_decoding_answers(shapes):
     own = replace(curriculum(8, seed=1), texts=[])
     [(adapter, fit)] = train(new_model(), [own], recipe(rank=8, learning_rate=0.005, passes=9), 100)
     model, right = with_peft(new_model(), adapter), 0
@@ -167,6 +183,9 @@ def test_the_papers_recipe_has_five_samples_with_loss_on_all_tokens_at_a_constan
     ] * 10
     [(adapter, fit)] = train(new_model(), [own], paper)
     assert (adapter.rank, adapter.alpha, fit.steps, fit.pairs) == (2, 32, 10, 3)
+    fast = paper.model_copy(update={"learning_rate": 0.05, "alpha": 0.1})  # so that decay shows
+    [(adapter, _)] = train(new_model(), [own], fast)
+    assert_close(adapter.peft_tensors(), train_with_peft(new_model(), own, fast, 1))
 
 
 def test_probes_are_measured_and_change_nothing():
@@ -197,15 +216,15 @@ def test_bfloat16_is_chosen_only_where_it_is_native(monkeypatch, flags, dtype):
 def test_out_of_memory_shrinks_the_pass_and_changes_no_adapter(monkeypatch):
     curricula = [curriculum(4, seed) for seed in range(5)]
     expected = train(new_model(), curricula, recipe())
-    logits, refused = Bank.packed_logits, []
+    logits, refused = PackedModel.logits, []
 
-    def cramped(bank, adapters, scale, row):
-        if len(adapters) > 2:
-            refused.append(len(adapters))
-            torch.empty(1 << 60, dtype=torch.int8, device=adapters[0].device)
-        return logits(bank, adapters, scale, row)
+    def cramped(model, weights, scale, row):
+        if len(row.bounds) - 1 > 2:
+            refused.append(len(row.bounds) - 1)
+            torch.empty(1 << 60, dtype=torch.int8, device=weights.device)
+        return logits(model, weights, scale, row)
 
-    monkeypatch.setattr(Bank, "packed_logits", cramped)
+    monkeypatch.setattr(PackedModel, "logits", cramped)
     for (ours, fit), (theirs, whole) in zip(
         train(new_model(), curricula, recipe()), expected, strict=True
     ):
@@ -217,7 +236,7 @@ def test_out_of_memory_shrinks_the_pass_and_changes_no_adapter(monkeypatch):
 
 def test_adapters_finish_one_after_another_and_none_begins_too_late():
     curricula, progress = [curriculum(4, seed) for seed in range(8)], []
-    trainer = Trainer(new_model(), recipe(), tokens_per_pass=150)
+    trainer = Trainer(PackedModel(new_model()), recipe(), tokens_per_pass=150)
     next(trainer.fit(curricula, progress.append))
     assert sum(progress) < 4
     assert len(list(trainer.fit(curricula, progress.append, until=0))) == 1
@@ -225,8 +244,10 @@ def test_adapters_finish_one_after_another_and_none_begins_too_late():
 
 
 @pytest.mark.parametrize("fused", [False, True])
-def test_samples_that_share_their_starts_get_the_logits_that_each_gets_alone(monkeypatch, fused):
-    monkeypatch.setattr(attention, "FUSED_ON", ("cpu", "cuda") if fused else ())
+def test_samples_that_share_their_starts_get_the_logits_that_each_gets_alone(
+    monkeypatch, fused, shapes
+):
+    monkeypatch.setattr(attention, "is_fused", lambda q: fused)
     rows = [
         (1, 5, 6, 7, 8),
         (1, 5, 6),
@@ -242,8 +263,53 @@ def test_samples_that_share_their_starts_get_the_logits_that_each_gets_alone(mon
         model(torch.tensor([s.tokens[:-1]], device=model.device)).logits[0, s.first_target - 1 :]
         for s in ordered
     ]
-    bank, row = Bank(model), pack(batches, model.device)
-    model.set_attn_implementation(attention.PACKED_ATTENTION)
-    assert len(row.tokens_t) == 7 + 191 + 1 + 4
-    packed = bank.packed_logits([bank.initial(1, 0)] * 2, 1, row)
+    trees, ours = list(map(as_trees, batches)), PackedModel(model)
+    assert sum(map(len, trees)) == 7 + 191 + 1 + 4
+    row = pack(trees, [0, 0], model.device)
+    packed = ours.logits(ours.layout.initial(1, 0)[None].to(model.device), 1, row)[: row.bounds[-1]]
     torch.testing.assert_close(packed, torch.cat(alone), atol=1e-4, rtol=1e-4)
+
+
+def passes_of(model, curricula, recipe, tokens_per_pass):
+    """The row of each pass of training, and of each pass of a check."""
+    packed, rows = PackedModel(model), {True: [], False: []}
+    logits = packed.logits
+    packed.logits = lambda *given: rows[torch.is_grad_enabled()].append(given[2]) or logits(*given)
+    list(Trainer(packed, recipe, tokens_per_pass).fit(curricula, lambda done: None))
+    return rows[True], rows[False]
+
+
+def test_with_buckets_a_shard_has_few_shapes_and_full_passes(monkeypatch):
+    monkeypatch.setattr(packing, "BUCKETED_ON", ("cpu", "cuda"))
+    curricula = [curriculum(2 + seed % 7, seed) for seed in range(96)]
+    rows, _ = passes_of(new_model(), curricula, recipe(), 2048)
+    shapes = {
+        (row.tokens_t.shape, row.slots_cg.shape, row.targets_l.shape, row.blocks.tokens[0].shape)
+        for row in rows
+    }
+    assert len(rows) > 25
+    assert len(shapes) <= 6
+    assert sum((row.column_t >= 0).sum() for row in rows) > 0.9 * sum(len(r.tokens_t) for r in rows)
+
+
+def test_adapters_share_their_checks_of_recall():
+    curricula = [curriculum(2 + seed % 3, seed) for seed in range(24)]
+    _, checks = passes_of(new_model(), curricula, recipe(), 2048)
+    assert len(checks) <= 4
+
+
+def test_a_warm_up_acts_as_if_it_were_merged_into_the_base(shapes):
+    warmup, own = tiny.random_adapter(new_model(), 1, rank=3), curriculum(3, seed=1)
+    trainer = Trainer(PackedModel(new_model(), warmup), recipe(), None)
+    found = {n: each for n, each, _ in trainer.fit([own, curriculum(5, 2)], lambda done: None)}
+    merged = with_peft(new_model(), warmup).merge_and_unload()
+    assert_close(found[0].peft_tensors(), train_with_peft(merged, own, recipe(), 1))
+
+
+def test_a_step_that_never_fits_in_memory_is_an_error_and_spares_the_next_shard(monkeypatch):
+    trainer, curricula = Trainer(PackedModel(new_model()), recipe(), None), [curriculum(2, 1)] * 3
+    for where in ((PackedModel, "logits"), (recall, "as_trees")):  # in training, and in a check
+        with monkeypatch.context() as patch, pytest.raises(MemoryError):
+            patch.setattr(*where, Mock(side_effect=MemoryError))
+            list(trainer.fit(curricula, lambda done: None))
+        assert len(list(trainer.fit(curricula, lambda done: None))) == 3

@@ -1,10 +1,11 @@
 """An augmentation while it is being written, and the requests that are made for it."""
 
 import re
+from collections.abc import Callable
 from dataclasses import dataclass, field
 
-from lorakiln.models.support import supports
-from lorakiln.models.writer import Reply, Request, Writer
+from lorakiln.augmentation.backends.base import Reply, Request
+from lorakiln.augmentation.filters import supports
 from lorakiln.schemas.keys import seed
 from lorakiln.schemas.records import Pair, Passage, titled
 
@@ -36,8 +37,5 @@ class Draft:
         return supported
 
 
-def write(writer: Writer, requests: list[tuple[Draft, Request]]) -> list[Reply]:
-    replies = writer.write([request for _, request in requests])
-    for (draft, _), reply in zip(requests, replies, strict=True):
-        draft.tokens += reply.tokens
-    return replies
+Generate = Callable[[list[tuple[Draft, Request]]], list[Reply]]
+"""Returns the reply to each request, and counts its tokens to the draft."""

@@ -3,10 +3,10 @@ from collections import Counter
 
 import pytest
 
-from lorakiln.models.augmenter import Augmenter
-from lorakiln.models.spans import spans
-from lorakiln.models.support import is_faithful, one_answer_each, supports
-from lorakiln.models.writer import Reply
+from lorakiln.augmentation.augmenter import Augmenter
+from lorakiln.augmentation.backends.base import Reply
+from lorakiln.augmentation.filters import is_faithful, one_answer_each, supports
+from lorakiln.augmentation.spans import spans
 from lorakiln.schemas.records import Pair, Passage
 from lorakiln.schemas.settings import resolve
 
@@ -17,7 +17,9 @@ class Scripted:
     def __init__(self, script, follows_instructions):
         self.script, self.follows_instructions, self.requests = script, follows_instructions, []
 
-    def write(self, requests):
+    def generate(self, requests, on_replies):
+        for _ in requests:
+            on_replies(1)
         self.requests += requests
         texts = [self.script(request.prompt) for request in requests]
         return [Reply(text.removesuffix("..."), 1, not text.endswith("...")) for text in texts]
@@ -149,3 +151,14 @@ def test_a_rewrite_keeps_the_sentences_that_the_model_spoiled():
 def test_an_untitled_passage_has_no_empty_topic_in_its_prompt():
     augment(writer := Scripted(lambda prompt: "", False), title="", method="sentences")
     assert "Topic" not in writer.requests[0].prompt
+
+
+@pytest.mark.parametrize("method", ["spans", "sentences", "list"])
+def test_progress_comes_with_each_reply_and_adds_up_to_the_passages(method):
+    backend, heard = Scripted(lambda prompt: "Who was Voss?", False), []
+    recipe = resolve(None, None, {"augment.method": method, "augment.rewrites": 1}).augment
+    passages = [(key, Passage("id", 0, "Harbour", TEXT)) for key in "ab"]
+    Augmenter(backend, recipe).augment(passages, heard.append)
+    assert len(heard) == len(backend.requests) + 1
+    assert min(heard) >= 0
+    assert 0.5 < sum(heard[:-1]) < sum(heard) == pytest.approx(2)

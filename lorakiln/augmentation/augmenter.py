@@ -4,31 +4,54 @@ import random
 from collections import Counter
 from collections.abc import Iterator, Sequence
 
-from lorakiln.models.drafts import Draft, write
-from lorakiln.models.questioning import choose_method
-from lorakiln.models.support import is_faithful, one_answer_each
-from lorakiln.models.writer import Reply, Writer
+from lorakiln.augmentation.backends.base import LLMBackend, Reply, Request
+from lorakiln.augmentation.drafts import Draft, Generate
+from lorakiln.augmentation.filters import is_faithful, one_answer_each
+from lorakiln.augmentation.methods import choose_method
 from lorakiln.schemas.config import Augment
 from lorakiln.schemas.records import Augmentation, Passage
 from lorakiln.schemas.sentences import length, sentences
+from lorakiln.schemas.work import Advance
 
 SHORT_SENTENCE_WORDS = 5
 
 
 class Augmenter:
-    def __init__(self, writer: Writer, recipe: Augment) -> None:
-        self._writer = writer
+    def __init__(self, backend: LLMBackend, recipe: Augment) -> None:
+        self._backend = backend
         self._recipe = recipe
-        self._method = choose_method(writer, recipe)
+        self._method = choose_method(recipe, backend.follows_instructions)
 
-    def augment(self, passages: Sequence[tuple[str, Passage]]) -> list[tuple[Augmentation, int]]:
-        """For each augmentation key and passage: the augmentation, and the tokens generated."""
+    def augment(
+        self, passages: Sequence[tuple[str, Passage]], advance: Advance = lambda done: None
+    ) -> list[tuple[Augmentation, int]]:
+        """For each augmentation key and passage: the augmentation, and the tokens generated.
+
+        `advance` hears of progress, in passages, as replies come in.
+        """
         drafts = [Draft(key, passage, self._pieces(passage.text)) for key, passage in passages]
-        self._method.fill(drafts)
-        return [
-            (self._finished(draft, rewrites), draft.tokens)
-            for draft, rewrites in zip(drafts, self._rewrite(drafts), strict=True)
-        ]
+        expected = sum(
+            self._method.expected_replies(draft) + self._recipe.rewrites * len(draft.pieces)
+            for draft in drafts
+        )
+        reported = 0.0
+
+        def on_replies(count: int) -> None:
+            nonlocal reported
+            more = min(len(drafts) * count / max(expected, 1), 0.98 * len(drafts) - reported)
+            reported += more
+            advance(more)
+
+        def generate(requests: list[tuple[Draft, Request]]) -> list[Reply]:
+            replies = self._backend.generate([request for _, request in requests], on_replies)
+            for (draft, _), reply in zip(requests, replies, strict=True):
+                draft.tokens += reply.tokens
+            return replies
+
+        self._method.fill(drafts, generate)
+        rewritten = list(zip(drafts, self._rewrite(drafts, generate), strict=True))
+        advance(len(drafts) - reported)
+        return [(self._finished(draft, rewrites), draft.tokens) for draft, rewrites in rewritten]
 
     def requests(self, passage: Passage) -> int:
         """How many requests for pairs the passage starts with."""
@@ -44,7 +67,7 @@ class Augmenter:
         size = self._method.sentences_per_piece
         return [" ".join(pieces[i : i + size]) for i in range(0, len(pieces), size)]
 
-    def _rewrite(self, drafts: list[Draft]) -> Iterator[list[str]]:
+    def _rewrite(self, drafts: list[Draft], generate: Generate) -> Iterator[list[str]]:
         """A piece whose rewrite is unfaithful stays as it was, so a rewrite loses no sentence."""
         prompt, numbers = self._recipe.prompts.rewrite, range(self._recipe.rewrites)
         requests = [
@@ -53,7 +76,7 @@ class Augmenter:
             for number in numbers
             for piece in draft.pieces
         ]
-        replies = iter(write(self._writer, requests))
+        replies = iter(generate(requests))
         for draft in drafts:
             texts = [" ".join(_better(p, next(replies)) for p in draft.pieces) for _ in numbers]
             yield [text for text in dict.fromkeys(texts) if text != " ".join(draft.pieces)]

@@ -5,10 +5,10 @@ import re
 from collections.abc import Iterable, Iterator
 from typing import NamedTuple
 
-from lorakiln.models.drafts import Draft, write
-from lorakiln.models.spans import points_back, spans
-from lorakiln.models.support import agrees, gives_away
-from lorakiln.models.writer import Reply, Writer
+from lorakiln.augmentation.backends.base import Reply
+from lorakiln.augmentation.drafts import Draft, Generate
+from lorakiln.augmentation.filters import agrees, gives_away
+from lorakiln.augmentation.spans import points_back, spans
 from lorakiln.schemas.config import Augment
 from lorakiln.schemas.sentences import sentences
 
@@ -20,6 +20,8 @@ FIRST_TRIES = 2
 """A span gets the rest of its questions only if one of so many led back to it."""
 SPANS_PER_WANTED_PAIR = 4
 """Under `max_pairs`. About half of all spans give a pair at the first try."""
+FRUITFUL_SHARE, ANSWERED_SHARE = 0.7, 0.8
+"""For estimates: of spans, those that get all their questions; of questions, those answered."""
 
 _PAIR = re.compile(
     r"\bQ(?:uestion)? ?\d*\**:\**[ \t]*(.+?)\s+[-*\d. ]*A(?:nswer)? ?\d*\**:\**[ \t]*(.+)"
@@ -43,19 +45,22 @@ class BySpans:
 
     sentences_per_piece = 1
 
-    def __init__(self, writer: Writer, recipe: Augment) -> None:
-        self._writer = writer
+    def __init__(self, recipe: Augment) -> None:
         self._recipe = recipe
 
     def requests(self, draft: Draft) -> int:
         return len(self._targets(draft)) * min(FIRST_TRIES, self._recipe.span_questions)
 
-    def fill(self, drafts: list[Draft]) -> None:
+    def expected_replies(self, draft: Draft) -> float:
+        later = FRUITFUL_SHARE * max(0, self._recipe.span_questions - FIRST_TRIES)
+        return (self.requests(draft) + later * len(self._targets(draft))) * (1 + ANSWERED_SHARE)
+
+    def fill(self, drafts: list[Draft], generate: Generate) -> None:
         numbers = range(self._recipe.span_questions)
         answers: dict[_Asked, str] = {}
         targets = [target for draft in drafts for target in self._targets(draft)]
-        fruitful = self._ask(targets, numbers[:FIRST_TRIES], answers)
-        self._ask(fruitful, numbers[FIRST_TRIES:], answers)
+        fruitful = self._ask(targets, numbers[:FIRST_TRIES], answers, generate)
+        self._ask(fruitful, numbers[FIRST_TRIES:], answers, generate)
 
     def _targets(self, draft: Draft) -> list[_Target]:
         targets = [
@@ -69,7 +74,7 @@ class BySpans:
         return random.Random(draft.key).sample(targets, min(count, len(targets)))
 
     def _ask(
-        self, targets: list[_Target], numbers: range, answers: dict[_Asked, str]
+        self, targets: list[_Target], numbers: range, answers: dict[_Asked, str], generate: Generate
     ) -> list[_Target]:
         """Returns the targets that gave a pair. Question 0 is the likeliest, the rest samples."""
         prompt = self._recipe.prompts.span or ""
@@ -80,10 +85,10 @@ class BySpans:
         ]
         asked = [
             (target, _Asked(target.draft, target.piece, question))
-            for (target, _), reply in zip(slots, write(self._writer, requests), strict=True)
+            for (target, _), reply in zip(slots, generate(requests), strict=True)
             if (question := _whole_line(reply)) and not gives_away(question, target.span)
         ]
-        answers |= _answers(self._writer, self._recipe, (a for _, a in asked if a not in answers))
+        answers |= _answers(generate, self._recipe, (a for _, a in asked if a not in answers))
         fruitful = [
             target
             for target, each in asked
@@ -98,23 +103,25 @@ class BySentences:
 
     sentences_per_piece = 1
 
-    def __init__(self, writer: Writer, recipe: Augment) -> None:
-        self._writer = writer
+    def __init__(self, recipe: Augment) -> None:
         self._recipe = recipe
 
     def requests(self, draft: Draft) -> int:
         return len(draft.pieces) * self._recipe.questions
 
-    def fill(self, drafts: list[Draft]) -> None:
+    def expected_replies(self, draft: Draft) -> float:
+        return self.requests(draft) * (1 + ANSWERED_SHARE)
+
+    def fill(self, drafts: list[Draft], generate: Generate) -> None:
         prompt = self._recipe.prompts.question
         slots = [(d, p, n) for d in drafts for p in d.pieces for n in range(self._recipe.questions)]
         requests = [(d, d.request(prompt, p, QUESTION_TOKENS, n)) for d, p, n in slots]
         asked = [
             _Asked(draft, piece, question)
-            for (draft, piece, _), reply in zip(slots, write(self._writer, requests), strict=True)
+            for (draft, piece, _), reply in zip(slots, generate(requests), strict=True)
             if (question := _whole_line(reply))
         ]
-        for (draft, piece, question), answer in _answers(self._writer, self._recipe, asked).items():
+        for (draft, piece, question), answer in _answers(generate, self._recipe, asked).items():
             draft.keep_if_supported(piece, question, answer)
 
 
@@ -124,18 +131,20 @@ class ByLists:
     sentences_per_piece = 8
     """So that a long document fits any context."""
 
-    def __init__(self, writer: Writer, recipe: Augment) -> None:
-        self._writer = writer
+    def __init__(self, recipe: Augment) -> None:
         self._recipe = recipe
 
     def requests(self, draft: Draft) -> int:
         return sum(len(list(self._counts(piece))) for piece in draft.pieces)
 
-    def fill(self, drafts: list[Draft]) -> None:
+    def expected_replies(self, draft: Draft) -> float:
+        return self.requests(draft)
+
+    def fill(self, drafts: list[Draft], generate: Generate) -> None:
         prompt, max_tokens = self._recipe.prompts.pairs, QUESTION_TOKENS + ANSWER_TOKENS
         slots = [(d, p, n, c) for d in drafts for p in d.pieces for n, c in self._counts(p)]
         requests = [(d, d.request(prompt, p, c * max_tokens, n, count=c)) for d, p, n, c in slots]
-        for (draft, piece, _, _), reply in zip(slots, write(self._writer, requests), strict=True):
+        for (draft, piece, _, _), reply in zip(slots, generate(requests), strict=True):
             whole_lines = reply.text if reply.complete else reply.text.rpartition("\n")[0]
             for question, answer in _PAIR.findall(whole_lines):
                 draft.keep_if_supported(piece, question, answer)
@@ -149,21 +158,23 @@ class ByLists:
             yield number, min(PAIRS_PER_REPLY, wanted - done)
 
 
-def choose_method(writer: Writer, recipe: Augment) -> BySpans | BySentences | ByLists:
-    name: str = recipe.method
-    if name == "auto":
-        small = "spans" if recipe.prompts.span else "sentences"
-        name = "list" if writer.follows_instructions else small
-    if name == "spans":
-        return BySpans(writer, recipe)
-    return ByLists(writer, recipe) if name == "list" else BySentences(writer, recipe)
+def method_name(recipe: Augment, follows_instructions: bool) -> str:
+    if recipe.method != "auto":
+        return recipe.method
+    return "list" if follows_instructions else "spans" if recipe.prompts.span else "sentences"
 
 
-def _answers(writer: Writer, recipe: Augment, asked: Iterable[_Asked]) -> dict[_Asked, str]:
+def choose_method(recipe: Augment, follows_instructions: bool) -> BySpans | BySentences | ByLists:
+    if (name := method_name(recipe, follows_instructions)) == "spans":
+        return BySpans(recipe)
+    return ByLists(recipe) if name == "list" else BySentences(recipe)
+
+
+def _answers(generate: Generate, recipe: Augment, asked: Iterable[_Asked]) -> dict[_Asked, str]:
     distinct = list(dict.fromkeys(asked))
     prompt = recipe.prompts.answer
     requests = [(d, d.request(prompt, p, ANSWER_TOKENS, question=q)) for d, p, q in distinct]
-    return dict(zip(distinct, map(_whole_line, write(writer, requests)), strict=True))
+    return dict(zip(distinct, map(_whole_line, generate(requests)), strict=True))
 
 
 def _whole_line(reply: Reply) -> str:

@@ -3,12 +3,14 @@
 import math
 import random
 from dataclasses import dataclass, field
+from functools import cached_property
 from typing import Self
 
 from lorakiln.models.chat import Chat, Sample
 from lorakiln.models.prompts import reading_pair
 from lorakiln.schemas.config import Train
 from lorakiln.schemas.records import Augmentation, titled
+from lorakiln.training.trees import Trees, as_trees
 
 TEXT_WINDOW = 192
 TEXT_ONLY_READINGS = 5
@@ -20,6 +22,15 @@ PAPER_MAX_TOKENS = 3000
 class Step:
     samples: list[Sample]
     learning_rate: float
+
+    @property
+    def tokens(self) -> int:
+        """Counts those that samples share once for each."""
+        return sum(len(sample.tokens) - 1 for sample in self.samples)
+
+    @cached_property
+    def trees(self) -> Trees:
+        return as_trees(self.samples)
 
 
 @dataclass(frozen=True)

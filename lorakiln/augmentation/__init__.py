@@ -1,0 +1,1 @@
+"""Turns passages into the pairs and rewrites that adapters are trained on."""

@@ -1,0 +1,1 @@
+"""The places where the augmenter's model can run."""

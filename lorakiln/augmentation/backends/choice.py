@@ -1,0 +1,80 @@
+"""Chooses the augmenter's back end. Each imports its library only when it is used."""
+
+from dataclasses import dataclass
+from importlib.util import find_spec
+from typing import ClassVar, Protocol
+
+from lorakiln.augmentation.backends.base import LLMBackend
+from lorakiln.models.hub import ModelFiles, find_exactly, local_config
+from lorakiln.schemas.errors import ConfigError
+from lorakiln.schemas.work import Setup
+
+
+class BackendSpec(Protocol):
+    """What a bake must know of a back end before it loads one."""
+
+    computes: ClassVar[bool]
+    """Whether its actors need cores or a GPU, or else only wait for replies."""
+
+    def check(self) -> None:
+        """Raises what would end the bake later, without loading a model."""
+
+    def load(self) -> LLMBackend: ...
+
+
+def backend_for(setup: Setup) -> BackendSpec:
+    return _Endpoint(setup) if setup.config.augment.endpoint else _InActor(setup)
+
+
+@dataclass(frozen=True)
+class _Endpoint:
+    setup: Setup
+    computes: ClassVar[bool] = False
+
+    def check(self) -> None:
+        from lorakiln.augmentation.backends.openai import OpenAIBackend
+
+        OpenAIBackend(self.setup.config.augment, self.setup.config.resources).check()
+
+    def load(self) -> LLMBackend:
+        from lorakiln.augmentation.backends.openai import OpenAIBackend
+
+        return OpenAIBackend(self.setup.config.augment, self.setup.config.resources)
+
+
+@dataclass(frozen=True)
+class _InActor:
+    setup: Setup
+    computes: ClassVar[bool] = True
+
+    def check(self) -> None:
+        self._files()
+        self._uses_vllm()
+
+    def load(self) -> LLMBackend:
+        folder, config = self._files().folder, self.setup.config
+        if self._uses_vllm():
+            from lorakiln.augmentation.backends.vllm import VllmBackend
+
+            return VllmBackend(folder, config.augment, config.resources, self.setup.gpus)
+        from lorakiln.augmentation.backends.transformers import TransformersBackend
+
+        return TransformersBackend.load(folder, config.augment, config.resources)
+
+    def _files(self) -> ModelFiles:
+        setup = self.setup
+        model, fingerprint = setup.config.augment, setup.fingerprints.augment
+        return find_exactly(model, fingerprint, "augmenter", setup.stamps)
+
+    def _uses_vllm(self) -> bool:
+        model, asked = self.setup.config.augment, self.setup.config.resources.augment_backend
+        if asked == "transformers" or (asked == "auto" and not self.setup.gpus):
+            return False
+        obstacle = None
+        if local_config(model).get("is_encoder_decoder"):
+            obstacle = f"{model.model} is a sequence-to-sequence model; use transformers"
+        elif not find_spec("vllm"):
+            obstacle = "it isn't installed; install lorakiln with its extra `vllm`"
+        if obstacle and asked == "vllm":
+            raise ConfigError(f"resources.augment_backend is vllm, but {obstacle}")
+        return not obstacle

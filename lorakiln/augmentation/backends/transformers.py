@@ -1,0 +1,133 @@
+"""Generates with a Hugging Face model in this process, causal or sequence-to-sequence."""
+
+import math
+import random
+from collections.abc import Sequence
+from dataclasses import replace
+from pathlib import Path
+from typing import Self
+
+import numpy as np
+import torch
+from torch import Tensor
+from transformers import PreTrainedModel, PreTrainedTokenizerBase
+
+from lorakiln.augmentation.backends.base import TOP_K, OnReplies, Reply, Request
+from lorakiln.augmentation.backends.decoding import CachedDecoder, Decoder, Prompt
+from lorakiln.augmentation.backends.t5 import T5Decoder
+from lorakiln.models.chat import Chat
+from lorakiln.models.device_errors import is_out_of_memory
+from lorakiln.models.hardware import (
+    describe,
+    generation_rows,
+    keep_freed_memory,
+    prefers_int8,
+    to_device,
+)
+from lorakiln.models.kernels import streamline
+from lorakiln.models.loading import load_language_model, load_tokenizer
+from lorakiln.models.ops.int8 import CALIBRATION_TEXT
+from lorakiln.schemas.config import Augment, Resources
+
+
+class TransformersBackend:
+    def __init__(
+        self,
+        model: PreTrainedModel,
+        tokenizer: PreTrainedTokenizerBase,
+        recipe: Augment,
+        resources: Resources,
+    ) -> None:
+        keep_freed_memory()
+        self._tokenizer = tokenizer
+        self._chat = None if model.config.is_encoder_decoder else Chat(tokenizer)
+        self._stops = self._chat.stop_tokens if self._chat else [tokenizer.eos_token_id]
+        self._recipe = recipe
+        self._decoder: Decoder
+        if model.config.model_type == "t5":
+            int8 = prefers_int8(resources.precision, model.device)
+            self._decoder = T5Decoder(model, self._encode(CALIBRATION_TEXT) if int8 else None)
+        else:
+            streamline(model)
+            int8, self._decoder = False, CachedDecoder(model)
+        self.device = replace(describe(model.device, model.dtype, int8), backend="transformers")
+        self.at_once = resources.generation_batch or generation_rows(model)
+        self.follows_instructions = self._chat is not None
+
+    @classmethod
+    def load(cls, folder: Path, recipe: Augment, resources: Resources) -> Self:
+        model = load_language_model(folder, resources.precision)
+        return cls(model, load_tokenizer(folder), recipe, resources)
+
+    def generate(self, requests: Sequence[Request], on_replies: OnReplies) -> list[Reply]:
+        encoded = {text: self._encode(text) for text in {request.prompt for request in requests}}
+        prompts = [encoded[request.prompt] for request in requests]
+        # Neighbours in this order need little padding and finish at about the same time.
+        order = sorted(
+            range(len(requests)),
+            key=lambda i: (requests[i].max_tokens, len(prompts[i]), prompts[i]),
+        )
+        replies: dict[int, Reply] = {}
+        while rest := order[len(replies) :]:
+            batch = rest[: math.ceil(len(rest) / math.ceil(len(rest) / self.at_once))]
+            try:
+                made = self._batch(
+                    [prompts[i] for i in batch], [requests[i] for i in batch], on_replies
+                )
+                replies.update(zip(batch, made, strict=True))
+            except Exception as error:
+                if len(batch) == 1 or not is_out_of_memory(error):
+                    raise
+                self.at_once = len(batch) // 2
+            finally:
+                self._decoder.release()
+        return [replies[i] for i in range(len(requests))]
+
+    def _encode(self, prompt: str) -> Prompt:
+        if self._chat:
+            return tuple(self._chat.prompt(prompt))
+        return tuple(self._tokenizer.encode(prompt, truncation=True, split_special_tokens=True))
+
+    @torch.inference_mode()
+    def _batch(
+        self, prompts: list[Prompt], requests: list[Request], on_replies: OnReplies
+    ) -> list[Reply]:
+        """Requests share a sequence for as long as their prompts and their tokens are the same."""
+        rngs = [None if each.seed is None else random.Random(each.seed) for each in requests]
+        outputs: list[list[int]] = [[] for _ in requests]
+        distinct = {prompt: n for n, prompt in enumerate(dict.fromkeys(prompts))}
+        running = {request: distinct[prompt] for request, prompt in enumerate(prompts)}
+        logits_nv = self._decoder.prefill(list(distinct))
+        while True:
+            tokens = self._sample(logits_nv, [*running.values()], [rngs[r] for r in running])
+            children: dict[tuple[int, int], int] = {}
+            for (request, sequence), token in zip([*running.items()], tokens, strict=True):
+                outputs[request].append(token)
+                if token in self._stops or len(outputs[request]) >= requests[request].max_tokens:
+                    del running[request]
+                else:
+                    running[request] = children.setdefault((sequence, token), len(children))
+            on_replies(len(tokens) - len(running))
+            if not running:
+                return list(map(self._reply, outputs))
+            logits_nv = self._decoder.decode(*zip(*children, strict=True))
+
+    def _sample(
+        self, logits_nv: Tensor, sequences: list[int], rngs: list[random.Random | None]
+    ) -> list[int]:
+        """Top-p sampling, where each request draws from its own seed, whatever its batch mates."""
+        (sequence_b,) = to_device([sequences], logits_nv.device)
+        if not any(rngs):
+            return logits_nv.max(-1).indices[sequence_b].tolist()
+        top_nk, tokens_nk = logits_nv.float().topk(min(TOP_K, logits_nv.shape[1]))
+        probs_nk = (top_nk / self._recipe.temperature).softmax(-1)
+        probs_nk.masked_fill_(probs_nk.cumsum(-1) - probs_nk >= self._recipe.top_p, 0)
+        mass_bk = probs_nk.cumsum(-1)[sequence_b]
+        draws = [[rng.random() if rng else 0] for rng in rngs]
+        (draw_b1,) = to_device([draws], logits_nv.device, np.float32)
+        return tokens_nk[sequence_b, (mass_bk < draw_b1 * mass_bk[:, -1:]).sum(-1)].tolist()
+
+    def _reply(self, tokens: list[int]) -> Reply:
+        complete = tokens[-1] in self._stops
+        text = self._tokenizer.decode(tokens[: len(tokens) - complete], skip_special_tokens=True)
+        return Reply(text.strip(), len(tokens), complete)

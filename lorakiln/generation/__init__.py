@@ -1,0 +1,1 @@
+"""Runs the base model for answers."""

@@ -1,0 +1,38 @@
+"""Tells a lack of memory, which a smaller batch cures, from a CUDA error that lasts.
+
+Most of CUDA's libraries report through a plain RuntimeError, so this goes by the message.
+"""
+
+import re
+
+from lorakiln.schemas.errors import UnavailableError, brief
+
+_OUT_OF_MEMORY = re.compile(
+    r"out of memory|_OUT_OF_MEMORY|_ALLOC(ATION)?_FAILED|cudaErrorMemoryAllocation"
+    r"|DefaultCPUAllocator|std::bad_alloc"
+)
+_FROM_CUDA = re.compile(
+    r"\b(CUDA( driver)?|cuDNN( Frontend)?|cuFFT|cusolver|NCCL) error|Triton Error \[CUDA\]"
+    r"|\b(CUBLAS|CUDNN|CUSPARSE|CUSOLVER)_STATUS_|\bCUDA_ERROR_",
+    re.IGNORECASE,
+)
+
+
+class DeviceError(UnavailableError):
+    """This process can no longer use its GPU. Only a new process can."""
+
+
+def is_out_of_memory(error: BaseException) -> bool:
+    if isinstance(error, MemoryError) or type(error).__name__ == "OutOfMemoryError":
+        return True
+    return isinstance(error, RuntimeError) and bool(_OUT_OF_MEMORY.search(brief(error)))
+
+
+def as_device_error(error: BaseException) -> DeviceError | None:
+    """Returns None unless the error is sticky: after it, every CUDA call of the process fails."""
+    if isinstance(error, DeviceError):
+        return error
+    from_cuda = type(error).__name__ == "AcceleratorError" or _FROM_CUDA.search(brief(error))
+    if isinstance(error, RuntimeError) and from_cuda and not is_out_of_memory(error):
+        return DeviceError(f"the GPU failed: {brief(error)}")
+    return None

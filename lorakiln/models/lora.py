@@ -1,0 +1,92 @@
+"""Applies any number of adapters to a frozen model, without touching its weights."""
+
+from collections.abc import Iterator
+from contextlib import contextmanager
+
+import numpy as np
+import torch
+from torch import Tensor, nn
+from transformers import PreTrainedModel
+
+from lorakiln.models.architectures import feed_forward_projections
+from lorakiln.models.ops.lora import lora_linear
+from lorakiln.schemas.adapter import Adapter, Factors
+
+
+class AdapterLayout:
+    """Holds an adapter as one matrix [r, p]: every projection's A and transposed B, in a row.
+
+    So adapters stack into one tensor, which one kernel can gather, clip or update. The matrices
+    that this class makes are on the host.
+    """
+
+    def __init__(self, model: PreTrainedModel) -> None:
+        names = feed_forward_projections(model.config.model_type, model.name_or_path)
+        self.shapes: dict[str, tuple[int, int]] = {
+            name: tuple(module.weight.shape[::-1])
+            for name, module in model.named_modules()
+            if name.split(".")[-1] in names
+        }
+        """The inputs and outputs of each projection."""
+        self._widths = [width for shape in self.shapes.values() for width in shape]
+        self.width = sum(self._widths)
+
+    def initial(self, rank: int, seed: int) -> Tensor:
+        """LoRA's usual start: A uniform within 1 / sqrt(inputs), and B zero."""
+        generator = torch.Generator().manual_seed(seed)
+        pieces = []
+        for inputs, outputs in self.shapes.values():
+            a_ri = torch.rand(rank, inputs, generator=generator) * 2 - 1
+            pieces += [a_ri / inputs**0.5, torch.zeros(rank, outputs)]
+        return torch.cat(pieces, dim=1)
+
+    def to_adapter(self, weights_rp: Tensor, alpha: float) -> Adapter:
+        factors = zip(self.shapes, self.split(weights_rp.detach().cpu()), strict=True)
+        return Adapter(alpha, {name: Factors(a.numpy(), b.T.numpy()) for name, (a, b) in factors})
+
+    def from_adapter(self, adapter: Adapter) -> Tensor:
+        factors = (adapter.factors[name] for name in self.shapes)
+        pieces = [matrix for a_ri, b_or in factors for matrix in (a_ri, b_or.T)]
+        return torch.from_numpy(np.concatenate(pieces, axis=1))
+
+    def split(self, weights_kp: Tensor) -> Iterator[tuple[Tensor, Tensor]]:
+        """Views of each projection's A and transposed B."""
+        pieces = weights_kp.split(self._widths, dim=-1)
+        return zip(pieces[::2], pieces[1::2], strict=True)
+
+
+class MultiLoRA:
+    """Wraps each of the model's feed-forward projections, once."""
+
+    def __init__(self, model: PreTrainedModel) -> None:
+        self.layout = AdapterLayout(model)
+        self._operands: list[tuple[Tensor, Tensor, Tensor]] = []
+        for index, name in enumerate(self.layout.shapes):
+            model.set_submodule(name, _LoRALinear(model.get_submodule(name), self._operands, index))
+
+    @contextmanager
+    def applied(self, weights_ckp: Tensor, gates_ctk: Tensor) -> Iterator[None]:
+        """Inside, each projection gives token t of chunk c: W x + sum_k gates[c, t, k] B_k A_k x.
+
+        This changes the model for all threads.
+        """
+        if weights_ckp.shape[1]:
+            self._operands[:] = [(a, b, gates_ctk) for a, b in self.layout.split(weights_ckp)]
+        try:
+            yield
+        finally:
+            self._operands.clear()
+
+
+class _LoRALinear(nn.Module):
+    def __init__(
+        self, base: nn.Module, operands: list[tuple[Tensor, Tensor, Tensor]], index: int
+    ) -> None:
+        super().__init__()
+        self.base = base
+        self._operands, self._index = operands, index
+
+    def forward(self, x: Tensor) -> Tensor:
+        if not self._operands:
+            return self.base(x)
+        return lora_linear(x, self.base, *self._operands[self._index])

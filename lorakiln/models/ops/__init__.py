@@ -1,0 +1,1 @@
+"""The arithmetic that lorakiln does itself, in place of that of transformers."""

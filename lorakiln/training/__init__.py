@@ -1,0 +1,1 @@
+"""Trains many adapters at once on one frozen base model."""

@@ -1,0 +1,85 @@
+"""The frozen base model as training runs it: on packed rows, with many adapters."""
+
+from collections.abc import Sequence
+from typing import Self
+
+import torch
+from torch import Tensor
+from torch.nn.functional import cross_entropy, pad
+from transformers import PreTrainedModel
+
+from lorakiln.models.chat import Chat
+from lorakiln.models.hardware import describe, prefers_int8
+from lorakiln.models.kernels import streamline
+from lorakiln.models.lora import MultiLoRA
+from lorakiln.models.ops.attention import PACKED_ATTENTION
+from lorakiln.models.ops.int8 import CALIBRATION_TEXT, Int8Linear, recording
+from lorakiln.schemas.adapter import Adapter
+from lorakiln.schemas.config import Precision
+from lorakiln.training.packing import Pack
+
+
+class PackedModel:
+    def __init__(
+        self,
+        model: PreTrainedModel,
+        warmup: Adapter | None = None,
+        calibration: Sequence[int] | None = None,
+    ) -> None:
+        """Takes the model over. Given `calibration` tokens, its products are in int8."""
+        streamline(model.requires_grad_(False))
+        if calibration:
+            _quantize(model, calibration)
+        model.set_attn_implementation(PACKED_ATTENTION)
+        self.base = model
+        self.device = describe(model.device, model.dtype, int8=bool(calibration))
+        self._lora = MultiLoRA(model)
+        self.layout = self._lora.layout
+        self._warmup = None
+        if warmup:
+            weights_rp = self.layout.from_adapter(warmup).to(model.device, model.dtype)
+            self._warmup = weights_rp, warmup.scale
+
+    @classmethod
+    def at(
+        cls, precision: Precision, model: PreTrainedModel, chat: Chat, warmup: Adapter | None = None
+    ) -> Self:
+        """In int8 if the precision allows it and the hardware gains by it."""
+        sample = chat.pair(CALIBRATION_TEXT, CALIBRATION_TEXT[-40:])
+        return cls(model, warmup, sample.tokens if prefers_int8(precision, model.device) else None)
+
+    def logits(self, weights_srp: Tensor, scale: float, row: Pack) -> Tensor:
+        """Returns those of the row's targets. Its slots index `weights_srp`."""
+        (chunks, columns), (_, rank, width) = row.slots_cg.shape, weights_srp.shape
+        weights_srp = weights_srp.to(self.base.dtype)
+        weights_ckp = weights_srp.index_select(0, row.slots_cg.flatten()).view(chunks, -1, width)
+        column_k = torch.arange(columns * rank, device=weights_srp.device) // rank
+        gates_ctk = (row.column_t.view(chunks, -1, 1) == column_k).to(weights_ckp.dtype) * scale
+        if self._warmup:
+            warmup_rp, warmup_scale = self._warmup
+            weights_ckp = torch.cat([weights_ckp, warmup_rp.expand(chunks, -1, -1)], dim=1)
+            gates_ctk = pad(gates_ctk, (0, len(warmup_rp)), value=warmup_scale)
+        with self._lora.applied(weights_ckp, gates_ctk):
+            return self.base(
+                input_ids=row.tokens_t[None],
+                position_ids=row.positions_t[None],
+                logits_to_keep=row.predictors_l,
+                use_cache=False,
+                blocks=row.blocks,
+            ).logits.squeeze(0)
+
+
+@torch.enable_grad()
+def _quantize(model: PreTrainedModel, tokens: Sequence[int]) -> None:
+    """One pass forward and back shows each linear layer what its inputs and gradients are like."""
+    tokens_t = torch.tensor(tokens)
+    embedded_1td = model.get_input_embeddings()(tokens_t[None, :-1]).requires_grad_()
+    with recording(model) as seen:
+        logits_tv = model(inputs_embeds=embedded_1td, use_cache=False).logits[0]
+    loss = cross_entropy(logits_tv.float(), tokens_t[1:])
+    gradients = torch.autograd.grad(loss, [output for _, output in seen.values()])
+    for (name, (x, _)), gradient in zip(seen.items(), gradients, strict=True):
+        linear = model.get_submodule(name)
+        # The head's gradient is thousands of tiny probabilities, which would all round to zero.
+        is_head = linear is model.get_output_embeddings()
+        model.set_submodule(name, Int8Linear(linear, x.detach(), None if is_head else gradient))

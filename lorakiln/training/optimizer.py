@@ -1,0 +1,76 @@
+"""Adam for many adapters in one state, with a step count, rate and clipping for each."""
+
+import math
+from collections.abc import Mapping
+from typing import NamedTuple
+
+import numpy as np
+import torch
+from torch import Tensor
+
+from lorakiln.models.hardware import to_device
+from lorakiln.schemas.config import Train
+
+MAX_GRADIENT_NORM = 1.0
+BETAS = (0.9, 0.99)
+_EPSILON = 1e-8
+
+
+class Update(NamedTuple):
+    learning_rate: float
+    gradient_norm: float
+
+
+class MultiAdam:
+    """An adapter stays in one slot, on the device, from its first step to its last."""
+
+    def __init__(self, initial_rp: Tensor, slots: int, recipe: Train) -> None:
+        self._initial_rp = initial_rp
+        self.weights_srp = initial_rp.new_zeros(slots, *initial_rp.shape)
+        self._mean_srp = torch.zeros_like(self.weights_srp)
+        self._square_srp = torch.zeros_like(self.weights_srp)
+        self._steps = [0] * slots
+        self.free = set(range(slots))
+        self._betas, self._max_norm, self._decay = BETAS, MAX_GRADIENT_NORM, 0.0
+        if recipe.method == "paper":  # torch's AdamW at its defaults, and no clipping
+            self._betas, self._max_norm, self._decay = (0.9, 0.999), math.inf, 0.01
+
+    def allocate(self) -> int:
+        """Returns the lowest free slot, which now holds a new adapter."""
+        self.free.remove(slot := min(self.free))
+        self.weights_srp[slot] = self._initial_rp
+        self._mean_srp[slot].zero_()
+        self._square_srp[slot].zero_()
+        self._steps[slot] = 0
+        return slot
+
+    def step(self, span: slice, gradient_srp: Tensor, updates: Mapping[int, Update]) -> None:
+        """Steps the slots in `updates`. It overwrites the gradient, which is that of `span`."""
+        factors = [self._factors(slot, updates.get(slot)) for slot in range(span.start, span.stop)]
+        (factors_sf,) = to_device([factors], gradient_srp.device, np.float32)
+        clip, mean_rate, square_rate, slope, floor, kept = factors_sf.T[:, :, None, None]
+        weights_srp = self.weights_srp[span]
+        mean_srp = self._mean_srp[span].lerp_(gradient_srp.mul_(clip), mean_rate)
+        square_srp = self._square_srp[span].lerp_(gradient_srp.square_(), square_rate)
+        root_srp = torch.sqrt(square_srp, out=gradient_srp)
+        if self._decay:
+            weights_srp.mul_(kept)
+        weights_srp.addcdiv_(
+            mean_srp, torch.addcmul(floor, root_srp, slope, out=root_srp), value=-1
+        )
+
+    def _factors(self, slot: int, update: Update | None) -> tuple[float, ...]:
+        """w -= mean / (slope sqrt(square) + floor): the two hold the rate and bias corrections."""
+        if update is None:
+            return 0, 0, 0, 0, math.inf, 1
+        self._steps[slot] += 1
+        (beta1, beta2), step, rate = self._betas, self._steps[slot], update.learning_rate
+        divisor = (1 - beta1**step) / rate
+        return (
+            min(1, self._max_norm / (update.gradient_norm + 1e-6)),
+            1 - beta1,
+            1 - beta2,
+            divisor / math.sqrt(1 - beta2**step),
+            divisor * _EPSILON,
+            1 - rate * self._decay,
+        )

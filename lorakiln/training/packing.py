@@ -1,0 +1,156 @@
+"""Lays the trees of many adapters end to end in one row, which is the input of a pass.
+
+Every index is worked out on the host and sent in one transfer. On a GPU each dimension is rounded
+up to a bucket, so that few shapes occur. A CPU, which pays for padding, gets next to none.
+"""
+
+import math
+from collections.abc import Sequence
+from dataclasses import dataclass
+from itertools import combinations, pairwise
+
+import numpy as np
+import torch
+from torch import Tensor
+
+from lorakiln.models.hardware import to_device
+from lorakiln.models.ops.attention import Blocks
+from lorakiln.training.trees import Integers, Trees
+
+BUCKETED_ON = ("cuda",)
+_BUCKETED_CHUNK, _EXACT_CHUNK = 512, 128
+"""Tokens in a chunk of the LoRA product."""
+_LEAST_BUCKETED_WIDTH = 256
+"""It holds every tree of the usual recipes."""
+_MOST_BLOCKS = 2
+
+_Lane = list[range]
+"""Trees that share a row of an attention block, each as its tokens' places in the pack."""
+
+
+@dataclass(frozen=True)
+class Pack:
+    """t counts the row's tokens, l the predictions that have a loss, and c the chunks."""
+
+    tokens_t: Tensor
+    positions_t: Tensor
+    slots_cg: Tensor
+    """The g adapters that each chunk may use."""
+    column_t: Tensor
+    """Which of those each token uses, or -1 for padding."""
+    predictors_l: Tensor
+    targets_l: Tensor
+    shares_l: Tensor
+    """How many targets the same batch has, or -1 for padding."""
+    blocks: Blocks
+    bounds: list[int]
+    """Where each batch's targets begin, and where the last one's end."""
+
+
+def pack(batches: Sequence[Trees], slots: Sequence[int], device: torch.device) -> Pack:
+    """Each batch is for the adapter in the slot that goes with it."""
+    bucketed = device.type in BUCKETED_ON
+    starts = np.cumsum([0, *map(len, batches)])
+    count = int(starts[-1])
+    if bucketed:
+        length = max(_bucket(count), _BUCKETED_CHUNK)
+        chunks = length // _BUCKETED_CHUNK
+    else:
+        chunks = math.ceil(count / _EXACT_CHUNK)
+        length = chunks * math.ceil(count / chunks)
+
+    batch_t = np.repeat(np.arange(len(batches)), np.diff(starts))
+    batch_ct = np.pad(batch_t, (0, length - count), "edge").reshape(chunks, -1)
+    column_t = (batch_ct - batch_ct[:, :1]).ravel()
+    most = int(column_t.max()) + 1
+    columns_g = np.arange(max(_bucket(most), 16) if bucketed else most)
+    slots_cg = np.take(slots, batch_ct[:, :1] + columns_g, mode="clip")
+    column_t[count:] = -1
+
+    counts = [len(batch.targets_l) for batch in batches]
+    targets = max(_bucket(sum(counts)), length // 2) if bucketed else sum(counts)
+    placed = list(zip(batches, starts, strict=False))
+    # Each token of padding is a tree of its own.
+    end_t = _joined([*(b.end_t + start for b, start in placed), np.arange(count, length) + 1])
+    sizes = [size for batch in batches for size in batch.sizes]
+    trees = [range(*ends) for ends in pairwise(np.cumsum([0, *sizes]).tolist())]
+    blocks = _one_block(trees, length) if bucketed else _tight_blocks(trees, length)
+
+    tokens_t, positions_t, slots_of_chunks, own_column_t, *rest = to_device(
+        [
+            _joined([batch.tokens_t for batch in batches], length),
+            _joined([batch.positions_t for batch in batches], length),
+            slots_cg,
+            column_t,
+            _joined([batch.predictors_l + start for batch, start in placed], targets),
+            _joined([batch.targets_l for batch in batches], targets),
+            _joined([np.repeat(counts, counts)], targets, -1),
+            *_places(blocks, length),
+            end_t,
+            *blocks,
+        ],
+        device,
+    )
+    predictors_l, targets_l, shares_l, lane_t, place_t, width_t, own_end_t, *laid = rest
+    return Pack(
+        *(tokens_t, positions_t, slots_of_chunks, own_column_t, predictors_l, targets_l, shares_l),
+        Blocks(laid, lane_t, place_t, width_t, own_end_t, positions_t),
+        np.cumsum([0, *counts]).tolist(),
+    )
+
+
+def _bucket(size: int) -> int:
+    """The next power of two."""
+    return 1 << (size - 1).bit_length()
+
+
+def _joined(arrays: list[Integers], length: int = 0, padding: int = 0) -> Integers:
+    joined = np.concatenate(arrays)
+    return np.pad(joined, (0, max(0, length - len(joined))), constant_values=padding)
+
+
+def _one_block(trees: list[range], length: int) -> list[Integers]:
+    """First fit, the largest first. There is a spare lane for every two, or more if need be."""
+    width = max(_bucket(max(map(len, trees))), _LEAST_BUCKETED_WIDTH)
+    singles = [range(n, n + 1) for n in range(trees[-1].stop, length)]
+    lanes: list[_Lane] = [[] for _ in range(2 * math.ceil(length / width))]
+    room, first = [width] * len(lanes), 0
+    for tree in [*sorted(trees, key=len, reverse=True), *singles]:
+        while not room[first]:
+            first += 1
+        lane = next(n for n in range(first, len(lanes)) if room[n] >= len(tree))
+        lanes[lane].append(tree)
+        room[lane] -= len(tree)
+    usual = math.ceil(0.75 * len(lanes))
+    return [_laid(lanes if any(lanes[usual:]) else lanes[:usual], width)]
+
+
+def _tight_blocks(trees: list[range], length: int) -> list[Integers]:
+    """A lane for each tree, in blocks of like width, cut where attention then costs least."""
+    padding = [range(trees[-1].stop, length)] * (trees[-1].stop < length)
+    trees = sorted([*trees, *padding], key=len)
+    cuts = combinations(range(1, len(trees)), min(_MOST_BLOCKS, len(trees)) - 1)
+    best = min(
+        (list(pairwise([0, *cut, len(trees)])) for cut in cuts),
+        key=lambda spans: sum((end - start) * len(trees[end - 1]) ** 2 for start, end in spans),
+    )
+    return [_laid([[t] for t in trees[start:end]], len(trees[end - 1])) for start, end in best]
+
+
+def _laid(lanes: list[_Lane], width: int) -> Integers:
+    token_sw = np.full((len(lanes), width), -1)
+    for token_w, lane in zip(token_sw, lanes, strict=True):
+        tokens = [token for tree in lane for token in tree]
+        token_w[: len(tokens)] = tokens
+    return token_sw
+
+
+def _places(blocks: list[Integers], length: int) -> Integers:
+    """For each token: the places before its lane, its column, and its lane's width."""
+    places_3t, before = np.empty((3, length), np.int64), 0
+    for token_sw in blocks:
+        lane_n, column_n = np.nonzero(token_sw >= 0)
+        width_n = np.full_like(lane_n, token_sw.shape[1])
+        places_3t[:, token_sw[lane_n, column_n]] = before + lane_n * width_n, column_n, width_n
+        before += token_sw.size
+    return places_3t

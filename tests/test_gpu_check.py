@@ -1,0 +1,25 @@
+import json
+import subprocess
+import sys
+from pathlib import Path
+
+# A bare GPU machine has none of these, and lorakiln is not installed there.
+BARE = """
+import importlib.metadata as metadata, runpy, sys
+
+for name in ("ray", "faiss", "s3fs", "botocore", "openai", "fastapi", "mammoth", "pypdfium2"):
+    sys.modules[name] = None
+version = metadata.version
+metadata.version = lambda name: version("not-installed" if name == "lorakiln" else name)
+runpy.run_module("benchmarks.gpu", run_name="__main__")
+"""
+
+
+def test_it_passes_on_a_cpu_with_what_a_bare_gpu_machine_has():
+    command = [sys.executable, "-c", BARE, "--device", "cpu", "--json"]
+    run = subprocess.run(command, cwd=Path(__file__).parents[1], capture_output=True, text=True)
+    assert run.returncode == 0, run.stderr + run.stdout
+    result = json.loads(run.stdout)
+    assert list(result["checks"].values()) == [True] * 9
+    assert (result["errors"], result["not_run"]) == ([], [])
+    assert result["training"]["ratio_to_peft"] > 0

@@ -1,5 +1,6 @@
 import os
 import uuid
+from pathlib import Path
 
 import pytest
 import torch
@@ -19,7 +20,9 @@ for name in [name for name in os.environ if name.startswith(_FOREIGN)]:
     del os.environ[name]
 if "PYTEST_XDIST_WORKER" in os.environ:  # threads that spin would starve the other test process
     torch.set_num_threads(1)
+    os.environ["OMP_NUM_THREADS"] = "1"
 os.environ |= {
+    "TORCH_EXTENSIONS_DIR": str(Path(__file__).parents[1] / ".tools"),  # for the CPU kernels
     "AWS_ACCESS_KEY_ID": "testing",
     "AWS_SECRET_ACCESS_KEY": "testing-only",
     "AWS_DEFAULT_REGION": "us-east-1",

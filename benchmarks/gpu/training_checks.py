@@ -79,7 +79,8 @@ def recovers_from_out_of_memory(rig: Rig) -> Verdict:
 
 def launches_do_not_grow_with_adapters(rig: Rig) -> Verdict:
     """Of a pass in the middle of training, with its update. The model has all its layers."""
-    model, figures = PackedModel(rig.model()), {}
+    with patch("lorakiln.training.model.kernels_for", return_value=None):  # a GPU has none of them
+        model, figures = PackedModel(rig.model()), {}
     for adapters in (1, 64):
         trainer, passes = Trainer(model, rig.recipe(passes=2, batch_size=1), 1 << 20), []
         curricula = [replace(each, texts=[]) for each in _curricula(rig, adapters, pairs=3)]

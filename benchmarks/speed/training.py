@@ -27,8 +27,8 @@ from lorakiln.training.curriculum import PAPER_MAX_TOKENS, Curriculum
 from lorakiln.training.model import PackedModel
 from lorakiln.training.trainer import Trainer
 
-TOKENS_PER_ADAPTER = 32
-"""Of a pass's room. That makes a shard of 32 adapters on a CPU, and up to 256 on a GPU."""
+TOKENS_PER_ADAPTER = 24
+"""Of a pass's room. That makes a shard of 32 adapters on a CPU, and up to 341 on a GPU."""
 PAIRS = 20
 """Of each passage, for one pass: a whole shard, its thin last passes too, in about a minute."""
 PEFT_STEPS = 12

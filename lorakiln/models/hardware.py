@@ -16,7 +16,7 @@ from lorakiln.schemas.config import Precision
 from lorakiln.schemas.errors import ConfigError
 from lorakiln.schemas.results import Device
 
-_TRIM_THRESHOLD, _TOP_PAD, _MMAP_THRESHOLD = -1, -2, -3
+_TRIM_THRESHOLD, _TOP_PAD, _MMAP_MAX = -1, -2, -4
 """From malloc.h."""
 
 
@@ -68,7 +68,7 @@ def prefers_int8(precision: Precision, device: torch.device) -> bool:
 
     With AMX, bfloat16 products are so fast that quantizing would cost more than it saves.
     """
-    if precision != "auto" or device.type != "cpu" or not torch.backends.mkldnn.is_available():
+    if precision != "auto" or device.type != "cpu":
         return False
     flags = torch.cpu.get_capabilities()
     return bool(flags.get("avx2") and not flags.get("amx_bf16"))
@@ -89,7 +89,7 @@ def to_device(
 def training_tokens(model: Any) -> int:
     """For one pass. A CPU gains nothing from more; a GPU takes what half its free memory holds."""
     if model.device.type != "cuda":
-        return 1024
+        return 768
     config = model.config
     per_layer = 12 * config.hidden_size + 4 * config.intermediate_size
     numbers = config.num_hidden_layers * per_layer + 2 * config.vocab_size
@@ -112,7 +112,7 @@ def keep_freed_memory() -> None:
     """glibc hands back the pages of each large tensor that is freed, and faults them in again."""
     if platform.libc_ver()[0] == "glibc":
         mallopt = ctypes.CDLL(None).mallopt
-        mallopt(_MMAP_THRESHOLD, 32 << 20)  # the most that it allows
+        mallopt(_MMAP_MAX, 0)
         mallopt(_TRIM_THRESHOLD, 2**31 - 1)
         mallopt(_TOP_PAD, 64 << 20)
 

@@ -6,6 +6,8 @@ import torch
 from torch import Tensor, nn
 from torch.nn.functional import rms_norm
 
+from lorakiln.models.ops.native import Kernels
+
 _RMS_NORMS = (
     "LlamaRMSNorm",
     "MistralRMSNorm",
@@ -16,12 +18,12 @@ _RMS_NORMS = (
 )
 
 
-def streamline(model: nn.Module) -> None:
+def streamline(model: nn.Module, kernels: Kernels | None = None) -> None:
     """Replaces layers of a frozen model."""
     weight = next(model.parameters())
     for name, module in list(model.named_modules()):
         if type(module).__name__ in _RMS_NORMS:
-            model.set_submodule(name, _RmsNorm(module))
+            model.set_submodule(name, _RmsNorm(module, kernels))
         elif type(module).__name__ == "NewGELUActivation":
             # The two forms differ by less than bfloat16 rounds, and a CPU is slow at tanh.
             exact = (weight.device.type, weight.dtype) == ("cpu", torch.bfloat16)
@@ -29,15 +31,36 @@ def streamline(model: nn.Module) -> None:
 
 
 class _RmsNorm(nn.Module):
-    def __init__(self, original: Any) -> None:
+    def __init__(self, original: Any, kernels: Kernels | None) -> None:
         super().__init__()
         self.weight = original.weight
         self._epsilon = original.variance_epsilon
+        self._kernels = kernels if kernels and kernels.takes(len(self.weight)) else None
 
     def forward(self, x: Tensor) -> Tensor:
         if x.is_cuda:  # where torch has a fused kernel
             return rms_norm(x, self.weight.shape, self.weight, self._epsilon)
+        if self._kernels:
+            return _NativeNormed.apply(x.contiguous(), self.weight, self._epsilon, self._kernels)
         return _Normed.apply(x, self.weight, self._epsilon)
+
+
+class _NativeNormed(torch.autograd.Function):
+    @staticmethod
+    def forward(ctx: Any, x_td: Tensor, weight_d: Tensor, epsilon: float, kernels: Kernels) -> Any:
+        assert x_td.dtype == weight_d.dtype == kernels.dtype
+        ctx.save_for_backward(x_td)
+        ctx.kernels = kernels
+        ctx.rest = weight_d, float(epsilon), x_td.numel() // len(weight_d), len(weight_d)
+        kernels("rms_norm", y_td := torch.empty_like(x_td), x_td, *ctx.rest)
+        return y_td
+
+    @staticmethod
+    def backward(ctx: Any, dy_td: Tensor) -> Any:
+        (x_td,) = ctx.saved_tensors
+        dx_td = torch.empty_like(x_td)
+        ctx.kernels("rms_norm_backward", dx_td, dy_td.contiguous(), x_td, *ctx.rest)
+        return dx_td, None, None, None
 
 
 class _Normed(torch.autograd.Function):
@@ -65,17 +88,19 @@ class _CrossEntropy(torch.autograd.Function):
     @staticmethod
     def forward(ctx: Any, logits_lv: Tensor, targets_l: Tensor) -> Any:
         log_chances_lv = logits_lv.log_softmax(-1)
-        loss_l1 = -log_chances_lv.gather(1, targets_l[:, None]).float()
-        ctx.kept = log_chances_lv, loss_l1, targets_l
-        return loss_l1[:, 0].clone()
+        # On a CPU, `gather` and `scatter` would copy all the logits to float32.
+        places = torch.arange(len(targets_l), device=targets_l.device), targets_l
+        loss_l = -log_chances_lv[places].float()
+        ctx.kept = log_chances_lv, loss_l, places
+        return loss_l.clone()
 
     @staticmethod
     def backward(ctx: Any, gradient_l: Tensor) -> Any:
-        log_chances_lv, loss_l1, targets_l = ctx.kept
+        log_chances_lv, loss_l, places = ctx.kept
         del ctx.kept
         # A target's chance less one, taken in bfloat16, would round to nothing near the end.
-        shortfall_l1 = torch.expm1(-loss_l1).to(log_chances_lv.dtype)
-        errors_lv = log_chances_lv.exp_().scatter_(1, targets_l[:, None], shortfall_l1)
+        shortfall_l = torch.expm1(-loss_l).to(log_chances_lv.dtype)
+        errors_lv = log_chances_lv.exp_().index_put_(places, shortfall_l)
         return errors_lv.mul_(gradient_l[:, None].to(errors_lv.dtype)), None
 
 

@@ -9,7 +9,8 @@ from torch import Tensor, nn
 from transformers import PreTrainedModel
 
 from lorakiln.models.architectures import feed_forward_projections
-from lorakiln.models.ops.lora import lora_linear
+from lorakiln.models.ops.lora import LoRAOps, NativeLoRAOps, lora_linear
+from lorakiln.models.ops.native import Kernels
 from lorakiln.schemas.adapter import Adapter, Factors
 
 
@@ -58,11 +59,13 @@ class AdapterLayout:
 class MultiLoRA:
     """Wraps each of the model's feed-forward projections, once."""
 
-    def __init__(self, model: PreTrainedModel) -> None:
+    def __init__(self, model: PreTrainedModel, kernels: Kernels | None = None) -> None:
         self.layout = AdapterLayout(model)
         self._operands: list[tuple[Tensor, Tensor, Tensor]] = []
-        for index, name in enumerate(self.layout.shapes):
-            model.set_submodule(name, _LoRALinear(model.get_submodule(name), self._operands, index))
+        for index, (name, shape) in enumerate(self.layout.shapes.items()):
+            ops = NativeLoRAOps(kernels) if kernels and kernels.takes(*shape) else LoRAOps()
+            wrapped = _LoRALinear(model.get_submodule(name), ops, self._operands, index)
+            model.set_submodule(name, wrapped)
 
     @contextmanager
     def applied(self, weights_ckp: Tensor, gates_ctk: Tensor) -> Iterator[None]:
@@ -80,13 +83,17 @@ class MultiLoRA:
 
 class _LoRALinear(nn.Module):
     def __init__(
-        self, base: nn.Module, operands: list[tuple[Tensor, Tensor, Tensor]], index: int
+        self,
+        base: nn.Module,
+        ops: LoRAOps,
+        operands: list[tuple[Tensor, Tensor, Tensor]],
+        index: int,
     ) -> None:
         super().__init__()
         self.base = base
-        self._operands, self._index = operands, index
+        self._ops, self._operands, self._index = ops, operands, index
 
     def forward(self, x: Tensor) -> Tensor:
         if not self._operands:
             return self.base(x)
-        return lora_linear(x, self.base, *self._operands[self._index])
+        return lora_linear(self._ops, x, self.base, *self._operands[self._index])

@@ -88,6 +88,8 @@ def _embedded() -> Iterator[None]:
             "RAY_USAGE_STATS_ENABLED": "0",
             "RAY_worker_niceness": "0",  # at Ray's 15, any busy program starves the bake
             "RAY_idle_worker_killing_time_threshold_ms": "600000",  # the next stage reuses it
+            "RAY_DASHBOARD_AGENT_CHECK_PARENT_INTERVAL_S": "10",  # the janitor sees to that
+            "REPORTER_UPDATE_INTERVAL_MS": "60000",  # for a dashboard, which there isn't
             "RAY_AUTH_TOKEN": secrets.token_hex(32),  # or Ray would write one to ~/.ray
         }
         stack.enter_context(_environment(private))
@@ -109,6 +111,8 @@ def _embedded() -> Iterator[None]:
                 _temp_dir=home,
                 _skip_env_hook=True,  # under `uv run` it would upload the working directory
             )
+        # It would scan the logs ten times a second, for nobody.
+        ray._private.worker._global_node.kill_log_monitor(check_alive=False)
         started += set(psutil.Process().children()) - others
         stack.enter_context(janitor(home, _with_descendants(started)))
         yield

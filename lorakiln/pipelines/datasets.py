@@ -10,6 +10,7 @@ from dataclasses import replace
 from typing import Any
 
 import ray.data
+from ray.data._internal.execution import streaming_executor_state
 
 from lorakiln.pipelines.actors import SHARD, Shard, StageActor, as_lone_stage_task
 from lorakiln.pipelines.nodes import cluster_nodes
@@ -76,6 +77,21 @@ def _shards(flow: Flow, actors: int, size: int) -> list[Shard]:
         Shard(uuid.uuid4().hex, tasks[max(start, waived) : end], tasks[start : min(end, waived)])
         for start, end in bounds
     ]
+
+
+@contextmanager
+def unhurried(pools: list[Pool]) -> Iterator[None]:
+    """Ray Data's scheduler wakes ten times a second, which takes a twentieth of a small machine.
+
+    It also wakes when all tasks have ended, so a lone process never waits for it.
+    """
+    before = streaming_executor_state.WAIT_FOR_TASK_COMPLETION_TIMEOUT_S
+    if len(pools) == 1 and pools[0].is_one_process:
+        streaming_executor_state.WAIT_FOR_TASK_COMPLETION_TIMEOUT_S = 0.5
+    try:
+        yield
+    finally:
+        streaming_executor_state.WAIT_FOR_TASK_COMPLETION_TIMEOUT_S = before
 
 
 @contextmanager

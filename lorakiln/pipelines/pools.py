@@ -49,10 +49,10 @@ class Pools:
         self._tracker.reset.remote()
         done, quiet_since = 0, time.monotonic()
         # Ray Data is slow to import. By now a worker may be importing torch meanwhile.
-        from lorakiln.pipelines.datasets import dataset_of, executing
+        from lorakiln.pipelines.datasets import dataset_of, executing, unhurried
 
         given = (flow, pools, setup, self._tracker, self._writer, self._environment)
-        with quieted("ray.data"), executing(dataset_of(*given)) as execution:
+        with quieted("ray.data"), unhurried(pools), executing(dataset_of(*given)) as execution:
             while True:
                 ended = bool(wait([execution], _POLL_SECONDS).done)
                 news: News = ray.get(self._tracker.news.remote())

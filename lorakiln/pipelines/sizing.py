@@ -11,7 +11,7 @@ from lorakiln.schemas.errors import ConfigError
 
 CPUS_PER_ACTOR = 8
 CPU_SHARD, GPU_SHARD = 32, 512
-"""Passages. A pass has room for steps of about 16 adapters on a CPU, and 140 on a GPU. Each shard
+"""Passages. A pass has room for steps of about 12 adapters on a CPU, and 140 on a GPU. Each shard
 ends in passes that aren't full, so it should hold a few times as many."""
 _ROUNDING = 1e-6
 

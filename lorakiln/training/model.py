@@ -14,6 +14,7 @@ from lorakiln.models.kernels import streamline
 from lorakiln.models.lora import MultiLoRA
 from lorakiln.models.ops.attention import PACKED_ATTENTION
 from lorakiln.models.ops.int8 import CALIBRATION_TEXT, Int8Linear, recording
+from lorakiln.models.ops.native import Kernels, kernels_for
 from lorakiln.schemas.adapter import Adapter
 from lorakiln.schemas.config import Precision
 from lorakiln.training.packing import Pack
@@ -26,14 +27,14 @@ class PackedModel:
         warmup: Adapter | None = None,
         calibration: Sequence[int] | None = None,
     ) -> None:
-        """Takes the model over. Given `calibration` tokens, its products are in int8."""
-        streamline(model.requires_grad_(False))
-        if calibration:
-            _quantize(model, calibration)
+        """Takes the model over. Given `calibration` tokens, it trains in int8 if it can."""
+        self._kernels = kernels = kernels_for(model.device, model.dtype)
+        streamline(model.requires_grad_(False), kernels)
+        int8 = bool(kernels and calibration and _quantize(model, kernels, calibration))
         model.set_attn_implementation(PACKED_ATTENTION)
         self.base = model
-        self.device = describe(model.device, model.dtype, int8=bool(calibration))
-        self._lora = MultiLoRA(model)
+        self.device = describe(model.device, model.dtype, int8)
+        self._lora = MultiLoRA(model, kernels)
         self.layout = self._lora.layout
         self._warmup = None
         if warmup:
@@ -66,20 +67,31 @@ class PackedModel:
                 logits_to_keep=row.predictors_l,
                 use_cache=False,
                 blocks=row.blocks,
+                kernels=self._kernels,
             ).logits.squeeze(0)
 
 
 @torch.enable_grad()
-def _quantize(model: PreTrainedModel, tokens: Sequence[int]) -> None:
-    """One pass forward and back shows each linear layer what its inputs and gradients are like."""
+def _quantize(model: PreTrainedModel, kernels: Kernels, tokens: Sequence[int]) -> int:
+    """Returns how many linear layers are now in int8.
+
+    One pass forward and back shows each what its inputs and gradients are like.
+    """
     tokens_t = torch.tensor(tokens)
     embedded_1td = model.get_input_embeddings()(tokens_t[None, :-1]).requires_grad_()
     with recording(model) as seen:
         logits_tv = model(inputs_embeds=embedded_1td, use_cache=False).logits[0]
+    seen = {
+        name: (x, y) for name, (x, y) in seen.items() if kernels.takes(x.shape[-1], y.shape[-1])
+    }
+    if not seen:
+        return 0
     loss = cross_entropy(logits_tv.float(), tokens_t[1:])
     gradients = torch.autograd.grad(loss, [output for _, output in seen.values()])
     for (name, (x, _)), gradient in zip(seen.items(), gradients, strict=True):
         linear = model.get_submodule(name)
         # The head's gradient is thousands of tiny probabilities, which would all round to zero.
         is_head = linear is model.get_output_embeddings()
-        model.set_submodule(name, Int8Linear(linear, x.detach(), None if is_head else gradient))
+        quantized = Int8Linear(kernels, linear, x.detach(), None if is_head else gradient)
+        model.set_submodule(name, quantized)
+    return len(seen)

@@ -43,12 +43,14 @@ def remote(url, **resources):
 def encoder_decoder(kind):
     torch.manual_seed(0)
     tokens = {"vocab_size": tiny.VOCABULARY, "decoder_start_token_id": 0, "eos_token_id": 2}
-    sizes = {"d_model": 32, "d_ff": 48, "d_kv": 8, "num_layers": 2, "num_heads": 2}
+    sizes = {"d_model": 32, "d_ff": 48, "d_kv": 16, "num_layers": 2, "num_heads": 2}
     variants = {"flan": {"feed_forward_proj": "gated-gelu", "tie_word_embeddings": False}}
     config = AutoConfig.for_model(
         kind.replace("flan", "t5"), **tokens | sizes | variants.get(kind, {})
     )
-    return AutoModelForSeq2SeqLM.from_config(config).eval().requires_grad_(False)
+    model = AutoModelForSeq2SeqLM.from_config(config).eval().requires_grad_(False)
+    model.shared.weight /= 8  # or, with a tied head, it would only repeat its input
+    return model
 
 
 @pytest.fixture(params=["causal", "t5", "flan", "mt5"])
@@ -64,7 +66,8 @@ def test_sequences_that_fork_and_end_get_the_logits_of_a_plain_pass(kind, monkey
     monkeypatch.setattr(t5, "REMEMBERED_TOKENS", 30)
     new = tiny.causal_model if kind == "causal" else lambda: encoder_decoder(kind)
     plain, rng = new(), random.Random(0)
-    decoder = (t5.T5Decoder if kind in ("t5", "flan") else CachedDecoder)(new())
+    kernels = t5.kernels_that_run(plain)
+    decoder = t5.T5Decoder(new(), kernels) if kernels else CachedDecoder(new())
     prompts = [tuple(rng.choices(range(3, 99), k=length)) for length in (2, 3, 5, 9, 9, 4, 7, 12)]
 
     def expected(prompt, tokens):

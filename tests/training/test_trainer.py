@@ -78,13 +78,16 @@ def assert_close(tensors, expected):
     assert tensors.keys() == expected.keys()
     for name, matrix in expected.items():
         error = np.linalg.norm(tensors[name].astype(np.float32) - matrix)
-        assert error < 2e-3 * np.linalg.norm(matrix.astype(np.float32)), name
+        # Adam magnifies rounding: PEFT in float32 can be 0.3% from PEFT in float64.
+        assert error < 5e-3 * np.linalg.norm(matrix.astype(np.float32)), name
 
 
-@pytest.fixture(params=["exact shapes", "buckets"])
+@pytest.fixture(params=["kernels", "exact shapes", "buckets"])
 def shapes(request, monkeypatch):
-    """As on a CPU, and as on a GPU."""
+    """As on an x86 CPU, on any other, and on a GPU."""
     monkeypatch.setattr(packing, "BUCKETED_ON", ("cpu", "cuda") * (request.param == "buckets"))
+    if request.param != "kernels":
+        monkeypatch.setattr("lorakiln.training.model.kernels_for", lambda device, dtype: None)
 
 
 @pytest.mark.parametrize("architecture", ARCHITECTURES)
@@ -247,7 +250,7 @@ def test_adapters_finish_one_after_another_and_none_begins_too_late():
 def test_samples_that_share_their_starts_get_the_logits_that_each_gets_alone(
     monkeypatch, fused, shapes
 ):
-    monkeypatch.setattr(attention, "is_fused", lambda q: fused)
+    monkeypatch.setattr(attention, "_is_fused", lambda q: fused)
     rows = [
         (1, 5, 6, 7, 8),
         (1, 5, 6),
@@ -268,6 +271,18 @@ def test_samples_that_share_their_starts_get_the_logits_that_each_gets_alone(
     row = pack(trees, [0, 0], model.device)
     packed = ours.logits(ours.layout.initial(1, 0)[None].to(model.device), 1, row)[: row.bounds[-1]]
     torch.testing.assert_close(packed, torch.cat(alone), atol=1e-4, rtol=1e-4)
+
+
+@pytest.mark.parametrize("shapes", ["exact shapes"], indirect=True)
+def test_attention_written_out_has_the_gradients_of_torchs(monkeypatch, shapes):
+    steps = curriculum(4, 1).round(0, recipe())
+    row, gradients = pack([step.trees for step in steps], [0] * len(steps), best_device()), []
+    for fused in (False, True):
+        monkeypatch.setattr(attention, "_is_fused", lambda q, fused=fused: fused)
+        adapter, model = tiny.random_adapter(base := new_model(), 0), PackedModel(base)
+        weights = model.layout.from_adapter(adapter)[None].to(base.device).requires_grad_()
+        gradients += torch.autograd.grad(model.logits(weights, 2, row).square().mean(), weights)
+    torch.testing.assert_close(*gradients, atol=1e-5, rtol=1e-3)
 
 
 def passes_of(model, curricula, recipe, tokens_per_pass):

@@ -12,9 +12,9 @@ import torch
 from torch import Tensor
 from transformers import PreTrainedModel, PreTrainedTokenizerBase
 
+from lorakiln.augmentation.backends import t5
 from lorakiln.augmentation.backends.base import TOP_K, OnReplies, Reply, Request
 from lorakiln.augmentation.backends.decoding import CachedDecoder, Decoder, Prompt
-from lorakiln.augmentation.backends.t5 import T5Decoder
 from lorakiln.models.chat import Chat
 from lorakiln.models.device_errors import is_out_of_memory
 from lorakiln.models.hardware import (
@@ -44,14 +44,15 @@ class TransformersBackend:
         self._stops = self._chat.stop_tokens if self._chat else [tokenizer.eos_token_id]
         self._recipe = recipe
         self._decoder: Decoder
-        if model.config.model_type == "t5":
-            int8 = prefers_int8(resources.precision, model.device)
-            self._decoder = T5Decoder(model, self._encode(CALIBRATION_TEXT) if int8 else None)
+        if kernels := t5.kernels_that_run(model):
+            int8, rows = prefers_int8(resources.precision, model.device), t5.BATCH
+            calibration = self._encode(CALIBRATION_TEXT) if int8 else None
+            self._decoder = t5.T5Decoder(model, kernels, calibration)
         else:
             streamline(model)
-            int8, self._decoder = False, CachedDecoder(model)
+            int8, rows, self._decoder = False, generation_rows(model), CachedDecoder(model)
         self.device = replace(describe(model.device, model.dtype, int8), backend="transformers")
-        self.at_once = resources.generation_batch or generation_rows(model)
+        self.at_once = resources.generation_batch or rows
         self.follows_instructions = self._chat is not None
 
     @classmethod

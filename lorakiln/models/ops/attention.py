@@ -1,12 +1,17 @@
 """Attention inside each tree of a packed row. Over the whole row, nearly all would be masked."""
 
+from collections.abc import Iterator
 from dataclasses import dataclass, field
 from typing import Any
 
+import numpy as np
 import torch
 from torch import Tensor
 from torch.nn.functional import scaled_dot_product_attention
 from transformers import AttentionInterface
+
+from lorakiln.models.ops.native import Kernels
+from lorakiln.models.ops.ragged import KeyLists, TreeAttention, is_supported
 
 PACKED_ATTENTION = "lorakiln_packed"
 
@@ -29,6 +34,15 @@ class Blocks:
     positions_t: Tensor
     _orders: dict[int, tuple[Tensor, Tensor]] = field(default_factory=dict)
     _masks: dict[object, list[Tensor]] = field(default_factory=dict)
+    _lists: dict[int | None, tuple[KeyLists, Tensor]] = field(default_factory=dict)
+
+    def key_lists(self, window: int | None) -> tuple[KeyLists, Tensor]:
+        """What the CPU kernel takes in place of blocks: the lists, and the bounds of the trees."""
+        if window not in self._lists:
+            positions_t, end_t = self.positions_t.numpy(), self.end_t.numpy()
+            bounds_b = torch.from_numpy(np.flatnonzero(np.append(positions_t, 0) == 0))
+            self._lists[window] = KeyLists.of_trees(positions_t, end_t, window), bounds_b
+        return self._lists[window]
 
     def order(self, heads: int) -> tuple[Tensor, Tensor]:
         """The rows of [t * heads] that make every block's [s, heads, w], and the way back."""
@@ -75,6 +89,49 @@ class _Rearranged(torch.autograd.Function):
         return gradient.contiguous().index_select(0, ctx.back), None, None
 
 
+class _BlockAttention(torch.autograd.Function):
+    """Plain products, written out so that all blocks share each result's buffer."""
+
+    @staticmethod
+    def forward(
+        ctx: Any, q_nd: Tensor, k_md: Tensor, v_md: Tensor, masks: list[Tensor], scaling: float
+    ) -> Any:
+        out_nd, probs = torch.empty_like(q_nd), []
+        for mask, q, out, k, v in _by_block(masks, [q_nd, out_nd], [k_md, v_md]):
+            probs.append(_probabilities(q, k, mask, scaling))
+            torch.matmul(probs[-1], v, out=out)
+        ctx.save_for_backward(q_nd, k_md, v_md, *probs)
+        ctx.masks, ctx.scaling = masks, scaling
+        return out_nd
+
+    @staticmethod
+    def backward(ctx: Any, dout_nd: Tensor) -> Any:
+        q_nd, k_md, v_md, *probs = ctx.saved_tensors
+        dq_nd, dk_md, dv_md = map(torch.empty_like, (q_nd, k_md, v_md))
+        blocks = _by_block(ctx.masks, [q_nd, dq_nd, dout_nd], [k_md, dk_md, v_md, dv_md])
+        for p, (_, q, dq, dout, k, dk, v, dv) in zip(probs, blocks, strict=True):
+            dscores = torch.ops.aten._softmax_backward_data(dout @ v.mT, p, -1, p.dtype)
+            torch.matmul(p.mT, dout, out=dv)
+            torch.matmul(dscores, k, out=dq)
+            torch.matmul(dscores.mT, q, out=dk)
+        return dq_nd.mul_(ctx.scaling), dk_md.mul_(ctx.scaling), dv_md, None, None
+
+
+def _by_block(
+    masks: list[Tensor], like_queries: list[Tensor], like_keys: list[Tensor]
+) -> Iterator[tuple[Tensor, ...]]:
+    """Yields each block's mask, and its part of each of the rows as [s, key heads, places, d]."""
+
+    def parts(rows_nd: Tensor, axis: int) -> list[Tensor]:
+        places = [len(mask) * mask.shape[axis] for mask in masks]
+        heads = len(rows_nd) // sum(places)
+        pieces = zip(rows_nd.split([heads * count for count in places]), masks, strict=True)
+        return [piece.unflatten(0, (len(mask), heads, -1)) for piece, mask in pieces]
+
+    columns = [*(parts(rows, 2) for rows in like_queries), *(parts(rows, 3) for rows in like_keys)]
+    return zip(masks, *columns, strict=True)
+
+
 def _packed_attention(
     module: torch.nn.Module,
     query: Tensor,
@@ -83,6 +140,7 @@ def _packed_attention(
     attention_mask: None,
     *,
     blocks: Blocks,
+    kernels: Kernels | None,
     scaling: float,
     sliding_window: int | None = None,
     softcap: float | None = None,
@@ -90,25 +148,26 @@ def _packed_attention(
 ) -> tuple[Tensor, None]:
     """Takes [1, heads, t, d] and returns [1, t, heads, d], as transformers expects."""
     heads, tokens, size = query.shape[1:]
-    key_heads = key.shape[1]
-    masks = blocks.masks(group := heads // key_heads, sliding_window, query.dtype)
+    if kernels and softcap is None and is_supported(kernels, size):
+        qkv = (states.squeeze(0).transpose(0, 1) for states in (query, key, value))
+        return TreeAttention.apply(kernels, *blocks.key_lists(sliding_window), scaling, *qkv)[
+            None
+        ], None
+    masks = blocks.masks(heads // key.shape[1], sliding_window, query.dtype)
 
-    def blocked(states: Tensor, group: int) -> list[Tensor]:
-        there_n, back_m = blocks.order(key_heads * group)
+    def blocked(states: Tensor) -> Tensor:
         rows_md = states.transpose(1, 2).reshape(-1, size)
-        rows_nd = _Rearranged.apply(rows_md, there_n, back_m)
-        pieces = rows_nd.split([len(mask) * key_heads * group * mask.shape[-1] for mask in masks])
-        return [p.view(len(m), key_heads, -1, size) for p, m in zip(pieces, masks, strict=True)]
+        return _Rearranged.apply(rows_md, *blocks.order(states.shape[1]))
 
-    inputs = zip(blocked(query, group), blocked(key, 1), blocked(value, 1), masks, strict=True)
-    out_nd = torch.cat([attend(*each, scaling, softcap).reshape(-1, size) for each in inputs])
-    there_n, back_m = blocks.order(heads)
-    return _Rearranged.apply(out_nd, back_m, there_n).view(1, tokens, heads, size), None
-
-
-def is_fused(q: Tensor) -> bool:
-    """On a CPU, torch's fused bfloat16 kernel is several times slower than plain products."""
-    return q.is_cuda or q.dtype == torch.float32
+    q_nd, k_md, v_md = map(blocked, (query, key, value))
+    if softcap is None and not _is_fused(q_nd):
+        out_nd = _BlockAttention.apply(q_nd, k_md, v_md, masks, scaling)
+    else:
+        inputs = _by_block(masks, [q_nd], [k_md, v_md])
+        outputs = [attend(q, k, v, mask, scaling, softcap) for mask, q, k, v in inputs]
+        out_nd = torch.cat([each.reshape(-1, size) for each in outputs])
+    out_md = _Rearranged.apply(out_nd, *blocks.order(heads)[::-1])
+    return out_md.view(1, tokens, heads, size), None
 
 
 def attend(
@@ -116,9 +175,19 @@ def attend(
 ) -> Tensor:
     if softcap is not None:
         return (softcap * torch.tanh(q @ k.mT * (scaling / softcap)) + mask).softmax(-1) @ v
-    if is_fused(q):
+    if _is_fused(q):
         return scaled_dot_product_attention(q, k, v, mask, scale=scaling)
-    return torch.add(mask, q @ k.mT, alpha=scaling).softmax(-1) @ v
+    return _probabilities(q, k, mask, scaling) @ v
+
+
+def _is_fused(q: Tensor) -> bool:
+    """On a CPU, torch's fused bfloat16 kernel is several times slower than plain products."""
+    return q.is_cuda or q.dtype == torch.float32
+
+
+def _probabilities(q: Tensor, k: Tensor, mask: Tensor, scaling: float) -> Tensor:
+    scores = q @ k.mT
+    return torch.add(mask, scores, alpha=scaling, out=scores).softmax(-1)
 
 
 AttentionInterface.register(PACKED_ATTENTION, _packed_attention)

@@ -9,6 +9,9 @@ from typing import Any
 
 import torch
 from torch import Tensor, nn
+from torch.nn.functional import pad
+
+from lorakiln.models.ops.native import Kernels
 
 CALIBRATION_TEXT = (
     "Why did the senate pass the budget in March 1987, and who voted against it? Glaciers carved "
@@ -16,9 +19,10 @@ CALIBRATION_TEXT = (
     'the index, run `make all` twice. "Owls hunt at night," wrote Dr. Ana Silva (1902-1975).'
 )
 """Any ordinary text shows which channels run large. It is fixed, so that bakes are alike."""
-_WEIGHT_LEVELS = 63
-"""Without VNNI, two products of a byte and a weight are summed in 16 bits, and would saturate."""
 _ZERO = 128
+"""The kernel adds it to each input, since x86 multiplies unsigned bytes by signed ones."""
+_SPARE_ROWS = 8
+"""It reads whole tiles."""
 
 
 class Int8Matrix:
@@ -28,48 +32,54 @@ class Int8Matrix:
     them. As in SmoothQuant (Xiao et al., 2023), part of their size is moved into W first.
     """
 
-    def __init__(self, weight_oi: Tensor, bias_o: Tensor | None, sample_ti: Tensor) -> None:
-        weight_oi, sample_ti = weight_oi.detach().float(), sample_ti.flatten(0, -2)
-        inputs_i = _channel_sizes(sample_ti.float() / _largest(sample_ti.float()))
-        smoothing_i = (inputs_i / _channel_sizes(weight_oi)).sqrt_()
-        self._shrink_i = smoothing_i.reciprocal().to(sample_ti.dtype)
-        weight_oi = weight_oi / self._shrink_i.float()
-        self._scale_o = _largest(weight_oi)[:, 0] / _WEIGHT_LEVELS
-        levels_oi = weight_oi.div_(self._scale_o[:, None]).round_()
-        # oneDNN is fastest with unsigned inputs and no zero point, so a bias takes that out.
-        self._offset_o = -_ZERO * levels_oi.sum(1) * self._scale_o
-        self._packed = torch.ops.onednn.qlinear_prepack(levels_oi.to(torch.int8).contiguous(), None)
-        self._no_zero_points_o = torch.zeros(len(weight_oi), dtype=torch.long)
-        self._bias_o = bias_o
-        # The cast to bytes rounds down. From 128 up, bfloat16 has rounded to the nearest by then.
-        self._zero = torch.tensor(_ZERO + 0.5 * (sample_ti.dtype == torch.float32))
+    def __init__(
+        self, kernels: Kernels, weight_oi: Tensor, bias_o: Tensor | None, sample_ti: Tensor
+    ) -> None:
+        self._kernels, (self._outputs, inputs) = kernels, weight_oi.shape
+        weight_oi, sample_ti = weight_oi.detach().float(), sample_ti.flatten(0, -2).float()
+        inputs_i = _channel_sizes(sample_ti / _largest(sample_ti))
+        shrink_i = (_channel_sizes(weight_oi) / inputs_i).sqrt_()
+        panel = kernels("int8_panel")
+        padding = -self._outputs % panel
+        weight_oi = pad(weight_oi / shrink_i, (0, 0, 0, padding))
+        scale_o1 = _largest(weight_oi) / kernels("int8_weight_levels")
+        levels_oi = weight_oi.div_(scale_o1).round_()
+        fours = levels_oi.to(torch.int8).contiguous().view(torch.int32).view(-1, panel, inputs // 4)
+        bias_o = torch.zeros(self._outputs) if bias_o is None else bias_o.float()
+        offset_o = -_ZERO * levels_oi.sum(1).int()
+        self._operands = (
+            shrink_i,
+            fours.mT.contiguous(),
+            offset_o,
+            scale_o1,
+            pad(bias_o, (0, padding)),
+        )
 
     def __call__(self, x_ti: Tensor) -> Tensor:
-        smooth_ti = (x_ti * self._shrink_i).flatten(0, -2)
-        step_t1 = _largest(smooth_ti) / 126
-        bytes_ti = torch.addcdiv(self._zero, smooth_ti, step_t1, out=smooth_ti).to(torch.uint8)
-        y_to = torch.ops.onednn.qlinear_pointwise(
-            *(bytes_ti, 1.0, 0),
-            *(self._packed, self._scale_o, self._no_zero_points_o, self._offset_o),
-            *(1.0, 0, torch.float32),
-            *("none", [], ""),
-        ).mul_(step_t1)
-        if self._bias_o is not None:
-            y_to += self._bias_o
-        return y_to.to(x_ti.dtype).view(*x_ti.shape[:-1], -1)
+        inputs = x_ti.shape[-1]
+        assert (x_ti.dtype, inputs) == (self._kernels.dtype, len(self._operands[0]))
+        y_to, rows = x_ti.new_empty(*x_ti.shape[:-1], self._outputs), x_ti.numel() // inputs
+        scratch = torch.empty(rows + _SPARE_ROWS, inputs, dtype=torch.uint8), torch.empty(rows)
+        self._kernels(
+            "int8_linear",
+            *(y_to, x_ti.contiguous(), *scratch, *self._operands, rows, inputs, self._outputs),
+        )
+        return y_to
 
 
 class Int8Linear(nn.Module):
     """A frozen linear layer that trains in int8, and is exact where no gradient is taken."""
 
-    def __init__(self, linear: nn.Linear, sample_ti: Tensor, gradient_to: Tensor | None) -> None:
+    def __init__(
+        self, kernels: Kernels, linear: nn.Linear, sample_ti: Tensor, gradient_to: Tensor | None
+    ) -> None:
         """Without a sample of the gradient, the backward product stays exact."""
         super().__init__()
         self.weight, self.bias = linear.weight, linear.bias
-        self.product = Int8Matrix(linear.weight, linear.bias, sample_ti)
+        self.product = Int8Matrix(kernels, linear.weight, linear.bias, sample_ti)
         self._transposed = None
         if gradient_to is not None:
-            self._transposed = Int8Matrix(linear.weight.T, None, gradient_to)
+            self._transposed = Int8Matrix(kernels, linear.weight.T, None, gradient_to)
 
     def forward(self, x_ti: Tensor) -> Tensor:
         if torch.is_grad_enabled():
@@ -108,8 +118,8 @@ def recording(model: nn.Module) -> Iterator[dict[str, tuple[Tensor, Tensor]]]:
 
 
 def _largest(x_ti: Tensor) -> Tensor:
-    """Each row's largest magnitude. Two reductions are quicker than one over a copy."""
-    return torch.maximum(x_ti.amax(1, keepdim=True), -x_ti.amin(1, keepdim=True)).clamp_(min=1e-30)
+    """Each row's largest magnitude."""
+    return x_ti.abs().amax(1, keepdim=True).clamp_(min=1e-30)
 
 
 def _channel_sizes(x_ti: Tensor) -> Tensor:

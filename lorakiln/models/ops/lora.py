@@ -10,45 +10,87 @@ import torch
 from torch import Tensor, nn
 
 from lorakiln.models.ops.int8 import Int8Linear
+from lorakiln.models.ops.native import Kernels
+
+
+class LoRAOps:
+    """The three thin products, in torch. x and y are [c, t, width], and factors [c, k, width]."""
+
+    def shrink(self, x_cti: Tensor, factors_cki: Tensor, gates_ctk: Tensor) -> Tensor:
+        return torch.bmm(x_cti, factors_cki.mT).mul_(gates_ctk)
+
+    def expand_into(self, y_cto: Tensor, hidden_ctk: Tensor, factors_cko: Tensor) -> None:
+        y_cto.baddbmm_(hidden_ctk, factors_cko)
+
+    def gradient(self, hidden_ctk: Tensor, x_cti: Tensor) -> Tensor:
+        return torch.bmm(hidden_ctk.mT, x_cti)
+
+
+class NativeLoRAOps(LoRAOps):
+    """The same with the CPU kernels, which keep what is hidden in float32."""
+
+    def __init__(self, kernels: Kernels) -> None:
+        self._kernels = kernels
+
+    def shrink(self, x_cti: Tensor, factors_cki: Tensor, gates_ctk: Tensor) -> Tensor:
+        hidden_ctk = torch.empty(gates_ctk.shape)
+        self._kernels(
+            "lora_shrink",
+            *(hidden_ctk, x_cti.contiguous(), *self._rows(factors_cki)),
+            *(gates_ctk.float().contiguous(), *gates_ctk.shape, x_cti.shape[2]),
+        )
+        return hidden_ctk
+
+    def expand_into(self, y_cto: Tensor, hidden_ctk: Tensor, factors_cko: Tensor) -> None:
+        assert y_cto.is_contiguous()
+        sizes = *hidden_ctk.shape, y_cto.shape[2]
+        self._kernels("lora_expand", y_cto, hidden_ctk, *self._rows(factors_cko), *sizes)
+
+    def gradient(self, hidden_ctk: Tensor, x_cti: Tensor) -> Tensor:
+        (chunks, tokens, components), width = hidden_ctk.shape, x_cti.shape[2]
+        gradient_cki = x_cti.new_empty(chunks, components, width)
+        sizes = chunks, tokens, components, width
+        self._kernels("lora_gradient", gradient_cki, hidden_ctk, x_cti.contiguous(), *sizes)
+        return gradient_cki
+
+    def _rows(self, factors_cki: Tensor) -> tuple[Tensor, int]:
+        """They are columns of a wider matrix, and are read where they lie."""
+        assert factors_cki.dtype == self._kernels.dtype
+        assert factors_cki.stride(2) == 1
+        rows_ni = factors_cki.flatten(0, 1)
+        return rows_ni, rows_ni.stride(0)
 
 
 def lora_linear(
-    x: Tensor, base: nn.Module, a_cki: Tensor, b_cko: Tensor, gates_ctk: Tensor
+    ops: LoRAOps, x: Tensor, base: nn.Module, a_cki: Tensor, b_cko: Tensor, gates_ctk: Tensor
 ) -> Tensor:
     """y = W x + Bᵀ (gates * A x), where x is [1, c * t, i]."""
     in_int8 = isinstance(base, Int8Linear) and torch.is_grad_enabled()
-    return _LoRAProduct.apply(x, base, in_int8, a_cki, b_cko, gates_ctk)
+    return _LoRAProduct.apply(ops, base, in_int8, x, a_cki, b_cko, gates_ctk)
 
 
 class _LoRAProduct(torch.autograd.Function):
     """Written out, so that each sum is made in place."""
 
     @staticmethod
-    def forward(
-        ctx: Any,
-        x: Tensor,
-        base: Any,
-        in_int8: bool,
-        a_cki: Tensor,
-        b_cko: Tensor,
-        gates_ctk: Tensor,
-    ) -> Any:
+    def forward(ctx: Any, ops: LoRAOps, base: Any, in_int8: bool, *tensors: Tensor) -> Any:
+        x, a_cki, b_cko, gates_ctk = tensors
         chunked = (*gates_ctk.shape[:2], -1)
         x_cti = x.reshape(chunked)
-        hidden_ctk = torch.bmm(x_cti, a_cki.mT).mul_(gates_ctk)
+        hidden_ctk = ops.shrink(x_cti, a_cki, gates_ctk)
         y = base.product(x) if in_int8 else nn.functional.linear(x, base.weight, base.bias)
-        y.view(chunked).baddbmm_(hidden_ctk, b_cko)
-        ctx.base, ctx.in_int8 = base, in_int8
+        ops.expand_into(y.view(chunked), hidden_ctk, b_cko)
+        ctx.ops, ctx.base, ctx.in_int8 = ops, base, in_int8
         ctx.save_for_backward(a_cki, b_cko, gates_ctk, x_cti, hidden_ctk)
         return y
 
     @staticmethod
     def backward(ctx: Any, dy: Tensor) -> Any:
-        a_cki, b_cko, gates_ctk, x_cti, hidden_ctk = ctx.saved_tensors
+        ops, (a_cki, b_cko, gates_ctk, x_cti, hidden_ctk) = ctx.ops, ctx.saved_tensors
         dy_cto, dx = dy.reshape(*gates_ctk.shape[:2], -1), None
-        dhidden_ctk = torch.bmm(dy_cto, b_cko.mT).mul_(gates_ctk)
-        if ctx.needs_input_grad[0]:  # nothing below the first adapter needs a gradient
+        dhidden_ctk = ops.shrink(dy_cto, b_cko, gates_ctk)
+        if ctx.needs_input_grad[3]:  # nothing below the first adapter needs a gradient
             dx = ctx.base.input_gradient(dy) if ctx.in_int8 else dy @ ctx.base.weight
-            dx.view_as(x_cti).baddbmm_(dhidden_ctk, a_cki)
-        da_cki, db_cko = torch.bmm(dhidden_ctk.mT, x_cti), torch.bmm(hidden_ctk.mT, dy_cto)
-        return dx, None, None, da_cki, db_cko, None
+            ops.expand_into(dx.view_as(x_cti), dhidden_ctk, a_cki)
+        da_cki, db_cko = ops.gradient(dhidden_ctk, x_cti), ops.gradient(hidden_ctk, dy_cto)
+        return None, None, None, dx, da_cki, db_cko, None

@@ -54,7 +54,7 @@ def _bake(tree: Path, corpus: str, store: Path, passages: int) -> dict[str, Any]
 
 def _f1s(questions: str, store: Path) -> list[float]:
     found = lorakiln.evaluate(questions, store, ["parametric"], progress=False)
-    return [prediction.f1 for prediction in sorted(found.predictions, key=lambda each: each.id)]
+    return [100 * each.f1 for each in sorted(found.predictions, key=lambda each: each.id)]
 
 
 def _interval(values: list[float]) -> str:

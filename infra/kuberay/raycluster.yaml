@@ -16,7 +16,7 @@ spec:
       lorakiln/max-workers: "4"
       lorakiln/worker-cpus: "6"
       lorakiln/worker-gpus: "1"
-    rayStartParams: {num-cpus: "0", disable-usage-stats: "true"}
+    rayStartParams: {num-cpus: "0", num-gpus: "0", disable-usage-stats: "true"}
     template:
       spec:
         serviceAccountName: lorakiln-writer

@@ -1,6 +1,6 @@
 """Guesses a store's pace before any bake has measured it: FLOP, over the hardware's rate.
 
-The counts are those of English prose, and the efficiencies those of the laptop preset on a CPU.
+The counts are those of English prose.
 """
 
 import os
@@ -21,8 +21,8 @@ _KEPT_SHARE = 0.6
 """Of questions, those that become pairs."""
 _LATER_WORK = 1.3
 """Later rounds, and checks of recall."""
-_AUGMENT_EFFICIENCY, _TRAIN_EFFICIENCY = 1.0, 1.0
-"""Of the float32 matmul rate, which lower precisions can exceed."""
+_AUTO_SPEEDUP = 2
+"""A bake's useful FLOP/s at the precision `auto`, over the CPU's float32 matmul rate."""
 _GPU_RATE = 3e13
 _ENDPOINT_TOKENS_PER_SECOND = 5000
 _UNKNOWN_WEIGHTS = 1e9
@@ -37,7 +37,7 @@ def augment_pace(config: Config) -> float:
     # In a sequence-to-sequence model, a token passes through one half or the other.
     weights = (count_weights(recipe) or _UNKNOWN_WEIGHTS) / (1 if _is_causal(config) else 2)
     rate = _rate(config.resources, config.resources.augment)
-    return 2 * weights * tokens / (_AUGMENT_EFFICIENCY * rate)
+    return 2 * weights * tokens / rate
 
 
 def train_pace(config: Config) -> float:
@@ -48,9 +48,7 @@ def train_pace(config: Config) -> float:
     tokens = recipe.passes * (pairs * _PAIR_TOKENS + readings * _TOKENS)
     tokens *= _LATER_WORK if recipe.max_rounds > 1 else 1
     rate = _rate(config.resources, config.resources.train)
-    return (
-        4 * (count_weights(config.base) or _UNKNOWN_WEIGHTS) * tokens / (_TRAIN_EFFICIENCY * rate)
-    )
+    return 4 * (count_weights(config.base) or _UNKNOWN_WEIGHTS) * tokens / rate
 
 
 def _is_causal(config: Config) -> bool:
@@ -79,7 +77,7 @@ def _rate(resources: Resources, pool: PoolSize) -> float:
     has_gpu = shutil.which("nvidia-smi") and os.environ.get("CUDA_VISIBLE_DEVICES") != ""
     if pool.gpus or (pool.gpus is None and (has_gpu or resources.cluster)):
         return _GPU_RATE * (pool.max_actors or resources.actors or pool.min_actors)
-    return _cpu_rate()
+    return _cpu_rate() * (_AUTO_SPEEDUP if resources.precision == "auto" else 1)
 
 
 @cache

@@ -33,6 +33,7 @@ def test_bake_reports_in_json_and_in_words(lorakiln, stages_run, corpus, store, 
         "passages": ["total", "trained", "reused", "unbaked", "failed"],
         "tokens": ["generated", "trained"],
         "seconds": ["augment", "train", "index", "total"],
+        "devices": ["embed", "index", "augment", "train"],
         "plan": [
             "up_to_date",
             "documents",

@@ -44,11 +44,13 @@ INLINE float quantize(uint8_t *bytes, const real *x, const float *shrink, long w
     }
     float step = largest(most) / 127 + sum(poison), inverse = 1 / step;
     for (long i = 0; i < width; i += W) {
-        bits levels = (bits)((ints)SIMD(cvtps_epi32)(load(x + i) * AT(shrink + i) * inverse) + ZERO);
+        floats scaled = load(x + i) * AT(shrink + i) * inverse;
+        bits levels = (bits)((ints)SIMD(cvtps_epi32)(scaled) + ZERO);
 #if W == 16
         _mm_storeu_si128((__m128i *)(bytes + i), _mm512_cvtepi32_epi8(levels));
 #else
-        __m128i words = _mm_packs_epi32(_mm256_castsi256_si128(levels), _mm256_extracti128_si256(levels, 1));
+        __m128i low = _mm256_castsi256_si128(levels), high = _mm256_extracti128_si256(levels, 1);
+        __m128i words = _mm_packs_epi32(low, high);
         _mm_storel_epi64((__m128i *)(bytes + i), _mm_packus_epi16(words, words));
 #endif
     }

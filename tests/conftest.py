@@ -31,6 +31,10 @@ os.environ |= {
 }
 
 
+def pytest_addoption(parser):
+    parser.addoption("--every-fault", action="store_true", help="fail every operation on S3 too")
+
+
 @pytest.fixture(autouse=True)
 def _plain_logs():
     """Parsing `--log-format` sets it for the whole process."""

@@ -1,4 +1,4 @@
-"""Every command is failed at each of its store operations, on a folder and on S3."""
+"""Every command is failed at each of its store operations on a folder, and at some on S3."""
 
 import errno
 import os
@@ -9,7 +9,7 @@ import pytest
 
 import lorakiln
 from lorakiln import StoreError, UnavailableError
-from lorakiln.store import lease
+from lorakiln.store import lease, parallel
 from lorakiln.store.store import Store
 from tests import servers
 from tests.corpora import DOCUMENTS, contents, manifest, names, state, texts, write
@@ -73,7 +73,7 @@ def finished_work(location):
 
 @pytest.mark.parametrize("command", ["first bake", "refresh", "repair", "rollback", "gc", "erase"])
 def test_after_a_fault_anywhere_readers_see_a_whole_snapshot_and_a_second_run_finishes(
-    faults, refresh, corpus, location, command
+    faults, refresh, corpus, location, command, pytestconfig
 ):
     run = prepare(command, refresh, corpus, location)
     before, has_snapshot = saved(location), command != "first bake"
@@ -87,6 +87,8 @@ def test_after_a_fault_anywhere_readers_see_a_whole_snapshot_and_a_second_run_fi
     # A kill at a read leaves what a kill at the next write does.
     trials = [("error", at, None) for at in range(len(operations))]
     trials += [(kind, at, WRITES) for kind in ("kill", "lost reply") for at in range(writes)]
+    if location.startswith("s3:") and not pytestconfig.getoption("every_fault"):
+        trials = trials[::5]  # all of them would take a third of the suite's time
 
     for trial in trials:
         if command == "repair":
@@ -110,6 +112,7 @@ def test_after_a_fault_anywhere_readers_see_a_whole_snapshot_and_a_second_run_fi
 def test_a_full_disk_is_worth_retrying_and_loses_nothing(bake, corpus, store, monkeypatch):
     bake(corpus, store, max_passages=0)
     fsync = os.fsync
+    monkeypatch.setattr(parallel, "AT_ONCE", 1)  # so that the disk fills between two uploads
 
     def filling(descriptor):
         if any(store.glob("adapters/*/*.safetensors")):

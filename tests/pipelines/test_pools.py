@@ -1,12 +1,16 @@
+from dataclasses import replace
+
 import pytest
 
 from lorakiln import ConfigError, UnavailableError, progress
 from lorakiln.pipelines.cluster import connected
 from lorakiln.pipelines.sizing import Node, Pool, fit_together, shard_size, size_pool
-from lorakiln.pipelines.stages import AUGMENT, AUGMENT_REMOTELY, EMBED, TRAIN
+from lorakiln.pipelines.stages import AUGMENT, EMBED, TRAIN
 from lorakiln.schemas.config import Resources
 from lorakiln.schemas.settings import resolve
 from tests.servers import free_port
+
+AUGMENT_REMOTELY = replace(AUGMENT, computes=False)
 
 
 def sized(nodes, stage=TRAIN, tasks=99, **resources):

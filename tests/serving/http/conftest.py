@@ -37,7 +37,7 @@ class Served:
 
 
 @contextmanager
-def _served(store, **options):
+def served(store, **options):
     """The real server, on loopback and in a thread of the test's process."""
     with opened(replace(USUAL, store=str(store), **options)) as (server, listener):
         url, key = f"http://127.0.0.1:{listener.getsockname()[1]}", options.get("key") or "none"
@@ -55,11 +55,11 @@ def _served(store, **options):
 
 @pytest.fixture(scope="module")
 def server(baked):
-    with _served(baked) as served:
-        yield served
+    with served(baked) as running:
+        yield running
 
 
 @pytest.fixture
 def serve():
     with ExitStack() as stack:
-        yield lambda store, **options: stack.enter_context(_served(store, **options))
+        yield lambda store, **options: stack.enter_context(served(store, **options))

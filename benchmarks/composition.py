@@ -4,14 +4,14 @@ import argparse
 from typing import get_args
 
 from benchmarks.tables import gap, header, interval, row, score
+from lorakiln import Engine
 from lorakiln.corpus.questions import read_questions
-from lorakiln.evaluation.exam import sample
-from lorakiln.evaluation.sitting import Sitting
+from lorakiln.evaluation.evaluator import Evaluator
+from lorakiln.evaluation.questions import sample
 from lorakiln.evaluation.summary import compare
 from lorakiln.schemas.asking import DEFAULT_MAX_TOKENS, Rule
 from lorakiln.schemas.scores import Prediction
-from lorakiln.serving.jobs import Choices
-from lorakiln.serving.reader import Reader
+from lorakiln.serving.modes import ModeOptions
 
 
 def main() -> None:
@@ -22,12 +22,12 @@ def main() -> None:
     parser.add_argument("--limit", type=int, help="ask a seeded sample of the questions")
     parser.add_argument("--max-tokens", type=int, default=DEFAULT_MAX_TOKENS)
     arguments = parser.parse_args()
-    reader = Reader(arguments.store)
+    engine = Engine(arguments.store)
     questions = sample(read_questions(arguments.questions), arguments.limit)
 
     def answers(k: int, rule: Rule) -> list[Prediction]:
-        sitting = Sitting(reader, questions, Choices(k, rule, 1), arguments.max_tokens)
-        return sitting.predict("parametric")[0]
+        evaluator = Evaluator(engine, questions, ModeOptions(k, rule, 1), arguments.max_tokens)
+        return evaluator.predict("parametric")[0]
 
     alone = answers(1, "sum")  # one adapter is the same under every rule
     at_3 = {}

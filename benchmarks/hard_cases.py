@@ -17,17 +17,17 @@ import lorakiln
 from benchmarks.tables import header, row
 from lorakiln.augmentation.filters import one_answer_each
 from lorakiln.corpus.questions import read_questions
-from lorakiln.evaluation.metrics import mark
+from lorakiln.evaluation.metrics import score
+from lorakiln.generation.model_runner import ModelRunner
+from lorakiln.generation.scheduler import Scheduler
+from lorakiln.generation.sequence import Prompt
 from lorakiln.models.chat import Chat
 from lorakiln.models.loading import load_language_model, load_tokenizer
 from lorakiln.schemas.asking import Rule
-from lorakiln.schemas.records import Augmentation, Question, titled
-from lorakiln.serving.generator import Generator
-from lorakiln.serving.jobs import Choices, Hit
-from lorakiln.serving.reader import Reader
-from lorakiln.serving.runs import Prompt
-from lorakiln.serving.scheduler import Scheduler
-from lorakiln.training.curriculum import Curriculum
+from lorakiln.schemas.records import Augmentation, Hit, Question, titled
+from lorakiln.serving.modes import ModeOptions, Query
+from lorakiln.serving.snapshot import SnapshotView
+from lorakiln.training.dataset import AdapterDataset
 from lorakiln.training.model import PackedModel
 from lorakiln.training.trainer import Trainer
 
@@ -40,33 +40,33 @@ Case = tuple[Question, list[Hit]]
 
 def joint(questions_file: str, store: str) -> None:
     """Training is dear, so the cases are those of the commonest sets of three hits."""
-    reader = Reader(store)
+    view = SnapshotView(store)
     by_set: dict[frozenset[str], list[Case]] = defaultdict(list)
     for question in read_questions(questions_file):
-        hits = reader.retriever.search(question.text, 3)
+        hits = view.retriever.search(question.text, 3)
         by_set[frozenset(hit.augmentation_key for hit in hits)].append((question, hits))
     groups: list[list[Case]] = []
     for group in sorted(by_set.values(), key=len, reverse=True):
         if sum(map(len, groups)) < CASES:
             groups.append(group)
 
-    folder, snapshot = reader.base.folder, reader.snapshot
+    folder, snapshot = view.base.folder, view.snapshot
     chat, recipe = Chat(load_tokenizer(folder)), snapshot.recipe.train
-    warmup = reader.store.adapters.read(snapshot.warmup.file) if snapshot.warmup else None
-    curricula = [Curriculum.of(_together(reader, g[0][1]), chat, 0, recipe) for g in groups]
+    warmup = view.store.adapters.read(snapshot.warmup.file) if snapshot.warmup else None
+    curricula = [AdapterDataset.of(_together(view, g[0][1]), chat, 0, recipe) for g in groups]
     model = PackedModel.at("auto", load_language_model(folder, "auto"), chat, warmup)
     trainer = Trainer(model, recipe, None)
     adapters = {n: adapter for n, adapter, _ in trainer.fit(curricula, lambda done: None)}
-    generator = Generator.from_folder(folder, "auto", warmup)
-    loaded = {n: generator.load(adapter) for n, adapter in adapters.items()}
+    runner = ModelRunner.from_folder(folder, "auto", warmup)
+    loaded = {n: runner.load(adapter) for n, adapter in adapters.items()}
     prompts = [
         Prompt(chat.prompt(question.text), [[(loaded[n], 1.0)]], MAX_TOKENS)
         for n, group in enumerate(groups)
         for question, _ in group
     ]
-    jointly = Scheduler(generator, reader.bench).complete(prompts)
+    jointly = Scheduler(runner, view.compute).complete(prompts)
     cases = [case for group in groups for case in group]
-    _score(cases, _answers(reader, cases) | {"one joint adapter": [c.text for c in jointly]})
+    _score(cases, _answers(view, cases) | {"one joint adapter": [c.text for c in jointly]})
 
 
 def two_hop(hotpotqa: str, work: str) -> None:
@@ -74,9 +74,9 @@ def two_hop(hotpotqa: str, work: str) -> None:
     questions = [q for q in read_questions(hotpotqa) if q.answers[0] not in ("yes", "no")]
     questions = sorted(questions, key=lambda question: sum(map(len, question.texts)))[:CASES]
     texts = {id: t for q in questions for id, t in zip(q.documents, q.texts, strict=True)}
-    reader = _bake({id: text.split("\n", 1) for id, text in texts.items()}, Path(work) / "two-hop")
-    cases = [(question, _hits(reader, question.text, question.documents)) for question in questions]
-    _score(cases, _answers(reader, cases))
+    view = _bake({id: text.split("\n", 1) for id, text in texts.items()}, Path(work) / "two-hop")
+    cases = [(question, _hits(view, question.text, question.documents)) for question in questions]
+    _score(cases, _answers(view, cases))
 
 
 def contradiction(work: str) -> None:
@@ -86,10 +86,10 @@ def contradiction(work: str) -> None:
         for n, each in enumerate(rows)
         for side, text in enumerate(each["texts"])
     }
-    reader = _bake(documents, Path(work) / "contradiction")
+    view = _bake(documents, Path(work) / "contradiction")
     cases = []
     for n, each in enumerate(rows):
-        hits = _hits(reader, each["question"], [f"{n}/0", f"{n}/1"])
+        hits = _hits(view, each["question"], [f"{n}/0", f"{n}/1"])
         ranked = [each["answers"][int(hit.passage.document[-1])] for hit in hits]
         cases.append((Question(str(n), each["question"], ranked, []), hits))
     outcomes = {
@@ -99,48 +99,48 @@ def contradiction(work: str) -> None:
         (False, False): "neither",
     }
     header(f"{len(cases)} cases", *outcomes.values())
-    for name, answers in _answers(reader, cases).items():
+    for name, answers in _answers(view, cases).items():
         counts = Counter(
-            tuple(mark(answer, [gold]).contains for gold in question.answers)
+            tuple(score(answer, [gold]).contains for gold in question.answers)
             for (question, _), answer in zip(cases, answers, strict=True)
         )
         row(name, *(str(counts[outcome]) for outcome in outcomes))
 
 
-def _together(reader: Reader, hits: list[Hit]) -> Augmentation:
-    first, *rest = (reader.store.augmentations.read(hit.augmentation_key) for hit in hits)
+def _together(view: SnapshotView, hits: list[Hit]) -> Augmentation:
+    first, *rest = (view.store.augmentations.read(hit.augmentation_key) for hit in hits)
     pairs = one_answer_each(pair for each in (first, *rest) for pair in each.pairs)
     return replace(first, rewrites=[titled(each.title, each.text) for each in rest], pairs=pairs)
 
 
-def _bake(documents: dict[str, list[str]], folder: Path) -> Reader:
+def _bake(documents: dict[str, list[str]], folder: Path) -> SnapshotView:
     folder.mkdir(parents=True, exist_ok=True)
     rows = ({"id": id, "title": title, "text": text} for id, (title, text) in documents.items())
     (corpus := folder / "corpus.jsonl").write_text("\n".join(map(json.dumps, rows)))
     lorakiln.bake(corpus, folder / "store", {"chunking.method": "none"})
-    return Reader(folder / "store")
+    return SnapshotView(folder / "store")
 
 
-def _hits(reader: Reader, question: str, documents: list[str]) -> list[Hit]:
-    everything = reader.retriever.search(question, reader.snapshot.passages)
+def _hits(view: SnapshotView, question: str, documents: list[str]) -> list[Hit]:
+    everything = view.retriever.search(question, view.snapshot.passages)
     return [hit for hit in everything if hit.passage.document in documents]
 
 
-def _answers(reader: Reader, cases: list[Case]) -> dict[str, list[str]]:
+def _answers(view: SnapshotView, cases: list[Case]) -> dict[str, list[str]]:
     ways = {rule: ("parametric", rule, None) for rule in get_args(Rule)}
     ways |= {"first hit alone": ("parametric", "sum", 1), "context": ("context", "sum", None)}
     answers = {}
     for name, (mode, rule, k) in ways.items():
-        jobs = [Choices(len(h), rule, 1).job(mode, q.text, h[:k]) for q, h in cases]
-        answers[name] = [reply.text for reply in reader.answerer.answer(jobs, MAX_TOKENS)]
+        jobs = [ModeOptions(len(h), rule, 1).request(mode, Query(q.text, h[:k])) for q, h in cases]
+        answers[name] = [reply.text for reply in view.generator.generate(jobs, MAX_TOKENS)]
     return answers
 
 
 def _score(cases: list[Case], answers: dict[str, list[str]]) -> None:
     header(f"{len(cases)} cases", "F1", "contain the answer")
     for name, texts in answers.items():
-        marks = [mark(text, q.answers) for (q, _), text in zip(cases, texts, strict=True)]
-        row(name, f"{fmean(100 * m.f1 for m in marks):.0f}", str(sum(m.contains for m in marks)))
+        scores = [score(text, q.answers) for (q, _), text in zip(cases, texts, strict=True)]
+        row(name, f"{fmean(100 * m.f1 for m in scores):.0f}", str(sum(m.contains for m in scores)))
 
 
 if __name__ == "__main__":

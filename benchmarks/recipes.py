@@ -13,7 +13,7 @@ from benchmarks.plot import Point, scatter
 from benchmarks.tables import gap, header, row, score
 from lorakiln.evaluation.statistics import estimate
 from lorakiln.evaluation.summary import compare, percent
-from lorakiln.serving.reader import Reader
+from lorakiln.serving.snapshot import SnapshotView
 
 DENSE = {
     "augment": {"method": "sentences", "questions": 16, "temperature": 1, "probes": 0},
@@ -36,7 +36,7 @@ def baked(corpus: str, work: Path, name: str) -> tuple[float, float]:
     if borrows and not (work / name).exists():
         shutil.copytree(work / "default/augmentations", work / name / "augmentations")
     lorakiln.bake(corpus, work / name, config, preset=preset)
-    store = Reader(work / name).store
+    store = SnapshotView(work / name).store
     *_, first = store.runs.read(store.runs.names())
     count = first.stages["train"].tasks
     augment = (
@@ -55,8 +55,8 @@ def main() -> None:
     header("recipe", "steps", "augmenting", "training", "F1", "contains", "default's F1 above")
     for name in RECIPES:
         seconds = baked(arguments.corpus, arguments.work, name)
-        reader = Reader(store := arguments.work / name)
-        steps = fmean(each.adapter.fit.steps for each in reader.catalog.rows() if each.adapter)
+        view = SnapshotView(store := arguments.work / name)
+        steps = fmean(each.adapter.fit.steps for each in view.catalog.rows() if each.adapter)
         answers = lorakiln.evaluate(arguments.questions, store, ["parametric"]).predictions
         if name == "default":
             default_answers = answers

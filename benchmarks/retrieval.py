@@ -8,7 +8,7 @@ import lorakiln
 from benchmarks.tables import header, row
 from lorakiln.corpus.questions import read_questions
 from lorakiln.evaluation.summary import retrieval
-from lorakiln.serving.reader import Reader
+from lorakiln.serving.snapshot import SnapshotView
 
 RERANKER = "cross-encoder/ms-marco-MiniLM-L6-v2"
 WAYS = {name: {"ask.retriever": name} for name in ("dense", "bm25", "hybrid")}
@@ -33,7 +33,7 @@ def main() -> None:
         store, questions = arguments.work / path.stem, read_questions(asked)
         report, cells = lorakiln.bake(corpus, store, max_passages=0, progress=False), []
         for config in WAYS.values():
-            retriever = Reader(store, config=config).retriever
+            retriever = SnapshotView(store, config=config).retriever
             retriever.search("Ready?", 3)
             started = time.perf_counter()
             found = retrieval(questions, [retriever.search(q.text, 3) for q in questions])

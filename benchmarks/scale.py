@@ -10,6 +10,7 @@ import random
 import resource
 import time
 from concurrent.futures import ProcessPoolExecutor
+from contextlib import nullcontext
 from pathlib import Path
 from typing import Any
 from unittest.mock import patch
@@ -20,10 +21,10 @@ import lorakiln
 from benchmarks import synthetic
 from benchmarks.tables import header, row
 from lorakiln.objects.folder import Folder
-from lorakiln.pipelines import stages
+from lorakiln.pipelines import executor
+from lorakiln.retrieval.catalog import Catalog
 from lorakiln.schemas.snapshot import vector_id
-from lorakiln.schemas.work import Setup
-from lorakiln.serving.catalog import Catalog
+from lorakiln.schemas.work import StageContext
 from lorakiln.store.index import Index
 from lorakiln.store.indexing import build_index
 from lorakiln.store.keywords import Keywords
@@ -36,13 +37,13 @@ WORKERS = {"AUGMENT": "Augmenting", "TRAIN": "Training", "EMBED": "Embedding"}
 def measured(folder: Path, size: int) -> dict[str, float]:
     """In a process of its own, whose peak memory is then the driver's."""
     for stage, worker in WORKERS.items():
-        vars(getattr(stages, stage))["path"] = f"benchmarks.synthetic:{worker}"
-    corpus, store, dice = folder / "corpus", folder / "store", random.Random(size)
+        vars(getattr(executor, stage))["path"] = f"benchmarks.synthetic:{worker}"
+    corpus, store, rng = folder / "corpus", folder / "store", random.Random(size)
     corpus.mkdir(parents=True)
-    words = ["".join(dice.choices("abcdefghijklmnop", k=dice.randint(2, 9))) for _ in range(9999)]
+    words = ["".join(rng.choices("abcdefghijklmnop", k=rng.randint(2, 9))) for _ in range(9999)]
     with (corpus / "rows.jsonl").open("w") as file:
         for n in range(size - 1):
-            print(json.dumps({"id": n, "text": " ".join(dice.choices(words, k=100))}), file=file)
+            print(json.dumps({"id": n, "text": " ".join(rng.choices(words, k=100))}), file=file)
     (corpus / "note.txt").write_text("Before.")
     first = lorakiln.bake(corpus, store, SETTINGS, progress=False)
     assert first.passages.trained == size
@@ -59,7 +60,7 @@ def measured(folder: Path, size: int) -> dict[str, float]:
         return report.seconds.total
 
     figures["refreshing one named document, s"] = refresh("After.")
-    with patch("lorakiln.pipelines.runner.Runner._opened", lambda *_: _Here()):
+    with patch("lorakiln.pipelines.bake.open_executor", lambda *_: nullcontext(_Here())):
         requests, moved = _traffic(store, lambda: refresh("Later."))
     figures |= {"its store requests, the index aside": requests, "and its MB": moved}
 
@@ -81,10 +82,12 @@ class _Here:
     def have_room(self, *_: Any) -> bool:
         return False
 
-    def run(self, flow: stages.Flow, setup: Setup, _: Any) -> list[stages.StageResult]:
-        worker = flow.stages[0].worker()(setup)
-        outcomes = worker(flow.tasks, lambda done: None, np.inf)
-        return [stages.StageResult(flow.stages[0].name, outcomes, 0, 0, worker.device)]
+    def run(
+        self, run: executor.StageRun, context: StageContext, _: Any
+    ) -> list[executor.StageResult]:
+        worker = run.stages[0].worker()(context)
+        outcomes = worker(run.tasks, lambda done: None, np.inf)
+        return [executor.StageResult(run.stages[0].name, outcomes, 0, 0, worker.device)]
 
 
 def _traffic(store: Path, work: Any) -> tuple[int, float]:

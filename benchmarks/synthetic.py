@@ -5,7 +5,7 @@ import numpy as np
 from lorakiln.schemas.adapter import Adapter, Factors, Matrix
 from lorakiln.schemas.records import Augmentation, Fit, Pair, Passage
 from lorakiln.schemas.results import Device
-from lorakiln.schemas.work import Advance, Outcome, Setup, Task
+from lorakiln.schemas.work import Advance, Outcome, StageContext, Task
 from lorakiln.store.store import Store
 from lorakiln.workers.embed import EmbedWorker
 
@@ -35,8 +35,8 @@ class Embedding(EmbedWorker):
 class Augmenting:
     device = Device("cpu", "float32")
 
-    def __init__(self, setup: Setup) -> None:
-        self._store, self._setup, self._keys = Store(setup.store), setup, setup.keys
+    def __init__(self, context: StageContext) -> None:
+        self._store, self._context, self._keys = Store(context.store), context, context.keys
 
     def __call__(self, tasks: list[Task], advance: Advance, until: float) -> list[Outcome]:
         files = {task.inputs[0] for task in tasks}
@@ -51,7 +51,10 @@ class Augmenting:
 class Training(Augmenting):
     def __call__(self, tasks: list[Task], advance: Advance, until: float) -> list[Outcome]:
         matrix, fit = np.ones((1, 96), np.float16), Fit(1, 1.0, 0.1, 1, 9)
-        adapter, base = Adapter(1, {"up_proj": Factors(matrix, matrix.T)}), self._setup.config.base
+        adapter, base = (
+            Adapter(1, {"up_proj": Factors(matrix, matrix.T)}),
+            self._context.config.base,
+        )
         stored = [
             self._store.adapters.put(self._keys.adapter(task.key), adapter, fit, base, task.key)
             for task in tasks

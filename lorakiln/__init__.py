@@ -33,12 +33,12 @@ from lorakiln.schemas.scores import Evaluation
 
 if TYPE_CHECKING:
     from lorakiln.evaluation.evaluate import evaluate
+    from lorakiln.maintenance.erase import erase
+    from lorakiln.maintenance.gc import gc
+    from lorakiln.maintenance.rollback import rollback
+    from lorakiln.maintenance.verify import verify
     from lorakiln.pipelines.bake import bake
-    from lorakiln.pipelines.erase import erase
-    from lorakiln.pipelines.gc import gc
-    from lorakiln.pipelines.rollback import rollback
-    from lorakiln.pipelines.submit import submit
-    from lorakiln.pipelines.verify import verify
+    from lorakiln.pipelines.submit.job import submit
     from lorakiln.pipelines.warmup import warmup
     from lorakiln.pipelines.watch import watch
     from lorakiln.serving.engine import Engine
@@ -83,12 +83,12 @@ _LAZY = {
     "bake": "lorakiln.pipelines.bake",
     "evaluate": "lorakiln.evaluation.evaluate",
     "warmup": "lorakiln.pipelines.warmup",
-    "submit": "lorakiln.pipelines.submit",
+    "submit": "lorakiln.pipelines.submit.job",
     "watch": "lorakiln.pipelines.watch",
-    "verify": "lorakiln.pipelines.verify",
-    "rollback": "lorakiln.pipelines.rollback",
-    "gc": "lorakiln.pipelines.gc",
-    "erase": "lorakiln.pipelines.erase",
+    "verify": "lorakiln.maintenance.verify",
+    "rollback": "lorakiln.maintenance.rollback",
+    "gc": "lorakiln.maintenance.gc",
+    "erase": "lorakiln.maintenance.erase",
     "Engine": "lorakiln.serving.engine",
 }
 

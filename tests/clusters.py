@@ -14,7 +14,7 @@ import psutil
 import pytest
 
 from lorakiln import LorakilnError
-from lorakiln.pipelines.jobs_api import JobsApi
+from lorakiln.pipelines.submit.client import JobsClient
 from tests.corpora import write
 from tests.servers import free_port
 from tests.watching import PRETEND_GPU, guard
@@ -61,7 +61,7 @@ class Cluster:
         )
         with pytest.MonkeyPatch.context() as patch:
             patch.setenv("RAY_AUTH_TOKEN", self.token)
-            self._wait(head, JobsApi(self.url).jobs)
+            self._wait(head, JobsClient(self.url).jobs)
         return head
 
     def start_worker(self, cpus=1, gpus=0, **variables):

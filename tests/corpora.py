@@ -6,7 +6,7 @@ import random
 
 import pyarrow.parquet as pq
 
-from lorakiln.serving.catalog import Catalog
+from lorakiln.retrieval.catalog import Catalog
 from lorakiln.store.store import Store
 
 DOCUMENTS = {

@@ -2,31 +2,33 @@
 
 import copy
 import time
-from contextlib import contextmanager
+from contextlib import contextmanager, nullcontext
 from functools import cache
 
 import pytest
 
 from lorakiln.augmentation.backends import openai
 from lorakiln.models import embedder
-from lorakiln.pipelines.runner import Runner
-from lorakiln.pipelines.sizing import shard_size
-from lorakiln.pipelines.stages import StageResult
+from lorakiln.pipelines import bake
+from lorakiln.pipelines.executor import StageResult
+from lorakiln.pipelines.ray.resources import shard_size
 from lorakiln.workers import train
 
 
-class _Pools:
+class InProcessExecutor:
+    """Implements `Executor`."""
+
     def __init__(self):
         self.labels = []
 
-    def have_room(self, stages, setup, tasks):
+    def have_room(self, stages, context, tasks):
         return len(stages) == 1
 
-    def run(self, flow, setup, progress):
-        (stage,), tasks, turn = flow.stages, flow.tasks, flow.turn
+    def run(self, run, context, progress):
+        (stage,), tasks, budget = run.stages, run.tasks, run.budget
         self.labels.append(stage.label)
-        worker, size = stage.worker()(setup), shard_size(setup.config.resources, [])
-        until = min(turn.deadline, time.time() + turn.seconds)
+        worker, size = stage.worker()(context), shard_size(context.config.resources, [])
+        until = min(budget.deadline, time.time() + budget.seconds)
         for start in range(0, len(tasks), size):
             if start and time.time() >= until:
                 return
@@ -39,10 +41,10 @@ class _Pools:
 @contextmanager
 def stages_in_process():
     """Yields a list of the stages that had work."""
-    pools = _Pools()
+    executor = InProcessExecutor()
     with pytest.MonkeyPatch.context() as patch:
-        patch.setattr(Runner, "_opened", lambda self, setup: pools)
-        yield pools.labels
+        patch.setattr(bake, "open_executor", lambda context, lease: nullcontext(executor))
+        yield executor.labels
 
 
 def load_models_once(patch):

@@ -7,14 +7,14 @@ from benchmarks.gpu.counting import counting
 from benchmarks.gpu.rig import AUGMENTATIONS, Rig, random_adapter, tokenizer
 from benchmarks.gpu.training_checks import Verdict
 from benchmarks.speed.training import PlainPeft
-from lorakiln.augmentation.backends.base import Request
+from lorakiln.augmentation.backends.base import LLMRequest
 from lorakiln.augmentation.backends.transformers import TransformersBackend
+from lorakiln.generation.model_runner import ModelRunner
+from lorakiln.generation.scheduler import Scheduler
+from lorakiln.generation.sequence import Prompt, Sequence
+from lorakiln.models.compute import ComputeThread
 from lorakiln.schemas.asking import Sampling
 from lorakiln.schemas.config import Resources
-from lorakiln.serving.generator import Generator
-from lorakiln.serving.runs import Prompt, Run
-from lorakiln.serving.scheduler import Scheduler
-from lorakiln.serving.workbench import Workbench
 
 QUESTIONS = [each.pairs[0].question for each in AUGMENTATIONS]
 TOKENS = 8
@@ -24,42 +24,48 @@ def batched_decoding_matches(rig: Rig) -> Verdict:
     """Each answer has its own adapter. One at a time is plain PEFT's `generate`, in float32."""
     plain = rig.exact_model()
     adapters = [random_adapter(plain, seed) for seed in range(len(QUESTIONS))]
-    generator = Generator(rig.exact_model(), rig.chat, None)
+    runner = ModelRunner(rig.exact_model(), rig.chat, None)
     prompts = [
-        Prompt(rig.chat.prompt(question), [[(generator.load(adapter), 1.0)]], TOKENS)
+        Prompt(rig.chat.prompt(question), [[(runner.load(adapter), 1.0)]], TOKENS)
         for question, adapter in zip(QUESTIONS, adapters, strict=True)
     ]
-    runs = Scheduler(generator, Workbench()).complete(prompts)
+    sequences = Scheduler(runner, ComputeThread()).complete(prompts)
     peft, same = PlainPeft(plain, rig.recipe(rank=4, alpha=8)), 0
-    for adapter, run in zip(adapters, runs, strict=True):
+    for adapter, sequence in zip(adapters, sequences, strict=True):
         peft.load(adapter)
-        same += run.written == _greedy(peft.model, run.prompt.tokens, rig)
-    return same == len(runs), {"same": same, "of": len(runs)}
+        same += sequence.output_tokens == _greedy(peft.model, sequence.prompt.tokens, rig)
+    return same == len(sequences), {"same": same, "of": len(sequences)}
 
 
 def serving_reads_back_once_a_step(rig: Rig) -> Verdict:
     """In a bake's precision, with routed, mixed and sampled answers in one batch."""
     adapter = random_adapter(model := rig.model(), 0)
-    generator = Generator(model, rig.chat, None)
-    rows = [[(generator.load(adapter), weight)] for weight in (1.0, 0.5)]
-    tokens, lots = rig.chat.prompt(QUESTIONS[0]), Sampling(temperature=1, frequency_penalty=1)
+    runner = ModelRunner(model, rig.chat, None)
+    rows = [[(runner.load(adapter), weight)] for weight in (1.0, 0.5)]
+    tokens, sampled = rig.chat.prompt(QUESTIONS[0]), Sampling(temperature=1, frequency_penalty=1)
     prompts = [
-        Prompt(tokens, rows, TOKENS, shares=(0.5, 0.5), judged=range(3, 8)),
+        Prompt(tokens, rows, TOKENS, shares=(0.5, 0.5), routing_tokens=range(3, 8)),
         Prompt(tokens, rows, TOKENS, shares=(0.5, 0.5)),
-        Prompt(tokens, rows[:1], TOKENS, sampling=lots),
+        Prompt(tokens, rows[:1], TOKENS, sampling=sampled),
     ]
-    runs, syncs = [Run(prompt, rig.chat) for prompt in prompts], []
+    sequences, syncs = [Sequence(prompt, rig.chat) for prompt in prompts], []
     for _ in range(2):
         with counting() as counts:
-            generator.step({run: len(run.tokens) - run.read for run in runs if not run.done})
+            runner.step(
+                {
+                    sequence: len(sequence.tokens) - sequence.num_computed_tokens
+                    for sequence in sequences
+                    if not sequence.done
+                }
+            )
         syncs.append(counts.syncs)
-    finite = all(-1e6 < run.log_chance <= 0 for run in runs)
+    finite = all(-1e6 < sequence.logprob <= 0 for sequence in sequences)
     return finite and syncs == [1, 1], {"syncs": syncs}
 
 
 def batched_augmentation_matches(rig: Rig) -> Verdict:
     """In float32: a batch against one at a time, and its greedy replies against `generate`."""
-    requests = [Request(q, TOKENS, seed) for q in QUESTIONS for seed in (None, 1, 2)]
+    requests = [LLMRequest(q, TOKENS, seed) for q in QUESTIONS for seed in (None, 1, 2)]
     figures = {}
     for kind, new in (("causal", rig.exact_model), ("t5", lambda: rig.t5(torch.float32))):
         resources, words = Resources(precision="float32"), tokenizer()
@@ -81,5 +87,5 @@ def _greedy(model: PreTrainedModel, prompt: list[int], rig: Rig) -> list[int]:
     output = model.generate(
         input_ids=tokens_1t, attention_mask=torch.ones_like(tokens_1t), max_new_tokens=TOKENS
     )
-    written = output[0, 1 if model.config.is_encoder_decoder else len(prompt) :].tolist()
-    return [token for token in written if token not in rig.chat.stop_tokens]
+    output_tokens = output[0, 1 if model.config.is_encoder_decoder else len(prompt) :].tolist()
+    return [token for token in output_tokens if token not in rig.chat.stop_tokens]

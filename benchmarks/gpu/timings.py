@@ -10,14 +10,14 @@ from benchmarks.gpu.rig import AUGMENTATIONS, Rig, random_adapter, tokenizer
 from benchmarks.speed.augmenting import PlainGenerate
 from benchmarks.speed.timing import by_turns, seconds
 from benchmarks.speed.training import PlainPeft, rates
-from lorakiln.augmentation.backends.base import Request
+from lorakiln.augmentation.backends.base import LLMRequest
 from lorakiln.augmentation.backends.transformers import TransformersBackend
+from lorakiln.generation.model_runner import ModelRunner
+from lorakiln.generation.scheduler import Scheduler
+from lorakiln.generation.sequence import Prompt
+from lorakiln.models.compute import ComputeThread
 from lorakiln.models.prompts import reading_prompt
 from lorakiln.schemas.config import Resources
-from lorakiln.serving.generator import Generator
-from lorakiln.serving.runs import Prompt
-from lorakiln.serving.scheduler import Scheduler
-from lorakiln.serving.workbench import Workbench
 
 ROUNDS = 3
 
@@ -40,7 +40,7 @@ def augmenting(rig: Rig) -> dict[str, Any]:
         def rate(backend: Any, count: int = min(ours.at_once, 256), rounds: Any = rounds) -> float:
             number = next(rounds)  # so that no prompt is remembered from an earlier round
             texts = [f"{number} {n} {AUGMENTATIONS[n % 8].text[:200]}" for n in range(count)]
-            requests = [Request(text, 24, seed) for seed, text in enumerate(texts)]
+            requests = [LLMRequest(text, 24, seed) for seed, text in enumerate(texts)]
             return 24 * count / seconds(lambda: backend.generate(requests, lambda count: None))
 
         found = by_turns({name: lambda b=b: rate(b) for name, b in sides.items()}, ROUNDS)
@@ -58,13 +58,13 @@ def first_token(rig: Rig) -> dict[str, Any]:
     """Three adapters compete for a question, against three passages in its prompt."""
     model, chat = rig.model(), rig.chat
     adapters = [random_adapter(model, seed) for seed in range(3)]
-    generator = Generator(model, chat, None)
-    complete = Scheduler(generator, Workbench()).complete
-    rows = [[(generator.load(adapter), 1.0)] for adapter in adapters]
+    runner = ModelRunner(model, chat, None)
+    complete = Scheduler(runner, ComputeThread()).complete
+    rows = [[(runner.load(adapter), 1.0)] for adapter in adapters]
     texts = [each.text for each in AUGMENTATIONS[:3]]
     sides = {
         "parametric": [
-            Prompt(chat.prompt(q), rows, 1, shares=[1 / 3] * 3, judged=range(3, 8))
+            Prompt(chat.prompt(q), rows, 1, shares=[1 / 3] * 3, routing_tokens=range(3, 8))
             for q in QUESTIONS
         ],
         "context": [Prompt(reading_prompt(chat, q, texts), [[]], 1) for q in QUESTIONS],

@@ -20,7 +20,7 @@ from lorakiln.models.kernels import token_losses
 from lorakiln.schemas.adapter import Adapter
 from lorakiln.schemas.config import Train
 from lorakiln.schemas.records import Fit
-from lorakiln.training.curriculum import TEXT_WINDOW, Curriculum
+from lorakiln.training.dataset import TEXT_WINDOW, AdapterDataset
 from lorakiln.training.model import PackedModel
 from lorakiln.training.packing import pack
 from lorakiln.training.trainer import Trainer
@@ -92,17 +92,17 @@ def launches_do_not_grow_with_adapters(rig: Rig) -> Verdict:
     return steady and max(figures["syncs_1"], figures["syncs_64"]) <= 3, figures
 
 
-def _curricula(rig: Rig, count: int, pairs: int) -> list[Curriculum]:
+def _curricula(rig: Rig, count: int, pairs: int) -> list[AdapterDataset]:
     cut = (
         replace(each, pairs=each.pairs[:: len(each.pairs) // pairs][:pairs])
         for each in AUGMENTATIONS
     )
     chosen = enumerate(islice(cycle(cut), count))
-    return [Curriculum.of(each, rig.chat, seed, rig.recipe()) for seed, each in chosen]
+    return [AdapterDataset.of(each, rig.chat, seed, rig.recipe()) for seed, each in chosen]
 
 
 def _fit(
-    model: PackedModel, recipe: Train, curricula: list[Curriculum], tokens: int | None = None
+    model: PackedModel, recipe: Train, curricula: list[AdapterDataset], tokens: int | None = None
 ) -> list[tuple[Adapter, Fit]]:
     results = Trainer(model, recipe, tokens).fit(curricula, lambda done: None)
     return [(adapter, fit) for _, adapter, fit in sorted(results, key=lambda each: each[0])]

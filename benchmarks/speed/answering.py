@@ -8,11 +8,10 @@ from unittest.mock import patch
 
 import lorakiln
 from benchmarks.speed.timing import by_turns, report, seconds
-from lorakiln.serving.desk import Desk
-from lorakiln.serving.generator import Generator
-from lorakiln.serving.reader import Reader
-from lorakiln.serving.request import Request
-from lorakiln.serving.workbench import Workbench
+from lorakiln.generation.model_runner import ModelRunner
+from lorakiln.serving.engine import Engine
+from lorakiln.serving.request import AskRequest
+from lorakiln.serving.snapshot import SnapshotView
 
 
 def first_token(store: str, questions: list[str], rounds: int) -> None:
@@ -31,9 +30,9 @@ def first_token(store: str, questions: list[str], rounds: int) -> None:
 
 def adapter_share(store: str, questions: list[str]) -> None:
     """With no adapter kept between questions."""
-    desk, spent = Desk(Reader(store, bench=Workbench(cache_bytes=0))), []
-    adapted = Generator._adapted
-    fetch = (cache := desk.reader.answerer.adapters).fetch
+    engine, spent = Engine.from_view(SnapshotView(store, cache_bytes=0), lambda view: None), []
+    adapted = ModelRunner._adapted
+    fetch = (cache := engine.view.generator.adapters).fetch
 
     def timed(work: Callable[[], Any]) -> Any:
         started = time.perf_counter()
@@ -53,11 +52,13 @@ def adapter_share(store: str, questions: list[str]) -> None:
 
     with (
         patch.object(cache, "fetch", lambda *given: timed(lambda: fetch(*given))),
-        patch.object(Generator, "_adapted", lambda *arguments: TimedContext(*arguments)),
+        patch.object(ModelRunner, "_adapted", lambda *arguments: TimedContext(*arguments)),
     ):
-        desk.ask(Request(questions[0], "parametric", 3))
+        engine.answer(AskRequest(questions[0], "parametric", 3))
         spent.clear()
-        whole = fmean(seconds(lambda q=q: desk.ask(Request(q, "parametric", 3))) for q in questions)
+        whole = fmean(
+            seconds(lambda q=q: engine.answer(AskRequest(q, "parametric", 3))) for q in questions
+        )
     part = sum(spent) / len(questions)
     figures = (f"{1000 * part:.1f}", f"{1000 * whole:.0f}", f"{part / whole:.1%}")
     report("loading and composing adapters, ms", *figures)

@@ -10,7 +10,7 @@ from transformers import AutoModelForSeq2SeqLM, PreTrainedModel, PreTrainedToken
 
 from benchmarks.speed.timing import by_turns, report, seconds
 from lorakiln.augmentation.augmenter import Augmenter
-from lorakiln.augmentation.backends.base import TOP_K, LLMBackend, OnReplies, Reply, Request
+from lorakiln.augmentation.backends.base import TOP_K, LLMBackend, LLMReply, LLMRequest, OnReplies
 from lorakiln.augmentation.backends.transformers import TransformersBackend
 from lorakiln.models.hardware import best_device, compute_dtype
 from lorakiln.models.loading import load_tokenizer
@@ -39,7 +39,7 @@ class PlainGenerate:
         )
         self.at_once = at_once
 
-    def generate(self, requests: Sequence[Request], on_replies: OnReplies) -> list[Reply]:
+    def generate(self, requests: Sequence[LLMRequest], on_replies: OnReplies) -> list[LLMReply]:
         replies = {}
         for sampled in (False, True):
             order = [i for i, each in enumerate(requests) if (each.seed is not None) == sampled]
@@ -50,7 +50,7 @@ class PlainGenerate:
                 replies.update(zip(batch, written, strict=True))
         return [replies[i] for i in range(len(requests))]
 
-    def _generate(self, requests: list[Request], sampled: bool) -> list[Reply]:
+    def _generate(self, requests: list[LLMRequest], sampled: bool) -> list[LLMReply]:
         inputs = self._tokenizer([r.prompt for r in requests], padding=True, return_tensors="pt")
         rows = self._model.generate(
             **inputs.to(best_device()),
@@ -59,7 +59,7 @@ class PlainGenerate:
         )
         texts = self._tokenizer.batch_decode(rows, skip_special_tokens=True)
         ended = (rows == self._tokenizer.eos_token_id).any(1).tolist()
-        return [Reply(text.strip(), 0, end) for text, end in zip(texts, ended, strict=True)]
+        return [LLMReply(text.strip(), 0, end) for text, end in zip(texts, ended, strict=True)]
 
 
 def against_generate(
@@ -74,7 +74,7 @@ def against_generate(
         peers[kind] = PlainGenerate(
             model.to(best_device()), load_tokenizer(folder), recipe, ours.at_once
         )
-    trial = [Request(passages[0].text[:250], 8, None)] * 32
+    trial = [LLMRequest(passages[0].text[:250], 8, None)] * 32
 
     def tried(backend: LLMBackend) -> float:
         return seconds(lambda: backend.generate(trial, lambda count: None))

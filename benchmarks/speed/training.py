@@ -23,7 +23,7 @@ from lorakiln.schemas.adapter import Adapter
 from lorakiln.schemas.config import Precision, Train
 from lorakiln.schemas.records import Augmentation, Pair
 from lorakiln.schemas.settings import resolve
-from lorakiln.training.curriculum import PAPER_MAX_TOKENS, Curriculum
+from lorakiln.training.dataset import PAPER_MAX_TOKENS, AdapterDataset
 from lorakiln.training.model import PackedModel
 from lorakiln.training.trainer import Trainer
 
@@ -162,7 +162,7 @@ def _peft(folder: Path, recipe: Train, dtype: torch.dtype, attention: str) -> Pl
 def against_the_paper(folder: Path, augmentations: list[Augmentation]) -> None:
     recipe, chat = resolve("paper", None, None).train, Chat(load_tokenizer(folder))
     few = [replace(each, pairs=each.pairs[:3], probes=[]) for each in augmentations[:8]]
-    curricula = [Curriculum.of(each, chat, n, recipe) for n, each in enumerate(few)]
+    curricula = [AdapterDataset.of(each, chat, n, recipe) for n, each in enumerate(few)]
     steps = curricula[0].round(0, recipe)
     trainer = Trainer(
         PackedModel.at("auto", load_language_model(folder, "auto"), chat), recipe, None
@@ -184,16 +184,16 @@ def against_the_paper(folder: Path, augmentations: list[Augmentation]) -> None:
 
 def _curricula(
     augmentations: list[Augmentation], chat: Chat, recipe: Train, count: int
-) -> Iterator[Curriculum]:
+) -> Iterator[AdapterDataset]:
     """The text is cut as the pairs are, to keep their mix. No recall is checked, as in PEFT."""
     for seed, whole in zip(range(count), itertools.cycle(augmentations)):
         words = whole.text.split()
         text = " ".join(words[: len(words) * PAIRS // max(PAIRS, len(whole.pairs))])
         cut = replace(whole, text=text, pairs=whole.pairs[:PAIRS], probes=[])
-        yield replace(Curriculum.of(cut, chat, seed, recipe), pairs=[])
+        yield replace(AdapterDataset.of(cut, chat, seed, recipe), pairs=[])
 
 
-def _fit(trainer: Trainer, curricula: list[Curriculum]) -> None:
+def _fit(trainer: Trainer, curricula: list[AdapterDataset]) -> None:
     list(trainer.fit(curricula, lambda done: None))
 
 

@@ -4,10 +4,10 @@ import random
 from collections import Counter
 from collections.abc import Iterator, Sequence
 
-from lorakiln.augmentation.backends.base import LLMBackend, Reply, Request
-from lorakiln.augmentation.drafts import Draft, Generate
+from lorakiln.augmentation.backends.base import LLMBackend, LLMReply, LLMRequest
 from lorakiln.augmentation.filters import is_faithful, one_answer_each
 from lorakiln.augmentation.methods import choose_method
+from lorakiln.augmentation.state import AugmentationState, Generate
 from lorakiln.schemas.config import Augment
 from lorakiln.schemas.records import Augmentation, Passage
 from lorakiln.schemas.sentences import length, sentences
@@ -29,7 +29,9 @@ class Augmenter:
 
         `advance` hears of progress, in passages, as replies come in.
         """
-        drafts = [Draft(key, passage, self._pieces(passage.text)) for key, passage in passages]
+        drafts = [
+            AugmentationState(key, passage, self._pieces(passage.text)) for key, passage in passages
+        ]
         expected = sum(
             self._method.expected_replies(draft) + self._recipe.rewrites * len(draft.pieces)
             for draft in drafts
@@ -42,7 +44,7 @@ class Augmenter:
             reported += more
             advance(more)
 
-        def generate(requests: list[tuple[Draft, Request]]) -> list[Reply]:
+        def generate(requests: list[tuple[AugmentationState, LLMRequest]]) -> list[LLMReply]:
             replies = self._backend.generate([request for _, request in requests], on_replies)
             for (draft, _), reply in zip(requests, replies, strict=True):
                 draft.tokens += reply.tokens
@@ -55,7 +57,7 @@ class Augmenter:
 
     def requests(self, passage: Passage) -> int:
         """How many requests for pairs the passage starts with."""
-        return self._method.requests(Draft("", passage, self._pieces(passage.text)))
+        return self._method.requests(AugmentationState("", passage, self._pieces(passage.text)))
 
     def _pieces(self, text: str) -> list[str]:
         pieces: list[str] = []
@@ -67,7 +69,7 @@ class Augmenter:
         size = self._method.sentences_per_piece
         return [" ".join(pieces[i : i + size]) for i in range(0, len(pieces), size)]
 
-    def _rewrite(self, drafts: list[Draft], generate: Generate) -> Iterator[list[str]]:
+    def _rewrite(self, drafts: list[AugmentationState], generate: Generate) -> Iterator[list[str]]:
         """A piece whose rewrite is unfaithful stays as it was, so a rewrite loses no sentence."""
         prompt, numbers = self._recipe.prompts.rewrite, range(self._recipe.rewrites)
         requests = [
@@ -81,7 +83,7 @@ class Augmenter:
             texts = [" ".join(_better(p, next(replies)) for p in draft.pieces) for _ in numbers]
             yield [text for text in dict.fromkeys(texts) if text != " ".join(draft.pieces)]
 
-    def _finished(self, draft: Draft, rewrites: list[str]) -> Augmentation:
+    def _finished(self, draft: AugmentationState, rewrites: list[str]) -> Augmentation:
         """A probe's answer stays in training under another question, so it costs no fact."""
         pairs = one_answer_each(draft.pairs)
         shuffled = random.Random(draft.key).sample(pairs, len(pairs))
@@ -93,5 +95,5 @@ class Augmenter:
         return Augmentation(draft.passage.title, draft.passage.text, rewrites, trained, probes)
 
 
-def _better(piece: str, reply: Reply) -> str:
+def _better(piece: str, reply: LLMReply) -> str:
     return reply.text if reply.complete and is_faithful(piece, reply.text) else piece

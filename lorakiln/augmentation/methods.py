@@ -5,10 +5,10 @@ import re
 from collections.abc import Iterable, Iterator
 from typing import NamedTuple
 
-from lorakiln.augmentation.backends.base import Reply
-from lorakiln.augmentation.drafts import Draft, Generate
+from lorakiln.augmentation.backends.base import LLMReply
 from lorakiln.augmentation.filters import agrees, gives_away
 from lorakiln.augmentation.spans import points_back, spans
+from lorakiln.augmentation.state import AugmentationState, Generate
 from lorakiln.schemas.config import Augment
 from lorakiln.schemas.sentences import sentences
 
@@ -29,13 +29,13 @@ _PAIR = re.compile(
 
 
 class _Asked(NamedTuple):
-    draft: Draft
+    draft: AugmentationState
     piece: str
     question: str
 
 
 class _Target(NamedTuple):
-    draft: Draft
+    draft: AugmentationState
     piece: str
     span: str
 
@@ -48,21 +48,21 @@ class BySpans:
     def __init__(self, recipe: Augment) -> None:
         self._recipe = recipe
 
-    def requests(self, draft: Draft) -> int:
+    def requests(self, draft: AugmentationState) -> int:
         return len(self._targets(draft)) * min(FIRST_TRIES, self._recipe.span_questions)
 
-    def expected_replies(self, draft: Draft) -> float:
+    def expected_replies(self, draft: AugmentationState) -> float:
         later = FRUITFUL_SHARE * max(0, self._recipe.span_questions - FIRST_TRIES)
         return (self.requests(draft) + later * len(self._targets(draft))) * (1 + ANSWERED_SHARE)
 
-    def fill(self, drafts: list[Draft], generate: Generate) -> None:
+    def fill(self, drafts: list[AugmentationState], generate: Generate) -> None:
         numbers = range(self._recipe.span_questions)
         answers: dict[_Asked, str] = {}
         targets = [target for draft in drafts for target in self._targets(draft)]
         fruitful = self._ask(targets, numbers[:FIRST_TRIES], answers, generate)
         self._ask(fruitful, numbers[FIRST_TRIES:], answers, generate)
 
-    def _targets(self, draft: Draft) -> list[_Target]:
+    def _targets(self, draft: AugmentationState) -> list[_Target]:
         targets = [
             _Target(draft, f"{before} {piece}" if before and points_back(piece) else piece, span)
             for before, piece in zip(["", *draft.pieces], draft.pieces, strict=False)
@@ -106,13 +106,13 @@ class BySentences:
     def __init__(self, recipe: Augment) -> None:
         self._recipe = recipe
 
-    def requests(self, draft: Draft) -> int:
+    def requests(self, draft: AugmentationState) -> int:
         return len(draft.pieces) * self._recipe.questions
 
-    def expected_replies(self, draft: Draft) -> float:
+    def expected_replies(self, draft: AugmentationState) -> float:
         return self.requests(draft) * (1 + ANSWERED_SHARE)
 
-    def fill(self, drafts: list[Draft], generate: Generate) -> None:
+    def fill(self, drafts: list[AugmentationState], generate: Generate) -> None:
         prompt = self._recipe.prompts.question
         slots = [(d, p, n) for d in drafts for p in d.pieces for n in range(self._recipe.questions)]
         requests = [(d, d.request(prompt, p, QUESTION_TOKENS, n)) for d, p, n in slots]
@@ -134,13 +134,13 @@ class ByLists:
     def __init__(self, recipe: Augment) -> None:
         self._recipe = recipe
 
-    def requests(self, draft: Draft) -> int:
+    def requests(self, draft: AugmentationState) -> int:
         return sum(len(list(self._counts(piece))) for piece in draft.pieces)
 
-    def expected_replies(self, draft: Draft) -> float:
+    def expected_replies(self, draft: AugmentationState) -> float:
         return self.requests(draft)
 
-    def fill(self, drafts: list[Draft], generate: Generate) -> None:
+    def fill(self, drafts: list[AugmentationState], generate: Generate) -> None:
         prompt, max_tokens = self._recipe.prompts.pairs, QUESTION_TOKENS + ANSWER_TOKENS
         slots = [(d, p, n, c) for d in drafts for p in d.pieces for n, c in self._counts(p)]
         requests = [(d, d.request(prompt, p, c * max_tokens, n, count=c)) for d, p, n, c in slots]
@@ -177,5 +177,5 @@ def _answers(generate: Generate, recipe: Augment, asked: Iterable[_Asked]) -> di
     return dict(zip(distinct, map(_whole_line, generate(requests)), strict=True))
 
 
-def _whole_line(reply: Reply) -> str:
+def _whole_line(reply: LLMReply) -> str:
     return reply.text.partition("\n")[0].strip() if reply.complete else ""

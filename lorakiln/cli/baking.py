@@ -2,8 +2,11 @@
 
 import logging
 import sys
+from collections.abc import Callable
 from contextlib import AbstractContextManager, redirect_stdout
 from dataclasses import asdict
+from functools import wraps
+from inspect import Signature, signature
 from json import dumps
 from typing import Annotated, Any
 
@@ -13,13 +16,14 @@ import lorakiln
 from lorakiln.cli import options
 from lorakiln.cli.options import layers, print_json
 from lorakiln.cli.summary import bake_summary
+from lorakiln.pipelines.options import FLAGS, BakeOptions
 from lorakiln.schemas.errors import InputError
 from lorakiln.schemas.settings import resolve
 
 log = logging.getLogger(__name__)
 
 
-def bake(
+def _bake_arguments(
     sources: options.Sources,
     store: options.StoreUri,
     preset: options.Preset = None,
@@ -28,61 +32,57 @@ def bake(
     include: options.Include = None,
     exclude: options.Exclude = None,
     never_bake: options.NeverBake = None,
-    changed: options.Changed = None,
-    dry_run: options.DryRun = False,
-    max_passages: options.MaxPassages = None,
-    deadline: options.Deadline = None,
-    allow_mass_delete: options.AllowMassDelete = False,
-    allow_retrain: options.AllowRetrain = False,
-    retry_failed: options.RetryFailed = False,
-    gate: options.Gate = None,
+    **flags: Any,
+) -> dict[str, Any]:
+    settings = layers(config, assignments, include=include, exclude=exclude, never_bake=never_bake)
+    return {"sources": sources, "store": store, "config": settings, "preset": preset, **flags}
+
+
+def _with_bake_options(command: Callable[..., None]) -> Callable[..., None]:
+    """Adds a bake's flags to a command, which gets them first, as keywords for `lorakiln.bake`."""
+    *shared, _ = signature(_bake_arguments).parameters.values()
+    for name, flag in FLAGS.items():
+        least = 0 if flag.type is int else None
+        option = typer.Option(
+            f"--{name.replace('_', '-')}", help=flag.help, metavar=flag.metavar, min=least
+        )
+        declared = signature(BakeOptions).parameters[name]
+        shared.append(declared.replace(annotation=Annotated[flag.type, option]))
+    _, *own = signature(command).parameters.values()
+
+    @wraps(command)
+    def call(**given: Any) -> None:
+        command(_bake_arguments(**{each.name: given.pop(each.name) for each in shared}), **given)
+
+    parameters = [each.replace(kind=each.KEYWORD_ONLY) for each in (*shared, *own)]
+    vars(call)["__signature__"] = Signature(parameters)
+    return call
+
+
+@_with_bake_options
+def bake(
+    arguments: dict[str, Any],
     watch: Annotated[bool, typer.Option("--watch", help="Go on, and bake each change.")] = False,
     every: Annotated[str, typer.Option(metavar="DURATION", help="How often to look.")] = "5s",
     log_format: options.Logs = "text",
     json: options.Json = False,
 ) -> None:
     """Train an adapter for each new passage, index all passages, and commit a snapshot."""
-    settings = layers(config, assignments, include=include, exclude=exclude, never_bake=never_bake)
-    wishes: dict[str, Any] = {
-        "preset": preset,
-        "changed": changed,
-        "dry_run": dry_run,
-        "max_passages": max_passages,
-        "deadline": deadline,
-        "allow_mass_delete": allow_mass_delete,
-        "allow_retrain": allow_retrain,
-        "retry_failed": retry_failed,
-        "gate": gate,
-    }
     with _stdout_kept_clean():
         if watch:  # it ends only by an error or a signal, which is then the one JSON object
-            for report in lorakiln.watch(sources, store, settings, every=every, **wishes):
-                print(dumps(asdict(report)) if json else bake_summary(report, dry_run), flush=True)
-        report = lorakiln.bake(sources, store, settings, **wishes)
-    print(dumps(asdict(report)) if json else bake_summary(report, dry_run))
+            for report in lorakiln.watch(**arguments, every=every):
+                print(dumps(asdict(report)) if json else bake_summary(report, False), flush=True)
+        report = lorakiln.bake(**arguments)
+    print(dumps(asdict(report)) if json else bake_summary(report, arguments["dry_run"]))
 
 
+@_with_bake_options
 def submit(
-    sources: options.Sources,
-    store: options.StoreUri,
+    arguments: dict[str, Any],
     address: Annotated[
         str,
         typer.Option(metavar="URL", envvar="RAY_API_SERVER_ADDRESS", help="As http://head:8265."),
     ],
-    preset: options.Preset = None,
-    config: options.ConfigFile = None,
-    assignments: options.Assignments = None,
-    include: options.Include = None,
-    exclude: options.Exclude = None,
-    never_bake: options.NeverBake = None,
-    changed: options.Changed = None,
-    dry_run: options.DryRun = False,
-    max_passages: options.MaxPassages = None,
-    deadline: options.Deadline = None,
-    allow_mass_delete: options.AllowMassDelete = False,
-    allow_retrain: options.AllowRetrain = False,
-    retry_failed: options.RetryFailed = False,
-    gate: options.Gate = None,
     job_key: Annotated[
         str | None, typer.Option(metavar="KEY", help="The same for each retry of one task.")
     ] = None,
@@ -90,24 +90,8 @@ def submit(
     json: options.Json = False,
 ) -> None:
     """Bake on a Ray cluster, and wait. Run again, it attaches to its job; stopped, it stops it."""
-    report = lorakiln.submit(
-        sources,
-        store,
-        layers(config, assignments, include=include, exclude=exclude, never_bake=never_bake),
-        address=address,
-        job_key=job_key,
-        log_format=log_format,
-        preset=preset,
-        changed=changed,
-        dry_run=dry_run,
-        max_passages=max_passages,
-        deadline=deadline,
-        allow_mass_delete=allow_mass_delete,
-        allow_retrain=allow_retrain,
-        retry_failed=retry_failed,
-        gate=gate,
-    )
-    print(dumps(asdict(report)) if json else bake_summary(report, dry_run))
+    report = lorakiln.submit(**arguments, address=address, job_key=job_key, log_format=log_format)
+    print(dumps(asdict(report)) if json else bake_summary(report, arguments["dry_run"]))
 
 
 def passages(

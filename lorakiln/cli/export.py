@@ -33,10 +33,10 @@ def export(
     json: options.Json = False,
 ) -> None:
     """Write one adapter for PEFT or vLLM, or all adapters as a Parquet table."""
+    from lorakiln.retrieval.filtering import Filter
     from lorakiln.serving.export import export_document, export_question, export_table
-    from lorakiln.serving.filtering import Filter
-    from lorakiln.serving.reader import Reader
-    from lorakiln.serving.request import Request
+    from lorakiln.serving.request import AskRequest
+    from lorakiln.serving.snapshot import SnapshotView
 
     if (document is not None) + (question is not None) + (format == "parquet") != 1:
         raise ConfigError("give either --document ID, --question TEXT or --format parquet")
@@ -44,17 +44,17 @@ def export(
         raise ConfigError("-k, --compose, --metadata and --set go with --question")
     if "://" in out:
         raise ConfigError(f"--out takes a local folder, not {out}")
-    reader = Reader(store, base_model, config=options.layers(None, settings))
+    view = SnapshotView(store, base_model, config=options.layers(None, settings))
     folder = Path(out).expanduser().absolute()
     if question is not None:
         filter = Filter.of(None, options.wanted(metadata))
-        request = Request(question, k=k, rule=compose, filter=filter)
-        fields = asdict(export_question(reader, request, folder))
+        request = AskRequest(question, k=k, rule=compose, filter=filter)
+        fields = asdict(export_question(view, request, folder))
     elif document is not None:
-        fields = asdict(export_document(reader, document, folder))
+        fields = asdict(export_document(view, document, folder))
     else:
-        count = export_table(reader, folder)
-        fields = {"snapshot": reader.snapshot.number, "out": str(folder), "adapters": count}
+        count = export_table(view, folder)
+        fields = {"snapshot": view.snapshot.number, "out": str(folder), "adapters": count}
     if json:
         print_json(fields)
         return

@@ -11,7 +11,7 @@ from typing import Annotated
 import typer
 
 import lorakiln
-from lorakiln.cli import asking, baking, logs, scoring, upkeep
+from lorakiln.cli import asking, baking, logs, maintenance, scoring
 from lorakiln.cli.export import export
 from lorakiln.cli.options import print_json
 from lorakiln.cli.serve import serve
@@ -36,10 +36,10 @@ for command in (
     status,
     scoring.inspect,
     export,
-    upkeep.verify,
-    upkeep.rollback,
-    upkeep.gc,
-    upkeep.erase,
+    maintenance.verify,
+    maintenance.rollback,
+    maintenance.gc,
+    maintenance.erase,
 ):
     app.command()(command)
 app.command("eval")(scoring.evaluate)

@@ -38,31 +38,6 @@ Exclude = Annotated[
 NeverBake = Annotated[
     list[str] | None, typer.Option(metavar="PATTERN", help="Only index such documents; repeatable.")
 ]
-Changed = Annotated[
-    str | None, typer.Option(metavar="FILE", help="Read only these: ids or S3 events. - is stdin.")
-]
-DryRun = Annotated[
-    bool, typer.Option("--dry-run", help="Say what would be done, why and how long. Write nothing.")
-]
-MaxPassages = Annotated[
-    int | None, typer.Option(metavar="N", min=0, help="Train at most N, and index all.")
-]
-Deadline = Annotated[
-    str | None, typer.Option(metavar="DURATION", help="Commit what is ready after, say, 45m.")
-]
-AllowMassDelete = Annotated[
-    bool, typer.Option("--allow-mass-delete", help="Let over half the documents go.")
-]
-AllowRetrain = Annotated[
-    bool, typer.Option("--allow-retrain", help="Let a new recipe retrain the whole store.")
-]
-RetryFailed = Annotated[
-    bool, typer.Option("--retry-failed", help="Try the passages in quarantine again.")
-]
-Gate = Annotated[
-    float | None,
-    typer.Option(metavar="SHARE", help="Commit only if adapters answer so many probes, 0 to 1."),
-]
 K = Annotated[
     int | None,
     typer.Option("-k", metavar="N", help=f"Passages to retrieve: the store's, or {DEFAULT_K}."),

@@ -84,22 +84,22 @@ def inspect(
 ) -> None:
     """Show a document's passages, their training pairs, and what each adapter recalls."""
     from lorakiln.evaluation.inspection import inspect_document
-    from lorakiln.serving.reader import Reader
+    from lorakiln.serving.snapshot import SnapshotView
 
-    reader = Reader(store, base_model)
-    passages = inspect_document(reader, document)
+    view = SnapshotView(store, base_model)
+    passages = inspect_document(view, document)
     if json:
         found = list(map(asdict, passages))
-        print_json({"snapshot": reader.snapshot.number, "document": document, "passages": found})
+        print_json({"snapshot": view.snapshot.number, "document": document, "passages": found})
     else:
         print(*("\n".join(_described(p, len(passages))) for p in passages), sep="\n\n")
 
 
 def _write_report(path: Path, evaluation: Evaluation, store: str) -> None:
     from lorakiln.evaluation.report import render_report
-    from lorakiln.serving.reader import Reader
+    from lorakiln.serving.snapshot import SnapshotView
 
-    write_whole(path, render_report(evaluation, Reader(store, snapshot=evaluation.snapshot)))
+    write_whole(path, render_report(evaluation, SnapshotView(store, snapshot=evaluation.snapshot)))
 
 
 def _summary(evaluation: Evaluation) -> Iterator[str]:

@@ -35,12 +35,12 @@ def serve(
     log_format: options.Logs = "text",
 ) -> None:
     """Answer OpenAI's chat completions, and show a page for trying them."""
-    from lorakiln.serving.http.server import Options, serve
+    from lorakiln.serving.http.server import ServerOptions, serve
 
     given = {"ask.k": k, "ask.compose": compose}
     defaults = {key: value for key, value in given.items() if value is not None}
     serve(
-        Options(
+        ServerOptions(
             store=store,
             host=host,
             port=port,

@@ -12,7 +12,7 @@ from collections.abc import Iterator
 from itertools import accumulate, pairwise
 
 from lorakiln.corpus.markdown import (
-    Section,
+    MarkdownSection,
     code_lines,
     sections,
     verbatim_lines,
@@ -43,17 +43,17 @@ def passages(document: Document, chunking: Chunking) -> list[Passage]:
 
 def _titled_pieces(document: Document, chunking: Chunking) -> Iterator[tuple[str, str]]:
     title, text = document.title, document.text
-    parts = [Section((), text)]
+    parts = [MarkdownSection((), text)]
     if document.markdown:
         stated, text = without_front_matter(text)
         title = stated or title
-        parts = sections(text) or [Section((), "")]
+        parts = sections(text) or [MarkdownSection((), "")]
     if chunking.method == "none" or length(text) <= 2 * chunking.words:
         heading = parts[0].headings[0] if parts[0].headings else ""
         body = without_first_heading(text) if heading and title in ("", heading) else text
         yield title or heading, body or text
         return
-    for part, following in zip(parts, [*parts[1:], Section((), "")], strict=True):
+    for part, following in zip(parts, [*parts[1:], MarkdownSection((), "")], strict=True):
         path = " > ".join(name for name in dict.fromkeys((title, *part.headings)) if name)
         if part.text:
             pieces = _cut(part.text, chunking.words, document.markdown)

@@ -16,7 +16,7 @@ _NESTING = re.compile(r"[ :]|[-*+] |\d+[.)] |!!!|\?\?\?|===|\[\^")
 
 
 @dataclass(frozen=True)
-class Section:
+class MarkdownSection:
     headings: tuple[str, ...]
     text: str
 
@@ -83,10 +83,10 @@ def without_first_heading(text: str) -> str:
     return "\n".join(lines[1 if _HEADING.match(lines[0]) else 2 :]).strip()
 
 
-def sections(text: str) -> list[Section]:
+def sections(text: str) -> list[MarkdownSection]:
     """Every section in order, also those that have a heading and no text."""
     lines = text.split("\n")
-    found: list[Section] = []
+    found: list[MarkdownSection] = []
     path: dict[int, str] = {}
     body: list[str] = []
     for line, is_code in zip(lines, code_lines(lines), strict=True):
@@ -98,8 +98,8 @@ def sections(text: str) -> list[Section]:
         else:
             body.append(line)
             continue
-        found.append(Section(tuple(path.values()), "\n".join(body).strip()))
+        found.append(MarkdownSection(tuple(path.values()), "\n".join(body).strip()))
         path = {depth: name for depth, name in path.items() if depth < level} | {level: heading}
         body = []
-    found.append(Section(tuple(path.values()), "\n".join(body).strip()))
+    found.append(MarkdownSection(tuple(path.values()), "\n".join(body).strip()))
     return [section for section in found if section.headings or section.text]

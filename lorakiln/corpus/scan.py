@@ -10,7 +10,7 @@ from itertools import accumulate
 from lorakiln.corpus.chunking import passages
 from lorakiln.corpus.readers import read_file
 from lorakiln.corpus.selection import Selection
-from lorakiln.corpus.sources import Source, list_files
+from lorakiln.corpus.sources import SourceLocation, list_files
 from lorakiln.corpus.spool import Spool
 from lorakiln.objects.locate import Location
 from lorakiln.schemas.config import Chunking, Reading
@@ -71,7 +71,7 @@ def scan(
     store: str | None = None,
     selection: Selection | None = None,
 ) -> Iterator[Corpus]:
-    sources = [Source(location, reading, store) for location in locations]
+    sources = [SourceLocation(location, reading, store) for location in locations]
     if selection and not all(source.is_there() for source in sources):
         selection = None  # and so it meets the guards against a lost source
     items = selection.read(sources, reading) if selection else _everything(sources, reading)
@@ -93,7 +93,9 @@ def scan(
         yield corpus
 
 
-def _everything(sources: Sequence[Source], reading: Reading) -> Iterator[Document | Problem]:
+def _everything(
+    sources: Sequence[SourceLocation], reading: Reading
+) -> Iterator[Document | Problem]:
     for file in list_files(sources):
         yield from [file] if isinstance(file, Problem) else read_file(file, reading)
 

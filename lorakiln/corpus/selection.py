@@ -5,7 +5,7 @@ from collections.abc import Callable, Iterable, Iterator, Sequence
 
 from lorakiln.corpus.formats import is_table
 from lorakiln.corpus.readers import read_file
-from lorakiln.corpus.sources import Source, SourceFile, list_files
+from lorakiln.corpus.sources import SourceFile, SourceLocation, list_files
 from lorakiln.schemas.config import Reading
 from lorakiln.schemas.records import Document, Problem
 
@@ -29,7 +29,9 @@ class Selection:
         """Whether `read` looked for it."""
         return origin in self._files or document in self._ids
 
-    def read(self, sources: Sequence[Source], reading: Reading) -> Iterator[Document | Problem]:
+    def read(
+        self, sources: Sequence[SourceLocation], reading: Reading
+    ) -> Iterator[Document | Problem]:
         self._sort_names(sources)
         found: set[str] = set()
         for file in _named(sources, self._files):
@@ -52,7 +54,7 @@ class Selection:
             if not self._origin(id):
                 log.warning("passed over %r: neither the sources nor the store have it", id)
 
-    def _sort_names(self, sources: Sequence[Source]) -> None:
+    def _sort_names(self, sources: Sequence[SourceLocation]) -> None:
         for name in self._names:
             if self._origin(name) == name or any(source.find(name) for source in sources):
                 self._files.add(name)
@@ -79,7 +81,7 @@ class Selection:
                     yield item
 
 
-def _named(sources: Sequence[Source], names: Iterable[str]) -> Iterable[SourceFile]:
+def _named(sources: Sequence[SourceLocation], names: Iterable[str]) -> Iterable[SourceFile]:
     found = (source.find(name) for name in sorted(names) for source in sources)
     return {file.uri: file for file in found if file}.values()
 

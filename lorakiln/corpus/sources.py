@@ -28,7 +28,7 @@ class SourceFile:
         return f"{self.objects.uri}/{self.name}"
 
 
-class Source:
+class SourceLocation:
     """A file, folder or prefix, without hidden files, stores, and what the patterns leave out."""
 
     def __init__(self, location: Location, reading: Reading, store: str | None = None) -> None:
@@ -104,7 +104,7 @@ class Source:
             raise InputError(f"can't list {where}: {reason(error)}") from error
 
 
-def list_files(sources: Sequence[Source], warn: bool = True) -> list[SourceFile | Problem]:
+def list_files(sources: Sequence[SourceLocation], warn: bool = True) -> list[SourceFile | Problem]:
     """Each readable kind of file once."""
     files: dict[str, SourceFile | Problem] = {}
     for source in sources:

@@ -1,65 +1,65 @@
-"""Turns a question into a job for any mode, including those that only `eval` has."""
+"""The controls, which only `eval` has: each is an ordinary mode, given other passages."""
 
 import random
 from collections import defaultdict
 from collections.abc import Iterator, Sequence
 from dataclasses import replace
+from typing import get_args
 
-from lorakiln.evaluation.metrics import mark
-from lorakiln.schemas.asking import Control
-from lorakiln.schemas.records import Question, titled
+from lorakiln.evaluation.metrics import score
+from lorakiln.schemas.asking import Control, Mode
+from lorakiln.schemas.records import Hit, Question, titled
 from lorakiln.schemas.sentences import words
-from lorakiln.serving.jobs import Choices, FixedMode, Hit, Job
-from lorakiln.serving.reader import Reader
+from lorakiln.serving.modes import Query
+from lorakiln.serving.snapshot import SnapshotView
 
+ANSWERED_AS: dict[str, Mode] = {mode: mode for mode in get_args(Mode)} | {
+    "wrong-adapter": "parametric",
+    "gold-adapter": "parametric",
+    "gold-context": "context",
+    "da-rag": "context",
+    "da-rag-pairs": "context",
+}
 _DRAWS = 200
 
 
 class Controls:
-    def __init__(self, reader: Reader, choices: Choices) -> None:
-        self._reader = reader
-        self._choices = choices
+    def __init__(self, view: SnapshotView) -> None:
+        self._view = view
         self._passages: dict[str, list[int]] = defaultdict(list)
         self._baked: list[tuple[int, str, str]] = []
-        for row in reader.catalog.rows():
+        for row in view.catalog.rows():
             self._passages[row.document].append(row.vector_id)
             if row.adapter:
                 self._baked.append((row.vector_id, row.document, row.text_key))
 
-    def job(
-        self, mode: FixedMode | Control, question: Question, retrieved: Sequence[Hit]
-    ) -> tuple[Job, Sequence[Hit]]:
-        """Also the passages that it draws on."""
-        job, text = self._choices.job, question.text
+    def query(self, mode: Mode | Control, question: Question, retrieved: Query) -> Query:
+        """Returns the retrieved query, with the hits or the texts that a control replaces."""
         match mode:
             case "closed-book":
-                return job(mode, text, ()), ()
+                return replace(retrieved, hits=())
             case "wrong-adapter":
-                hits = self._unrelated(question, retrieved)
-                return job("parametric", text, hits), hits
-            case "gold-adapter":
-                return job("parametric", text, hits := self.gold(question)), hits
-            case "gold-context":
-                return job("context", text, hits := self.gold(question)), hits
+                return replace(retrieved, hits=self._unrelated(question, retrieved.hits))
+            case "gold-adapter" | "gold-context":
+                return replace(retrieved, hits=self.gold(question))
             case "da-rag" | "da-rag-pairs":
-                texts = [self._augmented(hit, whole=mode == "da-rag") for hit in retrieved]
-                return Job(text, list(filter(None, texts))), retrieved
-            case _:
-                return job(mode, text, retrieved), retrieved
+                texts = [self._augmented(hit, whole=mode == "da-rag") for hit in retrieved.hits]
+                return replace(retrieved, texts=list(filter(None, texts)))
+        return retrieved
 
     def gold(self, question: Question) -> list[Hit]:
-        """Of each gold document, the passage that has the answer and most of the question."""
+        """Returns each gold document's passage that has the answer and most of the question."""
         asked = set(words(question.text))
 
         def suitability(hit: Hit) -> tuple[bool, int]:
             text = titled(hit.passage.title, hit.passage.text)
-            return mark(text, question.answers).contains, len(asked.intersection(words(text)))
+            return score(text, question.answers).contains, len(asked.intersection(words(text)))
 
         documents = [self._passages[id] for id in question.documents if id in self._passages]
-        return [max(map(self._reader.catalog.hit, ids), key=suitability) for ids in documents]
+        return [max(map(self._view.catalog.hit, ids), key=suitability) for ids in documents]
 
     def _unrelated(self, question: Question, retrieved: Sequence[Hit]) -> list[Hit]:
-        """The retrieved hits, each with the adapter of a passage on another subject.
+        """Returns the retrieved hits, each with the adapter of a passage on another subject.
 
         A small store may have no other subject, or no document that wasn't retrieved. Even then no
         adapter is that of a gold document, or of the best hit's.
@@ -83,10 +83,10 @@ class Controls:
         count = min(len(self._baked), _DRAWS)
         for id, document, text in random.Random(question.text).sample(self._baked, count):
             if document not in documents and text not in texts:
-                yield self._reader.catalog.hit(id)
+                yield self._view.catalog.hit(id)
 
     def _augmented(self, hit: Hit, whole: bool) -> str:
-        passage, augmentations = hit.passage, self._reader.store.augmentations
+        passage, augmentations = hit.passage, self._view.store.augmentations
         lines = [titled(passage.title, passage.text)] if whole else []
         if hit.adapter:
             augmentation = augmentations.read(hit.augmentation_key)

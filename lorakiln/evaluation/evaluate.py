@@ -1,14 +1,16 @@
-"""questions -> answers in each mode -> marks -> scores with intervals"""
+"""Evaluates a store: asks the questions in each mode, and scores the answers."""
 
 import logging
 from collections.abc import Iterable, Mapping, Sequence
 from typing import Any, get_args
 
 from lorakiln.corpus.questions import read_questions
-from lorakiln.evaluation import exam, summary
-from lorakiln.evaluation.sitting import Sitting
+from lorakiln.evaluation import summary
+from lorakiln.evaluation.evaluator import Evaluator
+from lorakiln.evaluation.questions import DEFAULT_PROBES, probes, sample, unseen
 from lorakiln.objects.locate import Location
 from lorakiln.progress import StageProgress
+from lorakiln.retrieval.filtering import Filter
 from lorakiln.schemas.asking import (
     DEFAULT_MAX_TOKENS,
     Control,
@@ -22,9 +24,9 @@ from lorakiln.schemas.errors import InputError
 from lorakiln.schemas.records import Question
 from lorakiln.schemas.scores import Evaluation, ModeScores, Prediction
 from lorakiln.schemas.settings import Layers
-from lorakiln.serving.filtering import Filter
-from lorakiln.serving.jobs import Choices
-from lorakiln.serving.reader import Reader
+from lorakiln.serving.engine import Engine
+from lorakiln.serving.modes import ModeOptions
+from lorakiln.serving.snapshot import SnapshotView
 
 log = logging.getLogger(__name__)
 
@@ -63,43 +65,44 @@ def evaluate(
     """
     require_positive("max_tokens", max_tokens)
     require_positive("limit", limit)
-    reader = Reader(store, base_model, precision, config=config)
-    choices = Choices.of(reader.settings, k, compose)
+    engine = Engine(store, base_model=base_model, precision=precision, config=config)
+    view = engine.view
+    options = ModeOptions.of(view.settings, k, compose)
     if questions is None:
-        asked = exam.probes(reader, limit or exam.DEFAULT_PROBES)
+        asked = probes(view, limit or DEFAULT_PROBES)
     else:
-        asked = exam.sample(exam.unseen(reader, read_questions(questions)), limit)
-    chosen = _choose_modes([modes] if isinstance(modes, str) else modes, reader, asked)
+        asked = sample(unseen(view, read_questions(questions)), limit)
+    chosen = _choose_modes([modes] if isinstance(modes, str) else modes, view, asked)
 
-    sitting = Sitting(reader, asked, choices, max_tokens, Filter.of(documents, metadata))
+    evaluator = Evaluator(engine, asked, options, max_tokens, Filter.of(documents, metadata))
     predictions: dict[str, list[Prediction]] = {}
     scores: dict[str, ModeScores] = {}
     for mode in chosen:
         with StageProgress(mode, len(asked), progress) as bar:
-            latency = sitting.latency(mode)  # first, so that it also warms the model up
-            predictions[mode], seconds = sitting.predict(mode, bar.show)
+            latency = evaluator.latency(mode)  # first, so that it also warms the model up
+            predictions[mode], seconds = evaluator.predict(mode, bar.show)
         scores[mode] = summary.mode_scores(asked, predictions[mode], latency, seconds)
     return Evaluation(
-        snapshot=reader.snapshot.number,
+        snapshot=view.snapshot.number,
         probes=questions is None,
-        k=choices.k,
-        compose=choices.rule,
+        k=options.k,
+        compose=options.rule,
         modes=scores,
         comparisons=summary.comparisons(predictions),
-        retrieval=summary.retrieval(asked, sitting.retrieved),
-        payback=summary.payback(reader, scores),
+        retrieval=summary.retrieval(asked, evaluator.retrieved),
+        payback=summary.payback(view, scores),
         questions=asked,
         predictions=[prediction for each in predictions.values() for prediction in each],
     )
 
 
 def _choose_modes(
-    modes: Sequence[str] | None, reader: Reader, questions: list[Question]
+    modes: Sequence[str] | None, view: SnapshotView, questions: list[Question]
 ) -> list[Mode | Control]:
     """A control that can't be run is an error if it was named, and is left out otherwise."""
     for mode in modes or ():
         require_choice("mode", mode, (*MODES, "all"))
-    rows = list(reader.catalog.rows())
+    rows = list(view.catalog.rows())
     stored = {row.document for row in rows}
     gold = {document for question in questions for document in question.documents}
     if missing := sorted(gold - stored):

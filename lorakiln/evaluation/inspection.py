@@ -2,20 +2,20 @@
 
 from collections.abc import Sequence
 
-from lorakiln.evaluation.metrics import mark
+from lorakiln.evaluation.metrics import score
+from lorakiln.generation.request import GenerationRequest
 from lorakiln.schemas.asking import DEFAULT_MAX_TOKENS
-from lorakiln.schemas.records import Augmentation, ManifestRow, Pair
+from lorakiln.schemas.records import Augmentation, Hit, ManifestRow, Pair
 from lorakiln.schemas.scores import InspectedPassage, Recollection
-from lorakiln.serving.jobs import Hit, Job
-from lorakiln.serving.reader import Reader
+from lorakiln.serving.snapshot import SnapshotView
 
 
-def inspect_document(reader: Reader, document: str) -> list[InspectedPassage]:
-    return [_inspect(reader, row) for row in reader.catalog.document(document)]
+def inspect_document(view: SnapshotView, document: str) -> list[InspectedPassage]:
+    return [_inspect(view, row) for row in view.catalog.document(document)]
 
 
-def _inspect(reader: Reader, row: ManifestRow) -> InspectedPassage:
-    hit, store = reader.catalog.hit(row.vector_id), reader.store
+def _inspect(view: SnapshotView, row: ManifestRow) -> InspectedPassage:
+    hit, store = view.catalog.hit(row.vector_id), view.store
     augmentation = Augmentation(hit.passage.title, hit.passage.text, [], [])
     if row.adapter or store.augmentations.has(row.augmentation_key):
         augmentation = store.augmentations.read(row.augmentation_key)
@@ -28,16 +28,18 @@ def _inspect(reader: Reader, row: ManifestRow) -> InspectedPassage:
         adapter_uri=store.files.absolute(row.adapter.file.uri) if row.adapter else None,
         fit=row.adapter.fit if row.adapter else None,
         rewrites=augmentation.rewrites,
-        pairs=_recollections(reader, hit, augmentation.pairs),
-        probes=_recollections(reader, hit, augmentation.probes),
+        pairs=_recollections(view, hit, augmentation.pairs),
+        probes=_recollections(view, hit, augmentation.probes),
     )
 
 
-def _recollections(reader: Reader, hit: Hit, pairs: Sequence[Pair]) -> list[Recollection]:
+def _recollections(view: SnapshotView, hit: Hit, pairs: Sequence[Pair]) -> list[Recollection]:
     if not (hit.adapter and pairs):
         return [Recollection(pair.question, pair.answer, None, False) for pair in pairs]
-    jobs = [Job(pair.question, hits=[hit]) for pair in pairs]
+    requests = [GenerationRequest(pair.question, hits=[hit]) for pair in pairs]
     return [
-        Recollection(pair.question, pair.answer, r.text, mark(r.text, [pair.answer]).exact_match)
-        for pair, r in zip(pairs, reader.answerer.answer(jobs, DEFAULT_MAX_TOKENS), strict=True)
+        Recollection(pair.question, pair.answer, r.text, score(r.text, [pair.answer]).exact_match)
+        for pair, r in zip(
+            pairs, view.generator.generate(requests, DEFAULT_MAX_TOKENS), strict=True
+        )
     ]

@@ -14,17 +14,17 @@ _TOKEN = re.compile(rf"[{UNSPACED}]|[^\s{UNSPACED}]+")
 
 
 @dataclass(frozen=True)
-class Marks:
+class Scores:
     exact_match: bool
     f1: float
     contains: bool
     """A gold answer is in it, as whole words."""
 
 
-def mark(answer: str, golds: Sequence[str]) -> Marks:
+def score(answer: str, golds: Sequence[str]) -> Scores:
     """Each measure takes the gold answer that suits it best."""
     said, expected = tokens(answer), list(map(tokens, golds))
-    return Marks(
+    return Scores(
         exact_match=said in expected,
         f1=max(_f1(said, gold) for gold in expected),
         contains=any(f" {' '.join(gold)} " in f" {' '.join(said)} " for gold in expected),

@@ -10,8 +10,7 @@ import jinja2
 from lorakiln.evaluation.controls import Controls
 from lorakiln.schemas.records import Fit, Passage, Question
 from lorakiln.schemas.scores import Evaluation, Prediction
-from lorakiln.serving.jobs import Choices
-from lorakiln.serving.reader import Reader
+from lorakiln.serving.snapshot import SnapshotView
 
 WORST_PASSAGES = 10
 RECALL_BINS = 10
@@ -26,24 +25,24 @@ class _Standing:
     f1: float | None
 
 
-def render_report(evaluation: Evaluation, reader: Reader) -> str:
+def render_report(evaluation: Evaluation, view: SnapshotView) -> str:
     answers: dict[str, dict[str, Prediction]] = defaultdict(dict)
     for prediction in evaluation.predictions:
         answers[prediction.id][prediction.mode] = prediction
     judged = next((m for m in ("gold-adapter", "parametric") if m in evaluation.modes), None)
-    rows = {(row.document, row.position): row for row in reader.catalog.rows()}
+    rows = {(row.document, row.position): row for row in view.catalog.rows()}
     used = {(s.document, s.position) for p in evaluation.predictions for s in p.sources}
     cited = sorted(used, key=lambda place: rows[place].vector_id)  # reads each part once
 
     asked: dict[tuple[str, int], list[Question]] = defaultdict(list)
-    controls = Controls(reader, Choices(evaluation.k, evaluation.compose, 1))
+    controls = Controls(view)
     for question in evaluation.questions if judged else ():
         for hit in controls.gold(question):
             asked[hit.passage.document, hit.passage.position].append(question)
 
     def f1(place: tuple[str, int]) -> float | None:
-        marks = [100 * answers[question.id][judged or ""].f1 for question in asked.get(place, ())]
-        return fmean(marks) if marks else None
+        scores = [100 * answers[question.id][judged or ""].f1 for question in asked.get(place, ())]
+        return fmean(scores) if scores else None
 
     def badness(place: tuple[str, int]) -> tuple[float, float]:
         adapter = rows[place].adapter
@@ -51,7 +50,7 @@ def render_report(evaluation: Evaluation, reader: Reader) -> str:
 
     def standing(place: tuple[str, int]) -> _Standing:
         row = rows[place]
-        passage = reader.catalog.hit(row.vector_id).passage
+        passage = view.catalog.hit(row.vector_id).passage
         fit = row.adapter.fit if row.adapter else None
         return _Standing(passage, fit, row.state, asked.get(place, []), f1(place))
 
@@ -66,11 +65,11 @@ def render_report(evaluation: Evaluation, reader: Reader) -> str:
     template = environment.from_string((files(__package__) / "report.html").read_text("utf-8"))
     return template.render(
         evaluation=evaluation,
-        snapshot=reader.snapshot,
+        snapshot=view.snapshot,
         answers=answers,
         judged=judged if asked else None,
         worst=list(map(standing, sorted(asked or rows, key=badness)[:WORST_PASSAGES])),
         recalls=recalls,
         anchors={place: number for number, place in enumerate(cited)},
-        cited=[reader.catalog.hit(rows[place].vector_id).passage for place in cited],
+        cited=[view.catalog.hit(rows[place].vector_id).passage for place in cited],
     )

@@ -18,8 +18,8 @@ def estimate(values: Sequence[float]) -> Estimate:
 def difference(values: Sequence[float], baseline: Sequence[float]) -> Difference:
     """Question by question. The test swaps each pair's sides at random, and is two-sided."""
     gaps_n = np.array(values, float) - np.array(baseline, float)
-    dice = np.random.default_rng(0)
-    sums = (abs(gaps_n @ dice.choice([-1.0, 1.0], len(gaps_n))) for _ in range(RESAMPLES))
+    rng = np.random.default_rng(0)
+    sums = (abs(gaps_n @ rng.choice([-1.0, 1.0], len(gaps_n))) for _ in range(RESAMPLES))
     as_large = sum(bool(each >= abs(gaps_n.sum()) - 1e-9) for each in sums)
     mean = estimate(gaps_n.tolist())
     return Difference(mean.mean, mean.low, mean.high, (as_large + 1) / (RESAMPLES + 1))
@@ -35,8 +35,8 @@ def ratio(values: Sequence[float], baseline: Sequence[float]) -> Estimate | None
 
 
 def _draws(count: int) -> Iterator[NDArray[np.int64]]:
-    dice = np.random.default_rng(0)
-    return (dice.integers(count, size=count) for _ in range(RESAMPLES))
+    rng = np.random.default_rng(0)
+    return (rng.integers(count, size=count) for _ in range(RESAMPLES))
 
 
 def _interval(value: float, resampled: list[float]) -> Estimate:

@@ -5,10 +5,9 @@ from collections.abc import Mapping, Sequence
 from statistics import fmean
 
 from lorakiln.evaluation.statistics import difference, estimate, ratio
-from lorakiln.schemas.records import Question
+from lorakiln.schemas.records import Hit, Question
 from lorakiln.schemas.scores import Comparison, ModeScores, Payback, Prediction, Retrieval
-from lorakiln.serving.jobs import Hit
-from lorakiln.serving.reader import Reader
+from lorakiln.serving.snapshot import SnapshotView
 
 _BASELINES = ("context", "wrong-adapter", "closed-book", "gold-adapter", "da-rag", "da-rag-pairs")
 _COMPARED = [
@@ -78,11 +77,11 @@ def retrieval(questions: Sequence[Question], hits: Sequence[Sequence[Hit]]) -> R
     return Retrieval(len(known), estimate(recalls(1)), estimate(recalls(None))) if known else None
 
 
-def payback(reader: Reader, modes: Mapping[str, ModeScores]) -> Payback | None:
+def payback(view: SnapshotView, modes: Mapping[str, ModeScores]) -> Payback | None:
     if not {"parametric", "context"} <= modes.keys():
         return None
-    adapters = {row.adapter for row in reader.catalog.rows() if row.adapter}
-    trained, spent = sum(a.fit.tokens for a in adapters), reader.snapshot.bake_seconds
+    adapters = {row.adapter for row in view.catalog.rows() if row.adapter}
+    trained, spent = sum(a.fit.tokens for a in adapters), view.snapshot.bake_seconds
     seconds = modes["context"].seconds_per_question - modes["parametric"].seconds_per_question
     tokens = modes["context"].prompt_tokens - modes["parametric"].prompt_tokens
     return Payback(

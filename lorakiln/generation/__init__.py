@@ -1,1 +1,1 @@
-"""Runs the base model for answers."""
+"""Generates answers with adapters, by continuous batching."""

@@ -11,7 +11,7 @@ _GROWTH = 16
 
 
 @dataclass(frozen=True, eq=False)
-class Loaded:
+class LoadedAdapter:
     """An adapter in host memory, as `AdapterLayout` holds it."""
 
     weights_rp: Tensor
@@ -23,9 +23,11 @@ class AdapterSlots:
 
     def __init__(self, width: int, dtype: torch.dtype, device: torch.device) -> None:
         self._weights_kp = torch.zeros(0, width, dtype=dtype, device=device)
-        self._rows: dict[Loaded, list[int]] = {}
+        self._rows: dict[LoadedAdapter, list[int]] = {}
 
-    def hold(self, adapters: Iterable[Loaded]) -> tuple[Tensor, dict[Loaded, list[int]]]:
+    def hold(
+        self, adapters: Iterable[LoadedAdapter]
+    ) -> tuple[Tensor, dict[LoadedAdapter, list[int]]]:
         """Copies in those that aren't there yet, in place of any that are no longer wanted.
 
         Returns the matrix up to its last row in use, and each adapter's rows.

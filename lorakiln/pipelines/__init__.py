@@ -1,1 +1,1 @@
-"""All that writes to a store: baking on Ray, and the commands that look after the result."""
+"""Bakes and warm-ups: planning them, running their stages, and committing the result."""

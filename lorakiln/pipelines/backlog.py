@@ -1,64 +1,76 @@
-"""Augments and trains: side by side where the cluster has room for both, and else by turns."""
+"""Augments and trains: side by side where the cluster has room for both, and else in turn."""
 
 import math
 import time
 from collections.abc import Iterator
 from itertools import islice
 
-from lorakiln.pipelines.runner import Runner
-from lorakiln.pipelines.sizing import CPU_SHARD
-from lorakiln.pipelines.stages import TRAIN, Flow, StageResult, Turn, augmenting
-from lorakiln.schemas.snapshot import Pace
-from lorakiln.schemas.work import Setup, Task
+from lorakiln.pipelines.builder import SnapshotBuilder
+from lorakiln.pipelines.executor import (
+    TRAIN,
+    StageResult,
+    StageRun,
+    StageRunner,
+    TimeBudget,
+    augmenting,
+)
+from lorakiln.pipelines.ray.resources import CPU_SHARD
+from lorakiln.schemas.work import Task
 
-FLOW_TASKS = 200_000
+MAX_RUN_TASKS = 200_000
 """Ray Data makes an object of each shard before it starts."""
 
 
 class Backlog:
-    def __init__(self, runner: Runner, setup: Setup, augment: list[Task], train: list[str]) -> None:
+    def __init__(self, runner: StageRunner, builder: SnapshotBuilder) -> None:
         self._runner = runner
-        self._setup = setup
-        self._augment = augmenting(setup)
-        self._unaugmented = {task.key: task for task in augment}
-        self._untrained = dict.fromkeys(train)
+        self._builder = builder
+        self._context = builder.context
+        self._augment = augmenting(builder.context)
+        self._unaugmented = {task.key: task for task in builder.augment_tasks()}
+        self._untrained = dict.fromkeys(builder.plan.train)
 
     def check_room(self) -> None:
         """Raises if the cluster can never supply a stage that has work."""
         for stage, keys in ((self._augment, self._unaugmented), (TRAIN, self._untrained)):
             if keys:
-                self._runner.have_room([stage], self._setup, len(keys))
+                self._runner.executor(self._context).have_room([stage], self._context, len(keys))
 
-    def work_off(self, deadline: float, pace: Pace) -> Iterator[StageResult]:
+    def run(self, deadline: float) -> Iterator[StageResult]:
+        """Yields the results of both stages, until no passage is left or the deadline has come."""
+        pace = self._builder.pace()
         share = pace.augment / (pace.augment + pace.train) if pace.augment and pace.train else 0.5
         while (self._unaugmented or self._untrained) and (left := deadline - time.time()) > 0:
             if self._can_stream():
                 tasks = [
                     self._unaugmented[key] for key in self._untrained if key in self._unaugmented
                 ]
-                stages, turn = (self._augment, TRAIN), Turn(deadline=deadline)
-                yield from self._run(Flow(stages, tasks[:FLOW_TASKS], turn, self._ready()))
+                stages, budget = (self._augment, TRAIN), TimeBudget(deadline=deadline)
+                yield from self._run(StageRun(stages, tasks[:MAX_RUN_TASKS], budget, self._ready()))
                 continue
             # Before a deadline, what is augmented already is the quickest way to more adapters.
             if deadline == math.inf or not self._ready():
-                turn = Turn(share * min(left, self._setup.config.resources.publish_every), deadline)
-                tasks = list(islice(self._unaugmented.values(), FLOW_TASKS))
-                yield from self._run(Flow((self._augment,), tasks, turn))
-            yield from self._run(Flow((TRAIN,), self._ready(), Turn(deadline=deadline)))
+                budget = TimeBudget(
+                    share * min(left, self._context.config.resources.publish_every), deadline
+                )
+                tasks = list(islice(self._unaugmented.values(), MAX_RUN_TASKS))
+                yield from self._run(StageRun((self._augment,), tasks, budget))
+            yield from self._run(StageRun((TRAIN,), self._ready(), TimeBudget(deadline=deadline)))
 
     def _can_stream(self) -> bool:
-        """With one shard for each stage, one would only wait for the other."""
+        """Returns whether both stages should run at once. With one shard, one would only wait."""
         count = len(self._untrained.keys() & self._unaugmented.keys())
         stages = (self._augment, TRAIN)
-        least = self._setup.config.resources.shard_size or CPU_SHARD
-        return count > least and self._runner.have_room(stages, self._setup, count)
+        least = self._context.config.resources.shard_size or CPU_SHARD
+        executor = self._runner.executor
+        return count > least and executor(self._context).have_room(stages, self._context, count)
 
     def _ready(self) -> list[Task]:
         keys = (key for key in self._untrained if key not in self._unaugmented)
-        return list(map(Task, islice(keys, FLOW_TASKS)))
+        return list(map(Task, islice(keys, MAX_RUN_TASKS)))
 
-    def _run(self, flow: Flow) -> Iterator[StageResult]:
-        for result in self._runner.run(flow, self._setup):
+    def _run(self, run: StageRun) -> Iterator[StageResult]:
+        for result in self._runner.run(run, self._context):
             for outcome in result.outcomes:
                 self._unaugmented.pop(outcome.key, None)
                 if outcome.error or result.stage == TRAIN.name:

@@ -1,27 +1,24 @@
-"""sources -> passages -> plan -> embeddings -> index -> augmentation -> training -> commit"""
+"""The bake: scan -> plan -> embed -> index -> augment -> train -> commit."""
 
-from collections.abc import Sequence
-from contextlib import nullcontext, suppress
+import time
+from contextlib import AbstractContextManager, nullcontext, suppress
+from dataclasses import dataclass
 
 from lorakiln.corpus.scan import scan
-from lorakiln.objects.locate import Location
 from lorakiln.pipelines import guards
-from lorakiln.pipelines.baseline import Baseline
-from lorakiln.pipelines.draft import Draft
-from lorakiln.pipelines.firing import fill_and_publish
-from lorakiln.pipelines.forecast import forecast
-from lorakiln.pipelines.journal import journalled
-from lorakiln.pipelines.layout import lay_out
-from lorakiln.pipelines.order import Order, changed_names, listed, time_in
-from lorakiln.pipelines.pins import pin_models
-from lorakiln.pipelines.plan import make_plan
-from lorakiln.pipelines.preflight import check_models
-from lorakiln.pipelines.runner import Runner
-from lorakiln.pipelines.tally import Tally
-from lorakiln.schemas.durations import Duration
+from lorakiln.pipelines.backlog import Backlog
+from lorakiln.pipelines.builder import SnapshotBuilder
+from lorakiln.pipelines.executor import EMBED, INDEX, Executor, StageRun, StageRunner
+from lorakiln.pipelines.options import BakeOptions, called_with
+from lorakiln.pipelines.planning.baseline import Baseline
+from lorakiln.pipelines.planning.layout import lay_out
+from lorakiln.pipelines.planning.pins import pin_models
+from lorakiln.pipelines.planning.plan import make_plan
+from lorakiln.pipelines.report import Reporter
 from lorakiln.schemas.errors import UnavailableError
 from lorakiln.schemas.results import BakeReport
-from lorakiln.schemas.settings import Layers, resolve
+from lorakiln.schemas.settings import resolve
+from lorakiln.schemas.work import StageContext
 from lorakiln.store.lease import Lease
 from lorakiln.store.snapshots import OvertakenError
 from lorakiln.store.store import Store
@@ -29,84 +26,100 @@ from lorakiln.store.store import Store
 ATTEMPTS = 3
 
 
-def bake(
-    sources: Location | Sequence[Location],
-    store: Location,
-    config: Layers = None,
-    *,
-    preset: str | None = None,
-    changed: Location | Sequence[str] | None = None,
-    dry_run: bool = False,
-    max_passages: int | None = None,
-    deadline: Duration | None = None,
-    allow_mass_delete: bool = False,
-    allow_retrain: bool = False,
-    retry_failed: bool = False,
-    gate: float | None = None,
-    progress: bool = True,
-) -> BakeReport:
+@called_with(BakeOptions)
+def bake(options: BakeOptions) -> BakeReport:
     """Makes the store hold exactly the documents in `sources`, training only what it lacks.
 
     `config` is a mapping of settings, the path of a YAML file, or a list of those in which later
     ones win. It overrides `preset`, or without one the store's recipe, or else the laptop preset.
-    With `changed`, a list of ids or a file of ids or S3 events, only those documents are read.
-    With a `gate`, nothing is committed unless the adapters answer that share of their probes.
+    `changed` may also be a list of ids.
     """
-    order = Order(
-        sources=listed(sources),
-        deadline=time_in(deadline),
-        changed=changed_names(changed),
-        dry_run=dry_run,
-        max_passages=max_passages,
-        allow_mass_delete=allow_mass_delete,
-        allow_retrain=allow_retrain,
-        retry_failed=retry_failed,
-        gate=gate,
-        preset=preset,
-        config=config,
-    )
-    target, tally = Store(store), Tally()
+    deadline, changed = options.end_time(), options.changed_ids()
+    store, reporter = Store(options.store), Reporter()
     with (
-        nullcontext() if dry_run else journalled(target, tally),
-        Lease(target, "bake") as lease,
-        Runner(progress, lease.token) as runner,
+        nullcontext() if options.dry_run else reporter.saving_to(store),
+        Lease(store, "bake") as lease,
+        StageRunner(lambda context: open_executor(context, lease), options.progress) as runner,
     ):
-        if not dry_run:
+        if not options.dry_run:
             lease.await_turn()
         for _ in range(ATTEMPTS):
             with suppress(OvertakenError):  # a writer that loses plans again, and keeps its work
-                _attempt(order, target, lease, runner, tally)
-                return tally.advised(tally.report(foreseen=dry_run))
+                _Bake(options, changed, deadline, store, lease, runner, reporter).run()
+                return reporter.finish(options.dry_run)
         raise UnavailableError(
-            f"other writers keep committing to {target.uri}; this one's work is kept"
+            f"other writers keep committing to {store.uri}; this one's work is kept"
         )
 
 
-def _attempt(order: Order, store: Store, lease: Lease, runner: Runner, tally: Tally) -> None:
-    baseline = Baseline(store)
-    previous = baseline.snapshot
-    settings = resolve(order.preset, previous.recipe if previous else None, order.config)
-    guards.check_gate(order.gate, settings)
-    selection = baseline.selection(order.changed, settings)
-    with scan(order.sources, settings.chunking, settings.source, store.uri, selection) as corpus:
-        tally.problems(problem.message for problem in corpus.problems)
-        guards.check_readable(corpus, order, previous, settings.resources.failure_budget)
-        setup = pin_models(store, settings, previous)
-        layout = lay_out(baseline, corpus, setup, order)
-        guards.check_deletions(layout, order, previous)
-        plan = make_plan(store, baseline, layout, setup, order)
-        draft = Draft(store, setup, baseline, plan)
-        tally.begin(draft, outlook := forecast(baseline, plan, setup, draft.is_up_to_date()))
-        if order.dry_run or outlook.up_to_date:
-            if not order.dry_run and (refusal := guards.objection(draft, order.gate)):
-                raise refusal
-            return
-        guards.check_retraining(outlook, order)
-        check_models(setup, plan)
-        if not lease.acquire():
-            raise OvertakenError("another writer came between, and may have deleted files")
-        for name in plan.spoiled:
-            store.files.delete(name)
-        draft.write_passages(corpus.spool)
-    fill_and_publish(draft, setup, order, lease, runner, tally)
-    store.damage.clear(baseline.notes)
+@dataclass(frozen=True)
+class _Bake:
+    options: BakeOptions
+    changed: list[str] | None
+    deadline: float
+    store: Store
+    lease: Lease
+    runner: StageRunner
+    reporter: Reporter
+
+    def run(self) -> None:
+        if builder := self.scan_and_plan():
+            backlog = Backlog(self.runner, builder)
+            if time.time() < self.deadline:
+                backlog.check_room()
+            # The index comes first, so that each later commit takes only manifests and a record.
+            self.embed_and_index(builder)
+            self.augment_and_train(builder, backlog)
+            self.reporter.problems(builder.failures())
+            guards.check_committable(builder, self.options.gate)
+            builder.commit()
+            builder.clear_damage_notes()
+
+    def scan_and_plan(self) -> SnapshotBuilder | None:
+        """Writes the new passages to the store. Returns None if there is nothing more to do."""
+        options, store, baseline = self.options, self.store, Baseline(self.store)
+        previous = baseline.snapshot
+        config = resolve(options.preset, previous.recipe if previous else None, options.config)
+        guards.check_gate(options.gate, config)
+        only = baseline.selection(self.changed, config)
+        with scan(options.locations, config.chunking, config.source, store.uri, only) as corpus:
+            self.reporter.problems(problem.message for problem in corpus.problems)
+            guards.check_readable(corpus, options, previous, config.resources.failure_budget)
+            context = pin_models(store, config, previous)
+            layout = lay_out(baseline, corpus, context, options)
+            guards.check_deletions(layout, options, previous)
+            plan = make_plan(store, baseline, layout, context, options)
+            builder = SnapshotBuilder(store, context, baseline, plan, self.reporter.stats)
+            self.reporter.builder = builder
+            if options.dry_run:
+                return None
+            if builder.forecast.up_to_date:
+                guards.check_committable(builder, options.gate)
+                return None
+            guards.check_retraining(builder.forecast, options)
+            guards.check_models(context, plan)
+            if not self.lease.acquire():
+                raise OvertakenError("another writer came between, and may have deleted files")
+            builder.write_passages(corpus.spool)
+        return builder
+
+    def embed_and_index(self, builder: SnapshotBuilder) -> None:
+        for stage, open_tasks in ((EMBED, builder.embed_tasks), (INDEX, builder.index_tasks)):
+            while tasks := open_tasks():  # again, if the nodes that it had were lost
+                for result in self.runner.run(StageRun((stage,), tasks), builder.context):
+                    builder.add_files(result)
+
+    def augment_and_train(self, builder: SnapshotBuilder, backlog: Backlog) -> None:
+        for result in backlog.run(self.deadline):
+            builder.add_passage_outcomes(result)
+            guards.check_failures(builder)
+            self.lease.require()
+            if builder.is_commit_due() and not guards.refusal(builder, self.options.gate):
+                builder.commit()
+
+
+def open_executor(context: StageContext, lease: Lease) -> AbstractContextManager[Executor]:
+    """Connects to Ray, which a dry run or a bake with nothing to do never imports."""
+    from lorakiln.pipelines.ray.executor import ray_executor
+
+    return ray_executor(context.config.resources.cluster, lease.token)

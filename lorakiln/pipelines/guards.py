@@ -1,19 +1,31 @@
 """The reasons for a bake to stop rather than commit."""
 
+import logging
+import platform
+import shutil
+
+from lorakiln.augmentation.backends.choice import backend_for
 from lorakiln.corpus.scan import Corpus
-from lorakiln.pipelines.draft import Draft
-from lorakiln.pipelines.layout import Layout
-from lorakiln.pipelines.order import Order
+from lorakiln.models.hub import find_exactly
+from lorakiln.pipelines.builder import SnapshotBuilder
+from lorakiln.pipelines.options import BakeOptions
+from lorakiln.pipelines.planning.layout import Layout
+from lorakiln.pipelines.planning.plan import Plan
 from lorakiln.schemas.config import Config
 from lorakiln.schemas.errors import ConfigError, InputError, RefusedError
 from lorakiln.schemas.results import Forecast
 from lorakiln.schemas.snapshot import Snapshot
+from lorakiln.schemas.work import StageContext
+
+log = logging.getLogger(__name__)
 
 ALWAYS_TOLERATED = 5
 
 
-def check_readable(corpus: Corpus, order: Order, previous: Snapshot | None, budget: float) -> None:
-    problems, sources = [problem.message for problem in corpus.problems], order.source_names
+def check_readable(
+    corpus: Corpus, options: BakeOptions, previous: Snapshot | None, budget: float
+) -> None:
+    problems, sources = [problem.message for problem in corpus.problems], options.source_names
     total = len(corpus.documents) + corpus.failures
     if previous and corpus.selection:
         total = max(total, previous.documents)
@@ -25,19 +37,19 @@ def check_readable(corpus: Corpus, order: Order, previous: Snapshot | None, budg
         raise _past_budget(f"{corpus.failures} of {total} documents", problems)
 
 
-def check_deletions(layout: Layout, order: Order, previous: Snapshot | None) -> None:
+def check_deletions(layout: Layout, options: BakeOptions, previous: Snapshot | None) -> None:
     """A missing mount or a mistyped prefix looks just like a deletion. A rename does not."""
     before = previous.documents if previous else 0
     after = len(layout.versions) + layout.elsewhere.documents
-    if 2 * after < before and not order.allow_mass_delete:
+    if 2 * after < before and not options.allow_mass_delete:
         raise RefusedError(
-            f"{order.source_names} has {after or 'no'} documents, where the store has {before}; "
+            f"{options.source_names} has {after or 'no'} documents, where the store has {before}; "
             "if that is meant, pass --allow-mass-delete"
         )
 
 
-def check_retraining(forecast: Forecast, order: Order) -> None:
-    if forecast.needs_allow_retrain and not order.allow_retrain:
+def check_retraining(forecast: Forecast, options: BakeOptions) -> None:
+    if forecast.needs_allow_retrain and not options.allow_retrain:
         names = ", ".join(
             change.setting for change in forecast.settings if "train" in change.redoes
         )
@@ -47,10 +59,25 @@ def check_retraining(forecast: Forecast, order: Order) -> None:
         )
 
 
-def check_failures(draft: Draft, budget: float) -> None:
-    attempted = len(draft.plan.train)
-    if draft.failed > _tolerated(attempted, budget):
-        raise _past_budget(f"{draft.failed} of {attempted} passages", draft.failures())
+def check_models(context: StageContext, plan: Plan) -> None:
+    """Finds out now, before anything is spent, whether the workers can get their models."""
+    config = context.config
+    if config.resources.cluster:  # its workers have caches, routes and keys of their own
+        return
+    if plan.train:
+        find_exactly(config.base, context.fingerprints.base, "base model", context.stamps)
+        # The workers warn too, but nobody sees their logs.
+        has_kernels = (platform.system(), platform.machine()) == ("Linux", "x86_64")
+        if has_kernels and not shutil.which("gcc"):
+            log.warning("gcc is missing: with it, a bake on this CPU is about twice as fast")
+    if plan.augment:
+        backend_for(context).check()
+
+
+def check_failures(builder: SnapshotBuilder) -> None:
+    attempted, budget = len(builder.plan.train), builder.context.config.resources.failure_budget
+    if builder.failed > _tolerated(attempted, budget):
+        raise _past_budget(f"{builder.failed} of {attempted} passages", builder.failures())
 
 
 def check_gate(gate: float | None, config: Config) -> None:
@@ -58,13 +85,20 @@ def check_gate(gate: float | None, config: Config) -> None:
         raise ConfigError("a gate needs probes, but augment.probes is 0")
 
 
-def objection(draft: Draft, gate: float | None) -> RefusedError | None:
-    """Why the draft mustn't be published as it stands."""
-    if not (draft.failed or gate):
+def check_committable(builder: SnapshotBuilder, gate: float | None) -> None:
+    if error := refusal(builder, gate):
+        raise error
+
+
+def refusal(builder: SnapshotBuilder, gate: float | None) -> RefusedError | None:
+    """Returns the reason why the snapshot must not be committed as it stands, if there is one."""
+    if not (builder.failed or gate):
         return None
-    figures = draft.totals()
-    if draft.failed and not figures["baked"]:
-        return _past_budget(f"{draft.failed} of {len(draft.plan.train)} passages", draft.failures())
+    figures = builder.totals()
+    if builder.failed and not figures["baked"]:
+        return _past_budget(
+            f"{builder.failed} of {len(builder.plan.train)} passages", builder.failures()
+        )
     recall = figures["probe_recall"]
     if gate and (recall is None or recall < gate):
         found = "no adapter has a probe" if recall is None else f"adapters answer {recall:.1%}"

@@ -7,7 +7,7 @@ from dataclasses import asdict
 
 from lorakiln.corpus.questions import read_questions
 from lorakiln.objects.locate import Location
-from lorakiln.pipelines.pins import pin
+from lorakiln.pipelines.planning.pins import pin
 from lorakiln.progress import StageProgress
 from lorakiln.schemas.errors import LorakilnError
 from lorakiln.schemas.keys import digest
@@ -44,7 +44,7 @@ def warmup(
     with Lease(target, "warm-up") as lease:
         lease.acquire()
         if not target.adapters.find(key):
-            from lorakiln.pipelines.data_parallel import run_warmup
+            from lorakiln.pipelines.ray.train import run_warmup
 
             file, precision = (
                 target.warmups.put_examples(key, examples),

@@ -1,27 +1,26 @@
 """Follows the sources, and bakes what changes. It polls, which works on buckets and mounts too."""
 
 import logging
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator
+from dataclasses import dataclass, fields
 from itertools import count
 from time import sleep
-from typing import Any
 
 from lorakiln.corpus.formats import is_known
-from lorakiln.corpus.sources import Source
+from lorakiln.corpus.sources import SourceLocation
 from lorakiln.objects.locate import Location
 from lorakiln.pipelines.bake import bake
-from lorakiln.pipelines.order import listed
+from lorakiln.pipelines.options import BakeOptions, called_with
 from lorakiln.schemas.config import Reading
 from lorakiln.schemas.durations import Duration, argument_seconds
 from lorakiln.schemas.errors import ConfigError, LorakilnError, UnavailableError
 from lorakiln.schemas.results import BakeReport
-from lorakiln.schemas.settings import Layers
 
 log = logging.getLogger(__name__)
 
 LONGEST_PAUSE = 300
-PATIENCE = 12
-"""A file that never stops changing is taken at every so many looks."""
+FORCE_EVERY = 12
+"""A file that never stops changing is baked at one poll in so many."""
 _ONCE = ("allow_mass_delete", "allow_retrain", "retry_failed")
 """Consent is for what the caller has seen, not for whatever happens later."""
 
@@ -29,37 +28,37 @@ Listing = dict[tuple[str, str], str]
 """Each file's tag, by its source and name."""
 
 
-def watch(
-    sources: Location | Sequence[Location],
-    store: Location,
-    config: Layers = None,
-    *,
-    every: Duration = 5,
-    **options: Any,
-) -> Iterator[BakeReport]:
-    """Yields the report of a full bake, and then of each refresh. `options` are `bake`'s.
+@dataclass(frozen=True, kw_only=True)
+class WatchOptions(BakeOptions):
+    every: Duration = 5
+
+
+@called_with(WatchOptions)
+def watch(options: WatchOptions) -> Iterator[BakeReport]:
+    """Yields the report of a full bake, and then of each refresh. It takes `bake`'s arguments.
 
     A file that is still being written waits. After the first bake, no error ends it.
     """
-    if options.get("dry_run") or options.get("changed") is not None:
+    if options.dry_run or options.changed is not None:
         raise ConfigError("watching goes with neither a dry run nor a list of changes")
-    pause, locations = max(argument_seconds("every", every), 0.01), listed(sources)
+    pause = max(argument_seconds("every", options.every), 0.01)
+    arguments = {each.name: getattr(options, each.name) for each in fields(BakeOptions)}
     baked: Listing | None = None
     last: Listing = {}
     failures, unfinished = 0, False
-    for look in count():
+    for poll in count():
         try:
-            before, last = last, _listing(locations)
+            before, last = last, _listing(options.locations)
             due = _differences(baked or {}, last)
-            if look % PATIENCE:
+            if poll % FORCE_EVERY:
                 due -= _differences(before, last)
             if baked is None or due or unfinished:
                 # A folder that can't be listed, or can be again, is for a full scan to make out.
                 named = baked is not None and all(is_known(name) for _, name in due)
-                options["changed"] = sorted({name for _, name in due}) if named else None
-                report = bake(locations, store, config, **options)
+                arguments["changed"] = sorted({name for _, name in due}) if named else None
+                report = bake(**arguments)
                 baked = last if baked is None else _updated(baked, last, due)
-                options = {name: value for name, value in options.items() if name not in _ONCE}
+                arguments |= dict.fromkeys(_ONCE, False)
                 unfinished = bool(report.passages.unbaked and report.passages.trained)
                 yield report
             failures = 0
@@ -74,7 +73,7 @@ def watch(
 def _listing(locations: list[Location]) -> Listing:
     listing = {}
     for location in locations:
-        source = Source(location, Reading())
+        source = SourceLocation(location, Reading())
         for entry in source.entries():
             if entry.error or is_known(entry.name):
                 listing[source.objects.uri, entry.name] = entry.error or entry.tag

@@ -4,6 +4,7 @@ import re
 from dataclasses import dataclass, field
 from typing import Any, Literal
 
+from lorakiln.schemas.asking import Why
 from lorakiln.schemas.keys import text_key
 
 Metadata = tuple[tuple[str, str], ...]
@@ -166,3 +167,18 @@ class ManifestRow:
     adapter: StoredAdapter | None
     error: str | None
     metadata: Metadata = ()
+
+
+@dataclass(frozen=True)
+class Hit:
+    """A retrieved passage."""
+
+    passage: Passage
+    score: float
+    log_odds: float
+    """The score on a scale where its softmax over the hits is a belief in each."""
+    adapter: File | None
+    augmentation_key: str
+    probe_recall: float | None
+    why_unbaked: Why
+    """Why it has no adapter, if it has none."""

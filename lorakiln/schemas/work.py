@@ -14,7 +14,7 @@ Advance = Callable[[float], None]
 
 
 @dataclass(frozen=True)
-class Setup:
+class StageContext:
     store: str
     config: Config
     """With each model pinned to a commit or an absolute path."""
@@ -64,7 +64,7 @@ class WarmupTask:
 class Worker(Protocol):
     device: Device
 
-    def __init__(self, setup: Setup) -> None: ...
+    def __init__(self, setup: StageContext) -> None: ...
 
     def __call__(self, tasks: list[Task], advance: Advance, until: float) -> list[Outcome]:
         """It always starts on some. What it hasn't started by the time `until` gets no outcome."""

@@ -1,1 +1,1 @@
-"""Retrieving, composing, generating and exporting."""
+"""Answers questions from a snapshot, for Python, HTTP and eval alike."""

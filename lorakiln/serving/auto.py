@@ -5,40 +5,33 @@ from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field, replace
 from typing import TYPE_CHECKING
 
-from lorakiln.schemas.asking import ABSTENTION, Message, Sampling, Why
+from lorakiln.generation.request import GenerationRequest, GenerationResult, close_hits
+from lorakiln.schemas.asking import ABSTENTION, Sampling, Why
 from lorakiln.schemas.errors import DamagedError, LorakilnError
+from lorakiln.schemas.records import Hit
 from lorakiln.schemas.results import Citation, Usage
-from lorakiln.serving.citing import excerpt
-from lorakiln.serving.jobs import Choices, Hit, Job, Reply, rivals
-from lorakiln.serving.outcomes import Outcome, Use, citations_in
-from lorakiln.serving.reader import Reader
+from lorakiln.serving.citations import excerpt
+from lorakiln.serving.modes import HitUse, ModeOptions, ModeResult, Query, citations_in
+from lorakiln.serving.snapshot import SnapshotView
 
 if TYPE_CHECKING:
-    from lorakiln.serving.answerer import Adapters
+    from lorakiln.generation.generator import Adapters
 
 log = logging.getLogger(__name__)
 
 DOUBT = 1.5
 """Up to this multiple of `ask.min_relevance`, an answer without support becomes an abstention."""
-PATIENCE = 5
+ADAPTER_TIMEOUT = 5
 """Seconds that a question waits for its adapters."""
-
-
-@dataclass(frozen=True)
-class Case:
-    question: str
-    hits: Sequence[Hit]
-    relevance: float
-    history: Sequence[Message] = ()
 
 
 @dataclass
 class _Progress:
-    case: Case
+    query: Query
     adapters: dict[int, Hit] = field(default_factory=dict)
     texts: dict[int, Hit] = field(default_factory=dict)
-    uses: dict[int, Use] = field(default_factory=dict)
-    tries: list[tuple[Reply, list[Citation]]] = field(default_factory=list)
+    uses: dict[int, HitUse] = field(default_factory=dict)
+    tries: list[tuple[GenerationResult, list[Citation]]] = field(default_factory=list)
 
     @property
     def near(self) -> dict[int, Hit]:
@@ -46,117 +39,132 @@ class _Progress:
 
     def as_text(self, n: int, reason: Why) -> None:
         self.adapters.pop(n, None)
-        self.texts[n], self.uses[n] = self.case.hits[n], Use("text", reason)
+        self.texts[n], self.uses[n] = self.query.hits[n], HitUse("text", reason)
 
 
 @dataclass(frozen=True)
 class Auto:
-    reader: Reader
-    choices: Choices
+    view: SnapshotView
+    options: ModeOptions
     max_tokens: int
     sampling: Sampling | None = None
     between_passes: Callable[[], None] = lambda: None
 
-    def answer(self, cases: Sequence[Case]) -> list[Outcome]:
-        """Adapters and texts answer apart: an adapter is at its best with the bare question."""
-        every = list(map(self._triage, cases))
-        if going := [each for each in every if each.near]:
-            fetched = self._fetch(going)
-            first = [(p, job, hits) for p in going for job, hits in self._first_jobs(p)]
+    def answer(self, queries: Sequence[Query]) -> list[ModeResult]:
+        """Answers from adapters and from texts apart, as adapters do best with a bare question."""
+        every = list(map(self._route_hits, queries))
+        if active := [each for each in every if each.near]:
+            fetched = self._fetch(active)
+            first = [
+                (p, request, hits) for p in active for request, hits in self._first_requests(p)
+            ]
             self._try(first, fetched)
-            again = [p for p in going if p.adapters and not any(cited for _, cited in p.tries)]
-            self._try([(p, job, hits) for p in again for job, hits in self._second_job(p)], None)
-        return list(map(self._outcome, every))
+            again = [p for p in active if p.adapters and not any(cited for _, cited in p.tries)]
+            self._try(
+                [(p, request, hits) for p in again for request, hits in self._retry_request(p)],
+                None,
+            )
+        return list(map(self._result, every))
 
-    def _triage(self, case: Case) -> _Progress:
-        progress, settings = _Progress(case), self.reader.settings
-        is_covered = case.relevance >= settings.min_relevance
-        near = rivals(dict(enumerate(case.hits))) if is_covered else {}
-        for n, hit in enumerate(case.hits):
-            progress.uses[n] = Use("unused", "outranked" if is_covered else "irrelevant")
+    def _route_hits(self, query: Query) -> _Progress:
+        progress, settings = _Progress(query), self.view.settings
+        is_covered = query.relevance >= settings.min_relevance
+        near = close_hits(dict(enumerate(query.hits))) if is_covered else {}
+        for n, hit in enumerate(query.hits):
+            progress.uses[n] = HitUse("unused", "outranked" if is_covered else "irrelevant")
             if n not in near:
                 continue
             if hit.adapter is None:
-                progress.as_text(n, hit.lack)
+                progress.as_text(n, hit.why_unbaked)
             elif hit.probe_recall is not None and hit.probe_recall < settings.min_probe_recall:
                 progress.as_text(n, "failed-probes")
             else:
                 progress.adapters[n] = hit
         return progress
 
-    def _fetch(self, going: list[_Progress]) -> "Adapters":
-        wanted = [(p, n, h.adapter) for p in going for n, h in p.adapters.items() if h.adapter]
-        files, cache = [file for _, _, file in wanted], self.reader.answerer.adapters
-        futures = cache.fetch(files, self.between_passes, PATIENCE * len(going))
+    def _fetch(self, active: list[_Progress]) -> "Adapters":
+        wanted = [(p, n, h.adapter) for p in active for n, h in p.adapters.items() if h.adapter]
+        files, cache = [file for _, _, file in wanted], self.view.generator.adapters
+        futures = cache.fetch(files, self.between_passes, ADAPTER_TIMEOUT * len(active))
         for progress, n, file in wanted:
             try:
                 futures[file].result()
             except LorakilnError as error:
-                if isinstance(error, DamagedError) and self.reader.is_outdated():
+                if isinstance(error, DamagedError) and self.view.is_outdated():
                     raise  # it may have been erased, and then so has its text
                 log.warning("read a passage as text, since %s", error)
                 progress.as_text(n, "unloadable")
         return futures
 
-    def _first_jobs(self, progress: _Progress) -> list[tuple[Job, dict[int, Hit]]]:
-        case, hits = progress.case, progress.adapters
-        bare = self.choices.job("parametric", case.question, [*hits.values()], case.history)
-        reading = self._reading(case, progress.texts)
+    def _first_requests(
+        self, progress: _Progress
+    ) -> list[tuple[GenerationRequest, dict[int, Hit]]]:
+        query, hits = progress.query, progress.adapters
+        bare = self.options.request("parametric", replace(query, hits=[*hits.values()]))
+        reading = self._reading(query, progress.texts)
         for n in progress.texts.keys() - reading[1].keys():
-            progress.uses[n] = Use("unused", "too-long")
-        return [(job, used) for job, used in ((bare, hits), reading) if used]
+            progress.uses[n] = HitUse("unused", "too-long")
+        return [(request, used) for request, used in ((bare, hits), reading) if used]
 
-    def _second_job(self, progress: _Progress) -> list[tuple[Job, dict[int, Hit]]]:
-        """Reading is what a retry costs, so it reads only what could be cited."""
-        case = progress.case
+    def _retry_request(self, progress: _Progress) -> list[tuple[GenerationRequest, dict[int, Hit]]]:
+        """Makes the retry, which reads only the sentences that could be cited."""
+        query = progress.query
         near = {
-            n: replace(h, passage=excerpt(case.question, h.passage))
+            n: replace(h, passage=excerpt(query.question, h.passage))
             for n, h in progress.near.items()
         }
-        job, hits = self._reading(case, near)
-        if not self.reader.answerer.fits(job):
+        request, hits = self._reading(query, near)
+        if not self.view.generator.fits(request):
             return []
         for n in hits.keys() & progress.adapters.keys():
             weight = progress.uses[n].weight
-            progress.uses[n] = Use("both" if weight else "text", "retried", weight)
-        return [(job, {n: case.hits[n] for n in hits})]
+            progress.uses[n] = HitUse("both" if weight else "text", "retried", weight)
+        return [(request, {n: query.hits[n] for n in hits})]
 
-    def _reading(self, case: Case, hits: dict[int, Hit]) -> tuple[Job, dict[int, Hit]]:
-        """With the best texts that fit, and at least one."""
+    def _reading(
+        self, query: Query, hits: dict[int, Hit]
+    ) -> tuple[GenerationRequest, dict[int, Hit]]:
+        """Makes a request with the best texts that fit, and at least one."""
         hits = dict(sorted(hits.items()))
         while True:
-            job = self.choices.job("context", case.question, [*hits.values()], case.history)
-            if len(hits) < 2 or self.reader.answerer.fits(job):
-                return job, hits
+            request = self.options.request("context", replace(query, hits=[*hits.values()]))
+            if len(hits) < 2 or self.view.generator.fits(request):
+                return request, hits
             hits.popitem()
 
     def _try(
-        self, tries: list[tuple[_Progress, Job, dict[int, Hit]]], fetched: "Adapters | None"
+        self,
+        tries: list[tuple[_Progress, GenerationRequest, dict[int, Hit]]],
+        fetched: "Adapters | None",
     ) -> None:
-        jobs, watch = [job for _, job, _ in tries], lambda text: self.between_passes()
-        replies = self.reader.answerer.answer(jobs, self.max_tokens, self.sampling, watch, fetched)
-        for (progress, job, hits), reply in zip(tries, replies, strict=True):
+        requests, on_text = [request for _, request, _ in tries], lambda text: self.between_passes()
+        replies = self.view.generator.generate(
+            requests, self.max_tokens, self.sampling, on_text, fetched
+        )
+        for (progress, request, hits), reply in zip(tries, replies, strict=True):
             if reply.overflow:
-                progress.uses |= dict.fromkeys(hits, Use("unused", "too-long"))
-            elif job.hits:
+                progress.uses |= dict.fromkeys(hits, HitUse("unused", "too-long"))
+            elif request.hits:
                 weights = {
                     n: weight for n, weight in zip(hits, reply.weights, strict=True) if weight
                 }
-                progress.uses |= {n: Use("adapter", "baked", w) for n, w in weights.items()}
+                progress.uses |= {n: HitUse("adapter", "baked", w) for n, w in weights.items()}
                 hits = {n: hits[n] for n in weights}
-            progress.tries.append((reply, citations_in(hits, job, reply)))
+            progress.tries.append((reply, citations_in(hits, request, reply)))
 
-    def _outcome(self, progress: _Progress) -> Outcome:
-        """The answer that the best hit supports, or without any support the last."""
-        uses = [progress.uses[n] for n in range(len(progress.case.hits))]
+    def _result(self, progress: _Progress) -> ModeResult:
+        """Picks the answer that the best hit supports, or without any support the last."""
+        uses = [progress.uses[n] for n in range(len(progress.query.hits))]
         spent = sum(reply.usage.prompt_tokens for reply, _ in progress.tries)
         supported = [each for each in progress.tries if each[1]]
-        is_doubtful = progress.case.relevance < DOUBT * self.reader.settings.min_relevance
+        is_doubtful = progress.query.relevance < DOUBT * self.view.settings.min_relevance
         if supported:
             reply, citations = min(supported, key=lambda each: each[1][0].source)
         elif not progress.tries or (is_doubtful and spent):
-            return Outcome(Reply(ABSTENTION, [], Usage(spent)), uses, [], abstained=True)
+            return ModeResult(
+                GenerationResult(ABSTENTION, [], Usage(spent)), uses, [], abstained=True
+            )
         else:
             reply, citations = min(reversed(progress.tries), key=lambda t: bool(t[0].overflow))
         usage = replace(reply.usage, prompt_tokens=spent)
-        return Outcome(replace(reply, usage=usage), uses, citations)
+        return ModeResult(replace(reply, usage=usage), uses, citations)

@@ -1,18 +1,32 @@
-"""The Python interface for asking a store."""
+"""The one entry for questions, from Python, HTTP and eval: retrieve -> generate -> cite."""
 
-from collections.abc import Iterable, Mapping, Sequence
-from typing import Any
+import threading
+from collections.abc import Callable, Iterable, Mapping, Sequence
+from dataclasses import asdict, replace
+from typing import Any, Self, TypeVar
 
+from lorakiln.generation.request import weights_of
 from lorakiln.objects.locate import Location
+from lorakiln.retrieval.filtering import Filter
+from lorakiln.retrieval.followups import background
 from lorakiln.schemas.asking import DEFAULT_MAX_TOKENS, DEFAULT_MODE, Message, Mode, Rule, Sampling
 from lorakiln.schemas.config import Precision
-from lorakiln.schemas.errors import ConfigError
-from lorakiln.schemas.results import Answer, SearchResult
+from lorakiln.schemas.errors import ConfigError, DamagedError, InputError
+from lorakiln.schemas.records import Hit
+from lorakiln.schemas.results import Answer, SearchResult, Source
 from lorakiln.schemas.settings import Layers
-from lorakiln.serving.desk import Desk
-from lorakiln.serving.filtering import Filter
-from lorakiln.serving.reader import Reader
-from lorakiln.serving.request import Request
+from lorakiln.serving.auto import Auto
+from lorakiln.serving.modes import ModeOptions, ModeResult, Query, fixed_mode_result
+from lorakiln.serving.request import AskRequest
+from lorakiln.serving.snapshot import SnapshotView
+
+Result = TypeVar("Result")
+OnText = Callable[[str], None]
+"""Gets the answer so far, between forward passes. It may end the work by raising."""
+
+
+class TooLongError(InputError):
+    """The prompt doesn't fit the base model."""
 
 
 class Engine:
@@ -32,15 +46,30 @@ class Engine:
         precision: Precision = "auto",
         config: Layers = None,
     ) -> None:
-        self._desk = Desk(Reader(store, base_model, precision, config=config))
+        self._open(SnapshotView(store, base_model, precision, config=config), lambda view: None)
+
+    @classmethod
+    def from_view(cls, view: SnapshotView, prepare: Callable[[SnapshotView], None]) -> Self:
+        """Makes an engine that calls `prepare` on this view and each later one, before using it."""
+        engine = cls.__new__(cls)
+        engine._open(view, prepare)
+        return engine
+
+    def _open(self, view: SnapshotView, prepare: Callable[[SnapshotView], None]) -> None:
+        self.view, self._prepare, self._refreshing = view, prepare, threading.Lock()
+        prepare(view)
 
     @property
     def snapshot(self) -> int:
-        return self._desk.reader.snapshot.number
+        return self.view.snapshot.number
 
     def refresh(self) -> bool:
         """Takes the store's latest snapshot. False if that is the one that it had."""
-        return self._desk.refresh()
+        with self._refreshing:  # requests under way keep their snapshot
+            if view := self.view.following():
+                self._prepare(view)
+                self.view = view
+            return view is not None
 
     def search(
         self,
@@ -50,8 +79,8 @@ class Engine:
         documents: Iterable[str] | None = None,
         metadata: Mapping[str, Any] | None = None,
     ) -> SearchResult:
-        """The nearest passages, weighed as far as retrieval alone can say."""
-        return self._desk.search(Request(query, k=k, filter=Filter.of(documents, metadata)))
+        """Returns the nearest passages, each with the weight that retrieval alone gives it."""
+        return self.find(AskRequest(query, k=k, filter=Filter.of(documents, metadata)))
 
     def ask(
         self,
@@ -66,8 +95,9 @@ class Engine:
         history: Sequence[Mapping[str, Any]] = (),
         sampling: Sampling | None = None,
     ) -> Answer:
-        """Without `k` or `compose`, those of the store's recipe hold, or else lorakiln's.
+        """Answers a question, with the passages that it drew on and the sentences that support it.
 
+        Without `k` or `compose`, those of the store's recipe hold, or else lorakiln's.
         `documents` and `metadata` limit the passages, and so the adapters. `history` has the
         earlier messages, each with a `role` and its `content`.
         """
@@ -75,5 +105,89 @@ class Engine:
             raise ConfigError('history takes messages such as {"role": "user", "content": "Hi"}')
         earlier = [Message(message.get("role", ""), message["content"]) for message in history]
         filter, sampling = Filter.of(documents, metadata), sampling or Sampling()
-        request = Request(question, mode, k, compose, max_tokens, earlier, filter, sampling)
-        return self._desk.ask(request)
+        request = AskRequest(question, mode, k, compose, max_tokens, earlier, filter, sampling)
+        return self.answer(request)
+
+    def find(self, request: AskRequest) -> SearchResult:
+        """Does what `search` does, for a request that is already made."""
+
+        def search(view: SnapshotView) -> SearchResult:
+            options = ModeOptions.of(view.settings, request.k, request.rule)
+            hits = view.retriever.find(request.question, options.k, request.filter).hits
+            weighted = zip(_sources(view, hits), weights_of(hits, options.rule), strict=True)
+            return SearchResult(view.snapshot.number, [replace(s, weight=w) for s, w in weighted])
+
+        return self._from_one_snapshot(search)
+
+    def answer(self, request: AskRequest, on_text: OnText = lambda text: None) -> Answer:
+        """Does what `ask` does, for a request that is already made, and can stream."""
+        return self._from_one_snapshot(lambda view: self._answer(view, request, on_text))
+
+    def answer_batch(
+        self,
+        mode: Mode,
+        queries: Sequence[Query],
+        options: ModeOptions,
+        max_tokens: int,
+        sampling: Sampling | None = None,
+        on_text: OnText = lambda text: None,
+        view: SnapshotView | None = None,
+    ) -> list[ModeResult]:
+        """Answers queries whose hits were retrieved from `view`, by default the engine's own."""
+        view = view or self.view
+        if mode == "auto":
+            # Nothing is shown before it has been checked, since it may yet be replaced.
+            return Auto(view, options, max_tokens, sampling, lambda: on_text("")).answer(queries)
+        requests = [options.request(mode, query) for query in queries]
+        replies = view.generator.generate(requests, max_tokens, sampling, on_text)
+        return list(map(fixed_mode_result, requests, (query.hits for query in queries), replies))
+
+    def _from_one_snapshot(self, read: Callable[[SnapshotView], Result]) -> Result:
+        while True:
+            try:
+                return read(view := self.view)
+            except DamagedError:  # or removed by gc or erase, which both commit first
+                if not view.is_outdated():
+                    raise
+                self.refresh()
+
+    def _answer(self, view: SnapshotView, request: AskRequest, on_text: OnText) -> Answer:
+        question, mode = request.question, request.mode
+        options = ModeOptions.of(view.settings, request.k, request.rule)
+        query = Query(question, [], history=request.history)
+        if mode != "closed-book":
+            before = background(question, request.history)
+            found = view.retriever.find(question, options.k, request.filter, before, mode == "auto")
+            query = replace(query, hits=found.hits, relevance=found.relevance)
+        (result,) = self.answer_batch(
+            mode, [query], options, request.max_tokens, request.sampling, on_text, view
+        )
+        if cause := result.reply.overflow:
+            raise TooLongError(f"{cause}; shorten the question, lower k, or ask in parametric mode")
+        uses = zip(_sources(view, query.hits), result.uses, strict=True)
+        return Answer(
+            answer=result.reply.text,
+            abstained=result.abstained,
+            mode=mode,
+            snapshot=view.snapshot.number,
+            sources=[replace(source, **asdict(use)) for source, use in uses],
+            supported=bool(result.citations),
+            citations=result.citations,
+            truncated=result.reply.truncated,
+            usage=result.reply.usage,
+        )
+
+
+def _sources(view: SnapshotView, hits: Sequence[Hit]) -> list[Source]:
+    return [
+        Source(
+            document=hit.passage.document,
+            title=hit.passage.title,
+            text=hit.passage.text,
+            score=hit.score,
+            weight=0.0,
+            adapter_uri=view.store.files.absolute(hit.adapter.uri) if hit.adapter else None,
+            position=hit.passage.position,
+        )
+        for hit in hits
+    ]

@@ -12,15 +12,16 @@ import pyarrow as pa
 import pyarrow.parquet as pq
 import safetensors.numpy
 
-from lorakiln.models.composition import compose, ties
+from lorakiln.generation.request import weights_of
+from lorakiln.models.merging import compose, ties
 from lorakiln.objects.locate import reason
 from lorakiln.schemas.adapter import Adapter
 from lorakiln.schemas.errors import ConfigError, InputError
 from lorakiln.schemas.keys import checksum, digest
 from lorakiln.schemas.tables import MATRICES
-from lorakiln.serving.jobs import Choices, weights_of
-from lorakiln.serving.reader import Reader
-from lorakiln.serving.request import Request
+from lorakiln.serving.modes import ModeOptions, Query
+from lorakiln.serving.request import AskRequest
+from lorakiln.serving.snapshot import SnapshotView
 from lorakiln.store.parallel import in_parallel
 
 TABLE_NAME = "adapters.parquet"
@@ -40,54 +41,56 @@ class Exported:
     documents: list[str]
 
 
-def export_document(reader: Reader, document: str, out: Path) -> Exported:
+def export_document(view: SnapshotView, document: str, out: Path) -> Exported:
     """The mean of the document's adapters."""
-    rows = reader.catalog.document(document)
+    rows = view.catalog.document(document)
     files = [row.adapter.file for row in rows if row.adapter]
     if len(files) < len(rows):
         raise InputError(f"{document!r} has passages without an adapter yet; bake again first")
-    adapters = list(in_parallel(reader.store.adapters.read, files))
+    adapters = list(in_parallel(view.store.adapters.read, files))
     weighted = [(adapter, 1 / len(adapters)) for adapter in adapters]
-    return _export(reader, weighted, len(adapters), [document], out)
+    return _export(view, weighted, len(adapters), [document], out)
 
 
-def export_question(reader: Reader, request: Request, out: Path) -> Exported:
+def export_question(view: SnapshotView, request: AskRequest, out: Path) -> Exported:
     """What `parametric` would answer the question with."""
-    choices = Choices.of(reader.settings, request.k, request.rule)
-    if choices.rule in ("rag-sequence", "rag-token"):
+    options = ModeOptions.of(view.settings, request.k, request.rule)
+    if options.rule in ("rag-sequence", "rag-token"):
         raise ConfigError(
-            f"the rule {choices.rule} makes no single adapter; give another --compose"
+            f"the rule {options.rule} makes no single adapter; give another --compose"
         )
-    hits = reader.retriever.find(request.question, choices.k, request.filter).hits
-    weights = weights_of(hits, choices.rule)
-    if choices.rule == "route" and any(weights):
-        (reply,) = reader.answerer.answer([choices.job("parametric", request.question, hits)], 1)
+    hits = view.retriever.find(request.question, options.k, request.filter).hits
+    weights = weights_of(hits, options.rule)
+    if options.rule == "route" and any(weights):
+        (reply,) = view.generator.generate(
+            [options.request("parametric", Query(request.question, hits))], 1
+        )
         if reply.overflow:
             raise InputError(f"{reply.overflow}; shorten the question")
         weights = reply.weights
     used = [(h, h.adapter, w) for h, w in zip(hits, weights, strict=True) if h.adapter and w]
     if not used:
         raise InputError("no passage that was found has an adapter; bake them, or raise -k")
-    adapters = list(in_parallel(reader.store.adapters.read, [file for _, file, _ in used]))
+    adapters = list(in_parallel(view.store.adapters.read, [file for _, file, _ in used]))
     weighted = list(zip(adapters, (weight for _, _, weight in used), strict=True))
-    if choices.rule == "ties" and len(used) > 1:
+    if options.rule == "ties" and len(used) > 1:
         weighted = [(ties(adapters), 1)]
     documents = list(dict.fromkeys(hit.passage.document for hit, _, _ in used))
-    return _export(reader, weighted, len(used), documents, out)
+    return _export(view, weighted, len(used), documents, out)
 
 
 def _export(
-    reader: Reader,
+    view: SnapshotView,
     weighted: list[tuple[Adapter, float]],
     count: int,
     documents: list[str],
     out: Path,
 ) -> Exported:
     """Adds any warm-up. `{name}` in the folder's own name becomes the adapter's."""
-    snapshot = reader.snapshot
-    folder, base = reader.base.folder, snapshot.recipe.base
+    snapshot = view.snapshot
+    folder, base = view.base.folder, snapshot.recipe.base
     if snapshot.warmup:
-        weighted = [*weighted, (reader.store.adapters.read(snapshot.warmup.file), 1)]
+        weighted = [*weighted, (view.store.adapters.read(snapshot.warmup.file), 1)]
     adapter = compose([each for each, _ in weighted], [weight for _, weight in weighted])
     weights = safetensors.numpy.save(adapter.peft_tensors(), {"format": "pt"})
     name = f"lorakiln-{digest(snapshot.fingerprints.base, adapter.alpha, checksum(weights))[:16]}"
@@ -105,14 +108,14 @@ def _export(
     return Exported(snapshot.number, str(out), count, name, adapter.rank, allowed, documents)
 
 
-def export_table(reader: Reader, out: Path) -> int:
+def export_table(view: SnapshotView, out: Path) -> int:
     """Writes a row for each baked passage and module. Returns the number of passages."""
     count = 0
     with _staged(out) as staging, pq.ParquetWriter(staging / TABLE_NAME, MATRICES) as writer:
-        for row in reader.catalog.rows():
+        for row in view.catalog.rows():
             if row.adapter is None:
                 continue
-            adapter = reader.store.adapters.read(row.adapter.file)
+            adapter = view.store.adapters.read(row.adapter.file)
             matrices = [
                 {
                     "document": row.document,

@@ -4,14 +4,14 @@ from collections.abc import Sequence
 from dataclasses import dataclass, field
 from typing import get_args
 
+from lorakiln.retrieval.filtering import Filter
 from lorakiln.schemas import asking
 from lorakiln.schemas.asking import Message, Mode, Rule, Sampling, require_choice, require_positive
 from lorakiln.schemas.errors import InputError
-from lorakiln.serving.filtering import Filter
 
 
 @dataclass(frozen=True)
-class Request:
+class AskRequest:
     question: str
     mode: Mode = asking.DEFAULT_MODE
     k: int | None = None

@@ -17,7 +17,7 @@ from lorakiln.models.kernels import token_losses
 from lorakiln.schemas.adapter import Adapter
 from lorakiln.schemas.config import Train
 from lorakiln.schemas.records import Fit
-from lorakiln.training.curriculum import Curriculum
+from lorakiln.training.dataset import AdapterDataset
 from lorakiln.training.model import PackedModel
 from lorakiln.training.optimizer import MultiAdam, Update
 from lorakiln.training.packing import pack
@@ -36,7 +36,7 @@ class _AdapterState:
 
     slot: int
 
-    def __init__(self, index: int, curriculum: Curriculum, recipe: Train) -> None:
+    def __init__(self, index: int, curriculum: AdapterDataset, recipe: Train) -> None:
         self.index = index
         self.curriculum = curriculum
         self.steps = deque(curriculum.round(0, recipe))
@@ -62,7 +62,7 @@ class Trainer:
 
     def fit(
         self,
-        curricula: Sequence[Curriculum],
+        curricula: Sequence[AdapterDataset],
         advance: Callable[[float], None],
         until: float = math.inf,
     ) -> Iterator[tuple[int, Adapter, Fit]]:

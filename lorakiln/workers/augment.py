@@ -5,18 +5,18 @@ from collections.abc import Iterator
 
 from lorakiln.augmentation.augmenter import Augmenter
 from lorakiln.augmentation.backends.choice import backend_for
-from lorakiln.schemas.work import Advance, Outcome, Setup, Task
+from lorakiln.schemas.work import Advance, Outcome, StageContext, Task
 from lorakiln.store.parallel import in_parallel
 from lorakiln.store.store import Store
 from lorakiln.workers.isolation import isolated
 
 
 class AugmentWorker:
-    def __init__(self, setup: Setup) -> None:
-        self._store = Store(setup.store)
-        self._keys = setup.keys
-        self._backend = backend_for(setup).load()
-        self._augmenter = Augmenter(self._backend, setup.config.augment)
+    def __init__(self, context: StageContext) -> None:
+        self._store = Store(context.store)
+        self._keys = context.keys
+        self._backend = backend_for(context).load()
+        self._augmenter = Augmenter(self._backend, context.config.augment)
         self.device = self._backend.device
 
     def __call__(self, tasks: list[Task], advance: Advance, until: float) -> list[Outcome]:

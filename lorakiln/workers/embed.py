@@ -6,7 +6,7 @@ from typing import TYPE_CHECKING
 from lorakiln.models.hub import find_exactly
 from lorakiln.schemas.adapter import Matrix
 from lorakiln.schemas.results import Device
-from lorakiln.schemas.work import Advance, Outcome, Setup, Task
+from lorakiln.schemas.work import Advance, Outcome, StageContext, Task
 from lorakiln.store.parts import embeddings_name
 from lorakiln.store.store import Store
 
@@ -15,10 +15,10 @@ if TYPE_CHECKING:
 
 
 class EmbedWorker:
-    def __init__(self, setup: Setup) -> None:
-        self._setup = setup
-        self._store = Store(setup.store)
-        self.device = Device("cuda" if setup.gpus else "cpu", "float32")
+    def __init__(self, context: StageContext) -> None:
+        self._context = context
+        self._store = Store(context.store)
+        self.device = Device("cuda" if context.gpus else "cpu", "float32")
 
     def __call__(self, tasks: list[Task], advance: Advance, until: float) -> list[Outcome]:
         outcomes = []
@@ -28,7 +28,7 @@ class EmbedWorker:
         return outcomes
 
     def _embed(self, task: Task) -> Outcome:
-        parts, key_of = self._store.parts, self._setup.keys.embedding
+        parts, key_of = self._store.parts, self._context.keys.embedding
         passages = parts.passages(task.inputs[0])
         keys = [key_of(passage.key) for passage in passages]
         missing = dict(zip(keys, passages, strict=True))
@@ -47,5 +47,5 @@ class EmbedWorker:
         """Not even imported for a rename or a deletion, which need no new vector."""
         from lorakiln.models.embedder import Embedder
 
-        model, fingerprint = self._setup.config.embed, self._setup.fingerprints.embed
-        return Embedder(find_exactly(model, fingerprint, "embedder", self._setup.stamps).folder)
+        model, fingerprint = self._context.config.embed, self._context.fingerprints.embed
+        return Embedder(find_exactly(model, fingerprint, "embedder", self._context.stamps).folder)

@@ -4,14 +4,14 @@
 """
 
 from lorakiln.schemas.results import Device
-from lorakiln.schemas.work import Advance, Outcome, Setup, Task
+from lorakiln.schemas.work import Advance, Outcome, StageContext, Task
 from lorakiln.store.indexing import has_gpu, put_index
 from lorakiln.store.store import Store
 
 
 class IndexWorker:
-    def __init__(self, setup: Setup) -> None:
-        self._store = Store(setup.store)
+    def __init__(self, context: StageContext) -> None:
+        self._store = Store(context.store)
         self.device = Device("cuda" if has_gpu() else "cpu", "float32")
 
     def __call__(self, tasks: list[Task], advance: Advance, until: float) -> list[Outcome]:

@@ -8,28 +8,28 @@ from lorakiln.models.loading import load_language_model, load_tokenizer
 from lorakiln.schemas.adapter import Adapter
 from lorakiln.schemas.keys import seed
 from lorakiln.schemas.records import Fit
-from lorakiln.schemas.work import Advance, Outcome, Setup, Task
+from lorakiln.schemas.work import Advance, Outcome, StageContext, Task
 from lorakiln.store.parallel import in_background, in_parallel
 from lorakiln.store.store import Store
-from lorakiln.training.curriculum import Curriculum
+from lorakiln.training.dataset import AdapterDataset
 from lorakiln.training.model import PackedModel
 from lorakiln.training.trainer import Trainer
 from lorakiln.workers.isolation import isolated
 
 
 class TrainWorker:
-    def __init__(self, setup: Setup) -> None:
-        config, resources = setup.config, setup.config.resources
-        files = find_exactly(config.base, setup.fingerprints.base, "base model", setup.stamps)
+    def __init__(self, context: StageContext) -> None:
+        config, resources = context.config, context.config.resources
+        files = find_exactly(config.base, context.fingerprints.base, "base model", context.stamps)
         base = load_language_model(files.folder, resources.precision)
         self._chat = Chat(load_tokenizer(files.folder))
-        self._store = Store(setup.store)
-        warmup = self._store.adapters.read(setup.warmup.file) if setup.warmup else None
+        self._store = Store(context.store)
+        warmup = self._store.adapters.read(context.warmup.file) if context.warmup else None
         model = PackedModel.at(resources.precision, base, self._chat, warmup)
         self._trainer = Trainer(model, config.train, resources.tokens_per_pass)
         self.device = model.device
         self._recipe = config.train
-        self._keys = setup.keys
+        self._keys = context.keys
         self._base = config.base
 
     def __call__(self, tasks: list[Task], advance: Advance, until: float) -> list[Outcome]:
@@ -48,10 +48,10 @@ class TrainWorker:
         outcomes = [Outcome(key, s.fit.tokens, s.file, s.fit) for key, s in done.items()]
         return outcomes + isolated([task for task in tasks if task.key not in done], train)
 
-    def _curriculum(self, text_key: str) -> Curriculum:
+    def _curriculum(self, text_key: str) -> AdapterDataset:
         augmentation = self._store.augmentations.read(self._keys.augmentation(text_key))
-        order = seed(self._keys.adapter(text_key))
-        return Curriculum.of(augmentation, self._chat, order, self._recipe)
+        options = seed(self._keys.adapter(text_key))
+        return AdapterDataset.of(augmentation, self._chat, options, self._recipe)
 
     def _put(self, trained: tuple[str, Adapter, Fit]) -> Outcome:
         key, adapter, fit = trained

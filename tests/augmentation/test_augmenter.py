@@ -4,7 +4,7 @@ from collections import Counter
 import pytest
 
 from lorakiln.augmentation.augmenter import Augmenter
-from lorakiln.augmentation.backends.base import Reply
+from lorakiln.augmentation.backends.base import LLMReply
 from lorakiln.augmentation.filters import is_faithful, one_answer_each, supports
 from lorakiln.augmentation.spans import spans
 from lorakiln.schemas.records import Pair, Passage
@@ -22,7 +22,7 @@ class Scripted:
             on_replies(1)
         self.requests += requests
         texts = [self.script(request.prompt) for request in requests]
-        return [Reply(text.removesuffix("..."), 1, not text.endswith("...")) for text in texts]
+        return [LLMReply(text.removesuffix("..."), 1, not text.endswith("...")) for text in texts]
 
 
 def augment(writer, title="Harbour", **settings):

@@ -9,7 +9,7 @@ from transformers import AutoConfig, AutoModelForSeq2SeqLM
 
 from lorakiln import ConfigError, UnavailableError
 from lorakiln.augmentation.backends import t5
-from lorakiln.augmentation.backends.base import Reply, Request
+from lorakiln.augmentation.backends.base import LLMReply, LLMRequest
 from lorakiln.augmentation.backends.decoding import CachedDecoder
 from lorakiln.augmentation.backends.openai import OpenAIBackend
 from lorakiln.augmentation.backends.transformers import TransformersBackend
@@ -18,9 +18,9 @@ from lorakiln.schemas.settings import resolve
 from tests import servers, tiny
 
 REQUESTS = [
-    Request("A short one", 9, 1),
-    Request("A rather longer prompt", 5, 2),
-    Request("Hi", 7, None),
+    LLMRequest("A short one", 9, 1),
+    LLMRequest("A rather longer prompt", 5, 2),
+    LLMRequest("Hi", 7, None),
 ]
 
 
@@ -93,7 +93,7 @@ def test_a_reply_depends_on_its_seed_and_not_on_its_batch(folder):
     assert together == local(folder, generation_batch=1).generate(REQUESTS, ignore)
     assert [reply.tokens for reply in together] == [9, 5, 7]
     assert (
-        len(set(local(folder).generate([Request("Hi", 20, seed) for seed in range(5)], ignore)))
+        len(set(local(folder).generate([LLMRequest("Hi", 20, seed) for seed in range(5)], ignore)))
         == 5
     )
 
@@ -105,7 +105,7 @@ def test_without_a_seed_the_reply_is_the_likeliest(base_model):
         0, len(prompt) :
     ]
     expected = chat.tokenizer.decode(greedy, skip_special_tokens=True).strip()
-    assert local(base_model).generate(REQUESTS, ignore)[2] == Reply(expected, 7, complete=False)
+    assert local(base_model).generate(REQUESTS, ignore)[2] == LLMReply(expected, 7, complete=False)
 
 
 def test_requests_run_at_once_and_replies_keep_their_order(endpoint, monkeypatch):
@@ -192,7 +192,7 @@ class Crowd:
         return prompt
 
 
-MANY = [Request(str(n), 5, None) for n in range(100)]
+MANY = [LLMRequest(str(n), 5, None) for n in range(100)]
 
 
 @pytest.mark.parametrize(

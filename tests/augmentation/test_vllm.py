@@ -8,14 +8,14 @@ from types import SimpleNamespace
 import pytest
 
 from lorakiln import ConfigError
-from lorakiln.augmentation.backends.base import Reply, Request
+from lorakiln.augmentation.backends.base import LLMReply, LLMRequest
 from lorakiln.augmentation.backends.choice import backend_for
 from lorakiln.models.chat import Chat
 from lorakiln.models.device_errors import DeviceError
 from lorakiln.models.hub import find_model
 from lorakiln.schemas.keys import Fingerprints
 from lorakiln.schemas.settings import resolve
-from lorakiln.schemas.work import Setup
+from lorakiln.schemas.work import StageContext
 from tests import tiny
 from tests.augmentation.test_backends import encoder_decoder, ignore
 
@@ -63,7 +63,7 @@ def engines(monkeypatch):
 def setup_for(folder, gpus=0, backend="auto"):
     config = resolve(None, None, {"augment.model": folder, "resources.augment_backend": backend})
     prints = Fingerprints("", find_model(config.augment).fingerprint(), "")
-    return replace(Setup("", config, prints), gpus=gpus)
+    return replace(StageContext("", config, prints), gpus=gpus)
 
 
 def test_it_is_the_default_only_for_a_causal_model_on_a_gpu(engines, base_model, tmp_path):
@@ -86,11 +86,11 @@ def test_without_it_a_gpu_uses_transformers_unless_it_was_asked_for(base_model, 
 
 def test_replies_keep_their_order_and_a_bad_prompt_leaves_nothing_behind(engines, base_model):
     backend = backend_for(setup_for(base_model, 1)).load()
-    requests = [Request("Who?", 9, 7), Request("Why?", 1, None)]
+    requests = [LLMRequest("Who?", 9, 7), LLMRequest("Why?", 1, None)]
     with pytest.raises(ValueError, match="too long"):
-        backend.generate([*requests, Request("Hm? " * 99, 9, None)], ignore)
+        backend.generate([*requests, LLMRequest("Hm? " * 99, 9, None)], ignore)
     first, second = backend.generate(requests, ignore)
-    assert first == Reply("n0", len(CHAT.text(" n0")) + 1, complete=True)
+    assert first == LLMReply("n0", len(CHAT.text(" n0")) + 1, complete=True)
     assert (second.tokens, second.complete) == (1, False)
     assert engines[0].seen[-2:] == [(CHAT.prompt("Who?"), 0.8, 7), (CHAT.prompt("Why?"), 0, None)]
     engines[0].step = lambda: 1 / 0

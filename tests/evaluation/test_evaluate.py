@@ -8,7 +8,7 @@ from lorakiln.evaluation.evaluate import MODES
 from lorakiln.evaluation.inspection import inspect_document
 from lorakiln.evaluation.report import render_report
 from lorakiln.models.chat import Chat
-from lorakiln.serving.reader import Reader
+from lorakiln.serving.snapshot import SnapshotView
 from lorakiln.store.store import Store
 from tests.corpora import QUESTIONS, jsonl, manifest, questions_file, write
 
@@ -156,7 +156,7 @@ def test_the_report_is_whole_in_itself_and_corpus_text_stays_text(bake, store, t
     rows = json.dumps({"id": f"id{markup}", "title": markup, "text": f"Some words {markup}"})
     bake(write(tmp_path / "c", {"t.jsonl": jsonl(plain="Plain old words here") + rows}), store)
     file = questions_file(tmp_path, [(f"Why {markup}", f"So {markup}", f"id{markup}")])
-    page = Page(render_report(evaluate(file, store, **QUICK), Reader(store)))
+    page = Page(render_report(evaluate(file, store, **QUICK), SnapshotView(store)))
     assert "svg" in page.tags
     assert page.tags.isdisjoint({"script", "img", "link", "iframe"})
     assert all(f"{start}{markup}" in page.text for start in ("id", "Why ", "So ", "Some words "))
@@ -165,12 +165,12 @@ def test_the_report_is_whole_in_itself_and_corpus_text_stays_text(bake, store, t
 
 
 def test_inspect_says_what_each_adapter_recalls(baked, bake, corpus, store):
-    (passage,) = inspect_document(Reader(baked, precision="float32"), "bees.md")
+    (passage,) = inspect_document(SnapshotView(baked, precision="float32"), "bees.md")
     assert [(pair.answer, pair.reply, pair.recalled) for pair in passage.pairs] == [
         (word, word, True) for word in ("keeps", "fuzzy", "bumblebees")
     ]
     bake(corpus, store, max_passages=1)
-    first, second = (inspect_document(Reader(store), id)[0] for id in ("bees.md", "lamp.txt"))
+    first, second = (inspect_document(SnapshotView(store), id)[0] for id in ("bees.md", "lamp.txt"))
     assert not any(pair.recalled for pair in first.pairs)
     assert first.fit.loss > passage.fit.loss
     assert (second.state, second.fit, second.pairs) == ("unbaked", None, [])

@@ -2,28 +2,28 @@ import random
 
 import pytest
 
-from lorakiln.evaluation.metrics import Marks, mark
+from lorakiln.evaluation.metrics import Scores, score
 from lorakiln.evaluation.statistics import difference, estimate, ratio
 
 
 @pytest.mark.parametrize(
     ("answer", "golds", "expected"),
     [
-        ("The Teme.", ["teme"], Marks(True, 1, True)),
-        ("it crosses the Teme", ["Teme"], Marks(False, 0.5, True)),
-        ("Mara", ["Ivo", "Mara Voss"], Marks(False, 2 / 3, False)),
-        ("1962", ["196"], Marks(False, 0, False)),
-        ("3,400", ["3400"], Marks(True, 1, True)),
-        ("no no no", ["no"], Marks(False, 0.5, True)),
-        ("\u201cWren\u201d", ["Wren"], Marks(True, 1, True)),
-        ("\u662f\u5317\u4eac", ["\u5317\u4eac"], Marks(False, 0.8, True)),
-        ("", ["A"], Marks(False, 0, False)),
-        ("the", ["A"], Marks(False, 0, False)),
-        ("A.", ["A"], Marks(True, 1, True)),
+        ("The Teme.", ["teme"], Scores(True, 1, True)),
+        ("it crosses the Teme", ["Teme"], Scores(False, 0.5, True)),
+        ("Mara", ["Ivo", "Mara Voss"], Scores(False, 2 / 3, False)),
+        ("1962", ["196"], Scores(False, 0, False)),
+        ("3,400", ["3400"], Scores(True, 1, True)),
+        ("no no no", ["no"], Scores(False, 0.5, True)),
+        ("\u201cWren\u201d", ["Wren"], Scores(True, 1, True)),
+        ("\u662f\u5317\u4eac", ["\u5317\u4eac"], Scores(False, 0.8, True)),
+        ("", ["A"], Scores(False, 0, False)),
+        ("the", ["A"], Scores(False, 0, False)),
+        ("A.", ["A"], Scores(True, 1, True)),
     ],
 )
 def test_an_answer_is_marked_against_its_best_gold(answer, golds, expected):
-    assert mark(answer, golds) == expected
+    assert score(answer, golds) == expected
 
 
 def test_an_interval_is_as_wide_as_theory_says_and_the_same_each_time():

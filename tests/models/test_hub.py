@@ -7,7 +7,7 @@ from huggingface_hub import constants
 from lorakiln import ConfigError
 from lorakiln.models.hub import find_model
 from lorakiln.models.loading import load_language_model
-from lorakiln.pipelines.pins import pin_models
+from lorakiln.pipelines.planning.pins import pin_models
 from lorakiln.schemas.config import Model
 from lorakiln.schemas.settings import resolve
 from lorakiln.store.store import Store

@@ -1,6 +1,6 @@
 import torch
 
-from lorakiln.generation.slots import AdapterSlots, Loaded
+from lorakiln.generation.slots import AdapterSlots, LoadedAdapter
 from lorakiln.models import hardware
 from lorakiln.models.ops.lora import LoRAOps, lora_linear
 
@@ -18,7 +18,9 @@ def test_the_chunked_product_and_its_gradients_equal_plain_pytorchs():
 
 def test_an_adapter_is_copied_once_and_leaves_nothing_in_its_slots():
     slots = AdapterSlots(3, torch.float32, torch.device("cpu"))
-    a, b, c = (Loaded(torch.full((rank, 3), value), 1) for rank, value in ((3, 1), (20, 2), (1, 3)))
+    a, b, c = (
+        LoadedAdapter(torch.full((rank, 3), value), 1) for rank, value in ((3, 1), (20, 2), (1, 3))
+    )
     slots.hold([a, b])
     b.weights_rp.fill_(9)
     weights, rows = slots.hold([b, c])

@@ -8,7 +8,7 @@ from transformers import GPT2Config
 import lorakiln
 from lorakiln import ConfigError, InputError, RefusedError
 from lorakiln.models.embedder import Embedder
-from lorakiln.pipelines import layout
+from lorakiln.pipelines.planning import layout
 from lorakiln.schemas import tables
 from lorakiln.store.store import Store
 from tests import servers, tiny

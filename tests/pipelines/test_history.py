@@ -7,7 +7,7 @@ import pytest
 
 import lorakiln
 from lorakiln import UnavailableError
-from lorakiln.pipelines import layout
+from lorakiln.pipelines.planning import layout
 from lorakiln.store.store import Store
 from tests.corpora import contents, jsonl, sentences, state, write
 from tests.faults import WRITES, Faults, Killed

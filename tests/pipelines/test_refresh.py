@@ -16,8 +16,8 @@ from lorakiln import ConfigError, InputError, RefusedError
 from lorakiln.corpus import selection
 from lorakiln.models import hub
 from lorakiln.objects.locate import locate
-from lorakiln.pipelines import estimate, layout
 from lorakiln.pipelines import watch as watching
+from lorakiln.pipelines.planning import estimate, layout
 from lorakiln.store.store import Store
 from lorakiln.workers.augment import AugmentWorker
 from tests import tiny

@@ -10,7 +10,7 @@ import lorakiln
 from lorakiln import InputError, RefusedError
 from lorakiln.cli import logs
 from lorakiln.cli.main import run
-from lorakiln.pipelines import gc
+from lorakiln.maintenance import gc
 from lorakiln.store.store import Store
 from tests import servers
 from tests.corpora import contents, write

@@ -1,4 +1,4 @@
-"""The submitting side, without a cluster. test_cluster.py has it with one."""
+"""The submitting side, without a cluster. ray/test_cluster.py has it with one."""
 
 import json
 import os
@@ -11,9 +11,10 @@ import yaml
 
 import lorakiln
 from lorakiln import ConfigError, RefusedError, UnavailableError
-from lorakiln.pipelines import submit
-from lorakiln.pipelines.command import bake_command
-from lorakiln.pipelines.jobs_api import Job
+from lorakiln.pipelines.options import BakeOptions
+from lorakiln.pipelines.submit import job
+from lorakiln.pipelines.submit.client import Job
+from lorakiln.pipelines.submit.command import bake_command
 from lorakiln.store.store import Store
 from tests.corpora import write
 from tests.servers import free_port
@@ -31,7 +32,7 @@ def test_the_command_means_the_same_in_a_shell_that_lacks_our_files(bake, corpus
     write(corpus, {odd: "After.", "lamp.txt": "Not named."})
     files = write(tmp_path / "ours", {"c.yaml": yaml.safe_dump(awkward), "changed": odd})
     options = {"changed": files / "changed", "dry_run": True, "deadline": "2h", "max_passages": 9}
-    command = bake_command(corpus, store, [files / "c.yaml", {"ask.k": 2}], **options)
+    command = bake_command(BakeOptions(corpus, store, [files / "c.yaml", {"ask.k": 2}], **options))
     files.rename(tmp_path / "gone")
     path = {"PATH": f"{Path(sys.executable).parent}{os.pathsep}{os.environ['PATH']}"}
     done = subprocess.run(
@@ -44,7 +45,8 @@ def test_the_command_means_the_same_in_a_shell_that_lacks_our_files(bake, corpus
 
 
 def test_a_list_too_long_for_a_command_becomes_a_full_scan():
-    assert "--changed" not in bake_command("a", "b", None, changed=list(map(str, range(30_000))))
+    options = BakeOptions("a", "b", changed=list(map(str, range(30_000))))
+    assert "--changed" not in bake_command(options)
 
 
 @pytest.mark.parametrize(
@@ -75,7 +77,7 @@ def test_a_credential_in_an_argument_goes_nowhere(source, config, address):
 )
 def test_only_an_end_that_may_pass_is_worth_retrying(status, code, result, expected):
     with pytest.raises(expected):
-        submit._report(Job(submission_id="j", status=status, driver_exit_code=code), result)
+        job._report(Job(submission_id="j", status=status, driver_exit_code=code), result)
 
 
 def test_it_needs_only_four_light_packages(tmp_path):

@@ -11,9 +11,9 @@ from peft import AutoPeftModelForCausalLM
 import lorakiln
 from lorakiln import ConfigError, Engine, InputError
 from lorakiln.models.chat import Chat
-from lorakiln.pipelines import data_parallel
+from lorakiln.pipelines.ray import train
 from lorakiln.serving.export import export_document
-from lorakiln.serving.reader import Reader
+from lorakiln.serving.snapshot import SnapshotView
 from lorakiln.store.store import Store
 from lorakiln.store.warmups import Warmups
 from lorakiln.workers.warmup import train_warmup
@@ -48,7 +48,7 @@ Warmups.put_checkpoint = put
 @pytest.fixture
 def warmup(config, tmp_path, monkeypatch):
     """With one worker, in this process."""
-    monkeypatch.setattr(data_parallel, "run_warmup", lambda task, *_: train_warmup(task) or 1)
+    monkeypatch.setattr(train, "run_warmup", lambda task, *_: train_warmup(task) or 1)
     file = questions_file(tmp_path / "task", TASK)
     return lambda store, **more: lorakiln.warmup(file, store, [config, RECIPE, more])
 
@@ -71,7 +71,7 @@ def test_bakes_build_on_it_and_every_mode_has_it_once(warmup, bake, corpus, stor
     assert engine.ask(TASK[0][0], "context", k=1).answer == "aye"
     assert engine.ask(QUESTIONS[0][0]).answer == "keeps"
 
-    export_document(Reader(store), "bees.md", tmp_path / "out")
+    export_document(SnapshotView(store), "bees.md", tmp_path / "out")
     prompt = torch.tensor([Chat(tiny.tokenizer()).prompt(QUESTIONS[0][0])])
     reply = AutoPeftModelForCausalLM.from_pretrained(tmp_path / "out").generate(
         prompt, max_new_tokens=9

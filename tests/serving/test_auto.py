@@ -8,12 +8,12 @@ import pytest
 
 import lorakiln
 from lorakiln import Engine
+from lorakiln.generation.generator import Generator
 from lorakiln.schemas.asking import ABSTENTION
 from lorakiln.serving import auto
-from lorakiln.serving.answerer import Answerer
-from lorakiln.serving.auto import Auto, Case
-from lorakiln.serving.jobs import Choices
-from lorakiln.serving.reader import Reader
+from lorakiln.serving.auto import Auto
+from lorakiln.serving.modes import ModeOptions, Query
+from lorakiln.serving.snapshot import SnapshotView
 from lorakiln.store.artefacts import Adapters
 from tests.corpora import DOCUMENTS, write
 
@@ -21,13 +21,13 @@ QUESTION = "What comes after Zuzu?"
 
 
 @pytest.fixture(scope="module")
-def reader(baked):
-    return Reader(baked, precision="float32")
+def view(baked):
+    return SnapshotView(baked, precision="float32")
 
 
 @pytest.fixture
-def hits(reader):
-    return {row.document: reader.catalog.hit(row.vector_id) for row in reader.catalog.rows()}
+def hits(view):
+    return {row.document: view.catalog.hit(row.vector_id) for row in view.catalog.rows()}
 
 
 @pytest.fixture
@@ -37,19 +37,19 @@ def jobs(monkeypatch):
     class Jobs(list):
         read = "nonsense"
 
-    jobs, answer = Jobs(), Answerer.answer
+    jobs, answer = Jobs(), Generator.generate
 
     def noted(self, given, *more):
         jobs.extend(given)
         replies = zip(given, answer(self, given, *more), strict=True)
         return [replace(r, text=jobs.read) if j.texts and not r.overflow else r for j, r in replies]
 
-    monkeypatch.setattr(Answerer, "answer", noted)
+    monkeypatch.setattr(Generator, "generate", noted)
     return jobs
 
 
-def outcome(reader, hits, question=QUESTION, relevance=1):
-    (found,) = Auto(reader, Choices(3, "route", 1), 8).answer([Case(question, hits, relevance)])
+def outcome(view, hits, question=QUESTION, relevance=1):
+    (found,) = Auto(view, ModeOptions(3, "route", 1), 8).answer([Query(question, hits, relevance)])
     return found, [(use.route, use.reason) for use in found.uses]
 
 
@@ -81,8 +81,8 @@ def test_unbaked_and_fast_changing_passages_go_in_as_text(bake, corpus, store, j
 @pytest.mark.parametrize(
     ("recall", "way"), [(0, ("text", "failed-probes")), (1 / 3, ("adapter", "baked"))]
 )
-def test_an_adapter_must_pass_its_probes(reader, hits, recall, way):
-    assert outcome(reader, [replace(hits["bees.md"], probe_recall=recall)])[1] == [way]
+def test_an_adapter_must_pass_its_probes(view, hits, recall, way):
+    assert outcome(view, [replace(hits["bees.md"], probe_recall=recall)])[1] == [way]
 
 
 @pytest.mark.parametrize("fault", ["missing", "damaged", "infinite", "slow"])
@@ -103,7 +103,7 @@ def test_an_adapter_that_cannot_be_loaded_gives_way_to_its_text(
 
     whole = path.read_bytes()
     with monkeypatch.context() as patch:
-        patch.setattr(auto, "PATIENCE", 0.1 if fault == "slow" else 30)
+        patch.setattr(auto, "ADAPTER_TIMEOUT", 0.1 if fault == "slow" else 30)
         {
             "missing": path.unlink,
             "damaged": lambda: path.write_bytes(whole[:-1]),
@@ -118,9 +118,9 @@ def test_an_adapter_that_cannot_be_loaded_gives_way_to_its_text(
 
 
 def test_a_busy_model_does_not_make_an_adapter_late(baked):
-    reader = Reader(baked)
-    cache, file = reader.answerer.adapters, reader.catalog.hit(0).adapter
-    assert reader.bench.do(lambda: cache.fetch([file], patience=10))[file].result().scale == 4
+    view = SnapshotView(baked)
+    cache, file = view.generator.adapters, view.catalog.hit(0).adapter
+    assert view.compute.run(lambda: cache.fetch([file], timeout=10))[file].result().scale == 4
 
 
 def test_an_erased_document_is_not_read_as_text_in_place_of_its_adapter(baked, tmp_path):
@@ -132,42 +132,42 @@ def test_an_erased_document_is_not_read_as_text_in_place_of_its_adapter(baked, t
     assert "bees.md" not in [source.document for source in answer.sources]
 
 
-def test_an_unsupported_answer_is_tried_again_with_the_text(reader, hits, jobs):
+def test_an_unsupported_answer_is_tried_again_with_the_text(view, hits, jobs):
     text = "Zuzu tends wasps. Snow fell."
     edited = replace(hits["bees.md"], passage=replace(hits["bees.md"].passage, text=text))
     jobs.read = "tends"
-    found, ways = outcome(reader, [edited])
+    found, ways = outcome(view, [edited])
     assert (found.reply.text, ways) == ("tends", [("both", "retried")])
     assert found.citations[0].sentence == "Zuzu tends wasps."
     assert [(job.texts, len(job.hits)) for job in jobs] == [
         ((), 1),
         (["Buzzing\nZuzu tends wasps."], 0),
     ]
-    each = [reply.usage.prompt_tokens for reply in reader.answerer.answer([*jobs], 1)]
+    each = [reply.usage.prompt_tokens for reply in view.generator.generate([*jobs], 1)]
     assert found.reply.usage.prompt_tokens == sum(each)
 
     jobs.read = "nonsense"
-    found, _ = outcome(reader, [edited])
+    found, _ = outcome(view, [edited])
     assert (found.reply.text, found.citations, found.abstained) == ("nonsense", [], False)
-    assert outcome(reader, [edited], relevance=0.2)[0].abstained
+    assert outcome(view, [edited], relevance=0.2)[0].abstained
 
 
 @pytest.mark.parametrize(("text_first", "answer"), [(True, "sings"), (False, "keeps")])
-def test_of_an_adapter_and_a_text_the_better_hit_answers(reader, hits, jobs, text_first, answer):
+def test_of_an_adapter_and_a_text_the_better_hit_answers(view, hits, jobs, text_first, answer):
     news = replace(hits["lamp.txt"].passage, text="Zuzu sings.")
     both = [hits["bees.md"], replace(hits["lamp.txt"], passage=news, adapter=None)]
     jobs.read = "sings"
-    found, ways = outcome(reader, both[::-1] if text_first else both)
+    found, ways = outcome(view, both[::-1] if text_first else both)
     assert (found.reply.text, found.citations[0].source) == (answer, 0)
     assert sorted(ways) == [("adapter", "baked"), ("text", "unbaked")]
 
 
-def test_a_text_that_does_not_fit_is_left_out(reader, hits, jobs):
+def test_a_text_that_does_not_fit_is_left_out(view, hits, jobs):
     short = replace(hits["lamp.txt"], adapter=None)
     long = replace(short, passage=replace(short.passage, text="long " * 3000))
-    assert outcome(reader, [short, long])[1] == [("text", "unbaked"), ("unused", "too-long")]
-    assert outcome(reader, [hits["bees.md"], long])[0].reply.text == "keeps"
-    assert "the prompt has" in outcome(reader, [long])[0].reply.overflow
+    assert outcome(view, [short, long])[1] == [("text", "unbaked"), ("unused", "too-long")]
+    assert outcome(view, [hits["bees.md"], long])[0].reply.text == "keeps"
+    assert "the prompt has" in outcome(view, [long])[0].reply.overflow
 
 
 def test_it_says_so_when_the_corpus_does_not_cover_a_question(bake, tmp_path, store, jobs):

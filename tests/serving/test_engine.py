@@ -9,8 +9,8 @@ import pytest
 
 from lorakiln import ConfigError, Engine, InputError, RefusedError, StoreError
 from lorakiln.models.chat import Chat
-from lorakiln.models.composition import compose, weigh
 from lorakiln.models.lora import MultiLoRA
+from lorakiln.models.merging import compose, weigh
 from lorakiln.store.store import Store
 from tests import servers, tiny
 from tests.corpora import DOCUMENTS, manifest, write

@@ -12,15 +12,15 @@ from lorakiln import ConfigError, Engine, InputError
 from lorakiln.models.chat import Chat
 from lorakiln.models.lora import MultiLoRA
 from lorakiln.serving.export import export_document, export_question, export_table
-from lorakiln.serving.reader import Reader
-from lorakiln.serving.request import Request
+from lorakiln.serving.request import AskRequest
+from lorakiln.serving.snapshot import SnapshotView
 from lorakiln.store.store import Store
 from tests import tiny
 from tests.corpora import manifest
 
 
 def export(uri, document, out):
-    return export_document(Reader(uri), document, out).adapters
+    return export_document(SnapshotView(uri), document, out).adapters
 
 
 @pytest.mark.parametrize("document", ["bees.md", "long.md"])
@@ -48,7 +48,7 @@ def test_plain_peft_gives_equal_logits_from_an_equal_prompt(baked, tmp_path, doc
 @pytest.mark.parametrize(("rule", "rank"), [("route", 8), ("sum", 24), ("ties", 8), ("scores", 24)])
 def test_a_questions_adapter_answers_in_plain_peft_as_ask_does(baked, tmp_path, rule, rank):
     question = "What comes after Zuzu?"
-    exported = export_question(Reader(baked), Request(question, rule=rule), tmp_path)
+    exported = export_question(SnapshotView(baked), AskRequest(question, rule=rule), tmp_path)
     config = json.loads((tmp_path / "adapter_config.json").read_text())
     assert config["r"] == exported.rank == rank
     assert exported.max_lora_rank == {8: 8, 24: 32}[rank]
@@ -62,21 +62,25 @@ def test_a_questions_adapter_answers_in_plain_peft_as_ask_does(baked, tmp_path, 
 
 def test_an_adapter_is_named_by_its_content_alone(baked, tmp_path):
     def name(question):
-        return export_question(Reader(baked), Request(question, k=1), tmp_path / "{name}").name
+        return export_question(
+            SnapshotView(baked), AskRequest(question, k=1), tmp_path / "{name}"
+        ).name
 
     bees = name("Zuzu keeps fuzzy bumblebees")
     assert (
-        bees == name("fuzzy bumblebees") == export_document(Reader(baked), "bees.md", tmp_path).name
+        bees
+        == name("fuzzy bumblebees")
+        == export_document(SnapshotView(baked), "bees.md", tmp_path).name
     )
     assert bees != name("Mirela trims lamps")
     assert (tmp_path / bees / "adapter_model.safetensors").is_file()
     with pytest.raises(ConfigError, match="makes no single adapter"):
-        export_question(Reader(baked), Request("Who?", rule="rag-token"), tmp_path)
+        export_question(SnapshotView(baked), AskRequest("Who?", rule="rag-token"), tmp_path)
 
 
 def test_the_table_holds_every_matrix(baked, tmp_path):
     store, rows = Store(baked), manifest(baked)
-    assert export_table(Reader(baked), tmp_path) == len(rows)
+    assert export_table(SnapshotView(baked), tmp_path) == len(rows)
     (file,) = tmp_path.iterdir()
     table = {
         (r["document"], r["position"], r["module"]): r for r in pq.read_table(file).to_pylist()
@@ -100,7 +104,7 @@ def test_an_unknown_or_unbaked_document_is_refused(bake, corpus, store, tmp_path
     with pytest.raises(InputError, match="without an adapter"):
         export(store, "bees.md", tmp_path / "out")
     with pytest.raises(InputError, match="no passage that was found has an adapter"):
-        export_question(Reader(store), Request("Who?"), tmp_path / "out")
+        export_question(SnapshotView(store), AskRequest("Who?"), tmp_path / "out")
     assert not (tmp_path / "out").exists()
 
 

@@ -14,7 +14,7 @@ from lorakiln.models.ops import attention
 from lorakiln.schemas.records import Augmentation, Pair
 from lorakiln.schemas.settings import resolve
 from lorakiln.training import packing, recall
-from lorakiln.training.curriculum import Curriculum
+from lorakiln.training.dataset import AdapterDataset
 from lorakiln.training.model import PackedModel
 from lorakiln.training.optimizer import BETAS, MAX_GRADIENT_NORM
 from lorakiln.training.packing import pack
@@ -35,7 +35,7 @@ def recipe(**changes):
 def curriculum(pairs, seed):
     text, *questions = sentences(pairs + 1, seed)
     made = [Pair(q[: 8 + 9 * i], q.split()[-1]) for i, q in enumerate(questions)]
-    return Curriculum.of(Augmentation("Title", text, [], made), CHAT, seed, recipe())
+    return AdapterDataset.of(Augmentation("Title", text, [], made), CHAT, seed, recipe())
 
 
 def new_model(architecture="llama"):
@@ -174,7 +174,7 @@ def test_recall_is_the_share_of_pairs_that_greedy_decoding_answers(shapes):
 def test_the_papers_recipe_has_five_samples_with_loss_on_all_tokens_at_a_constant_rate():
     paper = resolve("paper", None, None).train
     pairs = [Pair(f"Question {n}?", f"answer {n}") for n in range(3)]
-    own = Curriculum.of(Augmentation("", "Original.", ["Rewritten."], pairs), CHAT, 0, paper)
+    own = AdapterDataset.of(Augmentation("", "Original.", ["Rewritten."], pairs), CHAT, 0, paper)
     texts = [CHAT.tokenizer.decode(sample.tokens) for sample in own.batched]
     assert [("Original." in t, "Rewritten." in t, t.partition("?")[0][-1]) for t in texts] == [
         *((True, False, "0"), (False, True, "0"), (True, False, "1"), (False, True, "1")),

@@ -14,7 +14,7 @@ OnReplies = Callable[[int], None]
 
 
 @dataclass(frozen=True)
-class Request:
+class LLMRequest:
     prompt: str
     max_tokens: int
     seed: int | None
@@ -22,7 +22,7 @@ class Request:
 
 
 @dataclass(frozen=True)
-class Reply:
+class LLMReply:
     text: str
     tokens: int
     complete: bool
@@ -38,4 +38,4 @@ class LLMBackend(Protocol):
     def at_once(self) -> int:
         """How many requests it works on at a time. This may change as it goes."""
 
-    def generate(self, requests: Sequence[Request], on_replies: OnReplies) -> list[Reply]: ...
+    def generate(self, requests: Sequence[LLMRequest], on_replies: OnReplies) -> list[LLMReply]: ...

@@ -7,7 +7,7 @@ from typing import ClassVar, Protocol
 from lorakiln.augmentation.backends.base import LLMBackend
 from lorakiln.models.hub import ModelFiles, find_exactly, local_config
 from lorakiln.schemas.errors import ConfigError
-from lorakiln.schemas.work import Setup
+from lorakiln.schemas.work import StageContext
 
 
 class BackendSpec(Protocol):
@@ -22,29 +22,29 @@ class BackendSpec(Protocol):
     def load(self) -> LLMBackend: ...
 
 
-def backend_for(setup: Setup) -> BackendSpec:
-    return _Endpoint(setup) if setup.config.augment.endpoint else _InActor(setup)
+def backend_for(context: StageContext) -> BackendSpec:
+    return _Endpoint(context) if context.config.augment.endpoint else _InActor(context)
 
 
 @dataclass(frozen=True)
 class _Endpoint:
-    setup: Setup
+    context: StageContext
     computes: ClassVar[bool] = False
 
     def check(self) -> None:
         from lorakiln.augmentation.backends.openai import OpenAIBackend
 
-        OpenAIBackend(self.setup.config.augment, self.setup.config.resources).check()
+        OpenAIBackend(self.context.config.augment, self.context.config.resources).check()
 
     def load(self) -> LLMBackend:
         from lorakiln.augmentation.backends.openai import OpenAIBackend
 
-        return OpenAIBackend(self.setup.config.augment, self.setup.config.resources)
+        return OpenAIBackend(self.context.config.augment, self.context.config.resources)
 
 
 @dataclass(frozen=True)
 class _InActor:
-    setup: Setup
+    context: StageContext
     computes: ClassVar[bool] = True
 
     def check(self) -> None:
@@ -52,23 +52,23 @@ class _InActor:
         self._uses_vllm()
 
     def load(self) -> LLMBackend:
-        folder, config = self._files().folder, self.setup.config
+        folder, config = self._files().folder, self.context.config
         if self._uses_vllm():
             from lorakiln.augmentation.backends.vllm import VllmBackend
 
-            return VllmBackend(folder, config.augment, config.resources, self.setup.gpus)
+            return VllmBackend(folder, config.augment, config.resources, self.context.gpus)
         from lorakiln.augmentation.backends.transformers import TransformersBackend
 
         return TransformersBackend.load(folder, config.augment, config.resources)
 
     def _files(self) -> ModelFiles:
-        setup = self.setup
-        model, fingerprint = setup.config.augment, setup.fingerprints.augment
-        return find_exactly(model, fingerprint, "augmenter", setup.stamps)
+        context = self.context
+        model, fingerprint = context.config.augment, context.fingerprints.augment
+        return find_exactly(model, fingerprint, "augmenter", context.stamps)
 
     def _uses_vllm(self) -> bool:
-        model, asked = self.setup.config.augment, self.setup.config.resources.augment_backend
-        if asked == "transformers" or (asked == "auto" and not self.setup.gpus):
+        model, asked = self.context.config.augment, self.context.config.resources.augment_backend
+        if asked == "transformers" or (asked == "auto" and not self.context.gpus):
             return False
         obstacle = None
         if local_config(model).get("is_encoder_decoder"):

@@ -11,7 +11,7 @@ from typing import Any
 
 import openai
 
-from lorakiln.augmentation.backends.base import OnReplies, Reply, Request
+from lorakiln.augmentation.backends.base import LLMReply, LLMRequest, OnReplies
 from lorakiln.augmentation.backends.concurrency import ConcurrencyLimit
 from lorakiln.schemas.config import Augment, Resources
 from lorakiln.schemas.errors import ConfigError, UnavailableError, brief
@@ -37,7 +37,7 @@ class OpenAIBackend:
     def at_once(self) -> int:
         return int(self._concurrency.limit)
 
-    def generate(self, requests: Sequence[Request], on_replies: OnReplies) -> list[Reply]:
+    def generate(self, requests: Sequence[LLMRequest], on_replies: OnReplies) -> list[LLMReply]:
         replies, cancelled = [], threading.Event()
         with ThreadPoolExecutor(self._concurrency.most) as pool:
             try:
@@ -48,7 +48,7 @@ class OpenAIBackend:
                 cancelled.set()  # after an error, those that still wait for room are never sent
         return replies
 
-    def _send(self, cancelled: threading.Event, request: Request) -> Reply:
+    def _send(self, cancelled: threading.Event, request: LLMRequest) -> LLMReply:
         """A request that our own crowding may have failed is sent again, among fewer."""
         while True:
             with self._concurrency.slot() as crowded:
@@ -68,9 +68,9 @@ class OpenAIBackend:
     def check(self) -> None:
         """Raises what would end a bake: no server, a refused key or an unknown model."""
         with suppress(openai.APIError, ValueError):
-            self._complete(Request("Say OK.", max_tokens=1, seed=None))
+            self._complete(LLMRequest("Say OK.", max_tokens=1, seed=None))
 
-    def _complete(self, request: Request) -> Reply:
+    def _complete(self, request: LLMRequest) -> LLMReply:
         recipe = self._recipe
         sampling: dict[str, Any] = {"temperature": 0}
         if request.seed is not None:
@@ -109,6 +109,6 @@ class OpenAIBackend:
             raise ValueError(f"{where} sent something other than a chat completion")
         choice = completion.choices[0]
         tokens = completion.usage.completion_tokens if completion.usage else 0
-        return Reply(
+        return LLMReply(
             (choice.message.content or "").strip(), tokens or 0, choice.finish_reason != "length"
         )

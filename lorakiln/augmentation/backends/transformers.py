@@ -13,7 +13,7 @@ from torch import Tensor
 from transformers import PreTrainedModel, PreTrainedTokenizerBase
 
 from lorakiln.augmentation.backends import t5
-from lorakiln.augmentation.backends.base import TOP_K, OnReplies, Reply, Request
+from lorakiln.augmentation.backends.base import TOP_K, LLMReply, LLMRequest, OnReplies
 from lorakiln.augmentation.backends.decoding import CachedDecoder, Decoder, Prompt
 from lorakiln.models.chat import Chat
 from lorakiln.models.device_errors import is_out_of_memory
@@ -60,7 +60,7 @@ class TransformersBackend:
         model = load_language_model(folder, resources.precision)
         return cls(model, load_tokenizer(folder), recipe, resources)
 
-    def generate(self, requests: Sequence[Request], on_replies: OnReplies) -> list[Reply]:
+    def generate(self, requests: Sequence[LLMRequest], on_replies: OnReplies) -> list[LLMReply]:
         encoded = {text: self._encode(text) for text in {request.prompt for request in requests}}
         prompts = [encoded[request.prompt] for request in requests]
         # Neighbours in this order need little padding and finish at about the same time.
@@ -68,7 +68,7 @@ class TransformersBackend:
             range(len(requests)),
             key=lambda i: (requests[i].max_tokens, len(prompts[i]), prompts[i]),
         )
-        replies: dict[int, Reply] = {}
+        replies: dict[int, LLMReply] = {}
         while rest := order[len(replies) :]:
             batch = rest[: math.ceil(len(rest) / math.ceil(len(rest) / self.at_once))]
             try:
@@ -91,8 +91,8 @@ class TransformersBackend:
 
     @torch.inference_mode()
     def _batch(
-        self, prompts: list[Prompt], requests: list[Request], on_replies: OnReplies
-    ) -> list[Reply]:
+        self, prompts: list[Prompt], requests: list[LLMRequest], on_replies: OnReplies
+    ) -> list[LLMReply]:
         """Requests share a sequence for as long as their prompts and their tokens are the same."""
         rngs = [None if each.seed is None else random.Random(each.seed) for each in requests]
         outputs: list[list[int]] = [[] for _ in requests]
@@ -128,7 +128,7 @@ class TransformersBackend:
         (draw_b1,) = to_device([draws], logits_nv.device, np.float32)
         return tokens_nk[sequence_b, (mass_bk < draw_b1 * mass_bk[:, -1:]).sum(-1)].tolist()
 
-    def _reply(self, tokens: list[int]) -> Reply:
+    def _reply(self, tokens: list[int]) -> LLMReply:
         complete = tokens[-1] in self._stops
         text = self._tokenizer.decode(tokens[: len(tokens) - complete], skip_special_tokens=True)
-        return Reply(text.strip(), len(tokens), complete)
+        return LLMReply(text.strip(), len(tokens), complete)

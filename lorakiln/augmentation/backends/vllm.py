@@ -6,7 +6,7 @@ from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
-from lorakiln.augmentation.backends.base import TOP_K, OnReplies, Reply, Request
+from lorakiln.augmentation.backends.base import TOP_K, LLMReply, LLMRequest, OnReplies
 from lorakiln.models.chat import Chat
 from lorakiln.models.device_errors import DeviceError
 from lorakiln.models.hardware import best_device, compute_dtype, describe
@@ -50,7 +50,7 @@ class VllmBackend:
             )
             self._engine = vllm.LLMEngine.from_engine_args(arguments)
 
-    def generate(self, requests: Sequence[Request], on_replies: OnReplies) -> list[Reply]:
+    def generate(self, requests: Sequence[LLMRequest], on_replies: OnReplies) -> list[LLMReply]:
         ids = [str(n) for n in range(len(requests))]
         try:
             for id, request in zip(ids, requests, strict=True):
@@ -59,7 +59,7 @@ class VllmBackend:
         except Exception:  # a prompt that is too long, say
             self._engine.abort_request(ids)
             raise
-        replies: dict[str, Reply] = {}
+        replies: dict[str, LLMReply] = {}
         while len(replies) < len(ids):
             try:
                 finished = [output for output in self._engine.step() if output.finished]
@@ -69,7 +69,7 @@ class VllmBackend:
             on_replies(len(finished))
         return [replies[id] for id in ids]
 
-    def _sampling(self, request: Request) -> Any:
+    def _sampling(self, request: LLMRequest) -> Any:
         import vllm
 
         return vllm.SamplingParams(
@@ -82,8 +82,8 @@ class VllmBackend:
             detokenize=False,
         )
 
-    def _reply(self, output: Any) -> Reply:
+    def _reply(self, output: Any) -> LLMReply:
         if output.finish_reason not in ("stop", "length"):
             raise DeviceError(f"vLLM ended a request with {output.finish_reason!r}")
         text = self._chat.decode([t for t in output.token_ids if t not in self._chat.stop_tokens])
-        return Reply(text.strip(), len(output.token_ids), output.finish_reason == "stop")
+        return LLMReply(text.strip(), len(output.token_ids), output.finish_reason == "stop")

@@ -10,7 +10,7 @@ from typing import Generic, TypeVar
 from starlette.types import Receive
 
 from lorakiln.serving.http import limits
-from lorakiln.serving.http.errors import ApiError, LeftError
+from lorakiln.serving.http.errors import ApiError, DisconnectedError
 
 Result = TypeVar("Result")
 Work = Callable[[Callable[[str], None]], Result]
@@ -40,9 +40,9 @@ class Ticket(Generic[Result]):
         self.text = ""
         self._loop = asyncio.get_running_loop()
         self._changed = asyncio.Event()
-        self._left = threading.Event()
-        self._vigil = asyncio.create_task(self._await_leaving(receive))
-        self.future = threads.submit(work, self._watch)
+        self._disconnected = threading.Event()
+        self._disconnect_watcher = asyncio.create_task(self._await_disconnect(receive))
+        self.future = threads.submit(work, self._on_text)
         self.future.add_done_callback(lambda _: self._wake())
 
     async def grows(self) -> bool:
@@ -50,8 +50,8 @@ class Ticket(Generic[Result]):
         if not self.future.done():
             await self._changed.wait()
             self._changed.clear()
-        if self._left.is_set() and not self.future.done():
-            raise LeftError
+        if self._disconnected.is_set() and not self.future.done():
+            raise DisconnectedError
         return not self.future.done()
 
     async def result(self) -> Result:
@@ -59,25 +59,25 @@ class Ticket(Generic[Result]):
             while await self.grows():
                 pass
             if self.future.cancelled():
-                raise LeftError
+                raise DisconnectedError
             return self.future.result()
         finally:
             self.leave()
 
     def leave(self) -> None:
-        self._left.set()
+        self._disconnected.set()
         self._changed.set()
         self.future.cancel()
-        self._vigil.cancel()
+        self._disconnect_watcher.cancel()
 
-    async def _await_leaving(self, receive: Receive) -> None:
+    async def _await_disconnect(self, receive: Receive) -> None:
         while (await receive())["type"] != "http.disconnect":
             pass
         self.leave()
 
-    def _watch(self, text: str) -> None:
-        if self._left.is_set():
-            raise LeftError
+    def _on_text(self, text: str) -> None:
+        if self._disconnected.is_set():
+            raise DisconnectedError
         if text != self.text:
             self.text = text
             self._wake()

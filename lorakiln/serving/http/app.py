@@ -18,17 +18,17 @@ from starlette.types import ASGIApp
 from lorakiln.schemas.errors import LorakilnError
 from lorakiln.schemas.results import Answer
 from lorakiln.serving.http import bodies
+from lorakiln.serving.http.access import admit, body_of
 from lorakiln.serving.http.admission import Admission, Ticket
 from lorakiln.serving.http.completions import Completion, event
 from lorakiln.serving.http.errors import ApiError, api_error
-from lorakiln.serving.http.follower import Follower
-from lorakiln.serving.http.gate import admit, body_of
-from lorakiln.serving.http.metrics import Metrics
+from lorakiln.serving.http.metrics import ServerMetrics
+from lorakiln.serving.http.poller import SnapshotPoller
 
 
-def make_app(follower: Follower, key: str | None, max_queue: int) -> ASGIApp:
-    desk, admission = follower.desk, Admission(max_queue)
-    metrics, page = Metrics(follower, admission), _page()
+def make_app(poller: SnapshotPoller, key: str | None, max_queue: int) -> ASGIApp:
+    engine, admission = poller.engine, Admission(max_queue)
+    metrics, page = ServerMetrics(poller, admission), _page()
 
     async def admitted(request: Request) -> None:
         admit(request, key)
@@ -38,9 +38,11 @@ def make_app(follower: Follower, key: str | None, max_queue: int) -> ASGIApp:
 
     @guarded.post("/v1/chat/completions")
     async def chat(request: Request) -> Response:
-        body = bodies.parse(bodies.Chat, await body_of(request))
+        body = bodies.parse(bodies.ChatBody, await body_of(request))
         asked, completion = body.request(), Completion(body.model)
-        ticket = admission.start(lambda w: metrics.counted(desk.ask(asked, w)), request.receive)
+        ticket = admission.start(
+            lambda w: metrics.counted(engine.answer(asked, w)), request.receive
+        )
         if not body.stream:
             return JSONResponse(completion.whole(await ticket.result()))
         # Until its first token, a failure can have its own status.
@@ -51,8 +53,8 @@ def make_app(follower: Follower, key: str | None, max_queue: int) -> ASGIApp:
 
     @guarded.post("/v1/search")
     async def search(request: Request) -> Response:
-        asked = bodies.parse(bodies.Search, await body_of(request)).request()
-        ticket = admission.start(lambda watch: desk.search(asked), request.receive)
+        asked = bodies.parse(bodies.SearchBody, await body_of(request)).request()
+        ticket = admission.start(lambda on_text: engine.find(asked), request.receive)
         return JSONResponse(asdict(await ticket.result()))
 
     @guarded.get("/v1/models")
@@ -65,7 +67,7 @@ def make_app(follower: Follower, key: str | None, max_queue: int) -> ASGIApp:
         return JSONResponse(described(id))
 
     def described(id: str) -> dict[str, Any]:
-        created = int(desk.reader.snapshot.created.timestamp())
+        created = int(engine.view.snapshot.created.timestamp())
         return {"id": id, "object": "model", "created": created, "owned_by": "lorakiln"}
 
     @guarded.get("/metrics")
@@ -74,9 +76,9 @@ def make_app(follower: Follower, key: str | None, max_queue: int) -> ASGIApp:
 
     @app.api_route("/healthz", methods=["GET", "HEAD"])
     async def health() -> Response:
-        status = "ok" if follower.is_well else "degraded"
-        body = {"status": status, "snapshot": desk.reader.snapshot.number}
-        if desk.reader.bench.device_error:  # only a restart cures it
+        status = "ok" if poller.is_healthy else "degraded"
+        body = {"status": status, "snapshot": engine.view.snapshot.number}
+        if engine.view.compute.device_error:  # only a restart cures it
             return JSONResponse(body | {"status": "failed"}, 503)
         return JSONResponse(body)
 

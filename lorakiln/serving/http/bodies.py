@@ -5,11 +5,11 @@ from typing import Annotated, Any, Literal, TypeVar, get_args
 
 from pydantic import BaseModel, ConfigDict, Field, ValidationError, model_validator
 
+from lorakiln.retrieval.filtering import Filter
 from lorakiln.schemas.asking import DEFAULT_MAX_TOKENS, DEFAULT_MODE, Message, Mode, Rule, Sampling
-from lorakiln.serving.filtering import Filter
 from lorakiln.serving.http import limits
 from lorakiln.serving.http.errors import ApiError
-from lorakiln.serving.request import Request
+from lorakiln.serving.request import AskRequest
 
 MODELS: dict[str, Mode] = {"lorakiln": DEFAULT_MODE} | {f"lorakiln/{m}": m for m in get_args(Mode)}
 
@@ -87,14 +87,14 @@ class _Retrieving(_Body):
     filter: _Filter = _Filter()
 
 
-class Search(_Retrieving):
+class SearchBody(_Retrieving):
     query: str = Field(max_length=limits.PROMPT_CHARACTERS)
 
-    def request(self) -> Request:
-        return Request(self.query, k=self.k, rule=self.compose, filter=self.filter.filter())
+    def request(self) -> AskRequest:
+        return AskRequest(self.query, k=self.k, rule=self.compose, filter=self.filter.filter())
 
 
-class Chat(_Retrieving):
+class ChatBody(_Retrieving):
     model: str
     messages: list[_Message] = Field(min_length=1, max_length=limits.MESSAGES)
     stream: bool = False
@@ -112,7 +112,7 @@ class Chat(_Retrieving):
     prompt_cache_key: str = ""
     """These three are labels for the provider, and ask nothing of the answer."""
 
-    def request(self) -> Request:
+    def request(self) -> AskRequest:
         mode, messages = mode_of(self.model), [each.message() for each in self.messages]
         if (size := sum(len(each.content) for each in messages)) > limits.PROMPT_CHARACTERS:
             cause = f"the messages have {size} characters, of {limits.PROMPT_CHARACTERS} allowed"
@@ -130,7 +130,7 @@ class Chat(_Retrieving):
         )
         given = filter(None, (self.max_tokens, self.max_completion_tokens))
         most, only = min(given, default=DEFAULT_MAX_TOKENS), self.filter.filter()
-        return Request(last.content, mode, self.k, self.compose, most, history, only, sampling)
+        return AskRequest(last.content, mode, self.k, self.compose, most, history, only, sampling)
 
 
 Body = TypeVar("Body", bound=_Body)

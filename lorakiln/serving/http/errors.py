@@ -8,7 +8,7 @@ from fastapi.responses import JSONResponse
 
 from lorakiln.models.device_errors import DeviceError
 from lorakiln.schemas.errors import ConfigError, InputError, LorakilnError
-from lorakiln.serving.desk import TooLongError
+from lorakiln.serving.engine import TooLongError
 
 log = logging.getLogger(__name__)
 
@@ -36,7 +36,7 @@ class ApiError(Exception):
         return JSONResponse(self.body(), self.status, _HEADERS.get(self.status))
 
 
-class LeftError(ApiError):
+class DisconnectedError(ApiError):
     def __init__(self) -> None:
         super().__init__(499, "client_left", "the client has gone")
 

@@ -10,14 +10,14 @@ from starlette.types import ASGIApp, Message, Receive, Scope, Send
 from lorakiln.schemas.results import Answer
 from lorakiln.serving.http import limits
 from lorakiln.serving.http.admission import Admission
-from lorakiln.serving.http.follower import Follower
+from lorakiln.serving.http.poller import SnapshotPoller
 
 _SECONDS = (0.025, 0.05, 0.1, 0.25, 0.5, 1, 2.5, 5, 10, 30, 60)
 
 
-class Metrics:
-    def __init__(self, follower: Follower, admission: Admission) -> None:
-        self._follower, self._admission = follower, admission
+class ServerMetrics:
+    def __init__(self, poller: SnapshotPoller, admission: Admission) -> None:
+        self._poller, self._admission = poller, admission
         self.registry = registry = CollectorRegistry()
 
         def counter(name: str, help: str, *labels: str) -> Counter:
@@ -65,11 +65,11 @@ class Metrics:
         return timed
 
     def collect(self) -> Iterator[Metric]:
-        reader, count = self._follower.desk.reader, len(self._admission.under_way)
-        cache, bench = reader.answerer.adapters, reader.bench
+        view, count = self._poller.engine.view, len(self._admission.under_way)
+        cache, compute = view.generator.adapters, view.compute
         gauges = {
-            "snapshot": ("The one that new requests get.", reader.snapshot.number),
-            "store_up": ("Whether the last look at it worked.", self._follower.is_well),
+            "snapshot": ("The one that new requests get.", view.snapshot.number),
+            "store_up": ("Whether the last look at it worked.", self._poller.is_healthy),
             "requests_at_work": ("Being answered.", min(count, limits.AT_WORK)),
             "requests_queued": ("Waiting for those.", max(0, count - limits.AT_WORK)),
             "adapter_cache_bytes": ("Adapters in memory.", cache.bytes),
@@ -77,8 +77,8 @@ class Metrics:
         counters = {
             "adapter_cache_hits": ("Adapters that were in memory.", cache.hits),
             "adapter_cache_misses": ("Adapters that weren't.", cache.misses),
-            "passes": ("Of the base model.", bench.passes),
-            "pass_sequences": ("Answers in each pass, summed.", bench.sequences),
+            "passes": ("Of the base model.", compute.passes),
+            "pass_sequences": ("Answers in each pass, summed.", compute.sequences),
         }
         for kind, each in ((GaugeMetricFamily, gauges), (CounterMetricFamily, counters)):
             yield from (kind(f"lorakiln_{name}", *figure) for name, figure in each.items())

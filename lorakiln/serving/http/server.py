@@ -8,23 +8,23 @@ from dataclasses import dataclass
 
 import uvicorn
 
+from lorakiln.models.compute import ComputeThread
 from lorakiln.objects.locate import reason
 from lorakiln.schemas.config import Precision
 from lorakiln.schemas.durations import argument_seconds
 from lorakiln.schemas.errors import ConfigError
 from lorakiln.schemas.settings import Layers
 from lorakiln.serving.http import limits
+from lorakiln.serving.http.access import is_loopback
 from lorakiln.serving.http.app import make_app
-from lorakiln.serving.http.follower import Follower
-from lorakiln.serving.http.gate import is_loopback
-from lorakiln.serving.reader import Reader
-from lorakiln.serving.workbench import Workbench
+from lorakiln.serving.http.poller import SnapshotPoller
+from lorakiln.serving.snapshot import SnapshotView
 
 log = logging.getLogger(__name__)
 
 
 @dataclass(frozen=True)
-class Options:
+class ServerOptions:
     store: str
     host: str
     port: int
@@ -37,7 +37,7 @@ class Options:
     base_model: str | None
 
 
-def serve(options: Options) -> None:
+def serve(options: ServerOptions) -> None:
     """Until SIGTERM or Ctrl-C."""
     logging.getLogger(__package__).setLevel(logging.INFO)
     # Uvicorn raises the signal again once it has shut down, which here is the normal end.
@@ -46,7 +46,7 @@ def serve(options: Options) -> None:
 
 
 @contextmanager
-def opened(options: Options) -> Iterator[tuple[uvicorn.Server, socket.socket]]:
+def opened(options: ServerOptions) -> Iterator[tuple[uvicorn.Server, socket.socket]]:
     """Connections are refused until everything is loaded."""
     if not (options.key or is_loopback(options.host)):
         raise ConfigError(
@@ -54,18 +54,21 @@ def opened(options: Options) -> Iterator[tuple[uvicorn.Server, socket.socket]]:
         )
     seconds = max(0.05, argument_seconds("--refresh-every", options.refresh_every))
     with _bound(options.host, options.port) as listener:
-        bench = Workbench(
-            own_thread=True, cache_bytes=options.cache_mb << 20, patience=limits.STORE_SECONDS
+        view = SnapshotView(
+            options.store,
+            options.base_model,
+            options.precision,
+            config=options.config,
+            compute=ComputeThread(own_thread=True),
+            cache_bytes=options.cache_mb << 20,
+            timeout=limits.STORE_SECONDS,
         )
-        reader = Reader(
-            options.store, options.base_model, options.precision, None, options.config, bench
-        )
-        if (reader.settings.k or 0) > limits.K:
-            raise ConfigError(f"a server's k is at most {limits.K}, not {reader.settings.k}")
-        follower = Follower(reader, seconds)
-        del reader  # or its index would stay for as long as the server runs
+        if (view.settings.k or 0) > limits.K:
+            raise ConfigError(f"a server's k is at most {limits.K}, not {view.settings.k}")
+        poller = SnapshotPoller(view, seconds)
+        del view  # or its index would stay for as long as the server runs
         config = uvicorn.Config(
-            make_app(follower, options.key, options.max_queue),
+            make_app(poller, options.key, options.max_queue),
             interface="asgi3",
             lifespan="off",
             ws="none",
@@ -78,8 +81,8 @@ def opened(options: Options) -> Iterator[tuple[uvicorn.Server, socket.socket]]:
             listener.listen(config.backlog)
         host, port = listener.getsockname()[:2]
         url = f"http://{f'[{host}]' if ':' in host else host}:{port}"
-        log.info("serving snapshot %d at %s", follower.desk.reader.snapshot.number, url)
-        with follower:
+        log.info("serving snapshot %d at %s", poller.engine.view.snapshot.number, url)
+        with poller:
             yield uvicorn.Server(config), listener
 
 

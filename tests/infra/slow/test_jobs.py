@@ -8,7 +8,7 @@ import sys
 import boto3
 import pytest
 
-from lorakiln.pipelines.jobs_api import JobsApi
+from lorakiln.pipelines.submit.client import JobsClient
 from tests import servers
 from tests.infra.files import ROOT, container, filled, manifest
 from tests.infra.slow.rig import until
@@ -51,7 +51,7 @@ def test_the_ray_jobs_entrypoint_bakes(site, cluster):
     site.put("lamp.txt", "Mirela polishes lamps weekly.")
     entrypoint = manifest("rayjob", site.bucket)["spec"]["entrypoint"]
     entrypoint = entrypoint.replace("lorakiln-retry", shlex.quote(f"{ROOT}/infra/retry.sh"))
-    api = JobsApi(cluster.url)
+    api = JobsClient(cluster.url)
     api.start(site.bucket, f"{entrypoint} {shlex.join(settings(site))}", {})
     until(lambda: api.job(site.bucket).has_ended)
     assert (api.job(site.bucket).status, site.snapshot()) == ("SUCCEEDED", 2)

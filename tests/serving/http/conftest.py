@@ -8,9 +8,9 @@ import openai
 import pytest
 from prometheus_client.parser import text_string_to_metric_families
 
-from lorakiln.serving.http.server import Options, opened
+from lorakiln.serving.http.server import ServerOptions, opened
 
-USUAL = Options("", "127.0.0.1", 0, None, None, "50ms", 64, 32, "float32", None)
+USUAL = ServerOptions("", "127.0.0.1", 0, None, None, "50ms", 64, 32, "float32", None)
 
 
 @dataclass

@@ -16,10 +16,10 @@ import pytest
 
 import lorakiln
 from lorakiln import ConfigError, Engine
+from lorakiln.generation.model_runner import ModelRunner
 from lorakiln.models.embedder import Embedder
 from lorakiln.objects.folder import Folder
 from lorakiln.schemas.errors import UnavailableError
-from lorakiln.serving.generator import Generator
 from lorakiln.serving.http import limits
 from lorakiln.store.snapshots import Snapshots
 from tests import tiny
@@ -32,9 +32,9 @@ ENDLESS = {"model": "lorakiln/closed-book", "max_tokens": 2000, "frequency_penal
 @pytest.fixture
 def passes(monkeypatch):
     """While it is clear, the model's next pass waits."""
-    allowed, step = threading.Event(), Generator.step
+    allowed, step = threading.Event(), ModelRunner.step
     allowed.set()
-    monkeypatch.setattr(Generator, "step", lambda *given: allowed.wait(60) and step(*given))
+    monkeypatch.setattr(ModelRunner, "step", lambda *given: allowed.wait(60) and step(*given))
     yield allowed
     allowed.set()
 
@@ -223,7 +223,7 @@ def test_the_command_finishes_its_answers_when_it_is_told_to_stop(baked):
             process.kill()
 
 
-@pytest.mark.parametrize("where", [(Generator, "step"), (Embedder, "question")])
+@pytest.mark.parametrize("where", [(ModelRunner, "step"), (Embedder, "question")])
 def test_a_sticky_cuda_error_fails_the_health_check_and_a_lack_of_memory_does_not(
     serve, baked, monkeypatch, where
 ):

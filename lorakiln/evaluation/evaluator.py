@@ -1,0 +1,105 @@
+"""Puts the questions to a store in one mode after another, scores the answers, and times them."""
+
+import logging
+import time
+from collections.abc import Callable, Sequence
+from dataclasses import asdict
+from statistics import median
+
+from lorakiln.evaluation.controls import ANSWERED_AS, Controls
+from lorakiln.evaluation.metrics import Scores, score
+from lorakiln.retrieval.filtering import Filter
+from lorakiln.schemas.asking import Control, Mode
+from lorakiln.schemas.records import Hit, Question
+from lorakiln.schemas.scores import Prediction, Used
+from lorakiln.serving.engine import Engine
+from lorakiln.serving.modes import ModeOptions, ModeResult, Query
+
+log = logging.getLogger(__name__)
+
+AT_ONCE = 64
+"""Questions whose adapters are in memory together."""
+TIMED_ALONE = 7
+_UNRETRIEVED = ("closed-book", "gold-adapter", "gold-context")
+
+
+class Evaluator:
+    def __init__(
+        self,
+        engine: Engine,
+        questions: list[Question],
+        options: ModeOptions,
+        max_tokens: int,
+        filter: Filter | None = None,
+    ) -> None:
+        self.questions = questions
+        self._engine, self._options, self._max_tokens = engine, options, max_tokens
+        self._controls = Controls(engine.view)
+        self._queries: list[Query] = []
+        self._search_seconds: list[float] = []
+        for question in questions:
+            started = time.perf_counter()
+            found = engine.view.retriever.find(question.text, options.k, filter, judged=True)
+            self._search_seconds.append(time.perf_counter() - started)
+            self._queries.append(Query(question.text, found.hits, found.relevance))
+        self.retrieved = [query.hits for query in self._queries]
+
+    def predict(
+        self, mode: Mode | Control, show: Callable[[float], None] = lambda done: None
+    ) -> tuple[list[Prediction], float]:
+        """Returns the predictions, and the seconds that a question took on average."""
+        predictions: list[Prediction] = []
+        started, count = time.perf_counter(), len(self.questions)
+        show(0)
+        for start in range(0, count, AT_ONCE):
+            predictions += self._predict(mode, range(count)[start : start + AT_ONCE])
+            show(len(predictions))
+        if lost := sum(not (each.prompt_tokens or each.abstained) for each in predictions):
+            log.warning("%s: %d prompts were too long for the model and count as wrong", mode, lost)
+        return predictions, (time.perf_counter() - started) / count + self._search(mode)
+
+    def latency(self, mode: Mode | Control) -> float:
+        count, seconds = len(self.questions), []
+        for n in range(0, count, max(1, count // TIMED_ALONE))[:TIMED_ALONE]:
+            started = time.perf_counter()
+            self._predict(mode, [n])
+            seconds.append(time.perf_counter() - started)
+        return median(seconds) + self._search(mode)
+
+    def _search(self, mode: Mode | Control) -> float:
+        return 0 if mode in _UNRETRIEVED else median(self._search_seconds)
+
+    def _predict(self, mode: Mode | Control, numbers: Sequence[int]) -> list[Prediction]:
+        asked = [self.questions[n] for n in numbers]
+        queries = [self._controls.query(mode, self.questions[n], self._queries[n]) for n in numbers]
+        results = self._engine.answer_batch(
+            ANSWERED_AS[mode], queries, self._options, self._max_tokens
+        )
+        scored = zip(asked, queries, results, strict=True)
+        return [
+            _prediction(mode, question, query.hits, result) for question, query, result in scored
+        ]
+
+
+def _prediction(
+    mode: str, question: Question, hits: Sequence[Hit], result: ModeResult
+) -> Prediction:
+    scores = (
+        Scores(False, 0, False) if result.abstained else score(result.reply.text, question.answers)
+    )
+    sources = [
+        Used(hit.passage.document, hit.passage.position, hit.score, **asdict(use))
+        for hit, use in zip(hits, result.uses, strict=True)
+    ]
+    return Prediction(
+        id=question.id,
+        mode=mode,
+        answer=result.reply.text,
+        exact_match=scores.exact_match,
+        f1=scores.f1,
+        contains=scores.contains,
+        prompt_tokens=result.reply.usage.prompt_tokens,
+        sources=sources,
+        abstained=result.abstained,
+        citations=result.citations,
+    )

@@ -1,0 +1,110 @@
+"""Turns a request's rule into prompts, and their sequences back into one result."""
+
+import math
+from collections import abc, defaultdict
+from dataclasses import replace
+
+import numpy as np
+
+from lorakiln.generation.request import GenerationRequest, GenerationResult, close_hits, weights_of
+from lorakiln.generation.scheduler import MAX_KV_TOKENS
+from lorakiln.generation.sequence import Prompt, Sequence
+from lorakiln.generation.slots import LoadedAdapter
+from lorakiln.models.chat import Chat
+from lorakiln.models.prompts import at_the_ends, reading_prompt
+from lorakiln.schemas.asking import Sampling
+from lorakiln.schemas.results import Usage
+
+MAX_ROUTING_TOKENS = 64
+"""How much of a question `route` looks at."""
+
+
+class Composition:
+    def __init__(self, request: GenerationRequest, chat: Chat, context_length: int) -> None:
+        self._request, self._chat = request, chat
+        if request.texts:
+            self._tokens = reading_prompt(
+                chat, request.question, at_the_ends(request.texts), request.history
+            )
+        else:  # the bare question, just as adapters saw questions in training
+            self._tokens = chat.prompt(request.question, request.history)
+        hits = {n: hit for n, hit in enumerate(request.hits) if hit.adapter}
+        hits = close_hits(hits) if request.rule == "route" else hits
+        weights = zip(hits, weights_of([*hits.values()], request.rule), strict=True)
+        self._shares = {n: weight for n, weight in weights if weight}
+        self._limit = context_length
+        if request.rule == "rag-token" and len(self._shares) > 1:  # each row holds the whole prompt
+            self._limit = min(context_length, MAX_KV_TOKENS // len(self._shares))
+        self.fits = len(self._tokens) < self._limit
+        self.files = {n: file for n in self._shares if (file := hits[n].adapter)}
+        self.loaded: dict[int, LoadedAdapter] = {}
+        """Those files, by the place of their hits."""
+
+    def separate_routing_prompt(self) -> Prompt | None:
+        """Returns the routing prompt, unless there is none or the answer can continue it."""
+        if not (routing := self._routing_prompt()):
+            return None
+        goes_on = (
+            self._request.strength == 1 and self._tokens[: len(routing.tokens)] == routing.tokens
+        )
+        return None if goes_on else routing
+
+    def decide(self, routing: Sequence) -> None:
+        self._shares = {list(self._shares)[routing.live_rows[0]]: 1.0}
+
+    def prompts(
+        self,
+        max_tokens: int,
+        sampling: Sampling,
+        tied: abc.Callable[[abc.Sequence[LoadedAdapter]], LoadedAdapter],
+    ) -> list[Prompt]:
+        request, shares, loaded = self._request, self._shares, self.loaded
+        room = min(max_tokens, self._limit - len(self._tokens))
+        blank = Prompt(self._tokens, [], room, bool(request.texts), sampling)
+        if routing := self._routing_prompt():
+            routed = replace(blank, rows=routing.rows, shares=routing.shares)
+            return [replace(routed, routing_tokens=routing.routing_tokens)]
+        alone = [[(loaded[n], request.strength)] for n in shares]
+        match request.rule if len(shares) > 1 else None:
+            case "rag-sequence":
+                return [replace(blank, rows=[row]) for row in alone]
+            case "rag-token":
+                return [replace(blank, rows=alone, shares=[*shares.values()])]
+            case "ties":
+                row = [(tied([*loaded.values()]), request.strength)]
+            case _:
+                row = [(loaded[n], share * request.strength) for n, share in shares.items()]
+        return [replace(blank, rows=[row])]
+
+    def reply(self, sequences: abc.Sequence[Sequence]) -> GenerationResult:
+        places = range(len(self._request.hits))
+        if not self.fits:
+            cause = (
+                f"the prompt has {len(self._tokens)} tokens, and there is room for {self._limit}"
+            )
+            return GenerationResult("", [0.0 for _ in places], Usage(), overflow=cause)
+        best = (
+            sequences[0] if len(sequences) == 1 else _likeliest(sequences, [*self._shares.values()])
+        )
+        if best.prompt.routing_tokens:
+            self.decide(best)
+        weights = [self._shares.get(n, 0.0) * self._request.strength for n in places]
+        usage = Usage(len(self._tokens), len(best.output_tokens))
+        return GenerationResult(best.text, weights, usage, best.truncated)
+
+    def _routing_prompt(self) -> Prompt | None:
+        """Has each adapter score the question, which the right one finds the likeliest."""
+        if self._request.rule != "route" or len(self._shares) < 2:
+            return None
+        asking = self._chat.asking(self._request.question, MAX_ROUTING_TOKENS)
+        rows = [[(self.loaded[n], 1.0)] for n in self._shares]
+        scored, shares = range(asking.first_target, len(asking.tokens)), [*self._shares.values()]
+        return Prompt([*asking.tokens], rows, 0, shares=shares, routing_tokens=scored)
+
+
+def _likeliest(sequences: abc.Sequence[Sequence], shares: abc.Sequence[float]) -> Sequence:
+    """Picks by RAG-Sequence's fast decoding: each adapter votes only for its own text."""
+    votes: dict[str, float] = defaultdict(lambda: -math.inf)
+    for seq, share in zip(sequences, shares, strict=True):
+        votes[seq.text] = np.logaddexp(votes[seq.text], math.log(share) + seq.logprob)
+    return max(sequences, key=lambda seq: votes[seq.text])

@@ -1,0 +1,109 @@
+"""One forward pass of the base model over a batch, in which every row has its own adapters."""
+
+from collections import abc
+from contextlib import AbstractContextManager
+from pathlib import Path
+from typing import Self
+
+import numpy as np
+import torch
+from transformers import PreTrainedModel
+
+from lorakiln.generation.sequence import Row, Sequence
+from lorakiln.generation.slots import AdapterSlots, LoadedAdapter
+from lorakiln.models.chat import Chat
+from lorakiln.models.hardware import to_device
+from lorakiln.models.kernels import streamline
+from lorakiln.models.loading import context_length, load_language_model, load_tokenizer
+from lorakiln.models.lora import MultiLoRA
+from lorakiln.models.merging import ties
+from lorakiln.models.ops.kv_cache import PAGED_ATTENTION, AttentionMetadata, KVCache
+from lorakiln.schemas.adapter import Adapter
+from lorakiln.schemas.config import Precision
+
+
+class ModelRunner:
+    """Holds the model, the KV cache and the adapters' slots. One thread steps it at a time."""
+
+    def __init__(self, model: PreTrainedModel, chat: Chat, warmup: Adapter | None) -> None:
+        self._model = model
+        self._model.set_attn_implementation(PAGED_ATTENTION)
+        streamline(self._model)
+        self._lora = MultiLoRA(self._model)
+        self._slots = AdapterSlots(self._lora.layout.width, self._model.dtype, self._model.device)
+        self._warmup: Row = [(self.load(warmup), 1.0)] if warmup else []
+        self.kv_cache = KVCache()
+        self.chat = chat
+        self.context_length = context_length(self._model.config)
+
+    @classmethod
+    def from_folder(cls, folder: Path, precision: Precision, warmup: Adapter | None) -> Self:
+        return cls(load_language_model(folder, precision), Chat(load_tokenizer(folder)), warmup)
+
+    def load(self, adapter: Adapter) -> LoadedAdapter:
+        """Lays an adapter out in host memory, which any thread may do."""
+        return LoadedAdapter(self._lora.layout.from_adapter(adapter), adapter.scale)
+
+    def tied(self, adapters: abc.Sequence[LoadedAdapter]) -> LoadedAdapter:
+        each = [(a.weights_rp, a.scale * len(a.weights_rp)) for a in adapters]
+        return self.load(ties([self._lora.layout.to_adapter(*one) for one in each]))
+
+    @torch.inference_mode()
+    def step(self, counts: dict[Sequence, int]) -> None:
+        """Computes so many more tokens of each sequence, with one host sync at the end."""
+        tokens: list[int] = []
+        wanted: list[int] = []
+        layouts, rows, sizes = [], [], []
+        for seq, count in counts.items():
+            places = seq.wanted(count)
+            sizes.append(len(seq.live_rows) * len(places))
+            start, end = seq.num_computed_tokens, seq.num_computed_tokens + count
+            for row in seq.live_rows:
+                seq.slots[row] += self.kv_cache.allocate(end - len(seq.slots[row]))
+                wanted += [len(tokens) + place - start for place in places]
+                tokens += seq.tokens[start:end]
+                layouts.append((seq.slots[row], count))
+                rows.append(seq.prompt.rows[row])
+        attn_metadata = AttentionMetadata(self.kv_cache, layouts, self._model.device)
+        tokens_t, wanted_l = to_device([tokens, wanted], self._model.device)
+        with self._adapted(rows, [count for _, count in layouts]):
+            logits_lv = self._model(
+                input_ids=tokens_t[None],
+                position_ids=attn_metadata.positions_t[None],
+                logits_to_keep=wanted_l,
+                use_cache=False,
+                attn_metadata=attn_metadata,
+            ).logits[0]
+        logprobs = logits_lv.log_softmax(-1, torch.float32).split(sizes)
+        choices = [
+            seq.choose(
+                count,
+                own_lv.unflatten(0, (len(seq.live_rows), len(own_lv) // len(seq.live_rows))),
+            )
+            for (seq, count), own_lv in zip(counts.items(), logprobs, strict=True)
+        ]
+        for (seq, count), choice in zip(counts.items(), torch.stack(choices).tolist(), strict=True):
+            seq.advance(count, choice)
+
+    @torch.inference_mode()
+    def unload(self) -> None:
+        """Frees the adapters' slots, so that none outlasts its place in a cache."""
+        self._slots.hold([])
+
+    def release(self, seq: Sequence, kept: abc.Sequence[int] = ()) -> None:
+        """Frees the KV cache of the sequence's rows, but for those `kept`."""
+        for row, slots in enumerate(seq.slots):
+            if row not in kept:
+                self.kv_cache.free(slots)
+
+    def _adapted(
+        self, rows: abc.Sequence[Row], counts: abc.Sequence[int]
+    ) -> AbstractContextManager[None]:
+        rows = [[*row, *self._warmup] for row in rows]
+        weights_kp, places = self._slots.hold([adapter for row in rows for adapter, _ in row])
+        gates_nk = np.zeros((len(rows), len(weights_kp)), np.float32)
+        for gates_k, row in zip(gates_nk, rows, strict=True):
+            for adapter, weight in row:
+                gates_k[places[adapter]] += weight * adapter.scale
+        (gates_tk,) = to_device([gates_nk.repeat(counts, 0)], weights_kp.device, np.float32)
+        return self._lora.applied(weights_kp[None], gates_tk[None].to(weights_kp.dtype))

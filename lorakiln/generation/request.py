@@ -1,0 +1,46 @@
+"""What the generator is asked, and what it returns."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+
+from lorakiln.models.merging import weigh
+from lorakiln.schemas import asking
+from lorakiln.schemas.asking import Message, Rule
+from lorakiln.schemas.records import Hit
+from lorakiln.schemas.results import Usage
+
+CLOSE_LOG_ODDS = 3
+"""A hit that is further behind the best is no rival. It would win by error, if at all."""
+
+
+@dataclass(frozen=True)
+class GenerationRequest:
+    question: str
+    texts: Sequence[str] = ()
+    """These go in the prompt. The best comes first."""
+    hits: Sequence[Hit] = ()
+    """Their adapters are composed."""
+    rule: Rule = asking.DEFAULT_RULE
+    strength: float = 1
+    history: Sequence[Message] = ()
+
+
+@dataclass(frozen=True)
+class GenerationResult:
+    text: str
+    weights: list[float]
+    """One for each of the job's hits."""
+    usage: Usage
+    truncated: bool = False
+    overflow: str | None = None
+    """Set if the prompt was too long to be answered at all."""
+
+
+def weights_of(hits: Sequence[Hit], rule: Rule) -> list[float]:
+    baked = iter(weigh([hit.log_odds for hit in hits if hit.adapter], rule))
+    return [next(baked) if hit.adapter else 0.0 for hit in hits]
+
+
+def close_hits(hits: dict[int, Hit]) -> dict[int, Hit]:
+    best = max((hit.log_odds for hit in hits.values()), default=0)
+    return {n: hit for n, hit in hits.items() if hit.log_odds > best - CLOSE_LOG_ODDS}

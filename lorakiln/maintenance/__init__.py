@@ -1,0 +1,1 @@
+"""Looks after a store: verify, rollback, gc and erase."""

@@ -1,0 +1,145 @@
+"""Attention for sequences that join and leave a batch at any time.
+
+One pass reads the new tokens of all sequences as a single row. Each token's keys and values go to
+a slot of a shared KV cache, and a sequence gathers its own slots alone, even as padding. So no
+number of one sequence ever enters another's attention, not even under a mask.
+"""
+
+from collections.abc import Sequence
+from typing import Any
+
+import torch
+from torch import Tensor
+from transformers import AttentionInterface
+
+from lorakiln.models.hardware import to_device
+from lorakiln.models.ops.attention import attend
+
+PAGED_ATTENTION = "lorakiln_paged"
+_KEYS_STEP = 32
+"""Lengths are rounded up to this, since a CPU compiles a kernel for each new shape."""
+
+
+class KVCache:
+    """Grows to the most tokens that were under way at once, and stays so."""
+
+    def __init__(self) -> None:
+        self._layers: dict[int, Tensor] = {}
+        self._free: list[int] = []
+        self._size = 0
+
+    @property
+    def in_use(self) -> int:
+        return self._size - len(self._free)
+
+    def allocate(self, count: int) -> list[int]:
+        if count > len(self._free):
+            size = -(-(self.in_use + count) // 1024) * 1024
+            self._free[:0], self._size = reversed(range(self._size, size)), size
+        return [self._free.pop() for _ in range(count)]
+
+    def free(self, slots: list[int]) -> None:
+        self._free += reversed(slots)
+        slots.clear()
+
+    def store(self, layer: int, slot_t: Tensor, states_thd: Tensor) -> Tensor:
+        """Stores these tokens' keys and values, and returns the layer's whole cache."""
+        held = self._layers.get(layer, states_thd[:0])
+        if len(held) < self._size:
+            more = states_thd.new_empty(self._size - len(held), *states_thd.shape[1:])
+            held = self._layers[layer] = torch.cat([held, more])
+        return held.index_copy_(0, slot_t, states_thd)
+
+
+class AttentionMetadata:
+    """One pass's layout, which all layers share. Like sequences are padded into one block."""
+
+    def __init__(
+        self, kv_cache: KVCache, sequences: Sequence[tuple[list[int], int]], device: Any
+    ) -> None:
+        """Each sequence has the slots of all its tokens, and says how many of them are new."""
+        slots: list[int] = []
+        positions: list[int] = []
+        groups: dict[tuple[int, int], list[tuple[int, list[int], int]]] = {}
+        for own, new in sequences:
+            kind = ((new - 1).bit_length() + 1) // 2, (max(len(own), 64) - 1).bit_length()
+            groups.setdefault(kind, []).append((len(slots), own, new))
+            slots += own[-new:]
+            positions += range(len(own) - new, len(own))
+        self.kv_cache = kv_cache
+        self.slot_t, self.positions_t = to_device([slots, positions], device)
+        self._blocks: list[tuple[Tensor, Tensor]] = []
+        for group in groups.values():
+            width = max(new for _, _, new in group)
+            length = -(-max(len(own) for _, own, _ in group) // _KEYS_STEP) * _KEYS_STEP
+            places = [[at + min(w, new - 1) for w in range(width)] for at, _, new in group]
+            padded = [own + own[:1] * (length - len(own)) for _, own, _ in group]
+            place_sw, slot_sl = to_device([places, padded], device)
+            self._blocks.append((place_sw, slot_sl))
+        self._kept: dict[Any, Any] = {}
+
+    def blocks(
+        self, key_heads: int, group: int, window: int | None, dtype: torch.dtype
+    ) -> tuple[list[tuple[Tensor, Tensor, Tensor]], Tensor]:
+        """Returns each block's query rows, cache rows and mask, and the inverse permutation."""
+        if (kind := (key_heads, group, window, dtype)) not in self._kept:
+            self._kept[kind] = self._laid_out(*kind)
+        return self._kept[kind]
+
+    def _laid_out(
+        self, key_heads: int, group: int, window: int | None, dtype: torch.dtype
+    ) -> tuple[list[tuple[Tensor, Tensor, Tensor]], Tensor]:
+        heads, device = key_heads * group, self.slot_t.device
+        head_h1 = torch.arange(heads, device=device)[:, None]
+        state_21k1 = torch.arange(2 * key_heads, device=device).view(2, 1, -1, 1)
+        blocks = []
+        for place_sw, slot_sl in self._blocks:
+            key_l = torch.arange(slot_sl.shape[1], device=device)
+            behind_swl = self.positions_t[place_sw][:, :, None] - key_l
+            hidden_swl = (behind_swl < 0) | (behind_swl >= (window or len(key_l)))
+            mask_swl = torch.zeros_like(hidden_swl, dtype=dtype).masked_fill_(
+                hidden_swl, -torch.inf
+            )
+            query_n = (place_sw[:, None] * heads + head_h1).flatten()
+            state_m = (slot_sl[:, None] * 2 * key_heads + state_21k1).flatten()
+            blocks.append((query_n, state_m, mask_swl.repeat(1, group, 1)[:, None]))
+        there_n = torch.cat([query_n for query_n, _, _ in blocks])
+        # Padding repeats a sequence's last query, so any of the copies may be the one taken back.
+        back_m = there_n.new_empty(len(self.slot_t) * heads)
+        back_m[there_n] = torch.arange(len(there_n), device=device)
+        return blocks, back_m
+
+
+def _paged_attention(
+    module: Any,
+    query: Tensor,
+    key: Tensor,
+    value: Tensor,
+    attention_mask: None,
+    *,
+    attn_metadata: AttentionMetadata,
+    scaling: float,
+    sliding_window: int | None = None,
+    softcap: float | None = None,
+    **_: Any,
+) -> tuple[Tensor, None]:
+    """Takes [1, heads, t, d] and returns [1, t, heads, d], as transformers expects."""
+    heads, tokens, size = query.shape[1:]
+    key_heads = key.shape[1]
+    states_thd = torch.cat([key, value], dim=1)[0].transpose(0, 1)
+    cache_md = attn_metadata.kv_cache.store(
+        module.layer_idx, attn_metadata.slot_t, states_thd
+    ).view(-1, size)
+    queries_md = query.transpose(1, 2).reshape(-1, size)
+    blocks, back_m = attn_metadata.blocks(
+        key_heads, heads // key_heads, sliding_window, query.dtype
+    )
+    outputs = []
+    for query_n, state_m, mask in blocks:
+        q = queries_md.index_select(0, query_n).view(len(mask), key_heads, -1, size)
+        k, v = cache_md.index_select(0, state_m).view(2, len(mask), key_heads, -1, size)
+        outputs.append(attend(q, k, v, mask, scaling, softcap).reshape(-1, size))
+    return torch.cat(outputs).index_select(0, back_m).view(1, tokens, heads, size), None
+
+
+AttentionInterface.register(PAGED_ATTENTION, _paged_attention)

@@ -1,0 +1,108 @@
+"""The arguments of a bake, declared once for `bake`, `watch`, `submit` and the command line."""
+
+import inspect
+import math
+import os
+import time
+from collections.abc import Callable, Sequence
+from dataclasses import KW_ONLY, dataclass, field, fields
+from functools import wraps
+from typing import Any, ParamSpec, TypeVar
+
+from lorakiln.corpus.changes import read_changes
+from lorakiln.objects.locate import Location
+from lorakiln.schemas.durations import Duration, argument_seconds
+from lorakiln.schemas.errors import ConfigError
+from lorakiln.schemas.settings import Layers
+
+Arguments = ParamSpec("Arguments")
+Options = TypeVar("Options")
+Result = TypeVar("Result")
+
+
+@dataclass(frozen=True)
+class Flag:
+    """How an option appears on the command line."""
+
+    help: str
+    metavar: str | None = None
+    type: Any = bool
+
+
+def _flag(help: str, metavar: str | None = None, type: Any = bool) -> Any:
+    default = False if type is bool else None
+    return field(default=default, metadata={"flag": Flag(help, metavar, type)})
+
+
+@dataclass(frozen=True)
+class BakeOptions:
+    sources: Location | Sequence[Location]
+    store: Location
+    config: Layers = None
+    _: KW_ONLY
+    preset: str | None = None
+    changed: Location | Sequence[str] | None = _flag(
+        "Read only the documents that this names: ids or S3 events. - is stdin.", "FILE", str
+    )
+    dry_run: bool = _flag("Say what would be done, why and how long. Write nothing.")
+    max_passages: int | None = _flag(
+        "Index all passages, and train at most N. With 0, only index.", "N", int
+    )
+    deadline: Duration | None = _flag("Commit what is ready after, say, 45m.", "DURATION", str)
+    allow_mass_delete: bool = _flag("Let over half the documents go.")
+    allow_retrain: bool = _flag("Let a new recipe retrain the whole store.")
+    retry_failed: bool = _flag("Try the passages in quarantine again.")
+    gate: float | None = _flag(
+        "Commit only if adapters answer this share of their probes, 0 to 1.", "SHARE", float
+    )
+    progress: bool = True
+
+    def __post_init__(self) -> None:
+        if self.max_passages is not None and self.max_passages < 0:
+            raise ConfigError(f"max_passages must be 0 or more, not {self.max_passages}")
+        if self.gate is not None and not 0 <= self.gate <= 1:
+            raise ConfigError(f"the gate is a share between 0 and 1, not {self.gate}")
+        object.__setattr__(self, "sources", self.locations)  # an iterator can be read only once
+
+    @property
+    def locations(self) -> list[Location]:
+        sources = self.sources
+        return [sources] if isinstance(sources, str | os.PathLike) else list(sources)
+
+    @property
+    def source_names(self) -> str:
+        return ", ".join(map(str, self.locations)) or "an empty list of sources"
+
+    def changed_ids(self) -> list[str] | None:
+        """Returns the ids that `changed` names, reading its file if it is one."""
+        if isinstance(self.changed, str | os.PathLike):
+            return read_changes(self.changed)
+        return None if self.changed is None else list(map(str, self.changed))
+
+    def end_time(self) -> float:
+        """Returns the deadline of a bake that starts now, in seconds since the epoch."""
+        if self.deadline is None:
+            return math.inf
+        return time.time() + argument_seconds("deadline", self.deadline)
+
+
+FLAGS: dict[str, Flag] = {f.name: f.metadata["flag"] for f in fields(BakeOptions) if f.metadata}
+
+
+def called_with(
+    options: Callable[Arguments, Options],
+) -> Callable[[Callable[[Options], Result]], Callable[Arguments, Result]]:
+    """Gives a function of one options object the object's own arguments, for mypy and `help`."""
+
+    def decorate(function: Callable[[Options], Result]) -> Callable[Arguments, Result]:
+        @wraps(function)
+        def call(*arguments: Arguments.args, **keywords: Arguments.kwargs) -> Result:
+            return function(options(*arguments, **keywords))
+
+        returned = inspect.signature(function).return_annotation
+        vars(call)["__signature__"] = inspect.signature(options).replace(return_annotation=returned)
+        described = (f"{name}: {flag.help}" for name, flag in FLAGS.items())
+        call.__doc__ = "\n".join([inspect.getdoc(function) or "", "", *described])
+        return call
+
+    return decorate

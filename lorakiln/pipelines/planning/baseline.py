@@ -1,0 +1,69 @@
+"""The snapshot that a bake starts from, without the files that `verify` found damaged."""
+
+import logging
+from collections.abc import Iterable
+from functools import cached_property
+
+from lorakiln.corpus.selection import Selection
+from lorakiln.schemas.config import Recipe
+from lorakiln.schemas.records import File, ManifestRow
+from lorakiln.schemas.snapshot import Part, part_and_row, part_number
+from lorakiln.store.parallel import in_parallel
+from lorakiln.store.store import Store
+
+log = logging.getLogger(__name__)
+
+
+class Baseline:
+    def __init__(self, store: Store) -> None:
+        self._store = store
+        self.snapshot = store.snapshots.latest()
+        self.parts = self.snapshot.parts if self.snapshot else []
+        notes = store.damage.read()
+        self.notes = list(notes)
+        self._damage = [damage for note in notes.values() for damage in note]
+        self.damaged = {damage.uri for damage in self._damage}
+        self.opened: set[int] = set()
+        self.documents: dict[str, list[ManifestRow]] = {}
+        """Those of the parts that were opened."""
+
+    @cached_property
+    def files(self) -> dict[str, File]:
+        files = self.snapshot.files() if self.snapshot else []
+        return {file.uri: file for file in files if file.uri not in self.damaged}
+
+    def open(self, numbers: Iterable[int]) -> None:
+        """Reads those parts' manifests into `documents`."""
+        if not (new := set(numbers) - self.opened):  # as it mostly is, when asked row by row
+            return
+        self.opened |= new
+        manifests = (self.parts[number].manifest for number in sorted(new))
+        sound = [manifest for manifest in manifests if manifest.uri in self.files]
+        for rows in in_parallel(self._store.parts.manifest, sound):
+            for row in rows:
+                self.documents.setdefault(row.document, []).append(row)
+
+    def origin(self, document: str) -> str | None:
+        self.open([part_number(document, len(self.parts))])
+        return self.documents[document][0].origin if document in self.documents else None
+
+    def selection(self, changed: list[str] | None, recipe: Recipe) -> Selection | None:
+        """None where the changed documents aren't all that must be read."""
+        if changed is None or self.snapshot is None:
+            return None
+        before = self.snapshot.recipe
+        reading = recipe.source.model_copy(update={"never_bake": before.source.never_bake})
+        if self.damaged or (recipe.chunking, reading) != (before.chunking, before.source):
+            why = "the store needs a repair" if self.damaged else "the settings have changed"
+            log.warning("reading all documents, because %s", why)
+            return None
+        return Selection(changed, self.origin)
+
+    def part(self, row: ManifestRow) -> Part:
+        return self.parts[part_and_row(row.vector_id)[0]]
+
+    def still_damaged(self) -> set[str]:
+        """The damaged files that nobody has replaced since."""
+        found = in_parallel(self._store.files.find, [damage.uri for damage in self._damage])
+        pairs = zip(self._damage, found, strict=True)
+        return {damage.uri for damage, file in pairs if file and file.checksum == damage.checksum}

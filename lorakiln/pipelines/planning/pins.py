@@ -1,0 +1,60 @@
+"""Fixes which models a bake means, before it writes anything."""
+
+from typing import TypeVar
+
+from lorakiln.models.architectures import feed_forward_projections
+from lorakiln.models.hub import find_model, model_type, stamp
+from lorakiln.schemas.config import Augment, Config, Model
+from lorakiln.schemas.errors import ConfigError
+from lorakiln.schemas.keys import Fingerprints, digest
+from lorakiln.schemas.snapshot import Snapshot
+from lorakiln.schemas.work import StageContext
+from lorakiln.store.store import Store
+
+AnyModel = TypeVar("AnyModel", bound=Model)
+
+
+def pin_models(store: Store, config: Config, previous: Snapshot | None) -> StageContext:
+    base, base_print, base_stamps = pin("base", config.base, previous)
+    warmup = store.warmups.latest() if config.train.warmup else None
+    if warmup and warmup.base != base_print:
+        raise ConfigError(
+            f"the warm-up in {store.uri} is for another base model than {base.model}; run "
+            "`lorakiln warmup` with this one, or bake with --set train.warmup=false"
+        )
+    augment, augment_print, augment_stamps = pin("augment", config.augment, previous)
+    embed, embed_print, embed_stamps = pin("embed", config.embed, previous)
+    pinned = config.model_copy(update={"base": base, "augment": augment, "embed": embed})
+    prints = Fingerprints(base_print, augment_print, embed_print, warmup.key if warmup else None)
+    return StageContext(
+        store.uri, pinned, prints, warmup, base_stamps | augment_stamps | embed_stamps
+    )
+
+
+def pin(
+    role: str, model: AnyModel, previous: Snapshot | None
+) -> tuple[AnyModel, str, frozenset[str]]:
+    """Returns the pinned model, its fingerprint, and a stamp if its files were hashed for that."""
+    if _is_served(model):
+        return model, digest("endpoint", model.model, model.revision), frozenset()
+    if previous:
+        known: Model = getattr(previous.recipe, role)
+        # A commit never changes, so it needs neither hub nor cache. A folder has none, and may.
+        same = known.model == model.model and model.revision in (None, known.revision)
+        if same and known.revision and not _is_served(known):
+            pinned = model.model_copy(update={"revision": known.revision})
+            return pinned, getattr(previous.fingerprints, role), frozenset()
+    try:
+        if role == "base":
+            feed_forward_projections(model_type(model), model.model)
+        files = find_model(model)
+        identity = files.identity()  # first, so that a change during the hashing voids the stamp
+        fingerprint = files.fingerprint()
+        pinned = model.model_copy(update=files.pinned.model_dump())
+        return pinned, fingerprint, frozenset({stamp(identity, fingerprint)})
+    except ConfigError as error:
+        raise ConfigError(f"{role}.model: {error}") from error
+
+
+def _is_served(model: Model) -> bool:
+    return isinstance(model, Augment) and model.endpoint is not None

@@ -1,0 +1,1 @@
+"""Runs stages and warm-ups on Ray. No other package imports Ray."""

@@ -1,0 +1,180 @@
+"""Connects to Ray: the cluster that was named, or an embedded one that stays on this machine."""
+
+import logging
+import os
+import secrets
+import signal
+import site
+import socket
+import sys
+import tempfile
+import threading
+from collections.abc import Iterator, Mapping
+from contextlib import ExitStack, contextmanager, suppress
+from pathlib import Path
+from typing import Any
+from urllib.parse import urlsplit
+
+import psutil
+import ray
+from ray._private import ray_constants
+from ray._raylet import AuthenticationTokenLoader
+
+from lorakiln.pipelines.ray.janitor import janitor
+from lorakiln.schemas.errors import ConfigError, UnavailableError, brief
+
+_OBJECT_STORE_BYTES = 256 << 20  # only keys pass through it
+_LONGEST_TEMP_PATH = 20
+"""Ray's sockets lie about 80 characters below it, and their paths may have 103 on macOS."""
+
+
+@contextmanager
+def connected(address: str | None) -> Iterator[dict[str, str]]:
+    """Yields the environment variables that actors need. A Ray that is already up stays up."""
+    if ray.is_initialized():
+        yield {}
+    elif address:
+        with _sigterm_kept(), _named(address):
+            yield {}
+    else:
+        with _sigterm_kept(), _embedded():
+            yield {"HOME": str(Path.home())}  # for the model cache and cloud credentials
+
+
+@contextmanager
+def quieted(library: str) -> Iterator[None]:
+    logger = logging.getLogger(library)
+    level = logger.level
+    logger.setLevel(logging.CRITICAL)
+    try:
+        yield
+    finally:
+        logger.setLevel(level)
+
+
+@contextmanager
+def _named(address: str) -> Iterator[None]:
+    try:
+        url = urlsplit(address if "://" in address else f"//{address}")
+        if url.port:  # Ray itself would keep trying for minutes
+            socket.create_connection((url.hostname, url.port), timeout=10).close()
+        _init_quietly(address)
+    except OSError as error:
+        if "InvalidAuthToken" in str(error):
+            raise ConfigError(f"Ray at {address} refuses the token; set RAY_AUTH_TOKEN") from error
+        raise UnavailableError(f"can't reach Ray at {address}: {brief(error)}") from error
+    except (ValueError, RuntimeError, ray.exceptions.AuthenticationError) as error:
+        raise ConfigError(f"can't use Ray at {address}: {brief(error)}") from error
+    try:
+        yield
+    finally:
+        ray.shutdown()
+
+
+@contextmanager
+def _embedded() -> Iterator[None]:
+    with ExitStack() as stack:
+        parent = None if len(tempfile.gettempdir()) <= _LONGEST_TEMP_PATH else "/tmp"
+        home = stack.enter_context(
+            tempfile.TemporaryDirectory(prefix="kiln", dir=parent, ignore_cleanup_errors=True)
+        )
+        # Without this file Ray asks cloud metadata addresses where it runs, statistics or not.
+        Path(home, "ray_bootstrap_config.yaml").write_text("{}\n")
+        # Ray caches its token, and ours must neither follow nor outlive one of the caller's.
+        AuthenticationTokenLoader.instance().reset_cache()
+        stack.callback(AuthenticationTokenLoader.instance().reset_cache)
+        private = {
+            "RAY_ENABLE_WINDOWS_OR_OSX_CLUSTER": "0",  # on any system: listen on loopback only
+            "RAY_USAGE_STATS_ENABLED": "0",
+            "RAY_worker_niceness": "0",  # at Ray's 15, any busy program starves the bake
+            "RAY_idle_worker_killing_time_threshold_ms": "600000",  # the next stage reuses it
+            "RAY_DASHBOARD_AGENT_CHECK_PARENT_INTERVAL_S": "10",  # the janitor sees to that
+            "REPORTER_UPDATE_INTERVAL_MS": "60000",  # for a dashboard, which there isn't
+            "RAY_AUTH_TOKEN": secrets.token_hex(32),  # or Ray would write one to ~/.ray
+        }
+        stack.enter_context(_environment(private))
+        # This process read the first of those variables when it imported Ray.
+        stack.callback(
+            setattr, ray_constants, "ENABLE_RAY_CLUSTER", ray_constants.ENABLE_RAY_CLUSTER
+        )
+        ray_constants.ENABLE_RAY_CLUSTER = False
+
+        started: list[psutil.Process] = []
+        stack.callback(_shut_down, started)
+        others = set(psutil.Process().children())
+        with _environment({"HOME": home, "PYTHONUSERBASE": site.getuserbase()}):
+            _init_quietly(
+                "local",
+                include_dashboard=False,
+                num_gpus=0 if sys.platform == "darwin" else None,  # Apple's is no CUDA device
+                object_store_memory=_OBJECT_STORE_BYTES,
+                _temp_dir=home,
+                _skip_env_hook=True,  # under `uv run` it would upload the working directory
+            )
+        # It would scan the logs ten times a second, for nobody.
+        ray._private.worker._global_node.kill_log_monitor(check_alive=False)
+        started += set(psutil.Process().children()) - others
+        stack.enter_context(janitor(home, _with_descendants(started)))
+        yield
+
+
+def _init_quietly(address: str, **options: Any) -> None:
+    """Ray's core warns about how Ray Data starts every actor. Told not to, it announces that."""
+    level = {"RAY_BACKEND_LOG_LEVEL": os.environ.get("RAY_BACKEND_LOG_LEVEL", "fatal")}
+    stderr, handler = os.dup(2), signal.getsignal(signal.SIGTERM)
+    try:
+        with _environment(level), Path(os.devnull).open("wb") as nowhere:
+            os.dup2(nowhere.fileno(), 2)
+            ray.init(address, logging_level=logging.CRITICAL, log_to_driver=False, **options)
+    finally:
+        os.dup2(stderr, 2)
+        os.close(stderr)
+        if callable(handler):  # the caller's own way to stop. Without one, Ray's is of use
+            _handle_sigterm(handler)
+
+
+def _with_descendants(processes: list[psutil.Process]) -> list[psutil.Process]:
+    family = list(processes)
+    for process in processes:
+        with suppress(psutil.Error):
+            family += process.children(recursive=True)
+    return family
+
+
+def _shut_down(started: list[psutil.Process]) -> None:
+    """`ray.shutdown` leaves workers and agents to notice by themselves, which is slow."""
+    family = _with_descendants(started)
+    ray.shutdown()
+    for process in family:
+        with suppress(psutil.Error):
+            process.kill()
+    psutil.wait_procs(family, timeout=2)
+
+
+@contextmanager
+def _environment(variables: Mapping[str, str]) -> Iterator[None]:
+    before = {name: os.environ.get(name) for name in variables}
+    os.environ.update(variables)
+    try:
+        yield
+    finally:
+        for name, value in before.items():
+            if value is None:
+                os.environ.pop(name, None)
+            else:
+                os.environ[name] = value
+
+
+@contextmanager
+def _sigterm_kept() -> Iterator[None]:
+    """`ray.init` replaces the caller's handler and never puts it back."""
+    handler = signal.getsignal(signal.SIGTERM)
+    try:
+        yield
+    finally:
+        _handle_sigterm(handler)
+
+
+def _handle_sigterm(handler: Any) -> None:
+    if handler is not None and threading.current_thread() is threading.main_thread():
+        signal.signal(signal.SIGTERM, handler)

@@ -1,0 +1,127 @@
+"""Runs stages on Ray Data: shards of tasks flow through a pool of actors for each."""
+
+import logging
+import time
+from collections.abc import Iterator, Sequence
+from concurrent.futures import wait
+from contextlib import contextmanager, suppress
+from importlib import import_module
+
+import ray
+from ray.util.scheduling_strategies import NodeAffinitySchedulingStrategy
+
+from lorakiln.objects.access import shared_variables
+from lorakiln.pipelines.executor import EMBED, Stage, StageResult, StageRun
+from lorakiln.pipelines.ray.cluster import connected, quieted
+from lorakiln.pipelines.ray.metrics import BakeMetrics
+from lorakiln.pipelines.ray.nodes import cluster_nodes
+from lorakiln.pipelines.ray.resources import ActorPool, fit_together, size_pool
+from lorakiln.pipelines.ray.tracker import Tracker, TrackerUpdate
+from lorakiln.progress import StageProgress
+from lorakiln.schemas.errors import ConfigError, UnavailableError, brief
+from lorakiln.schemas.work import StageContext
+
+log = logging.getLogger(__name__)
+
+_POLL_SECONDS = 1
+_WARN_AFTER_SECONDS = 120
+
+
+class RayExecutor:
+    """The `Executor` of every bake. `writer` is the lease's token, which workers must see."""
+
+    def __init__(self, environment: dict[str, str], writer: str) -> None:
+        self._environment = environment | shared_variables()
+        self._writer = writer
+        here = NodeAffinitySchedulingStrategy(ray.get_runtime_context().get_node_id(), soft=False)
+        self._tracker = ray.remote(num_cpus=0, scheduling_strategy=here)(Tracker).remote()
+        self._metrics = BakeMetrics()
+        self._had_room: set[Stage] = set()
+
+    def have_room(self, stages: Sequence[Stage], context: StageContext, tasks: int) -> bool:
+        is_first, pools = not self._had_room, self._sized(stages, context, tasks)
+        if is_first:
+            self._prepare_process(context)
+        return fit_together(cluster_nodes().possible, pools)
+
+    def run(
+        self, run: StageRun, context: StageContext, progress: StageProgress
+    ) -> Iterator[StageResult]:
+        """Ends early if the cluster loses the room for its pools."""
+        pools = self._sized(run.stages, context, run.size)
+        self._tracker.reset.remote()
+        done, quiet_since = 0, time.monotonic()
+        # Ray Data is slow to import. By now a worker may be importing torch meanwhile.
+        from lorakiln.pipelines.ray.datasets import dataset_of, executing, slow_polling
+
+        given = (run, pools, context, self._tracker, self._writer, self._environment)
+        with quieted("ray.data"), slow_polling(pools), executing(dataset_of(*given)) as execution:
+            while True:
+                ended = bool(wait([execution], _POLL_SECONDS).done)
+                update: TrackerUpdate = ray.get(self._tracker.update.remote())
+                for stage, device in update.devices:
+                    progress.runs_on(stage, str(device))
+                for warning in update.warnings:
+                    log.warning("replacing the %s", warning)
+                progress.show(update.done)
+                for result in update.results:
+                    done += len(result.outcomes)
+                    self._metrics.count(result)
+                    yield result
+                if update.error:
+                    raise update.error
+                nodes = cluster_nodes()
+                if ended:
+                    execution.result()
+                    break
+                if update.results or update.busy_nodes & nodes.alive.keys():
+                    quiet_since = time.monotonic()
+                elif update.out_of_time or time.time() >= run.budget.deadline:
+                    break  # the other shards would only be passed over, one by one
+                elif not fit_together(nodes.possible, pools):
+                    break  # one pool would wait for ever for the place that the other holds
+                elif time.monotonic() - quiet_since > _WARN_AFTER_SECONDS:
+                    log.warning("still waiting for workers; `ray status` says why")
+                    quiet_since = time.monotonic()
+        progress.show(done)
+
+    def _prepare_process(self, context: StageContext) -> None:
+        with suppress(ConfigError):  # a stage with settings of its own says it better
+            if (pool := self._sized([EMBED], context, 1)[0]).is_one_process:
+                environment = {"env_vars": self._environment | pool.variables}
+                ray.remote(num_cpus=pool.cpus, runtime_env=environment)(_import_models).remote()
+
+    def _sized(self, stages: Sequence[Stage], context: StageContext, tasks: int) -> list[ActorPool]:
+        nodes = cluster_nodes().possible
+        try:
+            pools = [size_pool(nodes, stage, context.config.resources, tasks) for stage in stages]
+        except ConfigError as error:
+            if self._had_room.issuperset(stages):
+                raise UnavailableError(f"the cluster has lost its workers: {error}") from error
+            raise
+        self._had_room.update(stages)
+        return pools
+
+
+def _import_models() -> None:
+    """In the process that the stages will get, while the driver is still getting ready."""
+    for module in ("lorakiln.models.embedder", "ray.data"):
+        import_module(module)
+
+
+@contextmanager
+def ray_executor(address: str | None, writer: str) -> Iterator[RayExecutor]:
+    with connected(address) as environment:
+        try:
+            yield RayExecutor(environment, writer)
+        except ray.exceptions.ActorUnschedulableError as error:
+            raise ConfigError(f"the cluster can't supply the workers: {brief(error)}") from error
+        except ray.exceptions.RayError as error:
+            cause = str(error).strip().splitlines()[-1]
+            if "ModuleNotFoundError" in str(error):
+                raise ConfigError(
+                    f"the cluster's nodes need lorakiln installed: {cause}"
+                ) from error
+            if isinstance(error, ray.exceptions.RayTaskError):
+                raise
+            raise UnavailableError(f"Ray failed: {brief(error)}; finished work is kept") from error

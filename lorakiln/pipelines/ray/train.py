@@ -1,0 +1,120 @@
+"""Runs a warm-up's processes on Ray Train, which starts them again if one of them dies."""
+
+import sys
+import tempfile
+import threading
+import uuid
+from collections.abc import Callable
+from concurrent.futures import Future, wait
+from dataclasses import dataclass
+from functools import partial
+from typing import Any
+
+import ray
+import ray.train
+import torch.distributed
+from ray.train.torch import TorchConfig, TorchTrainer
+
+from lorakiln.objects.access import shared_variables
+from lorakiln.pipelines.executor import TRAIN
+from lorakiln.pipelines.ray.cluster import connected, quieted
+from lorakiln.pipelines.ray.nodes import cluster_nodes
+from lorakiln.pipelines.ray.resources import size_pool
+from lorakiln.schemas.config import Resources
+from lorakiln.schemas.errors import LorakilnError, UnavailableError, brief
+from lorakiln.schemas.work import WarmupTask
+
+RESTARTS = 2
+_LOOPBACK = "lo0" if sys.platform == "darwin" else "lo"
+_TorchBackend: Any = TorchConfig().backend_cls
+
+
+class _MeetInFile(_TorchBackend):
+    """torch's usual meeting place listens on every network interface, whatever it is told."""
+
+    def on_start(self, worker_group: Any, backend_config: "_OneMachine") -> None:
+        join = partial(
+            torch.distributed.init_process_group,
+            backend=backend_config.backend,
+            init_method=f"file://{backend_config.folder}/{uuid.uuid4().hex}",
+            world_size=len(worker_group),
+        )
+        ranks = range(len(worker_group))
+        ray.get([worker_group.execute_single_async(n, lambda n=n: join(rank=n)) for n in ranks])
+
+
+@dataclass
+class _OneMachine(TorchConfig):
+    folder: str = ""
+
+    @property
+    def backend_cls(self) -> type:
+        return _MeetInFile
+
+
+def run_warmup(task: WarmupTask, resources: Resources, poll: Callable[[], None]) -> int:
+    """Returns the number of workers."""
+    embedded = not (resources.cluster or ray.is_initialized())
+    with (
+        tempfile.TemporaryDirectory(prefix="kiln") as folder,
+        quieted("ray.train"),
+        connected(resources.cluster) as environment,
+    ):
+        pool = size_pool(cluster_nodes().possible, TRAIN, resources, task.recipe.batch_size)
+        backend = "nccl" if pool.gpus >= 1 else "gloo"  # NCCL can't share a GPU
+        meeting = TorchConfig(backend)
+        if embedded:
+            meeting = _OneMachine(backend, folder=folder)
+            environment |= {"GLOO_SOCKET_IFNAME": _LOOPBACK, "NCCL_SOCKET_IFNAME": _LOOPBACK}
+        trainer = TorchTrainer(
+            lambda: _work(task, pool.gpus > 0),
+            torch_config=meeting,
+            scaling_config=ray.train.ScalingConfig(
+                num_workers=pool.most,
+                use_gpu=pool.gpus > 0,
+                resources_per_worker={"CPU": pool.cpus, "GPU": pool.gpus},
+            ),
+            # Checkpoints go to the store, which all nodes see, and this folder stays empty.
+            run_config=ray.train.RunConfig(
+                storage_path=folder,
+                failure_config=ray.train.FailureConfig(max_failures=RESTARTS),
+                worker_runtime_env={"env_vars": environment | shared_variables() | pool.variables},
+            ),
+        )
+        _fit(trainer, poll)
+    return pool.most
+
+
+def _work(task: WarmupTask, has_gpu: bool) -> None:
+    """Ray Train has made this process's own GPU the current one."""
+    from lorakiln.models.hardware import require_gpu
+    from lorakiln.workers.warmup import train_warmup
+
+    if has_gpu:
+        require_gpu("warm-up")
+    train_warmup(task, torch.distributed.get_rank(), torch.distributed.get_world_size())
+
+
+def _fit(trainer: Any, poll: Callable[[], None]) -> None:
+    """In a thread: in the main one, Ray Train would take over Ctrl-C and then exit with 0."""
+    outcome: Future[None] = Future()
+
+    def fit() -> None:
+        try:
+            outcome.set_result(trainer.fit())
+        except BaseException as error:
+            outcome.set_exception(error)
+
+    threading.Thread(target=fit, daemon=True).start()
+    while not wait([outcome], timeout=2).done:
+        poll()
+    try:
+        outcome.result()
+    except ray.train.WorkerGroupError as error:
+        causes = list(error.worker_failures.values())
+        if ours := next((cause for cause in causes if isinstance(cause, LorakilnError)), None):
+            raise type(ours)(str(ours)) from None
+        raise UnavailableError(
+            f"the warm-up's workers failed {RESTARTS + 1} times, last with: {brief(causes[0])}; "
+            "run it again to go on from its checkpoint"
+        ) from error

@@ -1,0 +1,147 @@
+"""Makes a bake's report for the caller, and its run record for the store."""
+
+import logging
+import platform
+import time
+from collections import Counter
+from collections.abc import Iterable, Iterator
+from contextlib import contextmanager, suppress
+from datetime import UTC, datetime
+from importlib.metadata import PackageNotFoundError, version
+
+from lorakiln.objects.base import STORE_MARKER
+from lorakiln.pipelines.builder import SnapshotBuilder
+from lorakiln.pipelines.stats import BakeStats
+from lorakiln.schemas.errors import LorakilnError, brief
+from lorakiln.schemas.results import BakeReport, PassageCounts, Seconds, Tokens
+from lorakiln.schemas.runs import Failure, Run
+from lorakiln.store.store import Store
+
+log = logging.getLogger(__name__)
+
+_PACKAGES = ("lorakiln", "ray", "torch", "transformers", "peft", "faiss-cpu", "faiss-gpu")
+_MAX_PROBLEMS = 100
+
+
+class Reporter:
+    builder: SnapshotBuilder
+    """The latest attempt's. It is unset until the bake has a plan."""
+
+    def __init__(self) -> None:
+        self.stats = BakeStats()
+        self._started = time.monotonic()
+        self._problems: dict[str, None] = {}
+
+    def problems(self, messages: Iterable[str]) -> None:
+        """Logs and keeps each message once, however many attempts meet it."""
+        for message in messages:
+            if message not in self._problems:
+                self._problems[message] = None
+                log.warning("%s", message)
+
+    def finish(self, dry_run: bool) -> BakeReport:
+        """Returns the report, and logs advice on what went badly."""
+        report = self._report(dry_run)
+        if self.stats.without_pairs:
+            log.warning(
+                "%d of %d passages got no usable pair and were trained on their text alone; "
+                "if that is many, try a larger augment.model",
+                *(self.stats.without_pairs, report.passages.trained),
+            )
+        if report.passages.failed:
+            log.warning(
+                "passages in quarantine: %d; `status` has the reasons, and --retry-failed tries "
+                "them again",
+                report.passages.failed,
+            )
+        return report
+
+    @contextmanager
+    def saving_to(self, store: Store) -> Iterator[None]:
+        """Writes the run record however the bake ends. A bake that fails makes no store for it."""
+        started = datetime.now(UTC)
+        try:
+            yield
+        except BaseException as error:
+            with suppress(LorakilnError):
+                if store.files.exists(STORE_MARKER):
+                    store.runs.put(self._record(started, _failure(error)))
+            raise
+        try:
+            store.runs.put(self._record(started, None))
+        except LorakilnError as error:
+            log.warning("this run leaves no report: %s", error)
+
+    def _report(self, dry_run: bool = False) -> BakeReport:
+        builder, stats, snapshot = self.builder, self.stats, self.builder.snapshot
+        return BakeReport(
+            snapshot=snapshot.number if snapshot else 0,
+            committed=stats.committed,
+            documents=builder.plan.layout.counts,
+            passages=_count(builder, set(builder.plan.train) if dry_run else stats.done["train"]),
+            tokens=Tokens(stats.tokens["augment"], stats.tokens["train"]),
+            seconds=Seconds(
+                augment=stats.seconds("augment"),
+                train=stats.seconds("train"),
+                index=stats.seconds("embed") + stats.seconds("index"),
+                total=time.monotonic() - self._started,
+            ),
+            recall=snapshot.recall if snapshot else None,
+            problems=list(self._problems),
+            probe_recall=snapshot.probe_recall if snapshot else None,
+            plan=builder.forecast,
+            devices=stats.devices(),
+        )
+
+    def _record(self, started: datetime, error: Failure | None) -> Run:
+        report = self._report() if hasattr(self, "builder") else None
+        versions = {"python": platform.python_version()}
+        for package in _PACKAGES:
+            with suppress(PackageNotFoundError):
+                versions[package] = version(package)
+        return Run(
+            started=started,
+            finished=datetime.now(UTC),
+            error=error,
+            snapshot=report.snapshot if report else None,
+            committed=self.stats.committed,
+            documents=report.documents if report else None,
+            passages=report.passages if report else None,
+            stages=self.stats.stages(),
+            problems=list(map(_encodable, self._problems))[:_MAX_PROBLEMS],
+            versions=versions,
+            devices=self.stats.devices(),
+        )
+
+
+def _count(builder: SnapshotBuilder, trained_keys: set[str]) -> PassageCounts:
+    """Counts passages by state. Of those with the same text, one is trained and the rest reused."""
+    rest = builder.plan.layout.elsewhere
+    unbaked = rest.passages - rest.baked - rest.failed
+    states = Counter({"baked": rest.baked, "failed": rest.failed, "unbaked": unbaked})
+    trained = set()
+    for row in builder.rows():
+        if row.text_key in trained_keys and builder.bakes(row):
+            trained.add(row.text_key)
+            states["baked"] += 1
+        else:
+            states[row.state] += 1
+    return PassageCounts(
+        total=states.total(),
+        trained=len(trained),
+        reused=states["baked"] - len(trained),
+        unbaked=states["unbaked"],
+        failed=states["failed"],
+    )
+
+
+def _failure(error: BaseException) -> Failure:
+    if isinstance(error, LorakilnError):
+        return Failure(error.kind, _encodable(str(error)))
+    if isinstance(error, Exception):
+        return Failure("bug", _encodable(f"{type(error).__name__}: {brief(error)}"))
+    return Failure("interrupted", "interrupted")
+
+
+def _encodable(message: str) -> str:
+    return message.encode(errors="backslashreplace").decode()

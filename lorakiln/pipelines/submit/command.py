@@ -1,0 +1,65 @@
+"""A bake's arguments as a shell command for another machine, which has none of our files."""
+
+import json
+import logging
+import os
+import shlex
+from pathlib import Path
+from typing import Any
+
+from lorakiln.objects.locate import Location, require_plain
+from lorakiln.pipelines.options import FLAGS, BakeOptions
+from lorakiln.schemas.durations import argument_seconds
+from lorakiln.schemas.settings import merged, resolve
+
+log = logging.getLogger(__name__)
+
+_LONGEST_LIST = 100_000
+"""Bytes. Linux allows 128 KiB for one argument, which the whole command is."""
+
+
+def bake_command(options: BakeOptions, log_format: str | None = None) -> str:
+    resolve(options.preset, None, options.config)  # a key in a URL mustn't reach the cluster
+    feed, changes = _changes(options)
+    deadline = options.deadline
+    values = {name: getattr(options, name) for name in FLAGS} | {
+        "store": _absolute(options.store),
+        "preset": options.preset,
+        "changed": changes,
+        "deadline": None if deadline is None else f"{argument_seconds('deadline', deadline):.3f}",
+        "log_format": log_format,
+    }
+    words = ["python", "-m", "lorakiln", "bake", *map(_absolute, options.locations), "--json"]
+    for name, value in values.items():
+        flag = f"--{name.replace('_', '-')}"
+        if name in FLAGS and FLAGS[name].type is bool:
+            words += [flag] * bool(value)
+        elif value is not None:
+            words.append(f"{flag}={value}")
+    words += [f"--set={key}={_text(value)}" for key, value in merged(options.config).items()]
+    return feed + shlex.join(words)
+
+
+def _changes(options: BakeOptions) -> tuple[str, str | None]:
+    """Returns what to pipe into the command, and its --changed."""
+    changed = options.changed
+    if isinstance(changed, str) and changed.startswith("s3://"):
+        return "", _absolute(changed)
+    if (names := options.changed_ids()) is None:
+        return "", None
+    feed = f"printf %s {shlex.quote(json.dumps(sorted(set(names))))} | "
+    if len(feed) > _LONGEST_LIST:
+        log.warning("reading all documents: a list of changes this long must lie in S3")
+        return "", None
+    return feed, "-"
+
+
+def _absolute(location: Location) -> str:
+    uri = require_plain(os.fspath(location))
+    return uri if "://" in uri else str(Path(uri).expanduser().absolute())
+
+
+def _text(value: Any) -> str:
+    if isinstance(value, list | tuple):
+        return json.dumps(value)
+    return "" if value is None else str(value)

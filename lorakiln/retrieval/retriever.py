@@ -1,0 +1,162 @@
+"""Finds the passages nearest to a question: by their embeddings, their words, or both."""
+
+from dataclasses import dataclass, replace
+from functools import cached_property
+from typing import TYPE_CHECKING
+
+import numpy as np
+from numpy.typing import NDArray
+
+from lorakiln.models.compute import ComputeThread, ModelCache
+from lorakiln.models.hub import find_exactly, find_model
+from lorakiln.retrieval.catalog import Catalog
+from lorakiln.retrieval.english import content_words
+from lorakiln.retrieval.filtering import Facets, Filter
+from lorakiln.schemas.config import Ask, Model
+from lorakiln.schemas.records import Hit
+from lorakiln.schemas.sentences import words
+from lorakiln.schemas.snapshot import Snapshot
+from lorakiln.store.index import Index
+from lorakiln.store.keywords import Keywords
+from lorakiln.store.store import Store
+
+if TYPE_CHECKING:
+    from lorakiln.models.embedder import Embedder
+    from lorakiln.models.reranker import Reranker
+
+CANDIDATES = 100
+"""From each of the two searches."""
+RERANKED = 12
+BACKGROUND = 1 / 3
+"""The least share of a follow-up's score that the turns before it give. For "Why?", all."""
+TEMPERATURES = {"hybrid": 0.0125, "dense": 0.05, "bm25": 1.0}
+"""Sharp, because the adapters of neighbouring passages spoil each other."""
+
+Ids = NDArray[np.int64] | None
+Query = list[tuple[str, float]]
+"""Texts, each with its share."""
+
+
+@dataclass(frozen=True)
+class Retrieved:
+    hits: list[Hit]
+    relevance: float
+    """The best hybrid score, if the search was hybrid or was to be judged."""
+
+
+class Retriever:
+    """Each index and model loads when it is first needed."""
+
+    def __init__(
+        self,
+        store: Store,
+        snapshot: Snapshot,
+        catalog: Catalog,
+        settings: Ask,
+        compute: ComputeThread,
+        models: ModelCache,
+    ) -> None:
+        self._store, self._snapshot, self._catalog = store, snapshot, catalog
+        self._settings, self._compute, self._models = settings, compute, models
+
+    def search(self, question: str, k: int) -> list[Hit]:
+        return self.find(question, k).hits
+
+    def find(
+        self,
+        question: str,
+        k: int,
+        filter: Filter | None = None,
+        background: str = "",
+        judged: bool = False,
+    ) -> Retrieved:
+        among_m = self._facets.admitted(filter) if filter else None
+        if not (self._snapshot.passages if among_m is None else len(among_m)):
+            return Retrieved([], 0)
+        query = [(question, 1.0)]
+        if background:
+            share = max(BACKGROUND, 1 / (1 + len(content_words(question))))
+            query = [(question, 1 - share), (background, share)]
+        method, reranks = self._settings.retriever, bool(self._settings.reranker)
+        count = max(k, RERANKED * reranks)
+        fused = self._fused(query, count, among_m) if judged or method == "hybrid" else []
+        if method == "hybrid":
+            scored = fused
+        else:
+            scored = (self._dense if method == "dense" else self._by_words)(query, count, among_m)
+        hits = self._catalog.hits([(id, s, s / TEMPERATURES[method]) for id, s in scored])
+        if reranks:
+            hits = self._reranked(f"{background} {question}".strip(), hits)
+        return Retrieved(hits[:k], fused[0][1] if fused else 0)
+
+    def _dense(self, query: Query, k: int, among_m: Ids) -> list[tuple[int, float]]:
+        embedder, index = self._embedder, self._index
+
+        def search() -> list[tuple[int, float]]:
+            vector_d = np.sum([share * embedder.question(text) for text, share in query], axis=0)
+            return index.search(vector_d, k, among_m)
+
+        return self._compute.run(search)
+
+    def _by_words(self, query: Query, k: int, among_m: Ids) -> list[tuple[int, float]]:
+        matches = self._keywords.match([(words(text), share) for text, share in query])
+        return [(id, matches.of(id)) for id in matches.best(k, among_m)]
+
+    def _fused(self, query: Query, k: int, among_m: Ids) -> list[tuple[int, float]]:
+        """The mean of the cosine and of BM25, each from 0 for a stranger to 1 for the best there
+        could be. Unlike ranks, that also tells a clear lead from a tie, and a match from none.
+        """
+        cosines = dict(self._dense(query, max(k, CANDIDATES), among_m))
+        matches = self._keywords.match([(content_words(t), s) for t, s in query], scaled=True)
+        zero, least = self._embedder.unrelated, min(cosines.values(), default=0)
+
+        def score(id: int) -> float:
+            return (max(0, cosines.get(id, least) - zero) / (1 - zero) + matches.of(id)) / 2
+
+        ids = dict.fromkeys([*cosines, *matches.best(max(k, CANDIDATES), among_m)])
+        return sorted(((id, score(id)) for id in ids), key=lambda each: -each[1])[:k]
+
+    def _reranked(self, question: str, hits: list[Hit]) -> list[Hit]:
+        reranker, passages = self._reranker, [hit.passage for hit in hits]
+        scores = self._compute.run(lambda: reranker.log_odds(question, passages))
+        hits = [replace(hit, score=s, log_odds=s) for hit, s in zip(hits, scores, strict=True)]
+        return sorted(hits, key=lambda hit: -hit.score)
+
+    @cached_property
+    def _facets(self) -> Facets:
+        manifests = [part.manifest for part in self._snapshot.parts]
+        return self._models.get("facets", manifests, lambda: Facets(self._store, self._snapshot))
+
+    @cached_property
+    def _index(self) -> Index:
+        embeddings = [part.embeddings for part in self._snapshot.parts]
+        return self._models.get("index", embeddings, lambda: Index(self._store, self._snapshot))
+
+    @cached_property
+    def _keywords(self) -> Keywords:
+        texts = [part.passages for part in self._snapshot.parts]
+        return self._models.get("keywords", texts, lambda: Keywords(self._store, self._snapshot))
+
+    @cached_property
+    def _embedder(self) -> "Embedder":
+        model, fingerprint = self._snapshot.recipe.embed, self._snapshot.fingerprints.embed
+
+        def load() -> "Embedder":
+            from lorakiln.models.embedder import Embedder
+
+            folder = find_exactly(model, fingerprint, "embedder").folder
+            embedder = self._compute.run(lambda: Embedder(folder))
+            self._compute.run(lambda: embedder.unrelated)
+            return embedder
+
+        return self._models.get("embedder", fingerprint, load)
+
+    @cached_property
+    def _reranker(self) -> "Reranker":
+        def load() -> "Reranker":
+            from lorakiln.models.reranker import Reranker
+
+            folder = find_model(Model(model=self._settings.reranker or "")).folder
+            return self._compute.run(lambda: Reranker(folder))
+
+        return self._models.get("reranker", self._settings.reranker, load)

@@ -1,0 +1,69 @@
+"""Finds the stored sentences that support an answer. It compares words, and knows no logic."""
+
+from collections.abc import Iterator, Sequence
+from dataclasses import replace
+from itertools import pairwise
+
+from lorakiln.retrieval.english import content_words, stems
+from lorakiln.schemas.records import Passage
+from lorakiln.schemas.results import Citation
+from lorakiln.schemas.sentences import sentence_starts, sentences, words
+
+PERTINENCE = 0.5
+"""Of the question's words that the passage's best sentence has, the share that a cited one needs.
+An adapter that errs mostly gives some other phrase of its own passage."""
+_PHRASE = 3
+"""So few words must stand together in the sentence, and more may be anywhere in it."""
+
+
+def cite(question: str, answer: str, passages: dict[int, Passage]) -> list[Citation]:
+    """One for each of the answer's sentences, or else none. Earlier passages are preferred."""
+    citations = []
+    for claim in filter(words, sentences(answer)):
+        each = (_support(question, claim, n, p) for n, p in passages.items())
+        if not (citation := next(filter(None, each), None)):
+            return []
+        citations.append(citation)
+    return list(dict.fromkeys(citations))
+
+
+def _support(question: str, claim: str, source: int, passage: Passage) -> Citation | None:
+    said, asked = content_words(claim), words(question)
+    # What only repeats the question needs no support and is no answer, unless it was on offer.
+    new = [word for word in said if word not in asked] or said * ("or" in asked)
+    if not new:
+        return None
+    title, subject = stems(passage.title), stems(question)
+    for start, end in _pertinent(passage, subject - stems(" ".join(new))):
+        sentence = passage.text[start:end]
+        is_on_it = not subject or subject & (title | stems(sentence))
+        if is_on_it and _holds(content_words(sentence), said, new):
+            return Citation(source, passage.document, passage.position, sentence, start, end)
+    return None
+
+
+def excerpt(question: str, passage: Passage) -> Passage:
+    """Its sentences that could support an answer."""
+    spans = sorted(_pertinent(passage, stems(question)))
+    return replace(passage, text=" ".join(passage.text[start:end] for start, end in spans))
+
+
+def _pertinent(passage: Passage, sought: set[str]) -> list[tuple[int, int]]:
+    """The best first. The title's words don't count, since every sentence is about those."""
+    sought = sought - stems(passage.title)
+    shared = {s: len(sought & stems(passage.text[slice(*s)])) for s in _spans(passage.text)}
+    least = PERTINENCE * max(shared.values(), default=0)
+    return sorted((span for span in shared if shared[span] >= least), key=lambda s: -shared[s])
+
+
+def _holds(sentence: Sequence[str], said: Sequence[str], new: Sequence[str]) -> bool:
+    if said == new and len(said) <= _PHRASE:
+        return f" {' '.join(said)} " in f" {' '.join(sentence)} "
+    return set(new) <= set(sentence)
+
+
+def _spans(text: str) -> Iterator[tuple[int, int]]:
+    for start, end in pairwise([0, *sentence_starts(text), len(text)]):
+        piece = text[start:end]
+        if piece.strip():
+            yield end - len(piece.lstrip()), start + len(piece.rstrip())

@@ -1,0 +1,63 @@
+"""Keeps a server on the store's latest snapshot, and on its last good one if that fails."""
+
+import logging
+import math
+import threading
+import time
+
+from lorakiln.generation.request import GenerationRequest
+from lorakiln.retrieval.filtering import Filter
+from lorakiln.schemas.errors import brief
+from lorakiln.serving.engine import Engine
+from lorakiln.serving.http import limits
+from lorakiln.serving.snapshot import SnapshotView
+
+log = logging.getLogger(__name__)
+
+_BACKOFF = 4
+"""After a failure it waits so many times as long."""
+
+
+class SnapshotPoller:
+    def __init__(self, view: SnapshotView, seconds: float) -> None:
+        self.engine = Engine.from_view(view, _warm)
+        self._problem: str | None = None
+        self._asked = math.inf
+        self._seconds = seconds
+        self._ended = threading.Event()
+
+    @property
+    def is_healthy(self) -> bool:
+        """Whether the last poll of the store worked, and the next doesn't hang."""
+        return not self._problem and time.monotonic() < self._asked + limits.STORE_SECONDS
+
+    def __enter__(self) -> None:
+        threading.Thread(target=self._poll, name="lorakiln-poller", daemon=True).start()
+
+    def __exit__(self, *_: object) -> None:
+        self._ended.set()
+
+    def _poll(self) -> None:
+        while not self._ended.wait(self._seconds * (_BACKOFF if self._problem else 1)):
+            view, problem = self.engine.view, None
+            try:
+                if not self._is_latest(view) and self.engine.refresh():
+                    log.info("serving snapshot %d", self.engine.view.snapshot.number)
+            except Exception as error:  # nothing may end the polling
+                problem = brief(error)
+            if problem and problem != self._problem:
+                log.warning("staying with snapshot %d: %s", view.snapshot.number, problem)
+            self._problem = problem
+
+    def _is_latest(self, view: SnapshotView) -> bool:
+        self._asked = time.monotonic()
+        try:
+            return view.store.snapshots.is_latest(view.snapshot)
+        finally:
+            self._asked = math.inf
+
+
+def _warm(view: SnapshotView) -> None:
+    """Loads the indexes and the models, so that no request waits for them."""
+    view.retriever.find("Ready?", 1, Filter(("*",)), judged=True)
+    view.generator.generate([GenerationRequest("Ready?")], 1)

@@ -1,0 +1,110 @@
+"""One snapshot of a store, opened for questions. Each model loads when it is first needed."""
+
+import copy
+import math
+import os
+from functools import cached_property
+from typing import TYPE_CHECKING, Self, get_args
+
+from lorakiln.models.compute import ComputeThread, ModelCache
+from lorakiln.models.hub import ModelFiles, find_exactly
+from lorakiln.objects.locate import Location
+from lorakiln.retrieval.catalog import Catalog, table_cache
+from lorakiln.retrieval.retriever import Retriever
+from lorakiln.schemas.asking import DEFAULT_CACHE_MB, require_choice
+from lorakiln.schemas.config import Model, Precision
+from lorakiln.schemas.errors import LorakilnError
+from lorakiln.schemas.settings import Layers, asking, merged
+from lorakiln.schemas.snapshot import Snapshot
+from lorakiln.store.store import Store
+
+if TYPE_CHECKING:
+    from lorakiln.generation.generator import Generator
+
+
+class SnapshotView:
+    """Threads may share it, since its snapshot never changes."""
+
+    def __init__(
+        self,
+        store: Location,
+        base_model: Location | None = None,
+        precision: Precision = "auto",
+        snapshot: int | None = None,
+        config: Layers = None,
+        compute: ComputeThread | None = None,
+        cache_bytes: int = DEFAULT_CACHE_MB << 20,
+        timeout: float = math.inf,
+    ) -> None:
+        """`cache_bytes` is for adapters, and `timeout` is how long a request waits for a file."""
+        require_choice("precision", precision, get_args(Precision))
+        self.store, self.compute = Store(store), compute or ComputeThread()
+        self._models, self._cache_bytes, self._timeout = ModelCache(), cache_bytes, timeout
+        self._precision, self._overrides = precision, merged(config)
+        self._tables = table_cache(self.store, self._timeout)
+        latest = self.store.current()
+        self._open(self.store.snapshots.earlier(latest, snapshot) if snapshot else latest)
+        self._copy = None if base_model is None else find_base(self.snapshot, base_model)
+
+    def following(self) -> Self | None:
+        """Returns a view of the latest snapshot that shares these models, or None if this is it."""
+        before, latest = self.snapshot, self.store.current()
+        if latest.commit_id == before.commit_id:
+            return None
+        if self._copy and latest.fingerprints.base != before.fingerprints.base:
+            find_base(latest, self._copy.folder)
+        view = copy.copy(self)
+        vars(view).pop("generator", None)
+        if latest.tombstones != before.tombstones:  # what was erased leaves memory too
+            view._tables = table_cache(self.store, self._timeout)
+            if generator := self._models.peek("generator"):
+                generator.adapters.clear()
+        view._open(latest)
+        return view
+
+    def is_outdated(self) -> bool:
+        """Returns whether the store has a newer snapshot, and False if it can't say."""
+        try:
+            return self.store.current().commit_id != self.snapshot.commit_id
+        except LorakilnError:
+            return False
+
+    @property
+    def base(self) -> ModelFiles:
+        return self._copy or find_base(self.snapshot)
+
+    @cached_property
+    def generator(self) -> "Generator":
+        snapshot = self.snapshot
+
+        def load() -> "Generator":
+            folder = self.base.folder
+            # Imported late: a mistyped store or argument shouldn't wait for torch to be told so.
+            from lorakiln.generation.generator import Generator
+
+            return Generator(
+                self.store,
+                folder,
+                snapshot.warmup,
+                self._precision,
+                self.compute,
+                self._cache_bytes,
+                self._timeout,
+            )
+
+        return self._models.get("generator", (snapshot.fingerprints.base, snapshot.warmup), load)
+
+    def _open(self, snapshot: Snapshot) -> None:
+        self.snapshot = snapshot
+        self.settings = asking(snapshot.recipe, self._overrides)
+        self.catalog = Catalog(self.store, snapshot, self._tables)
+        self.retriever = Retriever(
+            self.store, snapshot, self.catalog, self.settings, self.compute, self._models
+        )
+
+
+def find_base(snapshot: Snapshot, copy: Location | None = None) -> ModelFiles:
+    base = snapshot.recipe.base
+    if copy is not None and os.fspath(copy) != base.model:
+        base = Model(model=os.fspath(copy))
+    return find_exactly(base, snapshot.fingerprints.base, "base model")

@@ -1,0 +1,89 @@
+"""Which samples an adapter sees, in what order and at what rate, whatever its batch mates."""
+
+import math
+import random
+from dataclasses import dataclass, field
+from functools import cached_property
+from typing import Self
+
+from lorakiln.models.chat import Chat, Sample
+from lorakiln.models.prompts import reading_pair
+from lorakiln.schemas.config import Train
+from lorakiln.schemas.records import Augmentation, titled
+from lorakiln.training.trees import Trees, as_trees
+
+TEXT_WINDOW = 192
+TEXT_ONLY_READINGS = 5
+"""With no pairs a pass would be a step or two, too few to learn the text from."""
+PAPER_MAX_TOKENS = 3000
+
+
+@dataclass(frozen=True)
+class Step:
+    samples: list[Sample]
+    learning_rate: float
+
+    @property
+    def tokens(self) -> int:
+        """Counts those that samples share once for each."""
+        return sum(len(sample.tokens) - 1 for sample in self.samples)
+
+    @cached_property
+    def trees(self) -> Trees:
+        return as_trees(self.samples)
+
+
+@dataclass(frozen=True)
+class AdapterDataset:
+    batched: list[Sample]
+    """Trained on in batches."""
+    texts: list[Sample]
+    """Trained on one at a time."""
+    seed: int
+    pairs: list[Sample]
+    """For measuring recall, as are the probes, which nothing trains on."""
+    probes: list[Sample] = field(default_factory=list)
+
+    @classmethod
+    def of(cls, augmentation: Augmentation, chat: Chat, seed: int, recipe: Train) -> Self:
+        pairs = [chat.pair(pair.question, pair.answer) for pair in augmentation.pairs]
+        probes = [chat.pair(probe.question, probe.answer) for probe in augmentation.probes]
+        if pairs and recipe.method == "paper":
+            return cls(_paper_samples(augmentation, chat), [], seed, pairs, probes)
+        texts = [
+            window
+            for text in (augmentation.text, *augmentation.rewrites)
+            for window in chat.windows(titled(augmentation.title, text), TEXT_WINDOW)
+        ]
+        return cls(pairs, texts if pairs else texts * TEXT_ONLY_READINGS, seed, pairs, probes)
+
+    def steps_per_pass(self, recipe: Train) -> int:
+        return math.ceil(len(self.batched) / recipe.batch_size) + len(self.texts)
+
+    def round(self, number: int, recipe: Train) -> list[Step]:
+        """In a pass each sample comes once."""
+        share = 1 if number == 0 else 0.5
+        shuffler = random.Random(f"{self.seed}/{number}")
+        batches: list[list[Sample]] = []
+        for _ in range(math.ceil(recipe.passes * share)):
+            samples = shuffler.sample(self.batched, len(self.batched))
+            size = recipe.batch_size
+            one_pass = [samples[i : i + size] for i in range(0, len(samples), size)]
+            one_pass += [[text] for text in self.texts]
+            batches += shuffler.sample(one_pass, len(one_pass))
+        peak = recipe.learning_rate * share
+        fall = 0 if recipe.method == "paper" else 1 / len(batches)
+        return [Step(batch, peak * (1 - i * fall)) for i, batch in enumerate(batches)]
+
+
+def _paper_samples(augmentation: Augmentation, chat: Chat) -> list[Sample]:
+    """Half the pairs follow the passage and its rewrite, the rest nothing. All tokens count."""
+    versions = [augmentation.text, *(augmentation.rewrites or [augmentation.text])]
+    read = math.ceil(len(augmentation.pairs) / 2)
+    samples = [
+        reading_pair(chat, pair.question, [titled(augmentation.title, text)], pair.answer)
+        for pair in augmentation.pairs[:read]
+        for text in versions
+    ]
+    samples += [chat.pair(pair.question, pair.answer) for pair in augmentation.pairs[read:]]
+    return [Sample(sample.tokens[:PAPER_MAX_TOKENS], 1) for sample in samples]

@@ -16,7 +16,7 @@ import lorakiln
 from lorakiln.cli import options
 from lorakiln.cli.options import layers, print_json
 from lorakiln.cli.summary import bake_summary
-from lorakiln.pipelines.options import FLAGS, BakeOptions
+from lorakiln.pipelines.options import FLAGS, BakeOptions, flag_name
 from lorakiln.schemas.errors import InputError
 from lorakiln.schemas.settings import resolve
 
@@ -43,9 +43,7 @@ def _with_bake_options(command: Callable[..., None]) -> Callable[..., None]:
     *shared, _ = signature(_bake_arguments).parameters.values()
     for name, flag in FLAGS.items():
         least = 0 if flag.type is int else None
-        option = typer.Option(
-            f"--{name.replace('_', '-')}", help=flag.help, metavar=flag.metavar, min=least
-        )
+        option = typer.Option(flag_name(name), help=flag.help, metavar=flag.metavar, min=least)
         declared = signature(BakeOptions).parameters[name]
         shared.append(declared.replace(annotation=Annotated[flag.type, option]))
     _, *own = signature(command).parameters.values()

@@ -24,7 +24,7 @@ _KEPT = "interrupted; a bake's finished work is kept"
 
 _terminated = threading.Event()
 
-app = typer.Typer(add_completion=False, pretty_exceptions_enable=False)
+app = typer.Typer(add_completion=False, pretty_exceptions_enable=False, rich_markup_mode=None)
 for command in (
     baking.bake,
     baking.submit,
@@ -41,8 +41,8 @@ for command in (
     maintenance.gc,
     maintenance.erase,
 ):
-    app.command()(command)
-app.command("eval")(scoring.evaluate)
+    app.command(short_help=command.__doc__)(command)  # or the list would cut it short
+app.command("eval", short_help=scoring.evaluate.__doc__)(scoring.evaluate)
 
 
 def _print_version(wanted: bool) -> None:

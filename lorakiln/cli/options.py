@@ -13,7 +13,7 @@ from lorakiln.schemas.settings import PRESETS, Settings, parse_assignments
 
 Sources = Annotated[
     list[str],
-    typer.Argument(metavar="SOURCE...", help="The whole corpus: files, folders, s3:// prefixes."),
+    typer.Argument(metavar="SOURCE", help="The whole corpus: files, folders, s3:// prefixes."),
 ]
 StoreUri = Annotated[
     str, typer.Option("--store", metavar="URI", help="A folder, or s3://BUCKET/PREFIX.")

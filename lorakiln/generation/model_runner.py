@@ -75,15 +75,15 @@ class ModelRunner:
                 attn_metadata=attn_metadata,
             ).logits[0]
         logprobs = logits_lv.log_softmax(-1, torch.float32).split(sizes)
-        choices = [
-            seq.choose(
-                count,
-                own_lv.unflatten(0, (len(seq.live_rows), len(own_lv) // len(seq.live_rows))),
-            )
-            for (seq, count), own_lv in zip(counts.items(), logprobs, strict=True)
-        ]
-        for (seq, count), choice in zip(counts.items(), torch.stack(choices).tolist(), strict=True):
-            seq.advance(count, choice)
+        choices = {}
+        for (seq, count), own_lv in zip(counts.items(), logprobs, strict=True):
+            with seq.isolated():
+                shape = (len(seq.live_rows), len(own_lv) // len(seq.live_rows))
+                choices[seq] = seq.choose(count, own_lv.unflatten(0, shape))
+        on_host = torch.stack([*choices.values()]).tolist() if choices else []
+        for seq, choice in zip(choices, on_host, strict=True):
+            with seq.isolated():
+                seq.advance(counts[seq], choice)
 
     @torch.inference_mode()
     def unload(self) -> None:

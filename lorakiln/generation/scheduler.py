@@ -43,7 +43,7 @@ class Scheduler:
             for seq in sequences:
                 seq.aborted = True
         if error := next((seq.error for seq in sequences if seq.error), None):
-            raise error
+            raise self._compute.record_error(error)
         return sequences
 
     def _await_step(self, sequences: list[Sequence]) -> bool:
@@ -75,16 +75,25 @@ class Scheduler:
             return
         self._compute.passes += 1
         self._compute.sequences += len(counts)
-        try:
-            self._runner.step(counts)
-        except Exception as error:  # perhaps for lack of memory, so the pool goes too
-            failure = self._compute.record_error(error)
-            for seq in (seq for seq in self._running if not seq.done):
-                seq.error, seq.ended = failure, True
-            self._running, self._runner.kv_cache = [], KVCache()
+        self._forward(counts)
         self._retire_and_preempt()
+        if not self._running and any(seq.error for seq in counts):
+            self._runner.kv_cache = KVCache()  # the cause may be a lack of memory
         if not (self._running or self._waiting):
             self._runner.unload()
+
+    def _forward(self, counts: dict[Sequence, int]) -> None:
+        """Runs one pass. If it raises, each sequence runs alone, so that only its cause fails."""
+        try:
+            return self._runner.step(counts)
+        except Exception as error:
+            self._compute.record_error(error)
+            if len(counts) == 1 or self._compute.device_error:
+                for seq in counts:
+                    seq.error, seq.ended = error, True
+                return None
+        for seq, count in counts.items():  # outside the handler, whose traceback holds tensors
+            self._forward({seq: count})
 
     def _admit(self) -> None:
         """Starts waiting sequences, and leaves a fifth of the KV cache for them to grow into."""

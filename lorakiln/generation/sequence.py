@@ -1,12 +1,14 @@
 """A prompt, and its state through prefill and decoding."""
 
 from collections import abc
+from contextlib import contextmanager
 from dataclasses import dataclass, field
 
 import numpy as np
 import torch
 from torch import Tensor
 
+from lorakiln.generation.detokenizer import Detokenizer
 from lorakiln.generation.sampler import Sampler
 from lorakiln.generation.slots import LoadedAdapter
 from lorakiln.models.chat import Chat
@@ -54,7 +56,7 @@ class Sequence:
         """The caller sets this. All else is set in forward passes."""
         self.error: Exception | None = None
         self._log_weights_r = torch.empty(0)
-        self._chat = chat
+        self._chat, self._detokenizer, self._decoded = chat, Detokenizer(chat), ""
         self._sampler = Sampler(prompt.sampling)
 
     @property
@@ -64,6 +66,14 @@ class Sequence:
     @property
     def output_tokens(self) -> list[int]:
         return self.tokens[len(self.prompt.tokens) :]
+
+    @contextmanager
+    def isolated(self) -> abc.Iterator[None]:
+        """Ends this sequence alone if the block raises."""
+        try:
+            yield
+        except Exception as error:
+            self.error, self.ended = error, True
 
     def wanted(self, count: int) -> list[int]:
         """Returns the positions, among the next `count` tokens, whose logits are needed."""
@@ -112,7 +122,8 @@ class Sequence:
     def _append(self, token: int) -> None:
         if not (stopped := token in self._chat.stop_tokens):
             self.tokens.append(token)
-        text, stops = self._chat.decode(self.output_tokens), self.prompt.sampling.stop
+            self._decoded = self._detokenizer.add(token)
+        text, stops = self._decoded, self.prompt.sampling.stop
         cuts = [text.index(stop) for stop in stops if stop in text]
         if self.prompt.quoted and (quote := QUOTES.search(text)):
             cuts.append(quote.start())

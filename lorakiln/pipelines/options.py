@@ -89,6 +89,10 @@ class BakeOptions:
 FLAGS: dict[str, Flag] = {f.name: f.metadata["flag"] for f in fields(BakeOptions) if f.metadata}
 
 
+def flag_name(option: str) -> str:
+    return f"--{option.replace('_', '-')}"
+
+
 def called_with(
     options: Callable[Arguments, Options],
 ) -> Callable[[Callable[[Options], Result]], Callable[Arguments, Result]]:

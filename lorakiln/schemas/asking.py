@@ -1,7 +1,8 @@
 """The choices in asking a question, and their defaults."""
 
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
+from numbers import Real
 from typing import Literal, get_args
 
 from lorakiln.schemas.errors import ConfigError
@@ -48,7 +49,7 @@ class Message:
 
 @dataclass(frozen=True)
 class Sampling:
-    """As OpenAI defines these, except that the default is greedy."""
+    """Sampling parameters as OpenAI defines them, except that the default is greedy."""
 
     temperature: float = 0
     top_p: float = 1
@@ -61,10 +62,16 @@ class Sampling:
         penalty = (-2, 2)
         ranges = {"presence_penalty": penalty, "frequency_penalty": penalty}
         for name, (low, high) in (ranges | {"temperature": (0, 2), "top_p": (0, 1)}).items():
-            if not low <= getattr(self, name) <= high:
-                raise ConfigError(f"{name} must be {low} to {high}, not {getattr(self, name)}")
-        stops = [self.stop] if isinstance(self.stop, str) else self.stop
-        object.__setattr__(self, "stop", tuple(filter(None, stops)))
+            value = getattr(self, name)
+            if not (isinstance(value, Real) and low <= float(value) <= high):
+                raise ConfigError(f"{name} must be {low} to {high}, not {value!r}")
+        if not isinstance(self.seed, int | float | str | bytes | None):
+            raise ConfigError(f"seed must be a whole number, not {self.seed!r}")
+        several = isinstance(self.stop, Iterable) and not isinstance(self.stop, str)
+        stops = tuple(filter(None, self.stop if several else [self.stop]))
+        if not all(isinstance(stop, str) for stop in stops):
+            raise ConfigError(f"stop takes a text or a list of texts, not {self.stop!r}")
+        object.__setattr__(self, "stop", stops)
 
 
 def require_choice(name: str, value: str, choices: Sequence[str]) -> None:

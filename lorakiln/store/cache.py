@@ -24,7 +24,7 @@ class Cache(Generic[Value]):
     def __init__(
         self, read: Callable[[File], tuple[Value, int]], limit: int, timeout: float = math.inf
     ) -> None:
-        """`read` also says how many bytes its value takes. `patience` is in seconds."""
+        """`read` also says how many bytes its value takes. `timeout` is in seconds."""
         self._read = read
         self._limit = limit
         self._timeout = timeout
@@ -57,7 +57,9 @@ class Cache(Generic[Value]):
         return futures
 
     def clear(self) -> None:
+        """Forgets everything. A read under way still reaches its callers, but isn't kept."""
         with self._lock:
+            self._pending.clear()
             self._held.clear()
             self.bytes = 0
 
@@ -69,31 +71,36 @@ class Cache(Generic[Value]):
             return self._held[file][0], now
         self.misses += 1
         if file not in self._pending:
-            if (
-                sum(begun + self._timeout < now for _, begun in self._pending.values())
-                >= MAX_OVERDUE
-            ):
+            overdue = sum(begun + self._timeout < now for _, begun in self._pending.values())
+            if overdue >= MAX_OVERDUE:
                 return _timed_out(file), now
-            self._pending[file] = Future(), now
+            self._pending[file] = (future := Future[Value]()), now
             # Not a pool's thread, for which a process that is told to stop would wait.
-            threading.Thread(target=self._load, args=(file, places), daemon=True).start()
+            threading.Thread(target=self._load, args=(file, future, places), daemon=True).start()
         return self._pending[file]
 
-    def _load(self, file: File, places: threading.Semaphore) -> None:
+    def _load(self, file: File, future: Future[Value], places: threading.Semaphore) -> None:
         try:
             with places:
                 value, size = self._read(file)
         except BaseException as error:
             with self._lock:
-                self._pending.pop(file)[0].set_exception(error)
+                self._end_read(file, future)
+            future.set_exception(error)
             return
         with self._lock:
-            future, _ = self._pending.pop(file)
-            self._held[file] = future, size
-            self.bytes += size
+            if self._end_read(file, future):
+                self._held[file] = future, size
+                self.bytes += size
             while self.bytes > self._limit:
                 self.bytes -= self._held.popitem(last=False)[1][1]
             future.set_result(value)
+
+    def _end_read(self, file: File, future: Future[Value]) -> bool:
+        """Returns False if the cache was cleared after this read began."""
+        if is_current := file in self._pending and self._pending[file][0] is future:
+            del self._pending[file]
+        return is_current
 
 
 def _timed_out(file: File) -> Future[Any]:

@@ -1,4 +1,5 @@
 import json
+import pydoc
 import subprocess
 import sys
 
@@ -199,3 +200,16 @@ def test_light_commands_import_neither_torch_nor_ray(arguments, corpus, baked):
     imported = {line.rpartition("|")[2].strip() for line in log.splitlines()}
     assert "typer" in imported
     assert not imported & {"torch", "ray"}
+
+
+def test_help_shows_flags_and_arguments_plainly(lorakiln):
+    status, out, _ = lorakiln("bake", "--help")
+    assert (status, "<bool>" in out, "...}" in out) == (0, False, False)
+    assert "--allow-mass-delete" in out
+
+
+@pytest.mark.parametrize("function", ["bake", "watch", "submit"])
+def test_pythons_help_shows_the_options(function):
+    shown = pydoc.render_doc(f"lorakiln.{function}", renderer=pydoc.plaintext)
+    assert "max_passages: int | None = None" in shown
+    assert "retry_failed: Try the passages in quarantine again." in shown

@@ -8,9 +8,12 @@ from dataclasses import replace
 
 import pytest
 import torch
+from hypothesis import given
+from hypothesis import strategies as st
 
-from lorakiln import Sampling
+from lorakiln import ConfigError, Sampling
 from lorakiln.generation import scheduler
+from lorakiln.generation.detokenizer import Detokenizer
 from lorakiln.generation.model_runner import ModelRunner
 from lorakiln.generation.sampler import Sampler
 from lorakiln.generation.scheduler import Scheduler
@@ -156,3 +159,41 @@ def test_sampling_follows_the_chances_that_its_settings_leave():
     assert shares(temperature=1, top_p=0) == [0, 1, 0]
     assert shares([1, 1], presence_penalty=0.5) == [0, 1, 0]
     assert shares([1, 1], frequency_penalty=0.5) == [0, 0, 1]
+
+
+@pytest.mark.parametrize(
+    "wrong",
+    [{"stop": [1]}, {"stop": 1}, {"stop": b"x"}, {"seed": [1]}, {"top_p": "1"}, {"top_p": None}],
+)
+def test_sampling_refuses_what_could_not_be_used(wrong):
+    with pytest.raises(ConfigError, match=next(iter(wrong))):
+        Sampling(**wrong)
+
+
+@pytest.mark.parametrize("where", ["forward", "sampling", "stopping"])
+def test_a_sequence_that_raises_spares_its_batch_mates(runner, where):
+    compute, unchecked = ComputeThread(), Sampling(temperature=1)
+    complete, batch = Scheduler(runner, compute).complete, []
+    sound = prompt("Who?", sampling=Sampling(temperature=1, seed=1))
+    vars(unchecked).update({"stopping": {"stop": [1]}, "sampling": {"top_p": None}}.get(where, {}))
+    tokens = [tiny.VOCABULARY] if where == "forward" else sound.tokens
+    with pytest.raises((IndexError, TypeError)):
+        complete([sound, replace(sound, tokens=tokens, sampling=unchecked), sound], batch.extend)
+    (alone,) = complete([sound])
+    assert [each.error is None for each in batch[:3]] == [True, False, True]
+    assert batch[0].output_tokens == batch[2].output_tokens == alone.output_tokens
+    assert runner.kv_cache.in_use == 0
+
+
+def test_each_token_is_decoded_only_a_few_times(monkeypatch):
+    decoded, decode = [], Chat.decode
+    monkeypatch.setattr(Chat, "decode", lambda c, each: decoded.extend(each) or decode(c, each))
+    assert spoken(text := "x, y 漢" * 10)[-1] == text
+    assert len(decoded) < 6 * len(CHAT.text(text))
+
+
+@given(st.lists(st.integers(0, tiny.VOCABULARY - 1), max_size=30))
+def test_decoding_token_by_token_gives_the_text_of_decoding_all(tokens):
+    detokenizer = Detokenizer(CHAT)
+    for count, token in enumerate(tokens, 1):
+        assert detokenizer.add(token) == CHAT.decode(tokens[:count])

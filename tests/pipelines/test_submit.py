@@ -4,7 +4,11 @@ import json
 import os
 import subprocess
 import sys
+import threading
+from dataclasses import asdict
+from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 from pathlib import Path
+from types import SimpleNamespace
 
 import pytest
 import yaml
@@ -89,3 +93,58 @@ def test_it_needs_only_four_light_packages(tmp_path):
     imported = {line.rpartition("|")[2].strip() for line in done.stderr.splitlines()}
     heavy = {"torch", "ray", "numpy", "pyarrow", "s3fs", "psutil", "lxml", "chardetng_py"}
     assert ("pydantic" in imported, imported & heavy) == (True, set())
+
+
+@pytest.fixture
+def dashboard(monkeypatch):
+    """Ray's routes for one job, which runs for ten polls."""
+    monkeypatch.setattr(job, "POLL_SECONDS", 0.05)
+    state = SimpleNamespace(paths=[], early="Embedding: done\n", late="", closed=threading.Event())
+
+    class Handler(BaseHTTPRequestHandler):
+        def do_GET(self):
+            state.paths.append(self.path)
+            polls = sum(path.endswith("-1") and "?" not in path for path in state.paths)
+            self.send_response(200)
+            self.end_headers()
+            if "/logs/stream" in self.path:
+                self.wfile.write(state.early.encode())
+                self.rfile.read()
+                state.closed.set()
+            elif self.path.endswith("/logs"):
+                self.reply({"logs": state.early + state.late * (polls > 10)})
+            elif self.path.endswith("/jobs/"):
+                self.reply([])
+            else:
+                self.reply({"submission_id": "j", "status": "RUNNING" if polls <= 10 else "FAILED"})
+
+        def do_POST(self):
+            self.rfile.read(int(self.headers["Content-Length"]))
+            self.do_GET()
+
+        def reply(self, value):
+            self.wfile.write(json.dumps(value).encode())
+
+        def log_message(self, *_):
+            pass
+
+    with ThreadingHTTPServer(("127.0.0.1", 0), Handler) as server:
+        threading.Thread(target=server.serve_forever, daemon=True).start()
+        state.url = f"http://127.0.0.1:{server.server_port}"
+        yield state
+        server.shutdown()
+
+
+def test_the_log_is_downloaded_once_and_each_line_shown_once(dashboard, capsys):
+    dashboard.late = 'Training: done\n{"error": {"kind": "refused", "message": "no"}}'
+    with pytest.raises(RefusedError):
+        lorakiln.submit("docs", "store", address=dashboard.url)
+    assert capsys.readouterr().err.splitlines() == ["Embedding: done", "Training: done"]
+    assert sum(path.endswith("/logs") for path in dashboard.paths) == 1
+    assert dashboard.closed.wait(30)
+
+
+def test_the_report_is_found_whatever_the_order_of_its_fields(dashboard, bake, corpus, store):
+    report = bake(corpus, store, dry_run=True)
+    dashboard.late = json.dumps(asdict(report), sort_keys=True) + '\n{"snapshot": "a log line"}\n'
+    assert lorakiln.submit("docs", "store", address=dashboard.url) == report

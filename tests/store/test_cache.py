@@ -56,3 +56,17 @@ def test_a_failed_read_is_tried_again():
     with pytest.raises(ZeroDivisionError):
         cache(FILES["a"])
     assert cache(FILES["a"]) == 1
+
+
+def test_a_read_under_way_does_not_outlive_a_clearing():
+    erased, versions = threading.Event(), iter(["before", "after"])
+
+    def read(file):
+        version = next(versions)
+        erased.wait(30)
+        return version, 1
+
+    cache = Cache(read, 100)
+    clear = cache_once(lambda: (cache.clear(), erased.set()))
+    assert cache.fetch([FILES["a"]], clear)[FILES["a"]].result() == "before"
+    assert (cache.bytes, cache(FILES["a"])) == (0, "after")

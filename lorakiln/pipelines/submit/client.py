@@ -3,7 +3,7 @@
 import json
 import os
 from contextlib import suppress
-from http.client import HTTPException
+from http.client import HTTPException, HTTPResponse
 from pathlib import Path
 from typing import Any, Literal
 from urllib.error import HTTPError
@@ -33,7 +33,7 @@ class UnknownJobError(UnavailableError):
 
 
 class _NoRedirects(HTTPRedirectHandler):
-    """urllib would take the token along to wherever it is sent."""
+    """Refuses redirects, through which urllib would carry the token."""
 
     def redirect_request(self, *_: Any, **__: Any) -> None:
         return None
@@ -64,8 +64,13 @@ class JobsClient:
     def logs(self, id: str) -> str:
         return self._call(f"{id}/logs", dict[str, str])["logs"]
 
+    def stream_logs(self, id: str) -> HTTPResponse:
+        """Opens the job's log from its start, by Ray's State API, and follows it as it grows."""
+        request = self._request(f"v0/logs/stream?submission_id={id}&lines=-1")
+        return self._opener.open(request, timeout=10 * _TIMEOUT_SECONDS)
+
     def start(self, id: str, command: str, environment: dict[str, str]) -> None:
-        """Ray refuses an id that it has, so of two callers with one id, both get the same job."""
+        """Starts the job, unless another caller has just started one with this id."""
         body = {
             "submission_id": id,
             "entrypoint": command,
@@ -82,13 +87,15 @@ class JobsClient:
     def stop(self, id: str) -> None:
         self._call(f"{id}/stop", Any, {})
 
-    def _call(self, path: str, reply: Any, body: Any = None) -> Any:
+    def _request(self, path: str, body: Any = None) -> Request:
         data = None if body is None else json.dumps(body).encode()
-        request = Request(
-            f"{self.address}/api/jobs/{path}", data, {"Content-Type": "application/json"}
-        )
+        request = Request(f"{self.address}/api/{path}", data, {"Content-Type": "application/json"})
         if self._token:
             request.add_header("Authorization", f"Bearer {self._token}")
+        return request
+
+    def _call(self, path: str, reply: Any, body: Any = None) -> Any:
+        request = self._request(f"jobs/{path}", body)
         try:
             with self._opener.open(request, timeout=_TIMEOUT_SECONDS) as response:
                 return TypeAdapter(reply).validate_json(response.read())
@@ -114,7 +121,7 @@ class JobsClient:
 
 
 def _token() -> str | None:
-    """From where Ray's own client looks."""
+    """Reads the token from where Ray's own client does."""
     token, named = os.environ.get("RAY_AUTH_TOKEN"), os.environ.get("RAY_AUTH_TOKEN_PATH")
     try:
         token = (token or Path(named or "~/.ray/auth_token").expanduser().read_text()).strip()

@@ -8,34 +8,30 @@ from pathlib import Path
 from typing import Any
 
 from lorakiln.objects.locate import Location, require_plain
-from lorakiln.pipelines.options import FLAGS, BakeOptions
+from lorakiln.pipelines.options import FLAGS, BakeOptions, flag_name
 from lorakiln.schemas.durations import argument_seconds
 from lorakiln.schemas.settings import merged, resolve
 
 log = logging.getLogger(__name__)
 
 _LONGEST_LIST = 100_000
-"""Bytes. Linux allows 128 KiB for one argument, which the whole command is."""
+"""In bytes. Linux allows 128 KiB for one argument, which the whole command is."""
 
 
 def bake_command(options: BakeOptions, log_format: str | None = None) -> str:
     resolve(options.preset, None, options.config)  # a key in a URL mustn't reach the cluster
     feed, changes = _changes(options)
     deadline = options.deadline
-    values = {name: getattr(options, name) for name in FLAGS} | {
-        "store": _absolute(options.store),
-        "preset": options.preset,
-        "changed": changes,
-        "deadline": None if deadline is None else f"{argument_seconds('deadline', deadline):.3f}",
-        "log_format": log_format,
-    }
-    words = ["python", "-m", "lorakiln", "bake", *map(_absolute, options.locations), "--json"]
-    for name, value in values.items():
-        flag = f"--{name.replace('_', '-')}"
-        if name in FLAGS and FLAGS[name].type is bool:
-            words += [flag] * bool(value)
-        elif value is not None:
-            words.append(f"{flag}={value}")
+    values = {"store": _absolute(options.store), "preset": options.preset}
+    values |= {name: getattr(options, name) for name in FLAGS}
+    values |= {"changed": changes, "log_format": log_format}
+    if deadline is not None:
+        values["deadline"] = f"{argument_seconds('deadline', deadline):.3f}"
+    switches = [name for name, flag in FLAGS.items() if flag.type is bool]
+    given = [name for name in switches if values.pop(name)]
+    words = ["python", "-m", "lorakiln", "bake", *map(_absolute, options.locations)]
+    words += [f"{flag_name(name)}={value}" for name, value in values.items() if value is not None]
+    words += [*map(flag_name, given), "--json"]
     words += [f"--set={key}={_text(value)}" for key, value in merged(options.config).items()]
     return feed + shlex.join(words)
 

@@ -1,11 +1,8 @@
 """Runs a bake as a job on a Ray cluster, and waits for its report."""
 
-import json
 import logging
-import sys
 import time
 from collections.abc import Callable
-from contextlib import suppress
 from dataclasses import dataclass
 from typing import Any, TypeVar
 
@@ -15,6 +12,7 @@ from lorakiln.objects.access import shared_variables
 from lorakiln.pipelines.options import BakeOptions, called_with
 from lorakiln.pipelines.submit.client import Job, JobsClient, UnknownJobError
 from lorakiln.pipelines.submit.command import bake_command
+from lorakiln.pipelines.submit.logs import JobLog
 from lorakiln.schemas.errors import (
     ConfigError,
     LorakilnError,
@@ -30,7 +28,6 @@ log = logging.getLogger(__name__)
 POLL_SECONDS = 1.0
 OUTAGE_SECONDS = 300
 STOP_SECONDS = 30
-_RESULTS = ('{"snapshot": ', '{"error": ')
 
 Reply = TypeVar("Reply")
 
@@ -76,22 +73,12 @@ def submit(options: SubmitOptions) -> BakeReport:
 
 
 def _follow(api: JobsClient, id: str, progress: bool) -> tuple[Job, Any]:
-    """Copies the job's log to standard error, but for the line that holds its result."""
-    shown, result = 0, None
-    while True:
-        job = _with_retries(lambda: api.job(id))
-        text = "" if job.status == "PENDING" else _with_retries(lambda: api.logs(id))
-        *lines, _ = (text + "\n" * job.has_ended).split("\n")
-        for line in filter(None, lines[shown:]):
-            if line.startswith(_RESULTS):
-                with suppress(ValueError):
-                    result, _ = json.JSONDecoder().raw_decode(line)
-            elif progress:
-                print(line, file=sys.stderr, flush=True)
-        shown = max(shown, len(lines))
-        if job.has_ended:
-            return job, result
-        time.sleep(POLL_SECONDS)
+    """Waits for the job to end, and returns it with the result that it printed."""
+    job_log = JobLog(api, id, progress)
+    with job_log:
+        while not (job := _with_retries(lambda: api.job(id))).has_ended:
+            time.sleep(POLL_SECONDS)
+    return job, job_log.finish(_with_retries(lambda: api.logs(id)))
 
 
 def _with_retries(ask: Callable[[], Reply]) -> Reply:

@@ -43,7 +43,7 @@ def joint(questions_file: str, store: str) -> None:
     view = SnapshotView(store)
     by_set: dict[frozenset[str], list[Case]] = defaultdict(list)
     for question in read_questions(questions_file):
-        hits = view.retriever.search(question.text, 3)
+        hits = view.retriever.find(question.text, 3).hits
         by_set[frozenset(hit.augmentation_key for hit in hits)].append((question, hits))
     groups: list[list[Case]] = []
     for group in sorted(by_set.values(), key=len, reverse=True):
@@ -122,7 +122,7 @@ def _bake(documents: dict[str, list[str]], folder: Path) -> SnapshotView:
 
 
 def _hits(view: SnapshotView, question: str, documents: list[str]) -> list[Hit]:
-    everything = view.retriever.search(question, view.snapshot.passages)
+    everything = view.retriever.find(question, view.snapshot.passages).hits
     return [hit for hit in everything if hit.passage.document in documents]
 
 

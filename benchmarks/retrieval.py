@@ -34,9 +34,9 @@ def main() -> None:
         report, cells = lorakiln.bake(corpus, store, max_passages=0, progress=False), []
         for config in WAYS.values():
             retriever = SnapshotView(store, config=config).retriever
-            retriever.search("Ready?", 3)
+            retriever.find("Ready?", 3).hits
             started = time.perf_counter()
-            found = retrieval(questions, [retriever.search(q.text, 3) for q in questions])
+            found = retrieval(questions, [retriever.find(q.text, 3).hits for q in questions])
             each = 1000 * (time.perf_counter() - started) / len(questions)
             cells.append(f"{found.recall_at_1.mean:.1f} / {found.recall_at_k.mean:.1f}, {each:.0f}")
         row(path.stem, f"{report.passages.total:,}", *cells)

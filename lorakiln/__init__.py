@@ -80,20 +80,15 @@ __all__ = [
 ]
 
 _LAZY = {
-    "bake": "lorakiln.pipelines.bake",
-    "evaluate": "lorakiln.evaluation.evaluate",
-    "warmup": "lorakiln.pipelines.warmup",
-    "submit": "lorakiln.pipelines.submit.job",
-    "watch": "lorakiln.pipelines.watch",
-    "verify": "lorakiln.maintenance.verify",
-    "rollback": "lorakiln.maintenance.rollback",
-    "gc": "lorakiln.maintenance.gc",
-    "erase": "lorakiln.maintenance.erase",
-    "Engine": "lorakiln.serving.engine",
+    **{name: f"pipelines.{name}" for name in ("bake", "warmup", "watch")},
+    **{name: f"maintenance.{name}" for name in ("verify", "rollback", "gc", "erase")},
+    "submit": "pipelines.submit.job",
+    "evaluate": "evaluation.evaluate",
+    "Engine": "serving.engine",
 }
 
 
 def __getattr__(name: str) -> Any:
     if name not in _LAZY:
         raise AttributeError(f"module 'lorakiln' has no attribute {name!r}")
-    return getattr(import_module(_LAZY[name]), name)
+    return getattr(import_module(f"lorakiln.{_LAZY[name]}"), name)

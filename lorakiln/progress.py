@@ -47,7 +47,7 @@ class StageProgress:
             self._say(f"{extent} in {clock(time.monotonic() - self._opened)}")
 
     def runs_on(self, stage: str, device: str) -> None:
-        """Every line from now on names it."""
+        """Names the stage's device in every line from now on."""
         self._devices.setdefault(stage, {})[device] = None
 
     def show(self, done: float | None) -> None:

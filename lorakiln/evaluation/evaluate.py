@@ -99,7 +99,7 @@ def evaluate(
 def _choose_modes(
     modes: Sequence[str] | None, view: SnapshotView, questions: list[Question]
 ) -> list[Mode | Control]:
-    """A control that can't be run is an error if it was named, and is left out otherwise."""
+    """Picks the modes. A control that can't run is left out, or is an error if it was named."""
     for mode in modes or ():
         require_choice("mode", mode, (*MODES, "all"))
     rows = list(view.catalog.rows())

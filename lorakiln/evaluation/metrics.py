@@ -22,7 +22,7 @@ class Scores:
 
 
 def score(answer: str, golds: Sequence[str]) -> Scores:
-    """Each measure takes the gold answer that suits it best."""
+    """Scores an answer. Each measure takes the gold answer that suits it best."""
     said, expected = tokens(answer), list(map(tokens, golds))
     return Scores(
         exact_match=said in expected,
@@ -32,7 +32,7 @@ def score(answer: str, golds: Sequence[str]) -> Scores:
 
 
 def tokens(text: str) -> list[str]:
-    """Lower case, without punctuation or articles, unless those are all there is, as in "A"."""
+    """Splits into lower-case words. Punctuation and articles go, unless they are all there is."""
     text = unicodedata.normalize("NFC", text).lower()
     bare = "".join(c for c in text if not _is_punctuation(c))
     return _TOKEN.findall(_ARTICLES.sub(" ", bare)) or bare.split() or text.split()

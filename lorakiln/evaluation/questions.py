@@ -14,7 +14,7 @@ DEFAULT_PROBES = 500
 
 
 def probes(view: SnapshotView, limit: int) -> list[Question]:
-    """A seeded sample of the pairs that were kept out of training."""
+    """Returns a seeded sample of the pairs that were kept out of training."""
     rows = {r.text_key: r for r in view.catalog.rows() if r.adapter and r.adapter.fit.probes}
     questions: list[Question] = []
     for row in random.Random(0).sample(list(rows.values()), len(rows)):

@@ -65,7 +65,7 @@ def compare(ours: Sequence[Prediction], baseline: Sequence[Prediction]) -> Compa
 
 
 def retrieval(questions: Sequence[Question], hits: Sequence[Sequence[Hit]]) -> Retrieval | None:
-    """A question that needs two documents, and gets one, counts as half."""
+    """Measures recall. A question that needs two documents, and gets one, counts as half."""
     known = [(set(q.documents), h) for q, h in zip(questions, hits, strict=True) if q.documents]
 
     def recalls(k: int | None) -> list[float]:

@@ -26,7 +26,7 @@ Adapters = Mapping[File, Future[LoadedAdapter]]
 
 
 class Generator:
-    """Threads may share it, and their requests then share forward passes."""
+    """Answers requests with the base model. Those of all threads share forward passes."""
 
     def __init__(
         self,

@@ -10,7 +10,7 @@ from lorakiln.schemas.records import Hit
 from lorakiln.schemas.results import Usage
 
 CLOSE_LOG_ODDS = 3
-"""A hit that is further behind the best is no rival. It would win by error, if at all."""
+"""A hit that is further behind the best is left out, as it could win only by error."""
 
 
 @dataclass(frozen=True)
@@ -29,7 +29,7 @@ class GenerationRequest:
 class GenerationResult:
     text: str
     weights: list[float]
-    """One for each of the job's hits."""
+    """One for each of the request's hits."""
     usage: Usage
     truncated: bool = False
     overflow: str | None = None

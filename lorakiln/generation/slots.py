@@ -19,7 +19,7 @@ class LoadedAdapter:
 
 
 class AdapterSlots:
-    """One matrix [k, p]. An adapter of rank r has any r of its rows, and the others are zero."""
+    """Keeps adapters in one matrix [k, p]. Each has any r rows, and unused rows are zero."""
 
     def __init__(self, width: int, dtype: torch.dtype, device: torch.device) -> None:
         self._weights_kp = torch.zeros(0, width, dtype=dtype, device=device)

@@ -22,7 +22,7 @@ from lorakiln.store.store import Store
 
 
 class SnapshotBuilder:
-    """Files are named by their content's key, so whatever the last snapshot has is reused."""
+    """Owns the next snapshot and its commit. Every file that the last one has is reused."""
 
     def __init__(
         self, store: Store, context: StageContext, baseline: Baseline, plan: Plan, stats: BakeStats

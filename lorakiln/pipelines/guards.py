@@ -38,7 +38,7 @@ def check_readable(
 
 
 def check_deletions(layout: Layout, options: BakeOptions, previous: Snapshot | None) -> None:
-    """A missing mount or a mistyped prefix looks just like a deletion. A rename does not."""
+    """Refuses to drop most documents, as a missing mount would. Renames don't count."""
     before = previous.documents if previous else 0
     after = len(layout.versions) + layout.elsewhere.documents
     if 2 * after < before and not options.allow_mass_delete:

@@ -1,4 +1,4 @@
-"""questions -> examples -> data-parallel training -> the warm-up that later bakes build on"""
+"""Trains the warm-up, a task adapter that later bakes build on, data parallel."""
 
 import math
 import time
@@ -80,7 +80,7 @@ def warmup(
 
 
 def _examples(questions: list[Question], store: Store, snapshot: Snapshot | None) -> list[Example]:
-    """Texts come from the questions file, or else are the store's passages with the answer."""
+    """Gives each question its own texts, or else the store's passages with its answer."""
     wanted = {id for question in questions if not question.texts for id in question.documents}
     stored: dict[str, list[str]] = defaultdict(list)
     for part in snapshot.parts if snapshot and wanted else ():

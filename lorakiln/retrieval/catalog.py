@@ -18,7 +18,7 @@ _ROW_BYTES = 1000
 
 
 def table_cache(store: Store, timeout: float = math.inf) -> Cache[Any]:
-    """Snapshots share most of their tables, so their catalogs may share this."""
+    """Makes a cache of parts' tables, which several snapshots' catalogs may share."""
 
     def read(file: File) -> tuple[Any, int]:
         if file.uri.startswith("manifests/"):
@@ -40,7 +40,7 @@ class Catalog:
         return self.hits([(vector_id, 0, 0)])[0]
 
     def hits(self, scored: Sequence[tuple[int, float, float]]) -> list[Hit]:
-        """From vector ids, each with a score and its log odds."""
+        """Looks up vector ids, each given with its score and log odds."""
         parts = [self._parts[part_and_row(id)[0]] for id, _, _ in scored]
         tables = self._tables.fetch(file for p in parts for file in (p.passages, p.manifest))
         hits = []

@@ -22,5 +22,5 @@ def content_words(text: str) -> list[str]:
 
 
 def stems(text: str) -> set[str]:
-    """Rough, but enough to see that "died" and "die", or "founder" and "founded", go together."""
+    """Stems the content words roughly, so that "died" and "die" go together."""
     return {_ENDING.sub("", word)[:5] if word.isalpha() else word for word in content_words(text)}

@@ -52,7 +52,7 @@ def _values(given: Any) -> tuple[str, ...]:
 
 
 class Facets:
-    """Every passage's document id and metadata. They come from the manifests, without the text."""
+    """Holds every passage's document id and metadata, from the manifests alone."""
 
     def __init__(self, store: Store, snapshot: Snapshot) -> None:
         manifests = [part.manifest for part in snapshot.parts]
@@ -63,7 +63,7 @@ class Facets:
         self._names = set(pc.unique(self._names_m).to_pylist())
 
     def admitted(self, filter: Filter) -> NDArray[np.int64]:
-        """Their vector ids, in order."""
+        """Returns the vector ids that pass the filter, in order."""
         passes_n = np.ones(len(self._ids_n), bool)
         if filter.documents is not None:
             passes_n = _is_in(self._documents_n, filter.documents)

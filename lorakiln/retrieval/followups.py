@@ -10,7 +10,7 @@ _TURNS = 8
 
 
 def background(question: str, history: Sequence[Message]) -> str:
-    """The turns since the last question that stood by itself, or nothing if this one does."""
+    """Returns the turns since the last standalone question, or nothing if this is one."""
     said: list[str] = []
     leans = _leans(question)
     for message in [message for message in history if message.role != "system"][: -_TURNS - 1 : -1]:

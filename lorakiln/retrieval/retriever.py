@@ -45,7 +45,7 @@ class Retrieved:
 
 
 class Retriever:
-    """Each index and model loads when it is first needed."""
+    """Searches one snapshot. Each index and model loads when it is first needed."""
 
     def __init__(
         self,
@@ -58,9 +58,6 @@ class Retriever:
     ) -> None:
         self._store, self._snapshot, self._catalog = store, snapshot, catalog
         self._settings, self._compute, self._models = settings, compute, models
-
-    def search(self, question: str, k: int) -> list[Hit]:
-        return self.find(question, k).hits
 
     def find(
         self,
@@ -103,8 +100,9 @@ class Retriever:
         return [(id, matches.of(id)) for id in matches.best(k, among_m)]
 
     def _fused(self, query: Query, k: int, among_m: Ids) -> list[tuple[int, float]]:
-        """The mean of the cosine and of BM25, each from 0 for a stranger to 1 for the best there
-        could be. Unlike ranks, that also tells a clear lead from a tie, and a match from none.
+        """Ranks by the mean of cosine and BM25, each scaled to [0, 1].
+
+        Unlike rank fusion, that tells a clear lead from a tie, and a match from none.
         """
         cosines = dict(self._dense(query, max(k, CANDIDATES), among_m))
         matches = self._keywords.match([(content_words(t), s) for t, s in query], scaled=True)

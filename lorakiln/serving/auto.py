@@ -42,6 +42,10 @@ class _Progress:
         self.texts[n], self.uses[n] = self.query.hits[n], HitUse("text", reason)
 
 
+_Try = tuple[_Progress, GenerationRequest, dict[int, Hit]]
+"""A request for a question, with the hits that it draws on, by rank."""
+
+
 @dataclass(frozen=True)
 class Auto:
     view: SnapshotView
@@ -55,15 +59,9 @@ class Auto:
         every = list(map(self._route_hits, queries))
         if active := [each for each in every if each.near]:
             fetched = self._fetch(active)
-            first = [
-                (p, request, hits) for p in active for request, hits in self._first_requests(p)
-            ]
-            self._try(first, fetched)
+            self._try([each for p in active for each in self._first_tries(p)], fetched)
             again = [p for p in active if p.adapters and not any(cited for _, cited in p.tries)]
-            self._try(
-                [(p, request, hits) for p in again for request, hits in self._retry_request(p)],
-                None,
-            )
+            self._try([each for p in again for each in self._retry(p)], None)
         return list(map(self._result, every))
 
     def _route_hits(self, query: Query) -> _Progress:
@@ -96,47 +94,39 @@ class Auto:
                 progress.as_text(n, "unloadable")
         return futures
 
-    def _first_requests(
-        self, progress: _Progress
-    ) -> list[tuple[GenerationRequest, dict[int, Hit]]]:
+    def _first_tries(self, progress: _Progress) -> list[_Try]:
         query, hits = progress.query, progress.adapters
         bare = self.options.request("parametric", replace(query, hits=[*hits.values()]))
-        reading = self._reading(query, progress.texts)
-        for n in progress.texts.keys() - reading[1].keys():
+        _, _, read = reading = self._reading(progress, progress.texts)
+        for n in progress.texts.keys() - read.keys():
             progress.uses[n] = HitUse("unused", "too-long")
-        return [(request, used) for request, used in ((bare, hits), reading) if used]
+        return [each for each in ((progress, bare, hits), reading) if each[2]]
 
-    def _retry_request(self, progress: _Progress) -> list[tuple[GenerationRequest, dict[int, Hit]]]:
+    def _retry(self, progress: _Progress) -> list[_Try]:
         """Makes the retry, which reads only the sentences that could be cited."""
         query = progress.query
         near = {
             n: replace(h, passage=excerpt(query.question, h.passage))
             for n, h in progress.near.items()
         }
-        request, hits = self._reading(query, near)
+        _, request, hits = self._reading(progress, near)
         if not self.view.generator.fits(request):
             return []
         for n in hits.keys() & progress.adapters.keys():
             weight = progress.uses[n].weight
             progress.uses[n] = HitUse("both" if weight else "text", "retried", weight)
-        return [(request, {n: query.hits[n] for n in hits})]
+        return [(progress, request, {n: query.hits[n] for n in hits})]
 
-    def _reading(
-        self, query: Query, hits: dict[int, Hit]
-    ) -> tuple[GenerationRequest, dict[int, Hit]]:
+    def _reading(self, progress: _Progress, hits: dict[int, Hit]) -> _Try:
         """Makes a request with the best texts that fit, and at least one."""
-        hits = dict(sorted(hits.items()))
+        query, hits = progress.query, dict(sorted(hits.items()))
         while True:
             request = self.options.request("context", replace(query, hits=[*hits.values()]))
             if len(hits) < 2 or self.view.generator.fits(request):
-                return request, hits
+                return progress, request, hits
             hits.popitem()
 
-    def _try(
-        self,
-        tries: list[tuple[_Progress, GenerationRequest, dict[int, Hit]]],
-        fetched: "Adapters | None",
-    ) -> None:
+    def _try(self, tries: list[_Try], fetched: "Adapters | None") -> None:
         requests, on_text = [request for _, request, _ in tries], lambda text: self.between_passes()
         replies = self.view.generator.generate(
             requests, self.max_tokens, self.sampling, on_text, fetched
@@ -145,9 +135,7 @@ class Auto:
             if reply.overflow:
                 progress.uses |= dict.fromkeys(hits, HitUse("unused", "too-long"))
             elif request.hits:
-                weights = {
-                    n: weight for n, weight in zip(hits, reply.weights, strict=True) if weight
-                }
+                weights = {n: w for n, w in zip(hits, reply.weights, strict=True) if w}
                 progress.uses |= {n: HitUse("adapter", "baked", w) for n, w in weights.items()}
                 hits = {n: hits[n] for n in weights}
             progress.tries.append((reply, citations_in(hits, request, reply)))
@@ -161,9 +149,8 @@ class Auto:
         if supported:
             reply, citations = min(supported, key=lambda each: each[1][0].source)
         elif not progress.tries or (is_doubtful and spent):
-            return ModeResult(
-                GenerationResult(ABSTENTION, [], Usage(spent)), uses, [], abstained=True
-            )
+            abstention = GenerationResult(ABSTENTION, [], Usage(spent))
+            return ModeResult(abstention, uses, [], abstained=True)
         else:
             reply, citations = min(reversed(progress.tries), key=lambda t: bool(t[0].overflow))
         usage = replace(reply.usage, prompt_tokens=spent)

@@ -17,7 +17,7 @@ _PHRASE = 3
 
 
 def cite(question: str, answer: str, passages: dict[int, Passage]) -> list[Citation]:
-    """One for each of the answer's sentences, or else none. Earlier passages are preferred."""
+    """Cites a sentence for each of the answer's, or else none. Earlier passages are preferred."""
     citations = []
     for claim in filter(words, sentences(answer)):
         each = (_support(question, claim, n, p) for n, p in passages.items())
@@ -43,13 +43,13 @@ def _support(question: str, claim: str, source: int, passage: Passage) -> Citati
 
 
 def excerpt(question: str, passage: Passage) -> Passage:
-    """Its sentences that could support an answer."""
+    """Cuts the passage down to the sentences that could support an answer."""
     spans = sorted(_pertinent(passage, stems(question)))
     return replace(passage, text=" ".join(passage.text[start:end] for start, end in spans))
 
 
 def _pertinent(passage: Passage, sought: set[str]) -> list[tuple[int, int]]:
-    """The best first. The title's words don't count, since every sentence is about those."""
+    """Returns the sentences with the sought words, best first. The title's words don't count."""
     sought = sought - stems(passage.title)
     shared = {s: len(sought & stems(passage.text[slice(*s)])) for s in _spans(passage.text)}
     least = PERTINENCE * max(shared.values(), default=0)

@@ -42,7 +42,7 @@ class Exported:
 
 
 def export_document(view: SnapshotView, document: str, out: Path) -> Exported:
-    """The mean of the document's adapters."""
+    """Exports the mean of the document's adapters."""
     rows = view.catalog.document(document)
     files = [row.adapter.file for row in rows if row.adapter]
     if len(files) < len(rows):
@@ -53,7 +53,7 @@ def export_document(view: SnapshotView, document: str, out: Path) -> Exported:
 
 
 def export_question(view: SnapshotView, request: AskRequest, out: Path) -> Exported:
-    """What `parametric` would answer the question with."""
+    """Exports the adapter that `parametric` would answer the question with."""
     options = ModeOptions.of(view.settings, request.k, request.rule)
     if options.rule in ("rag-sequence", "rag-token"):
         raise ConfigError(
@@ -138,7 +138,7 @@ def export_table(view: SnapshotView, out: Path) -> int:
 
 @contextmanager
 def _staged(out: Path) -> Iterator[Path]:
-    """Files reach `out` only once all of them are whole."""
+    """Yields a folder whose files move to `out` once all of them are whole."""
     if (out / "config.json").exists():
         raise ConfigError(f"{out} holds a model, whose tokenizer would be overwritten; use another")
     try:

@@ -23,7 +23,7 @@ if TYPE_CHECKING:
 
 
 class SnapshotView:
-    """Threads may share it, since its snapshot never changes."""
+    """Holds one snapshot's catalog, retriever and generator. Threads may share it."""
 
     def __init__(
         self,

@@ -19,7 +19,7 @@ MAX_OVERDUE = 8
 
 
 class Cache(Generic[Value]):
-    """Threads that want the same file share one read. A failed read is not kept."""
+    """Caches by least recent use. Threads share one read, and a failed read isn't kept."""
 
     def __init__(
         self, read: Callable[[File], tuple[Value, int]], limit: int, timeout: float = math.inf

@@ -44,7 +44,7 @@ def view(baked):
 
 @pytest.mark.parametrize("question", [QUESTION, "What comes after rows?", "Who is the keeper?"])
 def test_rules_that_mix_outputs_follow_their_equations(view, question):
-    hits = view.retriever.search(question, 3)
+    hits = view.retriever.find(question, 3).hits
     adapters = [view.store.adapters.read(hit.adapter) for hit in hits]
     models = [with_peft(tiny.causal_model(), adapter) for adapter in adapters]
     shares = torch.tensor([hit.score / 0.05 for hit in hits]).softmax(0).tolist()

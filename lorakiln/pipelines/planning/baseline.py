@@ -48,7 +48,7 @@ class Baseline:
         return self.documents[document][0].origin if document in self.documents else None
 
     def selection(self, changed: list[str] | None, recipe: Recipe) -> Selection | None:
-        """None where the changed documents aren't all that must be read."""
+        """Returns the changed documents as a selection, or None if all must be read."""
         if changed is None or self.snapshot is None:
             return None
         before = self.snapshot.recipe
@@ -63,7 +63,7 @@ class Baseline:
         return self.parts[part_and_row(row.vector_id)[0]]
 
     def still_damaged(self) -> set[str]:
-        """The damaged files that nobody has replaced since."""
+        """Returns the damaged files that nobody has replaced since."""
         found = in_parallel(self._store.files.find, [damage.uri for damage in self._damage])
         pairs = zip(self._damage, found, strict=True)
         return {damage.uri for damage, file in pairs if file and file.checksum == damage.checksum}

@@ -66,14 +66,14 @@ def _questions(config: Config) -> float:
 
 
 def _tokens_per_question(config: Config) -> float:
-    """Those that are read count as those that are written."""
+    """Counts prefilled and decoded tokens alike."""
     if method_name(config.augment, _is_causal(config)) == "list":
         return _PROMPT_TOKENS + _PAIR_TOKENS
     return _PAIR_TOKENS + _PROMPT_TOKENS * (0.25 + ANSWERED_SHARE)
 
 
 def _rate(resources: Resources, pool: PoolSize) -> float:
-    """FLOP/s. A cluster isn't asked: it is taken to have a GPU for each actor that is named."""
+    """Guesses a stage's FLOP/s. A cluster is taken to have a GPU for each named actor."""
     has_gpu = shutil.which("nvidia-smi") and os.environ.get("CUDA_VISIBLE_DEVICES") != ""
     if pool.gpus or (pool.gpus is None and (has_gpu or resources.cluster)):
         return _GPU_RATE * (pool.max_actors or resources.actors or pool.min_actors)

@@ -55,7 +55,7 @@ def forecast(baseline: Baseline, plan: Plan, context: StageContext, up_to_date: 
 
 
 def _pace_that_holds(previous: Snapshot | None, settings: list[SettingChange]) -> Pace:
-    """What the store has measured, for the stages whose recipe and model stay as they were."""
+    """Returns the measured pace of the stages whose recipe and model are unchanged."""
     if previous is None:
         return Pace()
     changes = (each for each in settings if not each.setting.startswith(("source.", "chunking.")))
@@ -67,7 +67,7 @@ def _pace_that_holds(previous: Snapshot | None, settings: list[SettingChange]) -
 
 
 def kilocharacters(plan: Plan, text_keys: Iterable[str]) -> float:
-    """The passages' length in thousands of characters. One that wasn't read counts as average."""
+    """Sums the passages' lengths, in thousands. One that wasn't read counts as average."""
     known = plan.layout.characters
     usual = fmean(known.values()) if known else _USUAL_CHARACTERS
     return sum(known.get(key, usual) for key in text_keys) / 1000

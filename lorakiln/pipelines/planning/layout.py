@@ -54,7 +54,7 @@ def lay_out(
 def _concerned(
     baseline: Baseline, corpus: Corpus, context: StageContext, options: BakeOptions
 ) -> set[int]:
-    """The parts that may change: those of the named documents, and those with work left."""
+    """Returns the parts that may change: the named documents', and those with work left."""
     parts, previous = baseline.parts, baseline.snapshot
     named = corpus.selection.documents if corpus.selection else None
     now = (context.config.recipe, context.fingerprints)

@@ -36,7 +36,7 @@ SHARD = TypeAdapter(Shard)
 
 
 class StageActor:
-    """Results and errors go to the tracker, and only the next stage's tasks through Ray Data."""
+    """Runs a worker. Results go to the tracker, and the next stage's tasks to Ray Data."""
 
     def __init__(
         self, stage: Stage, context: StageContext, budget: TimeBudget, tracker: Any, writer: str
@@ -98,7 +98,7 @@ class StageActor:
         return StageResult(name, outcomes, started, time.time(), worker.device, self._node)
 
     def _load(self, job: str) -> Worker:
-        """Here and not in __init__, so that a crash in loading is counted too."""
+        """Loads the worker. It is not in __init__, so that a crash in loading is counted too."""
         loading = f"loading for {job} on {self._node}"
         if self._begin(loading) > ATTEMPTS_TOGETHER + 1:
             raise ConfigError(
@@ -162,9 +162,7 @@ _resident: dict[str, StageActor] = {}
 
 
 def as_lone_stage_task(batch: dict[str, Any], run_id: str, *arguments: Any) -> dict[str, list[str]]:
-    """A pool of one, as tasks. Ray ends an actor's process with its stage, but hands a task's on
-    to the next, which then needn't import torch again.
-    """
+    """Runs a one-process stage as Ray tasks, whose process the next stage reuses with torch."""
     if run_id not in _resident:
         _resident.clear()
         gc.collect()  # the last stage's model

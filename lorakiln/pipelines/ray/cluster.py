@@ -119,7 +119,7 @@ def _embedded() -> Iterator[None]:
 
 
 def _init_quietly(address: str, **options: Any) -> None:
-    """Ray's core warns about how Ray Data starts every actor. Told not to, it announces that."""
+    """Calls `ray.init` without its core's warnings about how Ray Data starts actors."""
     level = {"RAY_BACKEND_LOG_LEVEL": os.environ.get("RAY_BACKEND_LOG_LEVEL", "fatal")}
     stderr, handler = os.dup(2), signal.getsignal(signal.SIGTERM)
     try:
@@ -142,7 +142,7 @@ def _with_descendants(processes: list[psutil.Process]) -> list[psutil.Process]:
 
 
 def _shut_down(started: list[psutil.Process]) -> None:
-    """`ray.shutdown` leaves workers and agents to notice by themselves, which is slow."""
+    """Stops Ray and kills its workers and agents, which would be slow to notice."""
     family = _with_descendants(started)
     ray.shutdown()
     for process in family:
@@ -167,7 +167,7 @@ def _environment(variables: Mapping[str, str]) -> Iterator[None]:
 
 @contextmanager
 def _sigterm_kept() -> Iterator[None]:
-    """`ray.init` replaces the caller's handler and never puts it back."""
+    """Restores the caller's SIGTERM handler, which `ray.init` replaces."""
     handler = signal.getsignal(signal.SIGTERM)
     try:
         yield

@@ -69,7 +69,7 @@ def _mapping(name: str, arguments: tuple[Any, ...], pool: ActorPool, alone: bool
 
 
 def _shards(run: StageRun, actors: int, size: int) -> list[Shard]:
-    """A multiple of the pool's size, so that no actor idles through the last round."""
+    """Splits the tasks into a multiple of the pool's size, so that no actor idles at the end."""
     tasks, already_augmented = [*run.already_augmented, *run.tasks], len(run.already_augmented)
     count = min(actors * math.ceil(len(tasks) / (actors * size)), len(tasks))
     bounds = [(n * len(tasks) // count, (n + 1) * len(tasks) // count) for n in range(count)]
@@ -85,10 +85,7 @@ def _shards(run: StageRun, actors: int, size: int) -> list[Shard]:
 
 @contextmanager
 def slow_polling(pools: list[ActorPool]) -> Iterator[None]:
-    """Ray Data's scheduler wakes ten times a second, which takes a twentieth of a small machine.
-
-    It also wakes when all tasks have ended, so a lone process never waits for it.
-    """
+    """Slows Ray Data's polling for a lone process, which saves a twentieth of two cores."""
     before = streaming_executor_state.WAIT_FOR_TASK_COMPLETION_TIMEOUT_S
     if len(pools) == 1 and pools[0].is_one_process:
         streaming_executor_state.WAIT_FOR_TASK_COMPLETION_TIMEOUT_S = 0.5
@@ -100,7 +97,7 @@ def slow_polling(pools: list[ActorPool]) -> Iterator[None]:
 
 @contextmanager
 def executing(dataset: Any) -> Iterator[Future[None]]:
-    """In a thread, so that the driver can publish meanwhile, and stop it when it is stuck."""
+    """Executes the dataset in a thread, so that the driver can commit meanwhile, and stop it."""
     execution: Future[None] = Future()
     executor = dataset._create_executor()  # Ray has no public way to stop a dataset
     dataset._create_executor = lambda: executor

@@ -28,7 +28,7 @@ _WARN_AFTER_SECONDS = 120
 
 
 class RayExecutor:
-    """The `Executor` of every bake. `writer` is the lease's token, which workers must see."""
+    """Implements `Executor` on Ray. `writer` is the lease's token, which workers must see."""
 
     def __init__(self, environment: dict[str, str], writer: str) -> None:
         self._environment = environment | shared_variables()
@@ -36,10 +36,10 @@ class RayExecutor:
         here = NodeAffinitySchedulingStrategy(ray.get_runtime_context().get_node_id(), soft=False)
         self._tracker = ray.remote(num_cpus=0, scheduling_strategy=here)(Tracker).remote()
         self._metrics = BakeMetrics()
-        self._had_room: set[Stage] = set()
+        self._once_placeable: set[Stage] = set()
 
     def have_room(self, stages: Sequence[Stage], context: StageContext, tasks: int) -> bool:
-        is_first, pools = not self._had_room, self._sized(stages, context, tasks)
+        is_first, pools = not self._once_placeable, self._sized(stages, context, tasks)
         if is_first:
             self._prepare_process(context)
         return fit_together(cluster_nodes().possible, pools)
@@ -96,15 +96,15 @@ class RayExecutor:
         try:
             pools = [size_pool(nodes, stage, context.config.resources, tasks) for stage in stages]
         except ConfigError as error:
-            if self._had_room.issuperset(stages):
+            if self._once_placeable.issuperset(stages):
                 raise UnavailableError(f"the cluster has lost its workers: {error}") from error
             raise
-        self._had_room.update(stages)
+        self._once_placeable.update(stages)
         return pools
 
 
 def _import_models() -> None:
-    """In the process that the stages will get, while the driver is still getting ready."""
+    """Imports torch in the stages' future process, while the driver is still getting ready."""
     for module in ("lorakiln.models.embedder", "ray.data"):
         import_module(module)
 

@@ -6,7 +6,7 @@ from lorakiln.pipelines.executor import StageResult
 
 
 class BakeMetrics:
-    """Counted by the driver, which outlives the actors."""
+    """Keeps the counters in the driver, which outlives the actors."""
 
     def __init__(self) -> None:
         self._counters = {

@@ -31,16 +31,16 @@ class ActorPool:
 
     @property
     def is_one_process(self) -> bool:
-        """And so can be one that an earlier stage has used. A process never frees a GPU."""
+        """Whether it can reuse an earlier stage's process. One with a GPU never frees it."""
         return self.most == 1 and not self.gpus
 
     @property
     def variables(self) -> dict[str, str]:
-        """For its processes. Ray leaves every GPU visible to one that asked for none."""
+        """Its environment, which hides GPUs from actors that asked for none. Ray doesn't."""
         return {} if self.gpus else {"CUDA_VISIBLE_DEVICES": ""}
 
     def places(self, node: Node) -> float:
-        """How many of its actors the node has room for. A fraction can't span two GPUs."""
+        """Returns how many of its actors fit the node. A fraction can't span two GPUs."""
         by_cpus = (node.cpus + _ROUNDING) // self.cpus if self.cpus else math.inf
         if self.gpus >= 1:
             return min(by_cpus, node.gpus // self.gpus)
@@ -51,7 +51,7 @@ class ActorPool:
 
 
 def size_pool(nodes: Sequence[Node], stage: Stage, resources: Resources, tasks: int) -> ActorPool:
-    """For a stage that has the cluster to itself. Raises if the cluster can never supply it."""
+    """Sizes a stage that has the cluster to itself. Raises if it can never be supplied."""
     # Whoever keeps training off the GPUs has none for embedding and indexing either.
     unnamed = PoolSize(gpus=0) if resources.train.gpus == 0 else PoolSize()
     asked = {"augment": resources.augment, "train": resources.train}.get(stage.name, unnamed)
@@ -76,7 +76,7 @@ def shard_size(resources: Resources, pools: Sequence[ActorPool]) -> int:
 
 
 def fit_together(nodes: Sequence[Node], pools: Sequence[ActorPool]) -> bool:
-    """Whether each pool can have its fewest actors at the same time."""
+    """Returns whether each pool can have its fewest actors at the same time."""
     free = list(nodes)
     for pool in sorted(pools, key=lambda pool: (-pool.gpus, -pool.cpus)):
         for _ in range(pool.fewest):
@@ -88,7 +88,7 @@ def fit_together(nodes: Sequence[Node], pools: Sequence[ActorPool]) -> bool:
 
 
 def _computing(nodes: Sequence[Node], asked: PoolSize, wished: int | None, tasks: int) -> ActorPool:
-    """The nodes are split up to meet `wished` or `min_actors`, but not `max_actors`."""
+    """Sizes a computing pool. Nodes are split for `wished` or `min_actors`, not `max_actors`."""
     on_gpu = any(node.gpus for node in nodes) if asked.gpus is None else asked.gpus > 0
     nodes = [node for node in nodes if node.cpus and (node.gpus or not on_gpu)]
     fewest = min(asked.min_actors, tasks)
@@ -106,7 +106,7 @@ def _computing(nodes: Sequence[Node], asked: PoolSize, wished: int | None, tasks
 
 
 def _placeable(amount: float) -> float:
-    """Ray takes whole numbers, or fractions below one."""
+    """Rounds down to what Ray takes: a whole number, or a fraction below one."""
     return math.floor(amount + _ROUNDING) or math.floor(amount * 1000 + _ROUNDING) / 1000
 
 

@@ -22,7 +22,7 @@ class TrackerUpdate:
 
 
 class Tracker:
-    """A job is one stage's work on one shard."""
+    """Tracks jobs and their attempts. A job is one stage's work on one shard."""
 
     def __init__(self) -> None:
         self.reset()
@@ -35,7 +35,7 @@ class Tracker:
         self._update = TrackerUpdate()
 
     def begin(self, what: str) -> int:
-        """Which attempt this is. One that wasn't ended has killed its actor."""
+        """Counts an attempt and returns its number. One that isn't ended has killed its actor."""
         self._attempts[what] += 1
         return self._attempts[what]
 
@@ -52,7 +52,7 @@ class Tracker:
         return self.begin(f"device errors in {job}")
 
     def take(self, job: str, node: str) -> list[str] | None:
-        """What came of it, if Ray only repeats the job because a lost node had its output."""
+        """Marks a job as running, or returns its keys if Ray repeats a finished one."""
         if job not in self._finished:
             self._running[job] = node
         return self._finished.get(job)
@@ -61,7 +61,7 @@ class Tracker:
         self._done[job] = done
 
     def finish(self, job: str, result: StageResult | None, passed_on: list[str]) -> None:
-        """Without a result, the time budget was spent."""
+        """Records a job's end. It has no result if the time budget was spent."""
         self._running.pop(job, None)
         self._finished[job] = passed_on
         self._update.results += filter(None, [result])

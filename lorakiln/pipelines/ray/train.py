@@ -29,8 +29,8 @@ _LOOPBACK = "lo0" if sys.platform == "darwin" else "lo"
 _TorchBackend: Any = TorchConfig().backend_cls
 
 
-class _MeetInFile(_TorchBackend):
-    """torch's usual meeting place listens on every network interface, whatever it is told."""
+class _FileRendezvous(_TorchBackend):
+    """Holds the rendezvous in a file, since torch's TCP store listens on every interface."""
 
     def on_start(self, worker_group: Any, backend_config: "_OneMachine") -> None:
         join = partial(
@@ -49,7 +49,7 @@ class _OneMachine(TorchConfig):
 
     @property
     def backend_cls(self) -> type:
-        return _MeetInFile
+        return _FileRendezvous
 
 
 def run_warmup(task: WarmupTask, resources: Resources, poll: Callable[[], None]) -> int:
@@ -62,13 +62,13 @@ def run_warmup(task: WarmupTask, resources: Resources, poll: Callable[[], None])
     ):
         pool = size_pool(cluster_nodes().possible, TRAIN, resources, task.recipe.batch_size)
         backend = "nccl" if pool.gpus >= 1 else "gloo"  # NCCL can't share a GPU
-        meeting = TorchConfig(backend)
+        rendezvous = TorchConfig(backend)
         if embedded:
-            meeting = _OneMachine(backend, folder=folder)
+            rendezvous = _OneMachine(backend, folder=folder)
             environment |= {"GLOO_SOCKET_IFNAME": _LOOPBACK, "NCCL_SOCKET_IFNAME": _LOOPBACK}
         trainer = TorchTrainer(
             lambda: _work(task, pool.gpus > 0),
-            torch_config=meeting,
+            torch_config=rendezvous,
             scaling_config=ray.train.ScalingConfig(
                 num_workers=pool.most,
                 use_gpu=pool.gpus > 0,
@@ -86,7 +86,7 @@ def run_warmup(task: WarmupTask, resources: Resources, poll: Callable[[], None])
 
 
 def _work(task: WarmupTask, has_gpu: bool) -> None:
-    """Ray Train has made this process's own GPU the current one."""
+    """Trains as one rank, on the GPU that Ray Train has made current."""
     from lorakiln.models.hardware import require_gpu
     from lorakiln.workers.warmup import train_warmup
 
@@ -96,7 +96,7 @@ def _work(task: WarmupTask, has_gpu: bool) -> None:
 
 
 def _fit(trainer: Any, poll: Callable[[], None]) -> None:
-    """In a thread: in the main one, Ray Train would take over Ctrl-C and then exit with 0."""
+    """Fits in a thread. In the main one, Ray Train would take Ctrl-C and exit with 0."""
     outcome: Future[None] = Future()
 
     def fit() -> None:

@@ -34,7 +34,7 @@ class Admission:
 
 
 class Ticket(Generic[Result]):
-    """A request's work, as the event loop sees it."""
+    """Lets the event loop follow, await and cancel a request's work."""
 
     def __init__(self, threads: ThreadPoolExecutor, work: Work[Result], receive: Receive) -> None:
         self.text = ""

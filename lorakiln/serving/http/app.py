@@ -114,7 +114,7 @@ async def _failure(request: Request, error: Exception) -> Response:
 
 
 def _page() -> "partial[HTMLResponse]":
-    """The browser is told to run the page's own script and style, and nothing else."""
+    """Makes the page, with a policy that allows only its own script and style."""
     html = (files(__package__) / "page.html").read_text("utf-8")
     policy = "default-src 'none'; connect-src 'self'; img-src data:; frame-ancestors 'none'"
     for tag, content in re.findall(r"<(script|style)>(.*?)</\1>", html, re.DOTALL):

@@ -25,11 +25,11 @@ class Completion:
         return self._head | body | _ours(answer)
 
     def opening(self, answer: Answer | None) -> str:
-        """The client's helper that joins chunks keeps our fields only from the first."""
+        """Makes the first chunk, the only one whose extra fields the client's helper keeps."""
         return self._chunk({"role": "assistant", "content": ""}, **_ours(answer) if answer else {})
 
     def growth(self, text: str) -> str:
-        """What the answer so far has beyond what was sent, if anything."""
+        """Makes a chunk of the text that hasn't been sent yet, if there is any."""
         more, self._sent = text[len(self._sent) :], max(self._sent, text, key=len)
         return self._chunk({"content": more}) if more else ""
 

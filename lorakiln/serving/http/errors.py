@@ -61,5 +61,5 @@ def api_error(error: Exception) -> ApiError:
 
 
 def _printable(text: str) -> str:
-    """A message may quote whatever the client sent."""
+    """Makes a message safe to send, whatever it quotes from the client."""
     return text[:600].encode(errors="replace").decode()

@@ -1,4 +1,4 @@
-"""bind -> load -> serve -> finish what is under way"""
+"""Runs the server: binds, loads, serves, and finishes the requests under way."""
 
 import logging
 import socket
@@ -38,7 +38,7 @@ class ServerOptions:
 
 
 def serve(options: ServerOptions) -> None:
-    """Until SIGTERM or Ctrl-C."""
+    """Serves until SIGTERM or Ctrl-C."""
     logging.getLogger(__package__).setLevel(logging.INFO)
     # Uvicorn raises the signal again once it has shut down, which here is the normal end.
     with opened(options) as (server, listener), suppress(KeyboardInterrupt):
@@ -47,7 +47,7 @@ def serve(options: ServerOptions) -> None:
 
 @contextmanager
 def opened(options: ServerOptions) -> Iterator[tuple[uvicorn.Server, socket.socket]]:
-    """Connections are refused until everything is loaded."""
+    """Binds the socket and loads the models. Connections are refused until then."""
     if not (options.key or is_loopback(options.host)):
         raise ConfigError(
             f"others could reach {options.host!r}; set LORAKILN_API_KEY, or serve on 127.0.0.1"

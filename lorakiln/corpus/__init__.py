@@ -1,1 +1,1 @@
-"""Reading sources and cutting documents into passages."""
+"""Reads sources and cuts their documents into passages."""

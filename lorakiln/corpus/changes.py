@@ -11,13 +11,13 @@ from collections.abc import Iterator
 from typing import Any
 from urllib.parse import unquote_plus
 
-from lorakiln.corpus.decoding import whole_text
 from lorakiln.corpus.sources import lone_file
+from lorakiln.corpus.text import check_text, read_text
 from lorakiln.objects.locate import Location, reason
 from lorakiln.schemas.errors import InputError, brief
 
+# These keys wrap an event in S3, SQS, SNS and Lambda.
 _WRAPPERS = ("Records", "Messages", "Body", "body", "Sns", "Message")
-"""Of S3 itself, SQS and SNS, and of Lambda's view of each."""
 
 
 def read_changes(location: Location) -> list[str]:
@@ -29,19 +29,23 @@ def read_changes(location: Location) -> list[str]:
             data = file.objects.read(file.name)
         else:
             raise InputError(f"{name}: no such list of changes")
-        return list(dict.fromkeys(_changes(whole_text(iter([data])))))
+        return list(dict.fromkeys(_changes(_text(data))))
     except (OSError, ValueError, RecursionError) as error:
         cause = reason(error) if isinstance(error, OSError) else brief(error)
         raise InputError(f"{name}: {cause}") from error
 
 
+def _text(data: bytes) -> str:
+    try:  # `submit` must read Unicode where chardet is not installed
+        return check_text(data.decode(json.detect_encoding(data))).removesuffix("\x1a")
+    except UnicodeDecodeError:
+        return read_text(iter([data]))
+
+
 def _changes(text: str) -> Iterator[str]:
-    """Each line is a name, or begins a JSON value that may run over several."""
-    text, start, decoder = (
-        text.replace("\r\n", "\n").replace("\r", "\n") + "\n",
-        0,
-        json.JSONDecoder(),
-    )
+    """Yields the names. Each line is a name, or begins a JSON value that may span lines."""
+    text = text.replace("\r\n", "\n").replace("\r", "\n") + "\n"
+    start, decoder = 0, json.JSONDecoder()
     while start < len(text):
         if text[start].isspace():
             start += 1

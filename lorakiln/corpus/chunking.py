@@ -11,7 +11,7 @@ from bisect import bisect_left, bisect_right
 from collections.abc import Iterator
 from itertools import accumulate, pairwise
 
-from lorakiln.corpus.markdown import (
+from lorakiln.corpus.formats.markdown import (
     MarkdownSection,
     code_lines,
     sections,
@@ -24,16 +24,13 @@ from lorakiln.schemas.records import Document, Passage
 from lorakiln.schemas.sentences import length, sentence_starts
 
 _PARAGRAPH, _SENTENCE, _LINE, _WORD, _CHARACTER = range(5)
-_LAST_RESORTS = {
+_FALLBACK_BOUNDARIES = {
     _LINE: re.compile(r"(?<=\n)."),
     _WORD: re.compile(r"(?<=\s)\S"),
     _CHARACTER: re.compile(r"\S{1,30}"),
 }
-LONGEST = 1.6
-SHORTEST = 0.4
-"""A cut passage's bounds, as multiples of `chunking.words`."""
-LONGEST_LINE = 5
-"""Up to this multiple, a line of code or of a table in Markdown stays whole all the same."""
+SHORTEST, LONGEST = 0.4, 1.6  # the bounds of a cut passage, as multiples of `chunking.words`
+LONGEST_LINE = 5  # up to this multiple, a line of code or of a Markdown table stays whole
 
 
 def passages(document: Document, chunking: Chunking) -> list[Passage]:
@@ -82,7 +79,7 @@ def _cut(text: str, words: int, markdown: bool) -> Iterator[str]:
 
 
 def _boundaries(text: str, words: int, markdown: bool) -> dict[int, int]:
-    """Where the text may be cut, and the kind of each place."""
+    """Maps each offset where the text may be cut to its kind of boundary."""
     lines = text.split("\n")
     offsets = [0, *accumulate(len(line) + 1 for line in lines)]
     code = code_lines(lines)
@@ -98,7 +95,7 @@ def _boundaries(text: str, words: int, markdown: bool) -> dict[int, int]:
         elif lines[number].strip() and not lines[number - 1].strip():
             kinds[offsets[number]] = _PARAGRAPH
     # What is still too long has no sentences, and is cut wherever does least harm.
-    for kind, pattern in _LAST_RESORTS.items():
+    for kind, pattern in _FALLBACK_BOUNDARIES.items():
         for start, end in pairwise([0, *sorted(kinds), len(text)]):
             whole = markdown and kind != _LINE and verbatim[bisect_right(offsets, start) - 1]
             if length(text[start:end]) > (LONGEST_LINE if whole else LONGEST) * words:

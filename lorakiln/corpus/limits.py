@@ -1,20 +1,14 @@
-"""How large and how deep an input may be. docs/sources.md states each of these."""
+"""Limits the size and depth of an input. docs/sources.md states each limit."""
 
 MIB = 2**20
 
-ROW = 32 * MIB
-"""Characters in a line of any text, and in a row of a table."""
-TEXT = 128 * MIB
-"""Bytes of a text, Markdown or HTML file, of a DOCX's XML, and of the text in a PDF."""
-BINARY = 1024 * MIB
-"""Bytes of a PDF or DOCX, pictures and all."""
-TABLE = 256 * 1024 * MIB
-"""Bytes of a table, which is never held whole."""
+ROW = 32 * MIB  # characters in a line of any text, and in a row of a table
+TEXT = 128 * MIB  # bytes of a text, Markdown or HTML file, a DOCX's XML, or a PDF's text
+BINARY = 1024 * MIB  # bytes of a PDF or DOCX, with its pictures
+TABLE = 256 * 1024 * MIB  # bytes of a table, which is streamed
 NESTING = 256
-PACKING = 200
-"""How many times larger unpacking may make a file. Prose packs by 3, and dull XML by 50."""
-SMALL = 16 * MIB
-"""What unpacks to less is harmless, however well it was packed."""
+COMPRESSION_RATIO = 200  # prose compresses by 3, and repetitive XML by 50
+SMALL = 16 * MIB  # up to this unpacked size, any compression ratio is harmless
 PDF_MEMORY = 4096 * MIB
 PDF_PAGE_SECONDS = 30
 
@@ -24,10 +18,10 @@ def check_size(size: int, limit: int) -> None:
         raise ValueError(f"it is larger than the limit of {limit // MIB:,} MiB; split it")
 
 
-def check_packing(packed: int, unpacked: int) -> None:
-    if unpacked > max(SMALL, PACKING * packed):
+def check_compression(packed: int, unpacked: int) -> None:
+    if unpacked > max(SMALL, COMPRESSION_RATIO * packed):
         raise ValueError(
-            f"it unpacks to more than the limit of {PACKING} times its size; "
+            f"it unpacks to more than the limit of {COMPRESSION_RATIO} times its size; "
             "if you trust it, unpack it or save it as text"
         )
 

@@ -7,12 +7,16 @@ from collections.abc import Iterator
 from contextlib import suppress
 from typing import Any
 
-from lorakiln.corpus.columns import ANSWER_COLUMNS, ID_COLUMNS, QuestionColumns, row_id
-from lorakiln.corpus.failures import cause
-from lorakiln.corpus.paragraphs import Paragraphs
-from lorakiln.corpus.rows import Row, Values, as_text, field, readable
-from lorakiln.corpus.sources import lone_file
-from lorakiln.corpus.tables import table_rows
+from lorakiln.corpus.formats.tables.columns import (
+    ANSWER_COLUMNS,
+    ID_COLUMNS,
+    QuestionColumns,
+    row_id,
+)
+from lorakiln.corpus.formats.tables.paragraphs import Paragraphs
+from lorakiln.corpus.formats.tables.reader import table_rows
+from lorakiln.corpus.formats.tables.rows import Row, Values, as_text, field, values_or_raise
+from lorakiln.corpus.sources import cause, lone_file
 from lorakiln.corpus.text import normalized
 from lorakiln.objects.locate import Location
 from lorakiln.schemas.errors import InputError, LorakilnError
@@ -20,7 +24,7 @@ from lorakiln.schemas.records import Question, titled
 
 
 def read_questions(location: Location) -> list[Question]:
-    """All of them or none: a score over the rows that happened to be readable would mislead."""
+    """Returns every question or raises, since a score over only the readable rows would mislead."""
     name = os.fspath(location)
     try:
         if not (file := lone_file(name)):
@@ -41,7 +45,7 @@ def _questions(table: Iterator[Row]) -> Iterator[Question]:
     places: dict[str, str] = {}
     for number, (place, values) in enumerate(table, start=1):
         try:
-            question = _question(readable(values), paragraphs, number)
+            question = _question(values_or_raise(values), paragraphs, number)
             if places.setdefault(question.id, place) != place:
                 raise ValueError(f"duplicate id {question.id!r}, first in {places[question.id]}")
         except ValueError as error:
@@ -54,11 +58,11 @@ def _question(values: Values, paragraphs: Paragraphs, number: int) -> Question:
     if not text:
         raise ValueError("the question is empty")
     given = next((values[name] for name in ANSWER_COLUMNS if values.get(name) is not None), None)
-    answers = [normalized(answer) for each in _listed(given) for answer in _spellings(each)]
+    answers = [normalized(answer) for each in _as_list(given) for answer in _aliases(each)]
     if not any(answers):
         raise ValueError("the row has no answers")
     gold = [paragraph for paragraph in paragraphs.of(values) if paragraph.supports]
-    documents = [as_text(id, "a document's id") for id in _listed(values.get("documents"))]
+    documents = [as_text(id, "a document's id") for id in _as_list(values.get("documents"))]
     has_id = any(values.get(name) not in (None, "") for name in ID_COLUMNS)
     return Question(
         id=row_id(values, ID_COLUMNS) if has_id else str(number),
@@ -69,8 +73,8 @@ def _question(values: Values, paragraphs: Paragraphs, number: int) -> Question:
     )
 
 
-def _listed(value: Any) -> list[Any]:
-    """In a table of text a list is JSON, as in PopQA, or Python, as pandas writes it."""
+def _as_list(value: Any) -> list[Any]:
+    """Returns a cell as a list. In CSV it may be JSON, as in PopQA, or Python, as from pandas."""
     if isinstance(value, str) and value.startswith("["):
         for parse in (json.loads, ast.literal_eval):
             with suppress(ValueError, TypeError, SyntaxError, RecursionError, MemoryError):
@@ -81,10 +85,10 @@ def _listed(value: Any) -> list[Any]:
     return value if isinstance(value, list) else [value]
 
 
-def _spellings(answer: Any) -> list[str]:
-    """ComplexWebQuestions gives each answer as an object with aliases, and some have no name."""
+def _aliases(answer: Any) -> list[str]:
+    """Returns an answer's forms. ComplexWebQuestions gives aliases, and sometimes no name."""
     if isinstance(answer, dict):
-        names = [answer.get("answer"), *_listed(answer.get("aliases"))]
+        names = [answer.get("answer"), *_as_list(answer.get("aliases"))]
         return [as_text(name, "an answer") for name in names if name is not None]
     if isinstance(answer, float) and not answer.is_integer():
         return [str(answer)]

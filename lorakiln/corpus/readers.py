@@ -5,19 +5,17 @@ from collections.abc import Iterator
 from typing import BinaryIO
 
 from lorakiln.corpus import limits
-from lorakiln.corpus.columns import DocumentColumns
-from lorakiln.corpus.decoding import whole_text
-from lorakiln.corpus.docx import read_docx
-from lorakiln.corpus.failures import cause
-from lorakiln.corpus.formats import Kind, is_table, kind_of
-from lorakiln.corpus.html import read_html
-from lorakiln.corpus.markdown import front_matter
+from lorakiln.corpus.formats import HTML, is_table, suffix_of
+from lorakiln.corpus.formats.docx import read_docx
+from lorakiln.corpus.formats.html.reader import read_html
+from lorakiln.corpus.formats.markdown import front_matter
+from lorakiln.corpus.formats.pdf.reader import read_pdf
+from lorakiln.corpus.formats.tables.columns import DocumentColumns
+from lorakiln.corpus.formats.tables.documents import table_documents
+from lorakiln.corpus.formats.tables.rows import NoRowsError
 from lorakiln.corpus.metadata import metadata_of
-from lorakiln.corpus.pdf import read_pdf
-from lorakiln.corpus.rows import NoRowsError
-from lorakiln.corpus.sources import SourceFile
-from lorakiln.corpus.table_documents import table_documents
-from lorakiln.corpus.text import normalized, one_line
+from lorakiln.corpus.sources import SourceFile, cause
+from lorakiln.corpus.text import normalized, one_line, read_text
 from lorakiln.corpus.unpacking import blocks
 from lorakiln.schemas.config import Reading
 from lorakiln.schemas.errors import LorakilnError
@@ -42,25 +40,23 @@ def read_file(file: SourceFile, reading: Reading) -> Iterator[Document | Problem
         log.warning("skipped %s: %s", file.uri, error)
     except LorakilnError:
         raise
-    except Exception as error:  # whatever a parser raises, silence would be taken for a deletion
+    except Exception as error:  # whatever a parser raises, silence would look like a deletion
         document = None if is_table(file.name) else file.name
         yield Problem(file.name, f"{file.uri}: {cause(error)}", document)
 
 
 def _document(file: SourceFile, stream: BinaryIO) -> Document:
-    """Parsers get bytes and not the stream, so that none can swallow the storage's errors."""
-    kind = kind_of(file.name)
-    data = blocks(
-        stream, file.name, limits.BINARY if kind in (Kind.PDF, Kind.DOCX) else limits.TEXT
-    )
-    if kind is Kind.PDF:
+    """Reads one document. Parsers get bytes, so that none can swallow the storage's errors."""
+    suffix = suffix_of(file.name)
+    data = blocks(stream, file.name, limits.BINARY if suffix in (".pdf", ".docx") else limits.TEXT)
+    if suffix == ".pdf":
         title, text = "", read_pdf(b"".join(data), file.uri)
-    elif kind is Kind.DOCX:
+    elif suffix == ".docx":
         title, text = read_docx(b"".join(data))
-    elif kind is Kind.HTML:
+    elif suffix in HTML:
         title, text = read_html(data)
     else:
-        title, text = "", whole_text(data)
-    text, markdown = normalized(text), kind is not Kind.TEXT
+        title, text = "", read_text(data)
+    text, markdown = normalized(text), suffix != ".txt"
     metadata = metadata_of(front_matter(text)[0]) if markdown else ()
     return Document(file.name, one_line(title), text, file.name, file.uri, markdown, metadata)

@@ -1,4 +1,4 @@
-"""Reads a corpus, or what has changed in it: documents, passages, and what went wrong."""
+"""Reads a corpus, or the changed part of it, into documents, passages and problems."""
 
 import logging
 from collections.abc import Iterator, Sequence
@@ -50,11 +50,11 @@ class Corpus:
         return {problem.origin for problem in self.problems if problem.document is None}
 
     def was_skipped(self, document: str, origin: str) -> bool:
-        """Whether only other documents were looked for."""
+        """Returns whether the scan looked only for other documents."""
         return bool(self.selection and not self.selection.covers(document, origin))
 
     def has_lost(self, document: str, origin: str) -> bool:
-        """Whether a document that came from that file is surely gone."""
+        """Returns whether a document that came from the file `origin` is certainly gone."""
         if document in self.documents or document in self.failed_ids:
             return False
         if self.was_skipped(document, origin):
@@ -73,7 +73,7 @@ def scan(
 ) -> Iterator[Corpus]:
     sources = [SourceLocation(location, reading, store) for location in locations]
     if selection and not all(source.is_there() for source in sources):
-        selection = None  # and so it meets the guards against a lost source
+        selection = None  # a full scan has the guards against a missing source
     items = selection.read(sources, reading) if selection else _everything(sources, reading)
     with closing(Spool()) as spool:
         corpus = Corpus(spool, selection)

@@ -14,7 +14,7 @@ log = logging.getLogger(__name__)
 
 class Selection:
     def __init__(self, names: Sequence[str], origin: Callable[[str], str | None]) -> None:
-        """`origin` gives the file that a document came from, if the store has the document."""
+        """Takes the changed names, and a lookup of the file that a stored document came from."""
         self._names = names
         self._origin = origin
         self._files: set[str] = set()
@@ -22,17 +22,17 @@ class Selection:
 
     @property
     def documents(self) -> set[str] | None:
-        """All that `read` looked for. None if that is the rows of a whole table."""
+        """Returns the ids that `read` looked for, or None if it read a whole table."""
         return None if any(map(is_table, self._files)) else self._files | self._ids
 
     def covers(self, document: str, origin: str) -> bool:
-        """Whether `read` looked for it."""
+        """Returns whether `read` looked for the document."""
         return origin in self._files or document in self._ids
 
     def read(
         self, sources: Sequence[SourceLocation], reading: Reading
     ) -> Iterator[Document | Problem]:
-        self._sort_names(sources)
+        self._classify_names(sources)
         found: set[str] = set()
         for file in _named(sources, self._files):
             for item in read_file(file, reading):
@@ -54,7 +54,7 @@ class Selection:
             if not self._origin(id):
                 log.warning("passed over %r: neither the sources nor the store have it", id)
 
-    def _sort_names(self, sources: Sequence[SourceLocation]) -> None:
+    def _classify_names(self, sources: Sequence[SourceLocation]) -> None:
         for name in self._names:
             if self._origin(name) == name or any(source.find(name) for source in sources):
                 self._files.add(name)

@@ -11,7 +11,7 @@ from lorakiln.corpus.formats import FORMATS, is_known
 from lorakiln.objects.base import STORE_MARKER, Entry, Objects
 from lorakiln.objects.locate import Location, locate, reason
 from lorakiln.schemas.config import Reading
-from lorakiln.schemas.errors import InputError
+from lorakiln.schemas.errors import InputError, brief
 from lorakiln.schemas.records import Problem
 
 log = logging.getLogger(__name__)
@@ -20,8 +20,7 @@ log = logging.getLogger(__name__)
 @dataclass(frozen=True)
 class SourceFile:
     objects: Objects
-    name: str
-    """Its path below the source, or its name if the source is this one file."""
+    name: str  # the path below the source, or the name of a source that is one file
 
     @property
     def uri(self) -> str:
@@ -29,7 +28,7 @@ class SourceFile:
 
 
 class SourceLocation:
-    """A file, folder or prefix, without hidden files, stores, and what the patterns leave out."""
+    """Lists a file, folder or prefix, leaving out hidden files, stores and excluded names."""
 
     def __init__(self, location: Location, reading: Reading, store: str | None = None) -> None:
         self._given = os.fspath(location)
@@ -39,7 +38,7 @@ class SourceLocation:
             raise InputError(
                 f"{self._given} is both a source and the store; give the store its own folder"
             )
-        with self._explained():
+        with self._listing_errors():
             self._lone = lone_file(self._given)
         if self._lone:
             self.objects = self._lone.objects
@@ -47,7 +46,7 @@ class SourceLocation:
                 raise InputError(f"{self._given} is of an unknown format; {FORMATS}")
 
     def entries(self) -> list[Entry]:
-        with self._explained():
+        with self._listing_errors():
             if self._lone:
                 entry = self.objects.entry(self._lone.name) or Entry(self._lone.name)
                 return [entry] if self._reading.wants(entry.name) else []
@@ -56,19 +55,19 @@ class SourceLocation:
             raise InputError(f"{self._given}: no such file, folder or prefix")
         markers = (e.name for e in entries if f"/{e.name}".endswith(f"/{STORE_MARKER}"))
         stores = tuple(name.removesuffix(STORE_MARKER) for name in markers)
-        return [e for e in entries if self._shows(e) and not e.name.startswith(stores)]
+        return [e for e in entries if self._includes(e) and not e.name.startswith(stores)]
 
     def is_there(self) -> bool:
-        """False for an empty one too, which is what a disk that isn't mounted looks like."""
-        with self._explained():
+        """Returns False for a missing source, and for an empty one such as an unmounted disk."""
+        with self._listing_errors():
             return bool(self._lone or next(self.objects.entries(), None))
 
     def find(self, name: str) -> SourceFile | None:
-        """Only what a listing would give, so no name leads out of the source."""
+        """Returns the file only if a listing would give it, so no name leads out of the source."""
         *folders, _ = parts = name.split("/")
         if self._lone:
             return self._lone if name == self._lone.name and self._reading.wants(name) else None
-        if not (all(parts) and "\0" not in name and is_known(name) and self._shows(Entry(name))):
+        if not (all(parts) and "\0" not in name and is_known(name) and self._includes(Entry(name))):
             return None
         markers = ("/".join([*folders[:n], STORE_MARKER]) for n in range(len(parts)))
         try:
@@ -79,7 +78,7 @@ class SourceLocation:
         return SourceFile(self.objects, name)
 
     def name_of(self, path: str) -> str | None:
-        """Its name below this source, if the URI or local path lies there."""
+        """Returns the name below this source of a URI or local path, if it lies there."""
         spellings = [path]
         if "://" not in path and "\0" not in path:
             absolute = Path(os.path.abspath(path))  # noqa: PTH100 (links below the source stay)
@@ -88,7 +87,7 @@ class SourceLocation:
         name = next((s.removeprefix(root) for s in spellings[::-1] if s.startswith(root)), None)
         return None if self._lone and name != self._lone.name else name
 
-    def _shows(self, entry: Entry) -> bool:
+    def _includes(self, entry: Entry) -> bool:
         if "/." in f"/{entry.name}":
             return False
         if entry.error and not is_known(entry.name):  # a folder, perhaps, with included files
@@ -96,7 +95,7 @@ class SourceLocation:
         return self._reading.wants(entry.name)
 
     @contextmanager
-    def _explained(self) -> Iterator[None]:
+    def _listing_errors(self) -> Iterator[None]:
         try:
             yield
         except OSError as error:
@@ -105,7 +104,7 @@ class SourceLocation:
 
 
 def list_files(sources: Sequence[SourceLocation], warn: bool = True) -> list[SourceFile | Problem]:
-    """Each readable kind of file once."""
+    """Returns each file of a known format once, and a Problem for each unreadable entry."""
     files: dict[str, SourceFile | Problem] = {}
     for source in sources:
         for entry in source.entries():
@@ -126,6 +125,15 @@ def lone_file(source: str) -> SourceFile | None:
         return None
     file = SourceFile(locate(parent + slash or "."), name)
     return file if file.objects.entry(name) else None
+
+
+def cause(error: Exception) -> str:
+    """Says why a file could not be read."""
+    if isinstance(error, OSError):
+        return reason(error)
+    if type(error) is ValueError:
+        return str(error)
+    return f"it can't be parsed ({type(error).__name__}: {brief(error)}); save or copy it again"
 
 
 def _printable(name: str) -> str:

@@ -1,4 +1,4 @@
-"""A file's bytes, unpacked if it is gzipped, and no more of them than the limits allow."""
+"""Reads a file in blocks, unpacking gzip and enforcing the size limits."""
 
 import gzip
 import os
@@ -15,7 +15,7 @@ _GZIP = b"\x1f\x8b"
 
 def blocks(stream: BinaryIO, name: str, limit: int) -> Iterator[bytes]:
     limits.check_size(stream.seek(0, os.SEEK_END), limit)
-    if is_packed(stream, name):
+    if is_gzipped(stream, name):
         unpacked = _unpacked(stream, limit)
         # Unpacking is far quicker than parsing, so a bomb is found before any of it is parsed.
         head = list(islice(unpacked, limits.SMALL // BLOCK + 1))
@@ -23,8 +23,8 @@ def blocks(stream: BinaryIO, name: str, limit: int) -> Iterator[bytes]:
     return iter(lambda: stream.read(BLOCK), b"")
 
 
-def is_packed(stream: BinaryIO, name: str) -> bool:
-    """The content decides: browsers unpack a download and leave its name as it was."""
+def is_gzipped(stream: BinaryIO, name: str) -> bool:
+    """Checks the content, since browsers unpack a download and keep its name."""
     stream.seek(0)
     start = stream.read(len(_GZIP))
     stream.seek(0)
@@ -38,7 +38,7 @@ def _unpacked(stream: BinaryIO, limit: int) -> Iterator[bytes]:
         with gzip.GzipFile(fileobj=stream, mode="rb") as file:
             while block := file.read(BLOCK):
                 limits.check_size(file.tell(), limit)
-                limits.check_packing(stream.tell(), file.tell())
+                limits.check_compression(stream.tell(), file.tell())
                 yield block
     except (EOFError, gzip.BadGzipFile, zlib.error):
         raise ValueError("its gzip data is cut short or damaged; copy the file again") from None

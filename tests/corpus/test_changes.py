@@ -1,4 +1,5 @@
 import json
+import sys
 
 import pytest
 
@@ -46,3 +47,9 @@ def test_ids_and_events_are_read_in_any_wrapping(tmp_path, text, expected):
 def test_a_broken_list_is_refused_whole(tmp_path, text, cause):
     with pytest.raises(InputError, match=f"list: .*{cause}"):
         read_changes(write(tmp_path, {"list": text}) / "list")
+
+
+@pytest.mark.parametrize("encoding", ["utf-8", "utf-8-sig", "utf-16"])
+def test_a_list_in_unicode_needs_no_chardet(tmp_path, monkeypatch, encoding):
+    monkeypatch.setitem(sys.modules, "chardet", None)
+    assert read_changes(write(tmp_path, {"list": URI.encode(encoding)}) / "list") == [URI]

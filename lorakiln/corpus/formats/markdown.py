@@ -11,8 +11,8 @@ _FENCE = re.compile(r"\s*(`{3,}|~{3,})([^`]*)$")
 _HEADING = re.compile(r" {0,3}(#{1,6})\s+(\S.*)")
 _UNDERLINE = re.compile(r"(={3,}|-{3,})[ \t]*$")
 _TABLE_RULE = re.compile(r"[ |:]*-[ |:-]*")
+# After a list item, a definition, a note or a tab, indented lines are prose.
 _NESTING = re.compile(r"[ :]|[-*+] |\d+[.)] |!!!|\?\?\?|===|\[\^")
-"""After a list item, a definition, a note or a tab, indented lines are prose."""
 
 
 @dataclass(frozen=True)
@@ -22,7 +22,7 @@ class MarkdownSection:
 
 
 def front_matter(text: str) -> tuple[dict[Any, Any], str]:
-    """Its fields, and the text after it."""
+    """Returns the front matter's fields, and the text after it."""
     match = _FRONT_MATTER.match(text)
     try:
         fields = yaml.load(match[1], yaml.BaseLoader) if match else None
@@ -34,14 +34,14 @@ def front_matter(text: str) -> tuple[dict[Any, Any], str]:
 
 
 def without_front_matter(text: str) -> tuple[str, str]:
-    """The title that the front matter gives, if any, and the text after it."""
+    """Returns the front matter's title, if any, and the text after it."""
     fields, rest = front_matter(text)
     title = fields.get("title")
     return " ".join(title.split()) if isinstance(title, str) else "", rest
 
 
 def code_lines(lines: list[str]) -> list[bool]:
-    """For each line, whether it belongs to a fenced block, fences included."""
+    """Marks the lines that belong to a fenced block, fences included."""
     inside, opening = [], ""
     for line in lines:
         fence = _FENCE.match(line)
@@ -54,7 +54,7 @@ def code_lines(lines: list[str]) -> list[bool]:
 
 
 def verbatim_lines(lines: list[str]) -> list[bool]:
-    """For each line, whether it is code or a table's row, in any of the ways to write them."""
+    """Marks the lines that are code or table rows, in any of the ways to write them."""
     verbatim = code_lines(lines)
     in_table = in_code = nests = False
     for number, line in enumerate(lines):
@@ -72,19 +72,19 @@ def verbatim_lines(lines: list[str]) -> list[bool]:
 
 
 def escaped(line: str) -> str:
-    """A line of plain text, kept from being taken for a heading, a fence or front matter."""
+    """Escapes a line of plain text that would parse as a heading, a fence or front matter."""
     is_markup = _HEADING.match(line) or _FENCE.match(line) or _UNDERLINE.match(line)
     return f"\\{line}" if is_markup else line
 
 
 def without_first_heading(text: str) -> str:
-    """Of a text that starts with one."""
+    """Drops the heading that the text starts with."""
     lines = text.split("\n")
     return "\n".join(lines[1 if _HEADING.match(lines[0]) else 2 :]).strip()
 
 
 def sections(text: str) -> list[MarkdownSection]:
-    """Every section in order, also those that have a heading and no text."""
+    """Returns the sections in order, including those with a heading and no text."""
     lines = text.split("\n")
     found: list[MarkdownSection] = []
     path: dict[int, str] = {}

@@ -1,4 +1,4 @@
-"""The program behind `pdf_pages`: a PDF on standard input, and a line of JSON for each page."""
+"""Runs PDFium for `pdf_pages`: reads a PDF on standard input, and prints JSON for each page."""
 
 import ctypes
 import json
@@ -15,7 +15,7 @@ import pypdfium2 as pdfium
 from pypdfium2 import raw
 
 from lorakiln.corpus import limits
-from lorakiln.corpus.pdf_pages import REFUSED, Line, Page
+from lorakiln.corpus.formats.pdf.pages import REFUSED, Line, Page
 
 
 def main() -> None:
@@ -27,17 +27,16 @@ def main() -> None:
     try:
         size = 0
         for page in _pages(data):
-            limits.check_size(
-                size := size + sum(len(line.text) for line in page.lines), limits.TEXT
-            )
+            size += sum(len(line.text) for line in page.lines)
+            limits.check_size(size, limits.TEXT)
             print(json.dumps(asdict(page)))
             signal.alarm(limits.PDF_PAGE_SECONDS)
     except (ValueError, pdfium.PdfiumError) as error:
-        print(_explained(error), file=sys.stderr)
+        print(_message(error), file=sys.stderr)
         sys.exit(REFUSED)
 
 
-def _explained(error: Exception) -> str:
+def _message(error: Exception) -> str:
     if isinstance(error, ValueError):
         return str(error)
     if getattr(error, "err_code", None) in (raw.FPDF_ERR_PASSWORD, raw.FPDF_ERR_SECURITY):
@@ -70,13 +69,13 @@ def _lines(page: pdfium.PdfTextPage) -> Iterator[Line]:
 
 
 def _middle(text: str) -> int:
-    """Spaces that PDFium supplies have no font."""
+    """Returns the index of the middle non-space character. PDFium's added spaces have no font."""
     marks = [index for index, character in enumerate(text) if not character.isspace()]
     return marks[len(marks) // 2]
 
 
 def _size(page: pdfium.PdfTextPage, index: int) -> float:
-    """Many programs set every font to one point and scale it."""
+    """Returns the font size after scaling, since many programs set every font to one point."""
     matrix = raw.FS_MATRIX()
     raw.FPDFText_GetMatrix(page, index, matrix)
     return round(abs(raw.FPDFText_GetFontSize(page, index)) * math.hypot(matrix.c, matrix.d), 1)

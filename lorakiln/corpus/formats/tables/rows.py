@@ -1,4 +1,4 @@
-"""A row of a table, and its values as text."""
+"""Defines a table's row, and reads its values as text."""
 
 from collections.abc import Collection, Iterable
 from typing import Any
@@ -6,14 +6,12 @@ from typing import Any
 from lorakiln.corpus import limits
 from lorakiln.schemas.records import metadata_name
 
-Values = dict[str, Any]
-"""By column name, as `column_name` spells it."""
-Row = tuple[str, Values | ValueError]
-"""Where the row is, and its values or the error that hides them."""
+Values = dict[str, Any]  # keyed by `column_name`
+Row = tuple[str, Values | ValueError]  # the row's place, and its values or why they are unreadable
 
 
 class NoRowsError(ValueError):
-    """The file is sound, but is something other than a table of what is being read."""
+    """Marks a valid file that is not a table of documents, and is skipped with a warning."""
 
 
 def column_name(name: str) -> str:
@@ -28,16 +26,19 @@ def check_distinct(names: Iterable[str], wanted: Collection[str]) -> None:
         seen.add(name)
 
 
-def readable(values: Values | ValueError) -> Values:
+def values_or_raise(values: Values | ValueError) -> Values:
     if isinstance(values, ValueError):
         raise values
     return values
 
 
+def first_column(values: Values, names: tuple[str, ...]) -> str | None:
+    return next((name for name in names if values.get(name) is not None), None)
+
+
 def field(values: Values, names: tuple[str, ...], numbers: bool = True) -> str:
-    """The first of these columns that the row has."""
-    name = next((name for name in names if values.get(name) is not None), None)
-    if name is None:
+    """Returns the text of the first of these columns that the row has."""
+    if (name := first_column(values, names)) is None:
         raise ValueError(f"the row has no {names[0]}")
     return as_text(values[name], name, numbers)
 
@@ -54,5 +55,5 @@ def as_text(value: Any, name: str, numbers: bool = True) -> str:
     try:
         value.encode()
     except UnicodeEncodeError:
-        raise ValueError(f"{name} holds half of a surrogate pair, which is not text") from None
+        raise ValueError(f"{name} holds an invalid byte or half of a surrogate pair") from None
     return value

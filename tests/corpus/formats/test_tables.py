@@ -3,6 +3,7 @@ import json
 
 import pytest
 
+from lorakiln.corpus import unpacking
 from tests.corpora import jsonl, write
 from tests.corpus.reading import parquet, read, refusal
 
@@ -152,3 +153,22 @@ def test_what_holds_no_documents_is_skipped_with_a_warning(tmp_path, caplog, nam
 
 def test_a_table_of_ones_own_may_be_named_queries(tmp_path):
     assert read(tmp_path, "queries.jsonl", jsonl(a="SELECT 1")) == ([("a", "", "SELECT 1")], [])
+
+
+def test_an_array_as_python_writes_it_is_read(tmp_path, monkeypatch):
+    text = 'NaN, "NaN", \\'
+    rows = [
+        {"id": 10**30, "text": text, "x": [float("nan"), -float("inf")]},
+        {"id": 2.0, "text": "B"},
+    ]
+    for size in range(8, 40):
+        monkeypatch.setattr(unpacking, "BLOCK", size)
+        found = read(tmp_path, "t.json", json.dumps(rows).removesuffix("]") + ",]")
+        assert found == ([(str(10**30), "", text), ("2", "", "B")], [])
+
+
+def test_a_lone_surrogate_in_an_array_fails_only_its_row(tmp_path):
+    rows = [{"id": "a", "text": "\ud800"}, {"id": "b", "text": "B"}]
+    documents, (problem,) = read(tmp_path, "t.json", json.dumps(rows))
+    assert documents == [("b", "", "B")]
+    assert "item 1: text holds" in problem.message

@@ -41,7 +41,7 @@ def test_only_the_main_text_is_read(tmp_path, page):
         "<div role=tabpanel hidden><pre>Kept</pre></div>",
     ],
 )
-def test_text_that_looks_like_furniture_is_kept(tmp_path, part):
+def test_text_that_looks_like_boilerplate_is_kept(tmp_path, part):
     assert "Kept" in text_of(tmp_path, "a.html", BODY + part)
 
 

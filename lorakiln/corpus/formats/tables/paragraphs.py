@@ -1,11 +1,11 @@
-"""The paragraphs that HotpotQA, 2WikiMultihopQA and PopQA files carry beside their questions."""
+"""Reads the paragraphs that HotpotQA, 2WikiMultihopQA and PopQA carry beside their questions."""
 
 from collections.abc import Iterator
 from dataclasses import dataclass
 from typing import Any
 
-from lorakiln.corpus.columns import TEXT_COLUMNS
-from lorakiln.corpus.rows import Values, as_text
+from lorakiln.corpus.formats.tables.columns import TEXT_COLUMNS
+from lorakiln.corpus.formats.tables.rows import Values, as_text
 from lorakiln.corpus.text import normalized, one_line
 
 
@@ -14,12 +14,11 @@ class Paragraph:
     id: str
     title: str
     text: str
-    supports: bool
-    """Whether the question needs it."""
+    supports: bool  # the question needs it
 
 
 class Paragraphs:
-    """Names those of one file. An id is a title, and `title#2` a second text under that title."""
+    """Gives ids to one file's paragraphs: the title, or `title#2` for a second text under it."""
 
     def __init__(self) -> None:
         self._numbers: dict[str, dict[str, int]] = {}
@@ -42,7 +41,7 @@ class Paragraphs:
 
 
 def has_paragraphs(values: Values) -> bool:
-    """A `context` of plain strings is only an extra column, as is any beside a row's own text."""
+    """Detects titled paragraphs beside a question, in a row that has no text of its own."""
     columns = (values.get("context"), values.get("paragraphs"))
     titled = any(
         "title" in each if isinstance(each, dict) else not any(isinstance(x, str) for x in each)
@@ -66,7 +65,7 @@ def _paragraphs(values: Values) -> Iterator[tuple[str, str, bool]]:
 
 
 def _pairs(value: Any) -> list[Any]:
-    """As published, a list of pairs. In Hugging Face's copies, two lists side by side."""
+    """Returns (title, value) pairs, which Hugging Face's copies store as two parallel lists."""
     if isinstance(value, dict):
         (other,) = value.keys() - {"title"}
         return list(zip(value["title"], value[other], strict=True))

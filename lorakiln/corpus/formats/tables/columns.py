@@ -1,12 +1,11 @@
-"""Which columns a table needs, and what they say that it is."""
+"""Says which columns a table needs, and tells documents from questions by them."""
 
 import re
 from collections.abc import Collection
 from dataclasses import dataclass
 from functools import cached_property
-from typing import Protocol
 
-from lorakiln.corpus.rows import Values, column_name, field
+from lorakiln.corpus.formats.tables.rows import Values, column_name, field
 from lorakiln.schemas.config import Reading
 
 ID_COLUMNS = ("id", "_id")
@@ -19,35 +18,20 @@ _JUDGEMENT_COLUMNS = {"query-id", "corpus-id"}
 _ROUNDED = re.compile(r"\d[.,]\d+E\+\d\d")
 
 
-class Columns(Protocol):
-    @property
-    def wanted(self) -> Collection[str]:
-        """Those that are ever looked at."""
-
-    @property
-    def ids(self) -> Collection[str]:
-        """Those that hold ids."""
-
-    def lacking(self, names: Collection[str]) -> list[str]:
-        """The roles that none of these columns fills."""
-
-    def fix(self, lacking: list[str]) -> str: ...
-
-
 class QuestionColumns:
     wanted = _QUESTION_COLUMNS
     ids = (*ID_COLUMNS, "documents")
 
-    def lacking(self, names: Collection[str]) -> list[str]:
-        return _lacking(names, {"question": ("question",), "answers": ANSWER_COLUMNS})
+    def missing(self, names: Collection[str]) -> list[str]:
+        return _missing(names, {"question": ("question",), "answers": ANSWER_COLUMNS})
 
-    def fix(self, lacking: list[str]) -> str:
+    def fix(self, missing: list[str]) -> str:
         return "name them so in the header"
 
 
 @dataclass(frozen=True)
 class DocumentColumns:
-    """A named column comes before the usual ones, which a table without it still uses."""
+    """Finds the id, title and text columns: those named in the settings, or else the usual."""
 
     reading: Reading
 
@@ -77,35 +61,38 @@ class DocumentColumns:
         return self._roles["id"]
 
     def of(self, role: str, names: Collection[str]) -> tuple[str, ...]:
-        """The columns that may hold this role, best first."""
+        """Returns the columns that may hold this role, best first."""
         first, *_ = columns = self._roles[role]
         is_named = first not in (*ID_COLUMNS, *TEXT_COLUMNS)
         return (first,) if is_named and first in names else columns
 
-    def lacking(self, names: Collection[str]) -> list[str]:
+    def missing(self, names: Collection[str]) -> list[str]:
         if self.are_questions(names) or are_judgements(names):
             return []
-        return _lacking(names, {role: self._roles[role] for role in ("id", "text")})
+        return _missing(names, {role: self._roles[role] for role in ("id", "text")})
 
-    def fix(self, lacking: list[str]) -> str:
-        settings = " ".join(f"--set source.{role}_column=NAME" for role in lacking)
+    def fix(self, missing: list[str]) -> str:
+        settings = " ".join(f"--set source.{role}_column=NAME" for role in missing)
         return f"say which to use with {settings}"
 
     def are_questions(self, names: Collection[str]) -> bool:
         has_text = any(name in names for name in self._roles["text"])
-        return not has_text and not QuestionColumns().lacking(names)
+        return not has_text and not QuestionColumns().missing(names)
+
+
+Columns = DocumentColumns | QuestionColumns
 
 
 def are_judgements(names: Collection[str]) -> bool:
-    """BEIR's qrels, which pair each query with its documents."""
+    """Detects BEIR's qrels, which pair each query with its documents."""
     return _JUDGEMENT_COLUMNS.issubset(names)
 
 
 def check_header(names: Collection[str], columns: Columns) -> None:
-    if lacking := columns.lacking(names):
-        needs = f"the column{'s' * (len(lacking) > 1)} {' and '.join(lacking)}"
+    if missing := columns.missing(names):
+        needs = f"the column{'s' * (len(missing) > 1)} {' and '.join(missing)}"
         has = ", ".join(filter(None, names))[:300] or "none"
-        raise ValueError(f"it needs {needs}, but has {has}; {columns.fix(lacking)}")
+        raise ValueError(f"it needs {needs}, but has {has}; {columns.fix(missing)}")
 
 
 def row_id(values: Values, names: tuple[str, ...]) -> str:
@@ -117,5 +104,5 @@ def row_id(values: Values, names: tuple[str, ...]) -> str:
     return id
 
 
-def _lacking(names: Collection[str], roles: dict[str, tuple[str, ...]]) -> list[str]:
+def _missing(names: Collection[str], roles: dict[str, tuple[str, ...]]) -> list[str]:
     return [role for role, usual in roles.items() if not any(name in names for name in usual)]

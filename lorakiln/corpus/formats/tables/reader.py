@@ -1,4 +1,4 @@
-"""The rows of a table in any format, for documents and questions alike."""
+"""Reads the rows of a table in any format, for documents and questions alike."""
 
 import io
 from collections.abc import Iterator
@@ -7,26 +7,26 @@ from typing import BinaryIO
 import pyarrow.parquet as pq
 
 from lorakiln.corpus import limits
-from lorakiln.corpus.columns import Columns, check_header
-from lorakiln.corpus.decoding import decoded, lines
-from lorakiln.corpus.delimited import delimited_rows
-from lorakiln.corpus.formats import Kind, kind_of
-from lorakiln.corpus.json_rows import json_rows
-from lorakiln.corpus.rows import Row, check_distinct, column_name
-from lorakiln.corpus.unpacking import blocks, is_packed
+from lorakiln.corpus.formats import suffix_of
+from lorakiln.corpus.formats.tables.columns import Columns, check_header
+from lorakiln.corpus.formats.tables.delimited import delimited_rows
+from lorakiln.corpus.formats.tables.json_rows import json_rows
+from lorakiln.corpus.formats.tables.rows import Row, check_distinct, column_name
+from lorakiln.corpus.text import decode, lines
+from lorakiln.corpus.unpacking import blocks, is_gzipped
 
 
 def table_rows(uri: str, stream: BinaryIO, columns: Columns) -> Iterator[Row]:
-    """A name of no other kind is taken for JSON Lines."""
-    kind = kind_of(uri)
-    if kind is Kind.PARQUET:
-        if is_packed(stream, uri):  # Parquet is read from its end
+    """Streams the rows. A file with an unknown suffix is read as JSON Lines."""
+    suffix = suffix_of(uri)
+    if suffix == ".parquet":
+        if is_gzipped(stream, uri):  # Parquet is read from its end
             stream = io.BytesIO(b"".join(blocks(stream, uri, limits.BINARY)))
         return _parquet_rows(uri, stream, columns)
-    pieces = decoded(blocks(stream, uri, limits.TABLE))
-    if kind in (Kind.CSV, Kind.TSV):
+    pieces = decode(blocks(stream, uri, limits.TABLE))
+    if suffix in (".csv", ".tsv"):
         return delimited_rows(uri, lines(pieces), columns)
-    return json_rows(uri, pieces, columns.wanted, any_json=kind is Kind.JSON)
+    return json_rows(uri, pieces, columns.wanted, any_json=suffix == ".json")
 
 
 def _parquet_rows(uri: str, stream: BinaryIO, columns: Columns) -> Iterator[Row]:

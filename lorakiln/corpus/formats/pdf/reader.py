@@ -1,4 +1,4 @@
-"""A PDF's text as Markdown, with its headings where bookmarks or larger type show them."""
+"""Converts a PDF's text to Markdown, with headings from bookmarks or larger type."""
 
 import logging
 import re
@@ -9,14 +9,13 @@ from dataclasses import replace
 from itertools import pairwise
 from statistics import median_low
 
-from lorakiln.corpus.markdown import escaped
-from lorakiln.corpus.pdf_pages import Line, Page, pdf_pages
+from lorakiln.corpus.formats.markdown import escaped
+from lorakiln.corpus.formats.pdf.pages import Line, Page, pdf_pages
 
 log = logging.getLogger(__name__)
 
 _OCR = "run it through OCR first"
-_STAMP = 50
-"""A scanned page may carry this many characters, such as its number."""
+_MAX_SCAN_CHARACTERS = 50  # a scanned page may carry a little text, such as its number
 _UNMAPPED = re.compile("[\0\x01\x03-\x08\x0e-\x1f\ue000-\uf8ff\ufffd]")
 _JOINED_HYPHEN = re.compile("[\x02\xad\ufffe]")
 _LIGATURE = re.compile("[\ufb00-\ufb06]")
@@ -27,15 +26,19 @@ def read_pdf(data: bytes, uri: str) -> str:
     pages = pdf_pages(data)
     _check_legible(pages, uri)
     pages = [replace(page, lines=[_cleaned(line) for line in page.lines]) for page in pages]
-    pitch = _pitch(pages)
-    pages = _without_margins(pages, pitch)
-    levels = _bookmarked(pages) or _enlarged(pages)
-    return "".join(_markdown(pages, levels, pitch))
+    spacing = _line_spacing(pages)
+    pages = _without_margins(pages, spacing)
+    levels = _levels_from_bookmarks(pages) or _levels_from_font_size(pages)
+    return "".join(_markdown(pages, levels, spacing))
 
 
 def _check_legible(pages: list[Page], uri: str) -> None:
     texts = ["".join(line.text for line in page.lines) for page in pages]
-    scans = [n for n, page in enumerate(pages) if page.is_picture and len(texts[n]) < _STAMP]
+    scans = [
+        n
+        for n, page in enumerate(pages)
+        if page.is_picture and len(texts[n]) < _MAX_SCAN_CHARACTERS
+    ]
     if all(number in scans or not text for number, text in enumerate(texts)):
         raise ValueError(f"it has no text, so it may be scanned; {_OCR}")
     if sum(len(_UNMAPPED.findall(text)) for text in texts) > sum(map(len, texts)) / 5:
@@ -52,19 +55,19 @@ def _cleaned(line: Line) -> Line:
     return replace(line, text=" ".join(text.split()))
 
 
-def _pitch(pages: list[Page]) -> float:
-    """The usual distance between a paragraph's lines, as a multiple of their type's size."""
+def _line_spacing(pages: list[Page]) -> float:
+    """Returns the usual distance between a paragraph's lines, as a multiple of the font size."""
     pairs = (pair for page in pages for pair in pairwise(page.lines))
     steps = [(a.bottom - b.top) / b.size for a, b in pairs if b.size and a.size == b.size]
     return median_low([step for step in steps if 0.8 < step < 2.5] or [1.2])
 
 
-def _apart(above: Line, below: Line, pitch: float) -> bool:
-    return abs(above.bottom - below.top) > 1.25 * pitch * min(above.size, below.size)
+def _apart(above: Line, below: Line, spacing: float) -> bool:
+    return abs(above.bottom - below.top) > 1.25 * spacing * min(above.size, below.size)
 
 
-def _without_margins(pages: list[Page], pitch: float) -> list[Page]:
-    """Running heads and page numbers stand apart from the text, and recur but for their digits."""
+def _without_margins(pages: list[Page], spacing: float) -> list[Page]:
+    """Drops running heads and page numbers: lines that stand apart, and recur but for digits."""
 
     def margins(page: Page) -> dict[Line, tuple[str, int]]:
         lines = sorted(page.lines, key=lambda line: -line.top)
@@ -72,7 +75,7 @@ def _without_margins(pages: list[Page], pitch: float) -> list[Page]:
         return {
             line: (re.sub(r"\d+", "0", line.text), round(line.top))
             for line, (above, below) in ends
-            if _apart(above, below, pitch) and line.size <= body
+            if _apart(above, below, spacing) and line.size <= body
         }
 
     body = _body_size(pages)
@@ -93,8 +96,8 @@ def _body_size(pages: list[Page]) -> float:
     return sizes.most_common(1)[0][0]
 
 
-def _bookmarked(pages: list[Page]) -> dict[tuple[int, int], int]:
-    """Heading levels, by page and line."""
+def _levels_from_bookmarks(pages: list[Page]) -> dict[tuple[int, int], int]:
+    """Returns heading levels, keyed by page and line."""
     levels = {}
     for number, page in enumerate(pages):
         for level, name in page.bookmarks:
@@ -107,11 +110,11 @@ def _bookmarked(pages: list[Page]) -> dict[tuple[int, int], int]:
 
 
 def _key(heading: str) -> str:
-    """A bookmark may lack the heading's number."""
+    """Reduces a heading to its letters, since a bookmark may lack the heading's number."""
     return "".join(re.findall(r"[^\W\d_]+", heading.casefold()))
 
 
-def _enlarged(pages: list[Page]) -> dict[tuple[int, int], int]:
+def _levels_from_font_size(pages: list[Page]) -> dict[tuple[int, int], int]:
     body = _body_size(pages)
     sizes = {
         (number, index): line.size
@@ -123,7 +126,9 @@ def _enlarged(pages: list[Page]) -> dict[tuple[int, int], int]:
     return {place: ranks.index(size) + 1 for place, size in sizes.items()}
 
 
-def _markdown(pages: list[Page], levels: dict[tuple[int, int], int], pitch: float) -> Iterator[str]:
+def _markdown(
+    pages: list[Page], levels: dict[tuple[int, int], int], spacing: float
+) -> Iterator[str]:
     before, level_before = None, None
     for number, page in enumerate(pages):
         for index, line in enumerate(page.lines):
@@ -133,7 +138,7 @@ def _markdown(pages: list[Page], levels: dict[tuple[int, int], int], pitch: floa
                 apart = before is None or before.text.endswith((".", "!", "?", "\u3002"))
                 apart = apart or bool(level)
             else:
-                apart = _apart(before, line, pitch)
+                apart = _apart(before, line, spacing)
             if level and level == level_before and not apart:
                 yield f" {line.text}"
             elif level:

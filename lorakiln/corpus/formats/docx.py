@@ -1,4 +1,4 @@
-"""A Word document's title and text, by way of HTML."""
+"""Converts a Word document to Markdown, by way of HTML."""
 
 import io
 import zipfile
@@ -6,24 +6,18 @@ from typing import IO
 from xml.parsers import expat
 
 from lorakiln.corpus import limits
-from lorakiln.corpus.html import parsed
-from lorakiln.corpus.html_markdown import inline_text, to_markdown
+from lorakiln.corpus.formats.html.reader import parse_html
+from lorakiln.corpus.formats.html.to_markdown import inline_text, to_markdown
 
 _COMPOUND_FILE = b"\xd0\xcf\x11\xe0"
-_STYLES = "\n".join(
-    [
-        "p[style-name='Title'] => h1.title:fresh",
-        "p.Title => h1.title:fresh",
-        *(
-            f"p[style-name='{name}'] => pre:separator('\\n')"
-            for name in ("Code", "Source Code", "HTML Preformatted", "Preformatted Text")
-        ),
-    ]
+_CODE_STYLES = ("Code", "Source Code", "HTML Preformatted", "Preformatted Text")
+_STYLES = "p[style-name='Title'] => h1.title:fresh\np.Title => h1.title:fresh\n" + "\n".join(
+    f"p[style-name='{name}'] => pre:separator('\\n')" for name in _CODE_STYLES
 )
 
 
 def read_docx(data: bytes) -> tuple[str, str]:
-    """The text is Markdown."""
+    """Returns the title, and the text as Markdown."""
     import mammoth  # slow to import, and often not needed
 
     if data.startswith(_COMPOUND_FILE):
@@ -39,7 +33,7 @@ def read_docx(data: bytes) -> tuple[str, str]:
         external_file_access=False,
         convert_image=lambda image: [],
     )
-    page = parsed(converted.value)
+    page = parse_html(converted.value)
     for link in page.xpath("//a[contains(@href, 'note-ref-')]"):  # from a note back to the text
         link.drop_tree()
     title = ""
@@ -50,12 +44,12 @@ def read_docx(data: bytes) -> tuple[str, str]:
 
 
 def _check_limits(data: bytes) -> None:
-    """zipfile unpacks no more than a part's stated size, so that size can be trusted."""
+    """Checks sizes and nesting. zipfile never unpacks more than a part's stated size."""
     archive = zipfile.ZipFile(io.BytesIO(data))
-    limits.check_packing(len(data), sum(part.file_size for part in archive.infolist()))
+    limits.check_compression(len(data), sum(part.file_size for part in archive.infolist()))
     markup = [part for part in archive.infolist() if part.filename.endswith((".xml", ".rels"))]
     unpacked = sum(part.file_size for part in markup)
-    limits.check_packing(sum(part.compress_size for part in markup), unpacked)
+    limits.check_compression(sum(part.compress_size for part in markup), unpacked)
     limits.check_size(unpacked, limits.TEXT)
     for part in markup:
         if part.file_size:

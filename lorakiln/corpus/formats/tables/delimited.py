@@ -1,4 +1,4 @@
-"""The rows of CSV and TSV, as programs, spreadsheets and people write them."""
+"""Reads the rows of CSV and TSV, as programs, spreadsheets and people write them."""
 
 import csv
 import re
@@ -8,14 +8,13 @@ from dataclasses import dataclass
 from itertools import chain, islice
 
 from lorakiln.corpus import limits
-from lorakiln.corpus.columns import Columns, check_header
-from lorakiln.corpus.decoding import intact
-from lorakiln.corpus.rows import Row, Values, check_distinct, column_name
+from lorakiln.corpus.formats.tables.columns import Columns, check_header
+from lorakiln.corpus.formats.tables.rows import Row, Values, check_distinct, column_name
+from lorakiln.corpus.text import check_text
 
 _DELIMITERS = ",;\t|"
 _WHOLE = re.compile(r"\d+\.0")
-_HEADER_WITHIN = 50
-"""Lines, from the first that is not blank."""
+_HEADER_WITHIN = 50  # lines, from the first that is not blank
 _QUOTING = 'put the whole cell in quotes, and write a quote inside it as ""'
 
 
@@ -23,8 +22,7 @@ _QUOTING = 'put the whole cell in quotes, and write a quote inside it as ""'
 class _Header:
     names: list[str]
     delimiter: str
-    end: int
-    """How many lines it and whatever is above it take."""
+    end: int  # the number of lines up to and including the header
 
 
 def delimited_rows(uri: str, lines: Iterator[str], columns: Columns) -> Iterator[Row]:
@@ -44,7 +42,7 @@ def delimited_rows(uri: str, lines: Iterator[str], columns: Columns) -> Iterator
 
 
 def _header(head: list[str], columns: Columns) -> _Header:
-    """The first row that has the columns, with whichever delimiter shows them."""
+    """Finds the first row that has the needed columns, trying each delimiter."""
     found = []
     for delimiter in _DELIMITERS:
         reader = csv.reader(
@@ -59,10 +57,10 @@ def _header(head: list[str], columns: Columns) -> _Header:
 
     def distance(header: _Header) -> tuple[int, bool, int, int]:
         width = sum(map(bool, header.names))
-        return len(columns.lacking(header.names)), width < 2, header.end, -width
+        return len(columns.missing(header.names)), width < 2, header.end, -width
 
     header = min(found, key=distance)
-    intact("".join(header.names))
+    check_text("".join(header.names))
     check_header(header.names, columns)
     check_distinct(header.names, columns.wanted)
     return header
@@ -71,7 +69,7 @@ def _header(head: list[str], columns: Columns) -> _Header:
 def _records(
     lines: Iterable[str], delimiter: str, number: int
 ) -> Iterator[tuple[int, list[str], list[str] | None]]:
-    """Each row's first line number, its lines, and its cells unless its quotes are wrong."""
+    """Yields each row's first line number, its lines, and its cells (None if badly quoted)."""
     source: list[str] = []
     size = 0
 
@@ -96,7 +94,7 @@ def _records(
 
 
 def _values(source: list[str], cells: list[str] | None, header: _Header) -> Values | None:
-    """None for a row that is blank, or is the header again."""
+    """Returns the cells by column, or None for a blank row or a repeated header."""
     width = len(header.names)
     # Many programs write tabs with no quoting at all, and then a quote is only a character.
     unquoted = header.delimiter == "\t" and all(line.count("\t") == width - 1 for line in source)
@@ -106,7 +104,7 @@ def _values(source: list[str], cells: list[str] | None, header: _Header) -> Valu
         raise ValueError(f"a quote is not closed, and hides {len(source)} lines; {_QUOTING}")
     if cells is None:
         raise ValueError(f"a quote is not closed, or text follows it; {_QUOTING}")
-    cells = [intact(cell).strip() for cell in cells]
+    cells = [check_text(cell).strip() for cell in cells]
     if any(cells[width:]):
         raise ValueError(f"it has more cells than the header's {width}; {_QUOTING}")
     if not any(cells) or all(
@@ -117,7 +115,7 @@ def _values(source: list[str], cells: list[str] | None, header: _Header) -> Valu
 
 
 def _with_whole_ids(values: Values, columns: Columns) -> Values:
-    """A data frame saves 7 as 7.0 once its column has a gap."""
+    """Turns the id 7.0 back into 7, as a data frame saves it once its column has a gap."""
     for name in columns.ids:
         if _WHOLE.fullmatch(values.get(name) or ""):
             values[name] = values[name].removesuffix(".0")

@@ -1,4 +1,4 @@
-"""The lines on a PDF's pages.
+"""Extracts the lines on a PDF's pages.
 
 PDFium runs in a process of its own, where a crash, an endless page or a bomb costs one file.
 """
@@ -18,26 +18,20 @@ REFUSED = 2
 @dataclass(frozen=True)
 class Line:
     text: str
-    size: float
-    """Of its font, in points."""
-    top: float
-    bottom: float
-    """The baselines that it starts and ends on, up from the foot of the page. A word that is
-    hyphenated joins two lines into one.
-    """
+    size: float  # of the font, in points
+    top: float  # the first baseline, up from the foot of the page
+    bottom: float  # the last baseline, which differs where a hyphenated word joins two lines
 
 
 @dataclass(frozen=True)
 class Page:
     lines: list[Line]
-    bookmarks: list[tuple[int, str]]
-    """The level and name of each that leads here."""
-    is_picture: bool
-    """Whether one image covers most of it."""
+    bookmarks: list[tuple[int, str]]  # the level and name of each that leads here
+    is_picture: bool  # one image covers most of the page
 
 
 def pdf_pages(data: bytes) -> list[Page]:
-    command = [sys.executable, "-P", "-m", "lorakiln.corpus.pdf_process"]
+    command = [sys.executable, "-P", "-m", "lorakiln.corpus.formats.pdf.worker"]
     environment = os.environ | {"PYTHONPATH": os.pathsep.join(sys.path)}
     done = subprocess.run(command, input=data, env=environment, capture_output=True, check=False)
     if done.returncode == -signal.SIGALRM:

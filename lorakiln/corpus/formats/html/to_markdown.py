@@ -1,4 +1,4 @@
-"""Writes HTML as the little Markdown that chunking looks for: headings, fences, rows and lists.
+"""Writes HTML as the subset of Markdown that chunking uses: headings, fences, rows and lists.
 
 Emphasis, links' addresses and pictures are left out. They would only be noise to train on.
 """
@@ -8,7 +8,7 @@ from collections.abc import Iterator
 
 from lxml.html import HtmlElement
 
-from lorakiln.corpus.markdown import escaped
+from lorakiln.corpus.formats.markdown import escaped
 
 HEADINGS = ("h1", "h2", "h3", "h4", "h5", "h6")
 _BLOCKS = {
@@ -18,8 +18,7 @@ _BLOCKS = {
     *("legend", "li", "main", "ol", "p", "pre", "section", "summary", "table", "td", "th", "tr"),
     "ul",
 }
-_BREAK = "\0"
-"""Stands for <br> while spaces are collapsed. No parsed text holds it."""
+_BREAK = "\0"  # stands for <br> while spaces are collapsed; no parsed text holds it
 
 
 def to_markdown(element: HtmlElement) -> str:
@@ -39,7 +38,7 @@ def _blocks(element: HtmlElement) -> Iterator[str]:
 
 
 def _parts(element: HtmlElement) -> Iterator[str | HtmlElement]:
-    """Its text and its outermost blocks, in order."""
+    """Yields the element's text and its outermost blocks, in order."""
     yield element.text or ""
     for child in element:
         if child.tag in _BLOCKS:
@@ -86,7 +85,7 @@ def _code(element: HtmlElement) -> str:
 
 
 def _verbatim(element: HtmlElement) -> str:
-    """Some highlighters make each line a block."""
+    """Returns preformatted text, with a line for each block, as some highlighters write it."""
     parts = [
         part.replace(_BREAK, "\n") if isinstance(part, str) else _verbatim(part).rstrip("\n") + "\n"
         for part in _parts(element)
@@ -114,7 +113,7 @@ def _list(element: HtmlElement) -> str:
 
 
 def _is_layout(table: HtmlElement) -> bool:
-    """Whether it arranges the page, or holds what would not survive being put on one line."""
+    """Returns whether the table lays out the page, or has cells that can't go on one line."""
     if table.get("role") == "presentation" or len(list(table.iter("td", "th"))) < 2:
         return True
     return next(table.iterdescendants("table", *HEADINGS), None) is not None or any(

@@ -79,3 +79,18 @@ def test_a_gzip_that_is_cut_anywhere_is_a_problem_that_protects_its_rows(tmp_pat
         _, (problem,) = read(tmp_path, "t.csv.gz", data[:end])
         assert "gzip" in problem.message
         assert problem.document is None
+
+
+@pytest.mark.parametrize("encoding", ["utf-8", "cp1252"])
+def test_the_first_accent_may_come_late(tmp_path, encoding):
+    rows = "".join(f"{number},{'Plain words. ' * 40}\n" for number in range(2500))
+    content = f"id,text\n{rows}z,Le caf\u00e9 est ferm\u00e9\n"
+    documents, problems = read(tmp_path, "t.csv", content.encode(encoding))
+    assert (documents[-1], problems) == (("z", "", "Le caf\u00e9 est ferm\u00e9"), [])
+
+
+def test_one_bad_byte_does_not_garble_the_other_rows(tmp_path):
+    text = "\u041f\u0440\u0438\u0432\u0435\u0442"
+    documents, (problem,) = read(tmp_path, "t.csv", f"id,text\na,{text}\nb,".encode() + b"\xe9!")
+    assert documents == [("a", "", text)]
+    assert "line 3: the byte 0xe9" in problem.message

@@ -1,4 +1,4 @@
-"""The documents in a table. Questions and relevance judgements give none."""
+"""Turns a table's rows into documents. Questions and relevance judgements give none."""
 
 import re
 from collections.abc import Iterator
@@ -6,26 +6,31 @@ from itertools import chain
 from pathlib import PurePosixPath
 from typing import BinaryIO
 
-from lorakiln.corpus.columns import (
+from lorakiln.corpus.formats.tables.columns import (
     METADATA_COLUMN,
     DocumentColumns,
     are_judgements,
     check_header,
     row_id,
 )
+from lorakiln.corpus.formats.tables.paragraphs import Paragraphs, has_paragraphs
+from lorakiln.corpus.formats.tables.reader import table_rows
+from lorakiln.corpus.formats.tables.rows import (
+    NoRowsError,
+    Row,
+    Values,
+    field,
+    first_column,
+    values_or_raise,
+)
 from lorakiln.corpus.metadata import fields_in, metadata_of
-from lorakiln.corpus.paragraphs import Paragraphs, has_paragraphs
-from lorakiln.corpus.rows import NoRowsError, Row, Values, field, readable
 from lorakiln.corpus.sources import SourceFile
-from lorakiln.corpus.tables import table_rows
 from lorakiln.corpus.text import normalized, one_line
 from lorakiln.schemas.records import Document, Problem
 
-_PATIENCE = 1000
-"""How many rows may pass before one shows what the table is."""
+_HEAD_ROWS = 1000  # one of this many first rows must have known columns
 _QUESTIONS = "it holds questions, which are never baked"
-_QUERIES = re.compile(r"^queries(?=[.-])", re.IGNORECASE)
-"""In BEIR only its name tells the file of queries from the corpus."""
+_QUERIES = re.compile(r"^queries(?=[.-])", re.IGNORECASE)  # BEIR marks them only by this name
 _QUOTED_TITLE = re.compile(r'"((?:[^"\n]|"")+)"\n(.+)', re.DOTALL)
 _WORD_TITLE = re.compile(r"(?!\w+\.\n)(\w[^\s,;:\u3001\u3002\uff01\uff0c\uff1f]{0,39})\n(.+)")
 
@@ -33,7 +38,7 @@ _WORD_TITLE = re.compile(r"(?!\w+\.\n)(\w[^\s,;:\u3001\u3002\uff01\uff0c\uff1f]{
 def table_documents(
     file: SourceFile, stream: BinaryIO, columns: DocumentColumns
 ) -> Iterator[Document | Problem]:
-    """Its first row with the columns of a document or a question says what a table is."""
+    """Returns the documents. The first row with known columns decides what the table holds."""
     path = PurePosixPath(file.name)
     corpus, named_queries = _QUERIES.subn("corpus", path.name)
     if named_queries and file.objects.entry(str(path.with_name(corpus))):
@@ -50,23 +55,25 @@ def table_documents(
 
 
 def _head(table: Iterator[Row], columns: DocumentColumns) -> tuple[list[Row], Values]:
-    """The rows up to that one, and its values."""
+    """Returns the rows up to the first with known columns, and that row's values."""
     head: list[Row] = []
     for place, values in table:
         head.append((place, values))
-        if isinstance(values, dict) and (has_paragraphs(values) or not columns.lacking(values)):
+        if isinstance(values, dict) and (has_paragraphs(values) or not columns.missing(values)):
             return head, values
-        if len(head) == _PATIENCE:
+        if len(head) == _HEAD_ROWS:
             break
     if not head:
         raise NoRowsError("it has no rows")
-    if len(head) == _PATIENCE:
+    if len(head) == _HEAD_ROWS:
         place, values = head[0]
         try:
-            check_header(readable(values), columns)
+            check_header(values_or_raise(values), columns)
         except ValueError as error:
             first = f"{place.rpartition(', ')[2]}: {error}"
-            raise ValueError(f"none of its first {_PATIENCE:,} rows can be read; {first}") from None
+            raise ValueError(
+                f"none of its first {_HEAD_ROWS:,} rows can be read; {first}"
+            ) from None
     return head, {}
 
 
@@ -76,44 +83,40 @@ def _documents(
     for place, row in table:
         id = None
         try:
-            values = readable(row)
+            values = values_or_raise(row)
             id = row_id(values, columns.of("id", values))
             named = {name: values[name] for name in columns.metadata if name in values}
             metadata = metadata_of(fields_in(values.get(METADATA_COLUMN)) | named)
             yield Document(id, *_title_and_text(values, columns), file.name, place, False, metadata)
         except ValueError as error:
-            lacking = columns.lacking(row) if isinstance(row, dict) else []
-            fix = f"; if another column has it, {columns.fix(lacking)}" if lacking else ""
+            missing = columns.missing(row) if isinstance(row, dict) else []
+            fix = f"; if another column has it, {columns.fix(missing)}" if missing else ""
             yield Problem(file.name, f"{place}: {error}{fix}", id)
 
 
 def _title_and_text(values: Values, columns: DocumentColumns) -> tuple[str, str]:
     titles, texts = columns.of("title", values), columns.of("text", values)
-    title = one_line(field(values, titles)) if _source(values, titles) else ""
+    title = one_line(field(values, titles)) if first_column(values, titles) else ""
     text = normalized(field(values, texts, numbers=False))
-    if _source(values, texts) == "contents":
+    if first_column(values, texts) == "contents":
         first, rest = _flashrag(text)
         if first and title in ("", first):
             return first, rest
     return title, text
 
 
-def _source(values: Values, names: tuple[str, ...]) -> str | None:
-    return next((name for name in names if values.get(name) is not None), None)
-
-
 def _flashrag(contents: str) -> tuple[str, str]:
-    """FlashRAG puts the title on the first line, in quotes unless it is one word."""
+    """Splits off FlashRAG's title, which is the first line, in quotes unless it is one word."""
     match = _QUOTED_TITLE.fullmatch(contents) or _WORD_TITLE.fullmatch(contents)
     return (one_line(match[1].replace('""', '"')), match[2].strip()) if match else ("", contents)
 
 
 def _paragraph_documents(file: SourceFile, table: Iterator[Row]) -> Iterator[Document | Problem]:
-    """Each paragraph once, however many questions have it. The questions are left behind."""
+    """Yields each paragraph of a questions file once, without the questions."""
     paragraphs, seen = Paragraphs(), set()
     for place, row in table:
         try:
-            for paragraph in paragraphs.of(readable(row)):
+            for paragraph in paragraphs.of(values_or_raise(row)):
                 if paragraph.id not in seen:
                     seen.add(paragraph.id)
                     yield Document(paragraph.id, paragraph.title, paragraph.text, file.name, place)

@@ -1,4 +1,4 @@
-"""A web page's title and main text. Only the bytes given are read: nothing is ever fetched."""
+"""Reads a web page's title and main text. Nothing is ever fetched."""
 
 import codecs
 import re
@@ -9,33 +9,31 @@ from itertools import chain
 from lxml import etree, html
 
 from lorakiln.corpus import limits
-from lorakiln.corpus.decoding import whole_text
-from lorakiln.corpus.html_main import main_part
-from lorakiln.corpus.html_markdown import to_markdown
+from lorakiln.corpus.formats.html.main_content import main_content
+from lorakiln.corpus.formats.html.to_markdown import to_markdown
+from lorakiln.corpus.text import read_text
 
 _CHARSET = re.compile(rb"<(?:meta|\?xml)\s[^<>]*?(?:charset|encoding)\s*=[\s\"']*([\w-]+)", re.I)
-_MISREAD = re.compile(r"</(?:body|html)\s*>|</?font(?:\s[^<>]*)?>", re.IGNORECASE)
-"""Unlike browsers, libxml2 drops what follows </body>, and nests what follows an open <font>."""
+# Unlike browsers, libxml2 drops what follows </body>, and nests what follows an open <font>.
+_MISPARSED_TAGS = re.compile(r"</(?:body|html)\s*>|</?font(?:\s[^<>]*)?>", re.IGNORECASE)
 _AS_BROWSERS_READ = {"iso8859-1": "cp1252", "gb2312": "gb18030", "shift_jis": "cp932"}
 
 
 def read_html(blocks: Iterator[bytes]) -> tuple[str, str]:
-    """The text is Markdown. The page's <title> serves only where no heading comes first, since it
-    tends to carry the site's name.
-    """
+    """Returns the title, and the text as Markdown."""
     first = next(blocks, b"")
-    page = parsed(whole_text(chain([first], blocks), _declared_encoding(first)))
-    title = page.findtext("head/title") or ""
-    main = main_part(page)
+    page = parse_html(read_text(chain([first], blocks), _declared_encoding(first)))
+    title = page.findtext("head/title") or ""  # a last resort: it tends to carry the site's name
+    main = main_content(page)
     text = to_markdown(main)
     return "" if main.find(".//h1") is not None or text.startswith("#") else title, text
 
 
-def parsed(source: str) -> html.HtmlElement:
+def parse_html(source: str) -> html.HtmlElement:
     parser = html.HTMLParser(
         encoding="utf-8", remove_comments=True, remove_pis=True, no_network=True, huge_tree=True
     )
-    page = etree.fromstring(_MISREAD.sub("", source).encode(), parser)
+    page = etree.fromstring(_MISPARSED_TAGS.sub("", source).encode(), parser)
     if page is None:
         return html.Element("html")
     depth = 0
@@ -49,7 +47,7 @@ def parsed(source: str) -> html.HtmlElement:
 
 
 def _declared_encoding(start: bytes) -> str | None:
-    """A page that was saved again may still declare the Unicode that it no longer is."""
+    """Returns a declared legacy charset. A declared UTF may be stale, so the bytes decide that."""
     if match := _CHARSET.search(start[:4096]):
         with suppress(LookupError):
             b" ".decode(name := codecs.lookup(match[1].decode()).name, "ignore")

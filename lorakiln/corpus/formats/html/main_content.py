@@ -1,4 +1,4 @@
-"""Finds the part of a page that is its own, without the site's navigation, header and footer.
+"""Finds a page's main content, without the site's navigation, header and footer.
 
 Extractors that score blocks by how much they look like prose drop code, tables and short sections.
 This removes only what the markup marks as something else, and bars of links at the edges.
@@ -6,21 +6,28 @@ This removes only what the markup marks as something else, and bars of links at 
 
 from lxml.html import HtmlElement
 
-from lorakiln.corpus.html_furniture import BOXES, is_furniture, is_links, is_unseen, letters, prose
-from lorakiln.corpus.html_markdown import HEADINGS
+from lorakiln.corpus.formats.html.boilerplate import (
+    CONTAINERS,
+    is_boilerplate,
+    is_hidden,
+    is_mostly_links,
+    non_link_length,
+    text_length,
+)
+from lorakiln.corpus.formats.html.to_markdown import HEADINGS
 
 _MAIN_IDS = ("main", "content", "main-content", "maincontent", "main_content")
 
 
-def main_part(page: HtmlElement) -> HtmlElement:
-    """Changes the page."""
-    for element in [each for each in page.iterdescendants() if is_unseen(each)]:
+def main_content(page: HtmlElement) -> HtmlElement:
+    """Strips the boilerplate from the page in place, and returns the element with its text."""
+    for element in [each for each in page.iterdescendants() if is_hidden(each)]:
         element.drop_tree()
     declared = page.xpath("//main | //*[@role='main']")
-    main = declared[0] if len(declared) == 1 and letters(declared[0]) else page
+    main = declared[0] if len(declared) == 1 and text_length(declared[0]) else page
     heading = _own_heading(page)
-    total = prose(main)
-    for element in [each for each in main.iterdescendants() if is_furniture(each)]:
+    total = non_link_length(main)
+    for element in [each for each in main.iterdescendants() if is_boilerplate(each)]:
         if not _wraps_the_text(element, total):
             element.drop_tree()
     if main is page:
@@ -36,39 +43,41 @@ def main_part(page: HtmlElement) -> HtmlElement:
 
 
 def _own_heading(page: HtmlElement) -> HtmlElement | None:
-    """It may be in the header. One that is a link there is the site's name."""
+    """Returns the page's <h1>, skipping one that is a link and so is the site's name."""
     for heading in page.iter("h1"):
-        if prose(heading) and not heading.xpath("ancestor::nav | ancestor::a | ancestor::aside"):
+        if non_link_length(heading) and not heading.xpath(
+            "ancestor::nav | ancestor::a | ancestor::aside"
+        ):
             return heading
     return None
 
 
 def _wraps_the_text(element: HtmlElement, total: int) -> bool:
-    """As a layout named for its sidebar does, or a header that was never closed."""
-    share = prose(element) / max(1, total)
+    """Detects boilerplate markup that holds the main text, such as an unclosed header."""
+    share = non_link_length(element) / max(1, total)
     has_sections = next(element.iter("article", "h1", "h2"), None) is not None
     return share > (0.5 if has_sections and element.tag == "div" else 0.9)
 
 
 def _drop_link_columns(page: HtmlElement) -> None:
-    """Where a table lays out the page, one cell has the text and the menus are beside it."""
-    most = prose(page) / 2
+    """Drops the menu cells beside the text, where a table lays out the page."""
+    most = non_link_length(page) / 2
     for row in list(page.iter("tr")):
-        menus = [cell for cell in row if _is_bar(cell)]
-        if menus and any(prose(cell) > most for cell in row):
+        menus = [cell for cell in row if _is_link_bar(cell)]
+        if menus and any(non_link_length(cell) > most for cell in row):
             for cell in menus:
                 cell.drop_tree()
 
 
 def _likely_main(page: HtmlElement) -> HtmlElement:
-    """The innermost element that is named as the main one and has nearly all the prose."""
+    """Returns the innermost element that is named as the main one and has nearly all the text."""
     named = [
         each
         for each in page.iterdescendants()
         if each.tag == "article" or each.get("id", "").lower() in _MAIN_IDS
     ]
-    nearly_all = 0.95 * prose(page)
-    return next((each for each in reversed(named) if prose(each) >= nearly_all > 0), page)
+    nearly_all = 0.95 * non_link_length(page)
+    return next((each for each in reversed(named) if non_link_length(each) >= nearly_all > 0), page)
 
 
 def _trim_links(box: HtmlElement, from_end: bool) -> None:
@@ -77,19 +86,19 @@ def _trim_links(box: HtmlElement, from_end: bool) -> None:
         outer_text = child.tail if from_end else box.text if before is None else before.tail
         if (outer_text or "").strip():
             return
-        if not letters(child):
+        if not text_length(child):
             continue
         is_introduced = before is not None and (
             before.tag in HEADINGS or before.text_content().rstrip().endswith(":")
         )
-        if child.tag not in (*BOXES, "body") or is_introduced:
+        if child.tag not in (*CONTAINERS, "body") or is_introduced:
             return
-        if not _is_bar(child):
+        if not _is_link_bar(child):
             _trim_links(child, from_end)
             return
         child.drop_tree()
 
 
-def _is_bar(element: HtmlElement) -> bool:
+def _is_link_bar(element: HtmlElement) -> bool:
     is_text = element.tag == "body" or next(element.iter("h1", "pre"), None) is not None
-    return not is_text and len(element.findall(".//a[@href]")) > 1 and is_links(element)
+    return not is_text and len(element.findall(".//a[@href]")) > 1 and is_mostly_links(element)

@@ -1,0 +1,20 @@
+"""Tells a file's format from its name. `submit` imports this, so it imports no parser."""
+
+from pathlib import PurePosixPath
+
+HTML = (".html", ".htm", ".xhtml")
+_TABLES = (".csv", ".tsv", ".jsonl", ".ndjson", ".json", ".parquet")
+_KNOWN = (".txt", ".md", ".markdown", *HTML, ".pdf", ".docx", *_TABLES)
+FORMATS = f"lorakiln reads {', '.join(_KNOWN)}, each also with .gz"
+
+
+def suffix_of(name: str) -> str:
+    return PurePosixPath(name.lower().removesuffix(".gz")).suffix
+
+
+def is_known(name: str) -> bool:
+    return suffix_of(name) in _KNOWN
+
+
+def is_table(name: str) -> bool:
+    return suffix_of(name) in _TABLES

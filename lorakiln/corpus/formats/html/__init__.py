@@ -1,0 +1,1 @@
+"""Converts web pages to Markdown."""

@@ -1,0 +1,1 @@
+"""Converts PDFs to Markdown."""

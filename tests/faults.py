@@ -1,7 +1,9 @@
 """Stands between a store and its real folder or bucket, and fails one chosen operation."""
 
 import threading
+import time
 from contextlib import contextmanager
+from types import SimpleNamespace
 
 from lorakiln import UnavailableError
 from lorakiln.objects.locate import locate
@@ -10,8 +12,14 @@ from lorakiln.store import lease, store
 WRITES = ("create", "delete")
 
 
+def suspend_for(patch, seconds):
+    """Moves the lease's wall clock on, but not its monotonic one, as a suspended machine does."""
+    clock = SimpleNamespace(**vars(time) | {"time": lambda: time.time() + seconds})
+    patch.setattr(lease, "time", clock)
+
+
 class Killed(BaseException):
-    """As kill -9: nothing that the process tries afterwards reaches the store."""
+    """Acts as kill -9: nothing that the process tries afterwards reaches the store."""
 
 
 class Faults:
@@ -26,7 +34,7 @@ class Faults:
         self._objects = {}
         patch.setattr(store, "locate", self._locate)
         patch.setattr(lease, "SECONDS", 3600)  # no renewal comes between the counted operations
-        patch.setattr(lease, "_SURELY_STALE_SECONDS", -1)  # this process outlives its own "kill"
+        patch.setattr(lease, "STALE_SECONDS", -1)  # this process outlives its own "kill"
 
     @contextmanager
     def striking(self, kind=None, at=None, among=None):

@@ -1,4 +1,4 @@
-"""Checks of training. Each returns whether it holds, and the figures that it went by."""
+"""Checks training. Each check returns whether it holds, and the figures that it went by."""
 
 import math
 from collections.abc import Callable
@@ -32,27 +32,27 @@ WIDTHS = (1, 2, 31, 63, 64, 65, 127, 128, 129, 191, TEXT_WINDOW, 193, 256, 257, 
 
 
 def gradients_match_peft(rig: Rig) -> Verdict:
-    """Closely in float32. In a bake's precision and at full depth, rounding is allowed for."""
+    """Checks the gradients closely in float32, and loosely in a bake's precision at full depth."""
     exact = _gradient_error(rig, rig.exact_model(), PackedModel(rig.exact_model()))
     baked = _gradient_error(rig, rig.model(), rig.packed())
     return exact < 1e-3 and baked < 0.3, {"float32_error": exact, "bake_precision_error": baked}
 
 
 def adapter_ignores_batch_mates(rig: Rig) -> Verdict:
-    model, curricula = PackedModel(rig.exact_model()), _curricula(rig, 12, pairs=8)
+    model, datasets = PackedModel(rig.exact_model()), _datasets(rig, 12, pairs=8)
     recipe = rig.recipe(passes=1, max_rounds=1)
-    alone, crowded = _fit(model, recipe, curricula[:1])[0], _fit(model, recipe, curricula)[0]
+    alone, crowded = _fit(model, recipe, datasets[:1])[0], _fit(model, recipe, datasets)[0]
     error = _difference(model, crowded[0], alone[0])
     return error < 0.02 and crowded[1].steps == alone[1].steps, {"error": error}
 
 
 def adapters_fit_their_pairs(rig: Rig) -> Verdict:
-    """A random model knows no language, so it gets few pairs and many passes."""
-    curricula = [replace(each, texts=[]) for each in _curricula(rig, 4, pairs=4)]
+    """Checks recall on few pairs and many epochs, since a random model knows no language."""
+    datasets = [replace(each, texts=[]) for each in _datasets(rig, 4, pairs=4)]
     model = rig.packed()
     rate = min(0.01, 1 / model.base.config.hidden_size)
     recipe = rig.recipe(rank=8, passes=60, learning_rate=rate, target_recall=1, max_rounds=4)
-    fits = [fit for _, fit in _fit(model, recipe, curricula)]
+    fits = [fit for _, fit in _fit(model, recipe, datasets)]
     recalls = [fit.recall for fit in fits]
     return min(recalls) >= 0.75, {"recall": recalls, "steps": [fit.steps for fit in fits]}
 
@@ -69,30 +69,30 @@ def no_nan_at_any_width(rig: Rig) -> Verdict:
 
 
 def recovers_from_out_of_memory(rig: Rig) -> Verdict:
-    model, curricula = PackedModel(rig.exact_model()), _curricula(rig, 32, pairs=8)
+    model, datasets = PackedModel(rig.exact_model()), _datasets(rig, 32, pairs=8)
     recipe = rig.recipe(passes=1, max_rounds=1)
-    train = partial(_fit, model, recipe, curricula, 4096)
+    train = partial(_fit, model, recipe, datasets, 4096)
     roomy, cramped, count = _capped_gpu(train) if rig.is_gpu else _refusing_cpu(train, model)
     error = max(_difference(model, a, b) for (a, _), (b, _) in zip(cramped, roomy, strict=True))
     return count > 0 and error < 0.02, {"refused_allocations": count, "error": error}
 
 
 def launches_do_not_grow_with_adapters(rig: Rig) -> Verdict:
-    """Of a pass in the middle of training, with its update. The model has all its layers."""
+    """Counts the kernel launches of a pass and its update, mid-training and at full depth."""
     with patch("lorakiln.training.model.kernels_for", return_value=None):  # a GPU has none of them
         model, figures = PackedModel(rig.model()), {}
     for adapters in (1, 64):
         trainer, passes = Trainer(model, rig.recipe(passes=2, batch_size=1), 1 << 20), []
-        curricula = [replace(each, texts=[]) for each in _curricula(rig, adapters, pairs=3)]
+        datasets = [replace(each, texts=[]) for each in _datasets(rig, adapters, pairs=3)]
         with counting() as counts:
-            next(trainer.fit(curricula, lambda _, p=passes, c=counts: p.append(replace(c))))
+            next(trainer.fit(datasets, lambda _, p=passes, c=counts: p.append(replace(c))))
         figures[f"launches_{adapters}"] = passes[2].launches - passes[1].launches
         figures[f"syncs_{adapters}"] = passes[2].syncs - passes[1].syncs
     steady = figures["launches_64"] <= 1.1 * figures["launches_1"]
     return steady and max(figures["syncs_1"], figures["syncs_64"]) <= 3, figures
 
 
-def _curricula(rig: Rig, count: int, pairs: int) -> list[AdapterDataset]:
+def _datasets(rig: Rig, count: int, pairs: int) -> list[AdapterDataset]:
     cut = (
         replace(each, pairs=each.pairs[:: len(each.pairs) // pairs][:pairs])
         for each in AUGMENTATIONS
@@ -102,14 +102,14 @@ def _curricula(rig: Rig, count: int, pairs: int) -> list[AdapterDataset]:
 
 
 def _fit(
-    model: PackedModel, recipe: Train, curricula: list[AdapterDataset], tokens: int | None = None
+    model: PackedModel, recipe: Train, datasets: list[AdapterDataset], tokens: int | None = None
 ) -> list[tuple[Adapter, Fit]]:
-    results = Trainer(model, recipe, tokens).fit(curricula, lambda done: None)
+    results = Trainer(model, recipe, tokens).fit(datasets, lambda done: None)
     return [(adapter, fit) for _, adapter, fit in sorted(results, key=lambda each: each[0])]
 
 
 def _difference(model: PackedModel, adapter: Adapter, expected: Adapter) -> float:
-    """As a share of what training has changed."""
+    """Returns the adapters' distance, as a share of what training has changed."""
     ours_rp, theirs_rp = (model.layout.from_adapter(each).float() for each in (adapter, expected))
     learned_rp = theirs_rp - model.layout.initial(expected.rank, 0)
     return ((ours_rp - theirs_rp).norm() / learned_rp.norm()).item()
@@ -120,13 +120,13 @@ def _gradients(model: PackedModel, weights_srp: Tensor, batches: list[list[Sampl
     row = pack(list(map(as_trees, batches)), range(len(batches)), model.base.device)
     loss_l = token_losses(model.logits(weights_srp, 2, row), row.targets_l)
     return torch.autograd.grad(
-        (loss_l * row.shares_l.reciprocal().clamp(min=0)).sum(), weights_srp
+        (loss_l * row.batch_targets_l.reciprocal().clamp(min=0)).sum(), weights_srp
     )[0]
 
 
 def _gradient_error(rig: Rig, plain: Any, model: PackedModel) -> float:
-    curricula = _curricula(rig, 3, pairs=4)
-    batches = [curricula[0].batched, curricula[1].texts[:1], curricula[2].batched]
+    datasets = _datasets(rig, 3, pairs=4)
+    batches = [datasets[0].batched, datasets[1].texts[:1], datasets[2].batched]
     adapters = [random_adapter(plain, seed) for seed in range(len(batches))]
     weights_srp = torch.stack([model.layout.from_adapter(adapter) for adapter in adapters])
     ours_srp = _gradients(model, weights_srp, batches).cpu()
@@ -159,7 +159,7 @@ def _capped_gpu(train: Callable[[], Any]) -> tuple[Any, Any, int]:
 
 
 def _refusing_cpu(train: Callable[[], Any], model: PackedModel) -> tuple[Any, Any, int]:
-    """A CPU's allocator can't be capped, so here a long pass asks it for too much."""
+    """Fails each long pass with a huge allocation, since a CPU's allocator can't be capped."""
     roomy, logits, refused = train(), model.logits, []
 
     def cramped(weights_srp: Tensor, scale: float, row: Any) -> Tensor:

@@ -1,4 +1,4 @@
-"""Augmenting, against the same method over transformers' own batched `generate`."""
+"""Times augmenting against the same method over transformers' own batched `generate`."""
 
 from collections.abc import Iterator, Sequence
 from functools import partial
@@ -21,7 +21,7 @@ PASSAGES = 2
 
 
 class PlainGenerate:
-    """With batches of the same size, sorted by length."""
+    """Generates with transformers' `generate`, in batches of the same size sorted by length."""
 
     follows_instructions = False
 
@@ -84,7 +84,7 @@ def against_generate(
     tried(ours)
 
     def rate(backend: LLMBackend, unseen: Iterator[Passage]) -> float:
-        """Each round has new passages, since ours remembers the prompts that it has encoded."""
+        """Times a round on new passages, since our decoder caches the prompts it has encoded."""
         made, keyed = [], [(passage.key, passage) for passage in islice(unseen, PASSAGES)]
         spent = seconds(lambda: made.extend(Augmenter(backend, recipe).augment(keyed)))
         return sum(len(each.pairs) + len(each.probes) for each, _ in made) / spent

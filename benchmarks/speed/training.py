@@ -1,4 +1,4 @@
-"""Training, against plain PEFT, the matmul rate and the published loop."""
+"""Times training against plain PEFT, the matmul rate and the published loop."""
 
 import itertools
 import json
@@ -28,14 +28,14 @@ from lorakiln.training.model import PackedModel
 from lorakiln.training.trainer import Trainer
 
 TOKENS_PER_ADAPTER = 24
-"""Of a pass's room. That makes a shard of 32 adapters on a CPU, and up to 341 on a GPU."""
+"""Each adapter gets this much of the token budget: 32 make a shard on a CPU, up to 341 on a GPU."""
 PAIRS = 20
-"""Of each passage, for one pass: a whole shard, its thin last passes too, in about a minute."""
+"""Each passage gives this many pairs, so that one epoch of a whole shard takes about a minute."""
 PEFT_STEPS = 12
 
 
 class PlainPeft:
-    """One adapter, in padded batches, as PEFT's documentation has it."""
+    """Trains one adapter in padded batches, as PEFT's documentation does."""
 
     def __init__(self, model: PreTrainedModel, recipe: Train) -> None:
         targets = list(feed_forward_projections(model.config.model_type, ""))
@@ -81,17 +81,17 @@ def rates(
     """Times a shard against the fastest of the peers, which is all that `peers` then holds."""
     base, budget = model.base, training_tokens(model.base)
     trainer = Trainer(model, recipe, budget)
-    curricula = list(_curricula(augmentations, chat, recipe, budget // TOKENS_PER_ADAPTER))
-    planned = [step for each in curricula for step in each.round(0, recipe)]
+    datasets = list(_datasets(augmentations, chat, recipe, budget // TOKENS_PER_ADAPTER))
+    planned = [step for each in datasets for step in each.round(0, recipe)]
     steps = [step.samples for step in planned]
     sample = steps[:: len(steps) // PEFT_STEPS | 1]
     trials = by_turns({name: lambda p=p: p.rate(sample[:4]) for name, p in peers.items()}, 2)
     fastest = max(trials, key=trials.__getitem__)
     for name in set(peers) - {fastest}:
         del peers[name]
-    _fit(trainer, curricula[: len(curricula) // 4])  # the allocator's first pages, and kernels
+    _fit(trainer, datasets[: len(datasets) // 4])  # the allocator's first pages, and kernels
     sides = {
-        "ours": lambda: _tokens(steps) / seconds(lambda: _fit(trainer, curricula)),
+        "ours": lambda: _tokens(steps) / seconds(lambda: _fit(trainer, datasets)),
         "peft": lambda: peers[fastest].rate(sample),
         "matmul": lambda: _matmul_rate(base.dtype),
     }
@@ -104,13 +104,13 @@ def rates(
     targets = sum(len(s.tokens) - s.first_target for samples in steps for s in samples)
 
     def useful(tokens: int) -> float:
-        """Two FLOP a weight going forward, and two going back, as the weights are frozen."""
+        """Counts two FLOP a weight going forward and two going back, as the weights are frozen."""
         return 4 * (body * tokens + head * targets) * found["ours"] / _tokens(steps)
 
     flops, distinct = useful(_tokens(steps)), useful(sum(len(step.trees) for step in planned))
     return {
         "precision": model.device.precision,
-        "adapters": len(curricula),
+        "adapters": len(datasets),
         "tokens_per_pass": budget,
         "tokens_per_second": found["ours"],
         "peft": fastest,
@@ -162,8 +162,8 @@ def _peft(folder: Path, recipe: Train, dtype: torch.dtype, attention: str) -> Pl
 def against_the_paper(folder: Path, augmentations: list[Augmentation]) -> None:
     recipe, chat = resolve("paper", None, None).train, Chat(load_tokenizer(folder))
     few = [replace(each, pairs=each.pairs[:3], probes=[]) for each in augmentations[:8]]
-    curricula = [AdapterDataset.of(each, chat, n, recipe) for n, each in enumerate(few)]
-    steps = curricula[0].round(0, recipe)
+    datasets = [AdapterDataset.of(each, chat, n, recipe) for n, each in enumerate(few)]
+    steps = datasets[0].round(0, recipe)
     trainer = Trainer(
         PackedModel.at("auto", load_language_model(folder, "auto"), chat), recipe, None
     )
@@ -173,7 +173,7 @@ def against_the_paper(folder: Path, augmentations: list[Augmentation]) -> None:
         return len(steps) * seconds(lambda: peft.step(steps[0].samples, PAPER_MAX_TOKENS))
 
     sides = {
-        "ours": lambda: seconds(lambda: _fit(trainer, curricula)) / len(few),
+        "ours": lambda: seconds(lambda: _fit(trainer, datasets)) / len(few),
         "paper": published,
     }
     ours, paper = by_turns(sides, 2).values()
@@ -182,10 +182,10 @@ def against_the_paper(folder: Path, augmentations: list[Augmentation]) -> None:
     )
 
 
-def _curricula(
+def _datasets(
     augmentations: list[Augmentation], chat: Chat, recipe: Train, count: int
 ) -> Iterator[AdapterDataset]:
-    """The text is cut as the pairs are, to keep their mix. No recall is checked, as in PEFT."""
+    """Yields datasets with the text cut as the pairs are. No recall is checked, as in PEFT."""
     for seed, whole in zip(range(count), itertools.cycle(augmentations)):
         words = whole.text.split()
         text = " ".join(words[: len(words) * PAIRS // max(PAIRS, len(whole.pairs))])
@@ -193,8 +193,8 @@ def _curricula(
         yield replace(AdapterDataset.of(cut, chat, seed, recipe), pairs=[])
 
 
-def _fit(trainer: Trainer, curricula: list[AdapterDataset]) -> None:
-    list(trainer.fit(curricula, lambda done: None))
+def _fit(trainer: Trainer, datasets: list[AdapterDataset]) -> None:
+    list(trainer.fit(datasets, lambda done: None))
 
 
 def _tokens(steps: list[list[Sample]]) -> int:
@@ -208,7 +208,7 @@ def _matmul_rate(dtype: torch.dtype) -> float:
 
 
 def _int8_matmul_rate(size: int = 2048) -> float:
-    """oneDNN's product alone, with its operands already quantized and packed."""
+    """Times oneDNN's product alone, with its operands already quantized and packed."""
     bytes_ti = torch.randint(0, 255, (size, size), dtype=torch.uint8)
     packed = torch.ops.onednn.qlinear_prepack((bytes_ti // 4).to(torch.int8), None)
     weights = packed, torch.ones(size), torch.zeros(size, dtype=torch.long), None
@@ -219,7 +219,7 @@ def _int8_matmul_rate(size: int = 2048) -> float:
 
 
 def _rate(product: Callable[[], torch.Tensor], size: int) -> float:
-    """FLOP/s over a second or so."""
+    """Measures FLOP/s over a second or so."""
     product()
     times = min(200, math.ceil(1 / seconds(product)))
     return times * 2 * size**3 / seconds(lambda: [len(product()) for _ in range(times)])

@@ -6,8 +6,7 @@ from collections.abc import Iterator, Sequence
 
 from lorakiln.augmentation.backends.base import LLMBackend, LLMReply, LLMRequest
 from lorakiln.augmentation.filters import is_faithful, one_answer_each
-from lorakiln.augmentation.methods import choose_method
-from lorakiln.augmentation.state import AugmentationState, Generate
+from lorakiln.augmentation.methods import AugmentationState, Generate, choose_method
 from lorakiln.schemas.config import Augment
 from lorakiln.schemas.records import Augmentation, Passage
 from lorakiln.schemas.sentences import length, sentences
@@ -25,38 +24,38 @@ class Augmenter:
     def augment(
         self, passages: Sequence[tuple[str, Passage]], advance: Advance = lambda done: None
     ) -> list[tuple[Augmentation, int]]:
-        """For each augmentation key and passage: the augmentation, and the tokens generated.
+        """Returns for each key and passage its augmentation, and the number of tokens generated.
 
-        `advance` hears of progress, in passages, as replies come in.
+        `advance` is called with the progress, in passages, as replies come in.
         """
-        drafts = [
+        states = [
             AugmentationState(key, passage, self._pieces(passage.text)) for key, passage in passages
         ]
         expected = sum(
-            self._method.expected_replies(draft) + self._recipe.rewrites * len(draft.pieces)
-            for draft in drafts
+            self._method.expected_replies(state) + self._recipe.rewrites * len(state.pieces)
+            for state in states
         )
         reported = 0.0
 
         def on_replies(count: int) -> None:
             nonlocal reported
-            more = min(len(drafts) * count / max(expected, 1), 0.98 * len(drafts) - reported)
+            more = min(len(states) * count / max(expected, 1), 0.98 * len(states) - reported)
             reported += more
             advance(more)
 
         def generate(requests: list[tuple[AugmentationState, LLMRequest]]) -> list[LLMReply]:
             replies = self._backend.generate([request for _, request in requests], on_replies)
-            for (draft, _), reply in zip(requests, replies, strict=True):
-                draft.tokens += reply.tokens
+            for (state, _), reply in zip(requests, replies, strict=True):
+                state.tokens += reply.tokens
             return replies
 
-        self._method.fill(drafts, generate)
-        rewritten = list(zip(drafts, self._rewrite(drafts, generate), strict=True))
-        advance(len(drafts) - reported)
-        return [(self._finished(draft, rewrites), draft.tokens) for draft, rewrites in rewritten]
+        self._method.fill(states, generate)
+        rewritten = list(zip(states, self._rewrite(states, generate), strict=True))
+        advance(len(states) - reported)
+        return [(self._finished(state, rewrites), state.tokens) for state, rewrites in rewritten]
 
     def requests(self, passage: Passage) -> int:
-        """How many requests for pairs the passage starts with."""
+        """Returns how many requests for pairs the passage starts with."""
         return self._method.requests(AugmentationState("", passage, self._pieces(passage.text)))
 
     def _pieces(self, text: str) -> list[str]:
@@ -69,31 +68,33 @@ class Augmenter:
         size = self._method.sentences_per_piece
         return [" ".join(pieces[i : i + size]) for i in range(0, len(pieces), size)]
 
-    def _rewrite(self, drafts: list[AugmentationState], generate: Generate) -> Iterator[list[str]]:
-        """A piece whose rewrite is unfaithful stays as it was, so a rewrite loses no sentence."""
+    def _rewrite(self, states: list[AugmentationState], generate: Generate) -> Iterator[list[str]]:
+        """Yields each passage's rewrites. A piece whose rewrite is unfaithful stays as it was."""
         prompt, numbers = self._recipe.prompts.rewrite, range(self._recipe.rewrites)
         requests = [
-            (draft, draft.request(prompt, piece, 16 + int(2.5 * length(piece)), number))
-            for draft in drafts
+            (state, state.request(prompt, piece, 16 + int(2.5 * length(piece)), number))
+            for state in states
             for number in numbers
-            for piece in draft.pieces
+            for piece in state.pieces
         ]
         replies = iter(generate(requests))
-        for draft in drafts:
-            texts = [" ".join(_better(p, next(replies)) for p in draft.pieces) for _ in numbers]
-            yield [text for text in dict.fromkeys(texts) if text != " ".join(draft.pieces)]
+        for state in states:
+            texts = [
+                " ".join(_if_faithful(p, next(replies)) for p in state.pieces) for _ in numbers
+            ]
+            yield [text for text in dict.fromkeys(texts) if text != " ".join(state.pieces)]
 
-    def _finished(self, draft: AugmentationState, rewrites: list[str]) -> Augmentation:
-        """A probe's answer stays in training under another question, so it costs no fact."""
-        pairs = one_answer_each(draft.pairs)
-        shuffled = random.Random(draft.key).sample(pairs, len(pairs))
-        askings = Counter(pair.answer for pair in pairs)
-        spare = {pair.answer: pair for pair in shuffled if askings[pair.answer] > 1}
+    def _finished(self, state: AugmentationState, rewrites: list[str]) -> Augmentation:
+        """Splits off the probes, choosing only pairs whose answers another pair still teaches."""
+        pairs = one_answer_each(state.pairs)
+        shuffled = random.Random(state.key).sample(pairs, len(pairs))
+        counts = Counter(pair.answer for pair in pairs)
+        spare = {pair.answer: pair for pair in shuffled if counts[pair.answer] > 1}
         probes = list(spare.values())[: self._recipe.probes]
         kept = set([pair for pair in shuffled if pair not in probes][: self._recipe.max_pairs])
         trained = [pair for pair in pairs if pair in kept]
-        return Augmentation(draft.passage.title, draft.passage.text, rewrites, trained, probes)
+        return Augmentation(state.passage.title, state.passage.text, rewrites, trained, probes)
 
 
-def _better(piece: str, reply: LLMReply) -> str:
+def _if_faithful(piece: str, reply: LLMReply) -> str:
     return reply.text if reply.complete and is_faithful(piece, reply.text) else piece

@@ -15,28 +15,28 @@ _NON_ANSWERS = ("", "a", "an", "the")
 
 
 def supports(text: str, pair: Pair) -> bool:
-    """The answer is a short run of the text's words, which the question doesn't give away."""
+    """Says whether the answer is a short run of the text's words that the question doesn't leak."""
     answer = words(pair.answer)
     return (
         " ".join(answer) not in _NON_ANSWERS
         and length(pair.answer) <= MAX_ANSWER_WORDS
         and 2 <= length(pair.question) <= MAX_QUESTION_WORDS
-        and _holds(words(text), answer)
-        and not gives_away(pair.question, pair.answer)
+        and _contains(words(text), answer)
+        and not leaks_answer(pair.question, pair.answer)
     )
 
 
-def gives_away(question: str, answer: str) -> bool:
-    return _holds(words(question), words(answer))
+def leaks_answer(question: str, answer: str) -> bool:
+    return _contains(words(question), words(answer))
 
 
 def agrees(span: str, answer: str) -> bool:
-    """They share a word. The model's own answer has better boundaries than a span has."""
+    """Says whether the span and the model's answer, whose boundaries are better, share a word."""
     return bool(set(words(span)).intersection(words(answer)).difference(_NON_ANSWERS))
 
 
 def one_answer_each(pairs: Iterable[Pair]) -> list[Pair]:
-    """No adapter can fit two answers to one question, so each keeps its commonest."""
+    """Keeps each question's commonest answer, since no adapter can fit two."""
     by_question: dict[tuple[str, ...], Counter[Pair]] = {}
     for pair in pairs:
         by_question.setdefault(tuple(words(pair.question)), Counter())[pair] += 1
@@ -44,7 +44,7 @@ def one_answer_each(pairs: Iterable[Pair]) -> list[Pair]:
 
 
 def is_faithful(text: str, rewrite: str) -> bool:
-    """It differs from the text, keeps its numbers and half its words, and invents no name."""
+    """Says whether the rewrite is new, keeps the numbers and half the words, and adds no name."""
     original, new = words(text), words(rewrite)
     known = set(original)
     return (
@@ -59,5 +59,5 @@ def _numbers(text: list[str]) -> set[str]:
     return {word for word in text if word[0].isdigit()}
 
 
-def _holds(text: list[str], run: list[str]) -> bool:
+def _contains(text: list[str], run: list[str]) -> bool:
     return f" {' '.join(run)} " in f" {' '.join(text)} "

@@ -27,7 +27,7 @@ _Tokens = list[re.Match[str]]
 
 
 def spans(sentence: str) -> list[str]:
-    """Its numbers, its names, its runs of content words, and those joined by a link like "of"."""
+    """Returns the sentence's numbers, names and runs of content words, alone and linked by "of"."""
     tokens = list(_TOKEN.finditer(sentence))
     runs = [list(run) for content, run in groupby(tokens, _is_content) if content]
     found = [part for run in runs for part in _parts(run)] + list(_linked(sentence, runs))
@@ -35,8 +35,8 @@ def spans(sentence: str) -> list[str]:
     return [text for text in dict.fromkeys(texts) if len(text.split()) <= MAX_WORDS]
 
 
-def points_back(sentence: str) -> bool:
-    """Whether it opens with a pronoun, so that only the sentence before names its subject."""
+def starts_with_pronoun(sentence: str) -> bool:
+    """Says whether a pronoun opens the sentence, so that only the one before names its subject."""
     return not _PRONOUNS.isdisjoint(_TOKEN.findall(sentence.lower())[:_OPENING_WORDS])
 
 
@@ -47,7 +47,7 @@ def _is_content(token: re.Match[str]) -> bool:
 
 
 def _parts(run: _Tokens) -> Iterator[_Tokens]:
-    """Numbers, names and plain words, each by themselves. A lone verb is no answer."""
+    """Splits a run into numbers, names and plain words, and drops a lone verb or adverb."""
 
     def kind(token: re.Match[str]) -> tuple[bool, bool]:
         return any(map(str.isdigit, token[0])), token[0][0].isupper()

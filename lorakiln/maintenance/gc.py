@@ -1,25 +1,34 @@
 """Expires old snapshots, and deletes the files that only they needed."""
 
+import re
 import time
+from collections.abc import Iterable, Sequence
 
-from lorakiln.maintenance.sweep import Sweep, is_temporary, named_by
+from lorakiln.objects.base import Entry
 from lorakiln.objects.locate import Location
 from lorakiln.schemas.durations import Duration, argument_seconds
-from lorakiln.schemas.errors import ConfigError
+from lorakiln.schemas.errors import ConfigError, DamagedError
 from lorakiln.schemas.results import GcReport
 from lorakiln.schemas.snapshot import Snapshot
+from lorakiln.store.artefacts import adapter_name, augmentation_name
 from lorakiln.store.lease import Lease
 from lorakiln.store.parallel import in_parallel
 from lorakiln.store.runs import went_well
 from lorakiln.store.store import Store
 
 UNCOMMITTED_SECONDS = 7 * 86400
-"""How long the work of an interrupted bake waits for the next."""
+"""The work of an interrupted bake is kept this long for the next bake."""
 KEPT_RUNS = 1000
+_FOLDERS = "adapters|augmentations|passages|manifests|embeddings|keywords|index|revisions|warmups"
+_KEYED = re.compile(rf"(?:{_FOLDERS})/(?:\w\w/)?[0-9a-f]{{32}}[./].*")
+_TEMPORARY = re.compile(rf"(?:(?:{_FOLDERS}|snapshots|runs)/.*)\.[0-9a-f]{{32}}\.tmp")
 
 
 def gc(store: Location, keep: int, *, keep_for: Duration = 0, dry_run: bool = False) -> GcReport:
-    """Keeps the last `keep` bakes and rollbacks, and any that was the latest within `keep_for`."""
+    """Expires a store's old snapshots, and deletes the files that only they needed.
+
+    It keeps the last `keep` bakes and rollbacks, and any that was the latest within `keep_for`.
+    """
     if keep < 1:
         raise ConfigError(f"keep must be 1 or more, not {keep}")
     since = time.time() - argument_seconds("keep_for", keep_for)
@@ -30,22 +39,22 @@ def gc(store: Location, keep: int, *, keep_for: Duration = 0, dry_run: bool = Fa
             lease.acquire()
         history = target.snapshots.history(latest := target.current())
         first = _first_kept(history, keep, since)
-        sweep, expired = Sweep(target, history[first:]), named_by(target, history[:first])
-        doomed = [
+        sweep, expired = Sweep(target, history[first:]), referenced_by(target, history[:first])
+        garbage = [
             entry
             for entry in sweep.unneeded
             if entry.name in expired
-            or entry.name in sweep.condemned
+            or entry.name in sweep.pending
             or is_temporary(entry.name)
             or entry.modified < time.time() - UNCOMMITTED_SECONDS
         ]
         oldest, number = history[first].number, latest.number
         if not dry_run:
-            record = latest.following("gc", oldest=oldest) if doomed or first else None
-            sweep.carry_out(lease, record, doomed)
+            record = latest.following("gc", oldest=oldest) if garbage or first else None
+            sweep.commit_and_delete(lease, record, garbage)
             number += bool(record)
             list(in_parallel(target.files.delete, _old_runs(target)))
-    return GcReport(number, oldest, len(doomed), sum(entry.size for entry in doomed))
+    return GcReport(number, oldest, len(garbage), sum(entry.size for entry in garbage))
 
 
 def _old_runs(store: Store) -> list[str]:
@@ -55,9 +64,70 @@ def _old_runs(store: Store) -> list[str]:
 
 
 def _first_kept(history: list[Snapshot], keep: int, since: float) -> int:
-    """The records of gc and erase don't count, since they bring no new state to go back to."""
+    """Returns the index of the oldest snapshot to keep. Those of gc and erase don't count."""
     states = [n for n, each in enumerate(history) if each.operation in ("bake", "rollback")]
     first = states[-keep] if len(states) >= keep else 0
     while first and history[first].created.timestamp() > since:
         first -= 1
     return first
+
+
+def referenced_by(store: Store, snapshots: Iterable[Snapshot], strict: bool = False) -> set[str]:
+    """Returns the names of the files that the snapshots need.
+
+    An unbaked passage needs the files that it will have, which a bake may have made already. Unless
+    `strict`, a damaged manifest is skipped.
+    """
+    names, manifests = set(), set()
+    for snapshot in snapshots:
+        names |= {file.uri for file in snapshot.files()}
+        manifests |= {part.manifest for part in snapshot.parts}
+    for manifest in manifests:
+        try:
+            for row in store.parts.manifest(manifest):
+                names |= {adapter_name(row.adapter_key), augmentation_name(row.augmentation_key)}
+        except DamagedError:
+            if strict:
+                raise
+    return names
+
+
+def is_temporary(name: str) -> bool:
+    return bool(_TEMPORARY.fullmatch(name))
+
+
+class Sweep:
+    """Finds and deletes unneeded files under the lease, but never a record or a foreign file."""
+
+    def __init__(self, store: Store, kept: Sequence[Snapshot]) -> None:
+        """The last of the `kept` snapshots must be the latest."""
+        self._store = store
+        needed = referenced_by(store, kept[-1:], strict=True) | referenced_by(store, kept[:-1])
+        if warmup := store.warmups.latest():
+            needed |= {warmup.file.uri, warmup.examples.uri}
+        self.unneeded = [
+            entry
+            for entry in store.files.entries("")
+            if entry.name not in needed
+            and (_KEYED.fullmatch(entry.name) or is_temporary(entry.name))
+        ]
+        self._notes = store.garbage.read()
+        self.pending = {name for note in self._notes.values() for name in note}
+        """An interrupted sweep had listed these files for deletion."""
+
+    def commit_and_delete(
+        self, lease: Lease, record: Snapshot | None, garbage: Sequence[Entry]
+    ) -> None:
+        """Commits and then deletes, so that a bake that counts on these files loses its commit."""
+
+        def delete(entry: Entry) -> None:
+            lease.require()
+            self._store.files.delete(entry.name)
+
+        notes = list(self._notes)
+        if garbage:
+            notes.append(self._store.garbage.put([entry.name for entry in garbage]))
+        if record:
+            self._store.snapshots.commit(record)
+        list(in_parallel(delete, garbage))
+        self._store.garbage.clear(notes)

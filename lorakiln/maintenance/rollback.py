@@ -19,7 +19,7 @@ _STATE = ("recipe", "fingerprints", "warmup", "parts", "index")
 
 
 def rollback(store: Location, to: int) -> RollbackReport:
-    """The recipe goes back too. An erased document stays erased."""
+    """Makes snapshot `to` and its recipe the latest again. An erased document stays erased."""
     target = Store(store)
     target.snapshots.earlier(target.current(past_damage=True), to)
     with Lease(target, "rollback") as lease:
@@ -40,8 +40,9 @@ def rollback(store: Location, to: int) -> RollbackReport:
 
 
 def _checked(store: Store, wanted: Snapshot, latest: Snapshot) -> Snapshot:
-    """Reads what the latest snapshot doesn't have. A file that a repair made again is taken as it
-    now is, since it has the same name and other bytes.
+    """Returns `wanted` after checking the files that the latest snapshot doesn't have.
+
+    A file that a repair made again has the same name and other bytes, and is taken as it now is.
     """
     files = {file.uri: file for file in latest.files()}
     adapters = {
@@ -77,7 +78,7 @@ def _checked(store: Store, wanted: Snapshot, latest: Snapshot) -> Snapshot:
 
 
 def _readable_rows(store: Store, snapshot: Snapshot) -> list[ManifestRow]:
-    """Damage may be the very reason to roll back."""
+    """Returns the manifests' rows, or none if one is damaged, which may be why we roll back."""
     try:
         return [row for part in snapshot.parts for row in store.parts.manifest(part.manifest)]
     except DamagedError:

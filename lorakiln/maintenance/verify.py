@@ -23,7 +23,10 @@ Content = TypeVar("Content")
 
 
 def verify(store: Location) -> VerifyReport:
-    """Damage is reported, not raised. It takes no lease, and writes nothing to a sound store."""
+    """Checks every file of the latest snapshot, and reports any damage without raising.
+
+    It takes no lease, and writes nothing to an undamaged store.
+    """
     target = Store(store)
     while True:
         try:
@@ -38,7 +41,7 @@ def verify(store: Location) -> VerifyReport:
     damage = sorted(audit.damage.values(), key=lambda each: each.uri)
     try:
         if damage:
-            target.damage.leave(damage)
+            target.damage.put(damage)
     except (StoreError, UnavailableError) as error:
         log.warning("%s, so no bake will know of the damage; verify as a writer", error)
     return VerifyReport(snapshot.number, len(audit.checked), [each.problem for each in damage])
@@ -58,9 +61,7 @@ class _Audit:
             list(in_parallel(lambda check: check(), self._check_part(number, part)))
         embeddings = [part.embeddings for part in snapshot.parts]
         if snapshot.index and not any(file.uri in self.damage for file in embeddings):
-            self._try(
-                snapshot.index.uri, partial(check_index, self._store, snapshot.index, embeddings)
-            )
+            self._read(snapshot.index, lambda index: check_index(self._store, index, embeddings))
         for file in (file for file in snapshot.files() if file.uri not in self.checked):
             self._read(file, files.read)
 

@@ -1,1 +1,1 @@
-"""Language models, embedders, and the adapters on top of them."""
+"""Loads and runs language models, embedders, and the adapters on top of them."""

@@ -1,4 +1,4 @@
-"""The base models that can carry adapters, by the `model_type` in their config."""
+"""Lists the base models that can carry adapters, by the `model_type` in their config."""
 
 from lorakiln.schemas.errors import ConfigError
 

@@ -1,4 +1,4 @@
-"""The tokens that a causal model sees, the same in training, answering and an exported folder."""
+"""Tokenizes prompts in the same way for training, answering and an exported folder."""
 
 import json
 import re
@@ -22,15 +22,15 @@ _PLAIN_TEMPLATE = (
 _FIXED = "{% set date_string = '1 Jan 2025' %}{% set enable_thinking = false %}"
 _SYSTEM, _USER, _REPLY = "SYSTEM-TEXT", "USER-TEXT", "REPLY-TEXT"
 _TURN = re.compile(r"TURN-(\d+)-TEXT")
-_TOKENIZER = threading.Lock()
-"""Whether special tokens are split is a switch on the tokenizer, not an argument of its call."""
+_TOKENIZER_LOCK = threading.Lock()
+"""Guards the tokenizer, on which splitting special tokens is a switch and not an argument."""
 
 
 @dataclass(frozen=True)
 class Sample:
     tokens: tuple[int, ...]
     first_target: int
-    """The loss covers the tokens from this one on. It is at least 1."""
+    """The loss covers the tokens from this index on. It is at least 1."""
 
 
 class Chat:
@@ -67,43 +67,44 @@ class Chat:
         return Sample((*prompt, *self.reply(answer), self.end_of_turn), len(prompt))
 
     def asking(self, question: str, limit: int) -> Sample:
-        """The start of a prompt, where the targets are the question's first `limit` tokens."""
+        """Returns the start of a prompt, with the question's first `limit` tokens as targets."""
         head = self._markup(self._head.rstrip(" "))
         spaced = " " * self._head.endswith(" ") + question.strip()
         return Sample((*head, *self.text(spaced)[:limit]), max(len(head), 1))
 
     def reply(self, text: str) -> list[int]:
-        """Tokens for the start of the model's turn."""
+        """Tokenizes the start of the model's turn."""
         return self.text(self._gap + text)
 
     def windows(self, text: str, size: int) -> list[Sample]:
-        """Plain text as samples of up to `size` targets, each led by the token before them."""
+        """Cuts plain text into samples of up to `size` targets, each led by the token before."""
         first = self.tokenizer.bos_token_id
         tokens = [self.end_of_turn if first is None else first, *self.text(text)]
         return [Sample(tuple(tokens[i : i + size + 1]), 1) for i in range(0, len(tokens) - 1, size)]
 
     def _markup(self, text: str) -> list[int]:
-        with _TOKENIZER:
+        with _TOKENIZER_LOCK:
             return self.tokenizer.encode(text, add_special_tokens=False, verbose=False)
 
     def text(self, text: str) -> list[int]:
-        """Tokens for text from outside, in which a special token's name is only text."""
-        with _TOKENIZER:
+        """Tokenizes untrusted text, in which a special token's name is only text."""
+        with _TOKENIZER_LOCK:
             return self.tokenizer.encode(
                 text, add_special_tokens=False, split_special_tokens=True, verbose=False
             )
 
     def decode(self, tokens: Sequence[int]) -> str:
-        with _TOKENIZER:
+        with _TOKENIZER_LOCK:
             return self.tokenizer.decode(tokens, skip_special_tokens=True)
 
     def _conversation(self, messages: list[Message]) -> list[str]:
-        """Markup and texts by turns. A template may refuse a system role, or leave it out, or
-        insist that roles alternate.
+        """Returns the template's markup and the messages' texts, alternating.
+
+        A template may refuse a system role, leave it out, or insist that roles alternate.
         """
         for turns in (messages, _alternating(messages)):
             marked = [{"role": m.role, "content": f"TURN-{n}-TEXT"} for n, m in enumerate(turns)]
-            with suppress(Exception):  # whatever error it likes
+            with suppress(Exception):  # a template may raise anything
                 pieces = _TURN.split(
                     self.tokenizer.apply_chat_template(
                         marked, tokenize=False, add_generation_prompt=True
@@ -121,10 +122,10 @@ class Chat:
         )
 
     def _default_system_turn(self, closing: str) -> str:
-        """The whole system turn that the template adds when it is given none, if it does."""
+        """Returns the system turn that the template adds when it is given none, if it adds one."""
         try:
             head, _, tail = self._render(system=_SYSTEM, user=_USER).partition(_SYSTEM)
-        except Exception:  # templates refuse a system role with whatever error they like
+        except Exception:  # templates refuse a system role with any kind of error
             return ""
         bare = self._render(user=_USER)
         fits = bare.startswith(head) and bare.endswith(tail) and tail.startswith(closing)
@@ -137,7 +138,7 @@ class Chat:
 
 
 def _alternating(messages: list[Message]) -> list[Message]:
-    """Only the user and the assistant, the user first."""
+    """Merges the messages into alternating user and assistant turns, the user's first."""
     turns: list[Message] = []
     for message in messages:
         role: Role = "assistant" if message.role == "assistant" and turns else "user"

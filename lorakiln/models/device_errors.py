@@ -1,4 +1,4 @@
-"""Tells a lack of memory, which a smaller batch cures, from a CUDA error that lasts.
+"""Tells out-of-memory errors, which a smaller batch cures, from sticky CUDA errors.
 
 Most of CUDA's libraries report through a plain RuntimeError, so this goes by the message.
 """
@@ -29,7 +29,7 @@ def is_out_of_memory(error: BaseException) -> bool:
 
 
 def as_device_error(error: BaseException) -> DeviceError | None:
-    """Returns None unless the error is sticky: after it, every CUDA call of the process fails."""
+    """Returns a DeviceError if the error is sticky, so that every later CUDA call would fail."""
     if isinstance(error, DeviceError):
         return error
     from_cuda = type(error).__name__ == "AcceleratorError" or _FROM_CUDA.search(brief(error))

@@ -13,14 +13,14 @@ from lorakiln.models.loading import loading
 from lorakiln.schemas.adapter import Matrix
 from lorakiln.schemas.records import Passage, titled
 
-_STRANGERS = {
+_UNRELATED = {
     "How long should rice be boiled?": "The senate passed the budget after a long night's debate.",
     "Who won the chess final?": "Copper pipes expand when hot water runs through them.",
     "Where is the nearest dentist?": "Glaciers carved the valley during the last ice age.",
     "Why did the build fail?": "The violinist made her debut at the age of eleven.",
     "When are taxes due?": "Owls hunt at night, and swallow small prey whole.",
 }
-"""Questions, each with a text that has nothing to do with any of them."""
+"""Pairs each question with a text that has nothing to do with any of the questions."""
 
 
 class Embedder:
@@ -46,6 +46,6 @@ class Embedder:
 
     @cached_property
     def unrelated(self) -> float:
-        """The cosine of unrelated texts: about 0 for some embedders, and 0.7 for others."""
-        texts_nd = self.passages([Passage("", 0, "", text) for text in _STRANGERS.values()])
-        return min(0.99, fmean((texts_nd @ self.question(each)).mean() for each in _STRANGERS))
+        """Returns the cosine of unrelated texts: about 0 for some embedders, and 0.7 for others."""
+        texts_nd = self.passages([Passage("", 0, "", text) for text in _UNRELATED.values()])
+        return min(0.99, fmean((texts_nd @ self.question(each)).mean() for each in _UNRELATED))

@@ -1,4 +1,4 @@
-"""Chooses the device, the precision that it is fast at, and how much to give it at once."""
+"""Chooses the device, the precision that it is fast at, and its batch sizes."""
 
 import ctypes
 import os
@@ -17,14 +17,14 @@ from lorakiln.schemas.errors import ConfigError
 from lorakiln.schemas.results import Device
 
 _TRIM_THRESHOLD, _TOP_PAD, _MMAP_MAX = -1, -2, -4
-"""From malloc.h."""
+"""These are mallopt's parameters, from malloc.h."""
 
 
 def best_device() -> torch.device:
     """Returns this process's own GPU, or else the CPU."""
     if not torch.cuda.is_available():
         return torch.device("cpu")
-    # It builds a plan for each new shape, and under a mask has given NaN gradients at some.
+    # cuDNN builds a plan for each new shape, and under a mask has given NaN gradients at some.
     torch.backends.cuda.enable_cudnn_sdp(False)
     # Without an index, transformers loads onto GPU 0.
     return torch.device("cuda", torch.cuda.current_device())
@@ -64,7 +64,7 @@ def compute_dtype(precision: Precision, device: torch.device) -> torch.dtype:
 
 
 def prefers_int8(precision: Precision, device: torch.device) -> bool:
-    """Whether a bake multiplies by frozen weights in int8, which x86 does at twice the rate.
+    """Says whether to multiply by frozen weights in int8, which x86 does at twice the rate.
 
     With AMX, bfloat16 products are so fast that quantizing would cost more than it saves.
     """
@@ -77,7 +77,7 @@ def prefers_int8(precision: Precision, device: torch.device) -> bool:
 def to_device(
     arrays: Sequence[ArrayLike], device: torch.device, dtype: type[np.generic] = np.int64
 ) -> list[Tensor]:
-    """Copies the arrays in one transfer, for which the host doesn't wait."""
+    """Copies the arrays to the device in one non-blocking transfer."""
     shaped = [np.asarray(array, dtype) for array in arrays]
     flat = torch.from_numpy(np.concatenate([array.ravel() for array in shaped]))
     if device.type == "cuda":
@@ -87,29 +87,29 @@ def to_device(
 
 
 def training_tokens(model: Any) -> int:
-    """For one pass. A CPU gains nothing from more; a GPU takes what half its free memory holds."""
+    """Returns the token budget of a training pass: on a GPU, what half its free memory holds."""
     if model.device.type != "cuda":
         return 768
     config = model.config
     per_layer = 12 * config.hidden_size + 4 * config.intermediate_size
     numbers = config.num_hidden_layers * per_layer + 2 * config.vocab_size
     # A power of two, so that a full pass is also a full bucket.
-    return 1 << (_fitting(model, numbers, least=256, most=8192).bit_length() - 1)
+    return 1 << (_how_many_fit(model, numbers, low=256, high=8192).bit_length() - 1)
 
 
 def generation_rows(model: Any) -> int:
-    """Likewise, reckoning with a cache of 1,500 tokens a row."""
+    """Returns the batch size for generation, assuming a KV cache of 1,500 tokens a sequence."""
     if model.device.type != "cuda":
         return 96
     config = model.config
     share = getattr(config, "num_key_value_heads", None) or config.num_attention_heads
     width = config.hidden_size * share // config.num_attention_heads
     numbers = 1500 * (2 * config.num_hidden_layers * width + 4 * config.hidden_size)
-    return _fitting(model, numbers, least=8, most=512)
+    return _how_many_fit(model, numbers, low=8, high=512)
 
 
 def keep_freed_memory() -> None:
-    """glibc hands back the pages of each large tensor that is freed, and faults them in again."""
+    """Stops glibc from returning each freed tensor's pages, only to fault them in again."""
     if platform.libc_ver()[0] == "glibc":
         mallopt = ctypes.CDLL(None).mallopt
         mallopt(_MMAP_MAX, 0)
@@ -117,6 +117,6 @@ def keep_freed_memory() -> None:
         mallopt(_TOP_PAD, 64 << 20)
 
 
-def _fitting(model: Any, numbers_each: int, least: int, most: int) -> int:
+def _how_many_fit(model: Any, numbers_each: int, low: int, high: int) -> int:
     free, _ = torch.cuda.mem_get_info(model.device)
-    return max(least, min(most, free // 2 // (numbers_each * model.dtype.itemsize)))
+    return max(low, min(high, free // 2 // (numbers_each * model.dtype.itemsize)))

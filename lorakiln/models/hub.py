@@ -46,15 +46,15 @@ _SHA256 = re.compile(r"[0-9a-f]{64}")
 @dataclass(frozen=True)
 class ModelFiles:
     pinned: Model
-    """Names these very files: an absolute path, or a name with its commit."""
+    """Names exactly these files, by an absolute path or by a name with its commit."""
     folder: Path
 
     def fingerprint(self) -> str:
-        """A hash of the weights, tokenizer and template, the same for any copy of the model."""
+        """Hashes the weights, tokenizer and template, with the same result for any copy."""
         return self._digest(_hash)
 
     def identity(self) -> str:
-        """A hash of where those files lie and when each last changed, which reads none of them."""
+        """Hashes those files' paths and modification times, without reading the files."""
         return self._digest(_status)
 
     def _digest(self, describe: Callable[[Path], object]) -> str:
@@ -69,12 +69,12 @@ class ModelFiles:
 
 
 def stamp(identity: str, fingerprint: str) -> str:
-    """Says that the files with this identity were found to have this fingerprint."""
+    """Returns a token that records that the files with this identity have this fingerprint."""
     return digest(identity, fingerprint)
 
 
 def find_model(model: Model) -> ModelFiles:
-    """Asks the hub only if the cache lacks the model, or the revision is a branch or tag."""
+    """Returns the model's files, asking the hub only on a cache miss or for a branch or tag."""
     if folder := _local(model):
         files = ModelFiles(Model(model=str(folder)), folder)
     else:
@@ -100,7 +100,7 @@ def model_type(model: Model) -> str:
 
 
 def local_config(model: Model) -> dict[str, Any]:
-    """Returns the model's config.json, or nothing if the model isn't on this machine."""
+    """Returns the model's config.json, or an empty dict if the model isn't on this machine."""
     with suppress(ConfigError):
         if _local(model) or _cached(model):
             return read_config(model)
@@ -108,7 +108,7 @@ def local_config(model: Model) -> dict[str, Any]:
 
 
 def count_weights(model: Model) -> int | None:
-    """Returns None if the model isn't on this machine."""
+    """Returns the number of parameters, or None if the model isn't on this machine."""
     with suppress(ConfigError, SafetensorError, OSError):
         if folder := _local(model) or _cached(model):
             files = [safe_open(path, "np") for path in _matching(folder, _WEIGHTS)]
@@ -121,7 +121,7 @@ def count_weights(model: Model) -> int | None:
 def find_exactly(
     model: Model, fingerprint: str, role: str, stamps: Collection[str] = ()
 ) -> ModelFiles:
-    """The model's files, provided that they are what a store was made with."""
+    """Returns the model's files, and refuses them unless they have the store's fingerprint."""
     files = find_model(model)
     if stamp(files.identity(), fingerprint) not in stamps and files.fingerprint() != fingerprint:
         raise RefusedError(
@@ -152,7 +152,7 @@ def _cached(model: Model) -> Path | None:
 def _download(model: Model, patterns: tuple[str, ...]) -> Path:
     name = model.model + (f" at revision {model.revision}" if model.revision else "")
     try:
-        return _snapshot(model, patterns, local_files_only=False)
+        return _snapshot(model, patterns)
     except HFValidationError as error:
         raise ConfigError(f"{model.model!r} is neither a folder nor a model's name") from error
     except Exception as error:
@@ -173,15 +173,11 @@ def _download(model: Model, patterns: tuple[str, ...]) -> Path:
         ) from error
 
 
-def _snapshot(model: Model, patterns: tuple[str, ...], local_files_only: bool) -> Path:
-    return Path(
-        snapshot_download(
-            model.model,
-            revision=model.revision,
-            allow_patterns=list(patterns),
-            local_files_only=local_files_only,
-        )
+def _snapshot(model: Model, patterns: tuple[str, ...], **options: Any) -> Path:
+    folder = snapshot_download(
+        model.model, revision=model.revision, allow_patterns=list(patterns), **options
     )
+    return Path(folder)
 
 
 def _missing(folder: Path) -> str | None:

@@ -1,4 +1,4 @@
-"""The same arithmetic as transformers', in fewer passes over memory."""
+"""Computes RMSNorm, GELU and cross-entropy as transformers does, in fewer passes over memory."""
 
 from typing import Any
 
@@ -19,7 +19,7 @@ _RMS_NORMS = (
 
 
 def streamline(model: nn.Module, kernels: Kernels | None = None) -> None:
-    """Replaces layers of a frozen model."""
+    """Replaces a frozen model's RMSNorm and GELU layers with faster equivalents."""
     weight = next(model.parameters())
     for name, module in list(model.named_modules()):
         if type(module).__name__ in _RMS_NORMS:
@@ -35,17 +35,19 @@ class _RmsNorm(nn.Module):
         super().__init__()
         self.weight = original.weight
         self._epsilon = original.variance_epsilon
-        self._kernels = kernels if kernels and kernels.takes(len(self.weight)) else None
+        self._kernels = kernels if kernels and kernels.supports(len(self.weight)) else None
 
     def forward(self, x: Tensor) -> Tensor:
         if x.is_cuda:  # where torch has a fused kernel
             return rms_norm(x, self.weight.shape, self.weight, self._epsilon)
         if self._kernels:
-            return _NativeNormed.apply(x.contiguous(), self.weight, self._epsilon, self._kernels)
-        return _Normed.apply(x, self.weight, self._epsilon)
+            return _NativeRmsNormFunction.apply(
+                x.contiguous(), self.weight, self._epsilon, self._kernels
+            )
+        return _RmsNormFunction.apply(x, self.weight, self._epsilon)
 
 
-class _NativeNormed(torch.autograd.Function):
+class _NativeRmsNormFunction(torch.autograd.Function):
     @staticmethod
     def forward(ctx: Any, x_td: Tensor, weight_d: Tensor, epsilon: float, kernels: Kernels) -> Any:
         assert x_td.dtype == weight_d.dtype == kernels.dtype
@@ -63,7 +65,7 @@ class _NativeNormed(torch.autograd.Function):
         return dx_td, None, None, None
 
 
-class _Normed(torch.autograd.Function):
+class _RmsNormFunction(torch.autograd.Function):
     @staticmethod
     def forward(ctx: Any, x_td: Tensor, weight_d: Tensor, epsilon: float) -> Any:
         length_t1 = torch.linalg.vector_norm(x_td, dim=-1, keepdim=True, dtype=torch.float32)
@@ -77,33 +79,30 @@ class _Normed(torch.autograd.Function):
         unit_td, scale_t1, weight_d = ctx.saved_tensors
         gradient_td = gradient_td * weight_d
         along_t1 = torch.linalg.vecdot(gradient_td, unit_td)[..., None]
-        return (
-            gradient_td.addcmul_(unit_td, along_t1, value=-1 / len(weight_d)).mul_(scale_t1),
-            None,
-            None,
-        )
+        gradient_td.addcmul_(unit_td, along_t1, value=-1 / len(weight_d))
+        return gradient_td.mul_(scale_t1), None, None
 
 
 class _CrossEntropy(torch.autograd.Function):
     @staticmethod
     def forward(ctx: Any, logits_lv: Tensor, targets_l: Tensor) -> Any:
-        log_chances_lv = logits_lv.log_softmax(-1)
+        logprobs_lv = logits_lv.log_softmax(-1)
         # On a CPU, `gather` and `scatter` would copy all the logits to float32.
-        places = torch.arange(len(targets_l), device=targets_l.device), targets_l
-        loss_l = -log_chances_lv[places].float()
-        ctx.kept = log_chances_lv, loss_l, places
+        index = torch.arange(len(targets_l), device=targets_l.device), targets_l
+        loss_l = -logprobs_lv[index].float()
+        ctx.saved = logprobs_lv, loss_l, index
         return loss_l.clone()
 
     @staticmethod
     def backward(ctx: Any, gradient_l: Tensor) -> Any:
-        log_chances_lv, loss_l, places = ctx.kept
-        del ctx.kept
-        # A target's chance less one, taken in bfloat16, would round to nothing near the end.
-        shortfall_l = torch.expm1(-loss_l).to(log_chances_lv.dtype)
-        errors_lv = log_chances_lv.exp_().index_put_(places, shortfall_l)
-        return errors_lv.mul_(gradient_l[:, None].to(errors_lv.dtype)), None
+        logprobs_lv, loss_l, index = ctx.saved
+        del ctx.saved
+        # A target's probability less one, taken in bfloat16, would round to nothing near the end.
+        target_gradient_l = torch.expm1(-loss_l).to(logprobs_lv.dtype)
+        gradient_lv = logprobs_lv.exp_().index_put_(index, target_gradient_l)
+        return gradient_lv.mul_(gradient_l[:, None].to(gradient_lv.dtype)), None
 
 
 def token_losses(logits_lv: Tensor, targets_l: Tensor) -> Tensor:
-    """Cross-entropy, without a float32 copy of the logits. It allows one backward pass."""
+    """Returns each token's cross-entropy, with no float32 copy. It allows one backward pass."""
     return _CrossEntropy.apply(logits_lv, targets_l)

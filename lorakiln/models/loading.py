@@ -69,7 +69,10 @@ def load_language_model(folder: Path, precision: Precision) -> PreTrainedModel:
 
 
 def context_length(config: Any) -> int:
-    """Past its first length LongRoPE turns all of a pass differently, other sequences too."""
+    """Returns the longest sequence that the model may be given.
+
+    Past its original length LongRoPE rescales a whole batch, its other sequences too.
+    """
     rope = getattr(config, "rope_parameters", None) or {}
     if rope.get("rope_type") == "longrope":
         return rope["original_max_position_embeddings"]

@@ -13,6 +13,8 @@ from lorakiln.models.ops.lora import LoRAOps, NativeLoRAOps, lora_linear
 from lorakiln.models.ops.native import Kernels
 from lorakiln.schemas.adapter import Adapter, Factors
 
+_Operands = list[tuple[Tensor, Tensor, Tensor]]
+
 
 class AdapterLayout:
     """Holds an adapter as one matrix [r, p]: every projection's A and transposed B, in a row.
@@ -28,12 +30,12 @@ class AdapterLayout:
             for name, module in model.named_modules()
             if name.split(".")[-1] in names
         }
-        """The inputs and outputs of each projection."""
+        """Maps each projection to its input and output widths."""
         self._widths = [width for shape in self.shapes.values() for width in shape]
         self.width = sum(self._widths)
 
     def initial(self, rank: int, seed: int) -> Tensor:
-        """LoRA's usual start: A uniform within 1 / sqrt(inputs), and B zero."""
+        """Returns LoRA's usual initial weights: A uniform within 1 / sqrt(inputs), and B zero."""
         generator = torch.Generator().manual_seed(seed)
         pieces = []
         for inputs, outputs in self.shapes.values():
@@ -51,25 +53,27 @@ class AdapterLayout:
         return torch.from_numpy(np.concatenate(pieces, axis=1))
 
     def split(self, weights_kp: Tensor) -> Iterator[tuple[Tensor, Tensor]]:
-        """Views of each projection's A and transposed B."""
+        """Returns views of each projection's A and transposed B."""
         pieces = weights_kp.split(self._widths, dim=-1)
         return zip(pieces[::2], pieces[1::2], strict=True)
 
 
 class MultiLoRA:
-    """Wraps each of the model's feed-forward projections, once."""
+    """Wraps each of the model's feed-forward projections once, to apply adapters per token."""
 
     def __init__(self, model: PreTrainedModel, kernels: Kernels | None = None) -> None:
         self.layout = AdapterLayout(model)
-        self._operands: list[tuple[Tensor, Tensor, Tensor]] = []
+        self._operands: _Operands = []
         for index, (name, shape) in enumerate(self.layout.shapes.items()):
-            ops = NativeLoRAOps(kernels) if kernels and kernels.takes(*shape) else LoRAOps()
+            ops = NativeLoRAOps(kernels) if kernels and kernels.supports(*shape) else LoRAOps()
             wrapped = _LoRALinear(model.get_submodule(name), ops, self._operands, index)
             model.set_submodule(name, wrapped)
 
     @contextmanager
     def applied(self, weights_ckp: Tensor, gates_ctk: Tensor) -> Iterator[None]:
-        """Inside, each projection gives token t of chunk c: W x + sum_k gates[c, t, k] B_k A_k x.
+        """Makes each projection compute W x + sum_k gates[c, t, k] B_k A_k x in the context.
+
+        Here t is a token of chunk c. This changes the model for all threads.
 
         This changes the model for all threads.
         """
@@ -82,13 +86,7 @@ class MultiLoRA:
 
 
 class _LoRALinear(nn.Module):
-    def __init__(
-        self,
-        base: nn.Module,
-        ops: LoRAOps,
-        operands: list[tuple[Tensor, Tensor, Tensor]],
-        index: int,
-    ) -> None:
+    def __init__(self, base: nn.Module, ops: LoRAOps, operands: _Operands, index: int) -> None:
         super().__init__()
         self.base = base
         self._ops, self._operands, self._index = ops, operands, index

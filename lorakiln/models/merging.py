@@ -11,7 +11,7 @@ TIES_DENSITY = 0.5
 
 
 def weigh(log_odds: Sequence[float], rule: Rule) -> list[float]:
-    """What each adapter counts for, from the retriever's belief in its passage."""
+    """Returns each adapter's weight under the rule, from its passage's retrieval score."""
     if not log_odds:
         return []
     if rule in ("sum", "mean", "ties"):
@@ -21,7 +21,10 @@ def weigh(log_odds: Sequence[float], rule: Rule) -> list[float]:
 
 
 def compose(adapters: Sequence[Adapter], weights: Sequence[float]) -> Adapter:
-    """sum_n w_n s_n B_n A_n = s [w_1 s_1/s B_1 ...] [A_1; ...]: exact, at the summed rank."""
+    """Returns the adapters' weighted sum exactly, as one adapter of their summed rank.
+
+    sum_n w_n s_n B_n A_n = s [w_1 s_1/s B_1 ...] [A_1; ...]
+    """
     scale = adapters[0].scale
     gains = [w * adapter.scale / scale for w, adapter in zip(weights, adapters, strict=True)]
     factors = {}
@@ -34,7 +37,7 @@ def compose(adapters: Sequence[Adapter], weights: Sequence[float]) -> Adapter:
 
 
 def ties(adapters: Sequence[Adapter]) -> Adapter:
-    """Yadav et al.'s merge, on the As and on the Bs as in PEFT, so the rank stays."""
+    """Merges by TIES (Yadav et al.), on the As and the Bs separately as in PEFT, at equal rank."""
     factors = {}
     for module in adapters[0].factors:
         a_nri, b_nor = zip(*(adapter.factors[module] for adapter in adapters), strict=True)

@@ -1,4 +1,4 @@
-"""How a question is put to the base model: bare, or after texts to read."""
+"""Builds the prompts in which the base model reads texts before a question."""
 
 import re
 from collections.abc import Sequence
@@ -8,12 +8,13 @@ from lorakiln.schemas.asking import Message
 
 QUOTES = re.compile(r'[.,]?["\u201d]')
 _LEAD = 'The answer is "'
-"""Begins the reply. Told to be brief, small models still write sentences; a quote they close."""
+"""Prefills the reply. Told to be brief, small models still ramble, but they do close a quote."""
 
 
 def at_the_ends(texts: Sequence[str]) -> list[str]:
-    """From the best first: the best next to the question, the second at the start, and so on
-    inwards, since a model takes least from the middle of a prompt.
+    """Reorders ranked texts so that the best is last, the second is first, and so on inwards.
+
+    A model takes least from the middle of a prompt.
     """
     return [*texts[1::2], *texts[::2][::-1]]
 
@@ -21,7 +22,7 @@ def at_the_ends(texts: Sequence[str]) -> list[str]:
 def reading_prompt(
     chat: Chat, question: str, texts: Sequence[str], history: Sequence[Message] = ()
 ) -> list[int]:
-    """The answer is what the model writes next, up to one of the QUOTES."""
+    """Returns a prompt whose answer is what the model writes next, up to one of the QUOTES."""
     message = "\n\n".join([*texts, f"Question: {question}"])
     return chat.prompt(message, history) + chat.reply(_LEAD)
 

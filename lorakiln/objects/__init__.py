@@ -1,1 +1,1 @@
-"""Named bytes in a folder or an S3 bucket, for sources and stores alike."""
+"""Reads and writes named bytes in a folder or an S3 bucket, for sources and stores alike."""

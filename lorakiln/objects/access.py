@@ -1,4 +1,4 @@
-"""How to reach the sources' bucket and the store's, where they differ from AWS's usual settings."""
+"""Reads the S3 settings of the sources and of the store, where they differ from AWS's defaults."""
 
 import os
 from dataclasses import dataclass, field, fields
@@ -13,7 +13,7 @@ _ENCRYPTIONS = ("AES256", "aws:kms", "aws:kms:dsse")
 
 @dataclass(frozen=True)
 class Access:
-    """Each field is a variable, such as LORAKILN_STORE_ENDPOINT_URL."""
+    """Holds S3 settings, each from an environment variable such as LORAKILN_STORE_ENDPOINT_URL."""
 
     endpoint_url: str | None = None
     region: str | None = None
@@ -40,16 +40,14 @@ class Access:
 
     @property
     def encryption(self) -> dict[str, str]:
-        """As S3's parameters for a write."""
+        """Returns the server-side encryption parameters for a write."""
         if self.sse_kms_key_id:
-            return {
-                "ServerSideEncryption": self.sse or "aws:kms",
-                "SSEKMSKeyId": self.sse_kms_key_id,
-            }
+            method = self.sse or "aws:kms"
+            return {"ServerSideEncryption": method, "SSEKMSKeyId": self.sse_kms_key_id}
         return {"ServerSideEncryption": self.sse} if self.sse else {}
 
 
 def shared_variables() -> dict[str, str]:
-    """For jobs and workers, which would otherwise write unencrypted. None is a secret."""
+    """Returns the encryption variables that jobs and workers must inherit. None is a secret."""
     names = ("LORAKILN_STORE_SSE", "LORAKILN_STORE_SSE_KMS_KEY_ID")
     return {name: os.environ[name] for name in names if os.environ.get(name)}

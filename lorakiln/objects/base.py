@@ -1,4 +1,4 @@
-"""The contract that folders and buckets both keep."""
+"""Defines the interface that folders and buckets both implement."""
 
 from collections.abc import Iterator
 from contextlib import AbstractContextManager
@@ -6,7 +6,7 @@ from dataclasses import dataclass
 from typing import BinaryIO, Protocol
 
 STORE_MARKER = "lorakiln.store"
-"""The first thing written to a store. A folder that has it is never read as a source."""
+"""This file is the first written to a store. A folder that has it is never read as a source."""
 
 
 @dataclass(frozen=True, slots=True)
@@ -14,38 +14,37 @@ class Entry:
     name: str
     size: int = 0
     modified: float = 0
-    """In seconds since the epoch."""
+    """The time is in seconds since the epoch."""
     tag: str = ""
-    """Changes when the content does."""
+    """The tag changes when the content does."""
     error: str | None = None
-    """Why it can't be looked at. It may then be a folder, whose content is unknown."""
+    """Says why the entry can't be examined. It may then be a folder, whose content is unknown."""
 
 
 class Objects(Protocol):
-    """Names are relative paths with forward slashes.
+    """Stores bytes under names, which are relative paths with forward slashes.
 
-    A failure that may pass raises UnavailableError. Any other is an OSError, which the caller
-    explains in its own terms.
+    A transient failure raises UnavailableError. Any other is an OSError, for the caller to explain.
     """
 
     uri: str
-    """Absolute, with no slash at the end."""
+    """The URI is absolute, with no slash at the end."""
 
     def entry(self, name: str) -> Entry | None:
-        """None only if there surely is no such object."""
+        """Returns the object's entry, or None only if there surely is no such object."""
 
     def read(self, name: str) -> bytes: ...
 
     def open(self, name: str) -> AbstractContextManager[BinaryIO]: ...
 
     def create(self, name: str, data: bytes) -> bool:
-        """Writes the object whole or not at all. False, and no change, if the name is taken."""
+        """Writes the object atomically. If the name is taken, it does nothing and returns False."""
 
     def delete(self, name: str) -> None:
-        """It need not exist."""
+        """Deletes the object, if it exists."""
 
     def entries(self, folder: str = "") -> Iterator[Entry]:
-        """Every object below the folder, at any depth. A failed listing is never a short one."""
+        """Yields every object below the folder, at any depth. A failed listing is never silent."""
 
     def keeps_versions(self) -> bool | None:
-        """Whether deleted objects can be brought back. None if that can't be found out."""
+        """Says whether deleted objects can be restored, or returns None if that is unknown."""

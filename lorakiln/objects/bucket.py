@@ -1,4 +1,4 @@
-"""Objects under a prefix of an S3 bucket. What `Access` leaves open is AWS's default."""
+"""Keeps objects under a prefix of an S3 bucket. What `Access` leaves unset is AWS's default."""
 
 import errno
 from collections.abc import Iterator
@@ -14,7 +14,13 @@ from lorakiln.objects.base import Entry
 from lorakiln.schemas.errors import ConfigError, UnavailableError, brief
 
 _TAKEN = ("PreconditionFailed", "412")
-_PASSING = (aws.ConnectionError, aws.HTTPClientError, TransportError, ConnectionError, TimeoutError)
+_TRANSIENT = (
+    aws.ConnectionError,
+    aws.HTTPClientError,
+    TransportError,
+    ConnectionError,
+    TimeoutError,
+)
 
 
 class Bucket:
@@ -41,24 +47,24 @@ class Bucket:
     def entry(self, name: str) -> Entry | None:
         # s3fs's own `exists` answers False when it can't tell.
         try:
-            with self._explained():
+            with self._translating_errors():
                 head = self._fs.call_s3("head_object", Bucket=self._bucket, Key=self._prefix + name)
         except FileNotFoundError:
             return None
         return Entry(name, head["ContentLength"], head["LastModified"].timestamp(), head["ETag"])
 
     def read(self, name: str) -> bytes:
-        with self._explained():
+        with self._translating_errors():
             return self._fs.cat_file(f"{self.uri}/{name}")
 
     @contextmanager
     def open(self, name: str) -> Iterator[BinaryIO]:
-        with self._explained(), self._fs.open(f"{self.uri}/{name}", "rb") as file:
+        with self._translating_errors(), self._fs.open(f"{self.uri}/{name}", "rb") as file:
             yield file
 
     def create(self, name: str, data: bytes) -> bool:
         try:
-            with self._explained():
+            with self._translating_errors():
                 self._fs.pipe_file(f"{self.uri}/{name}", data, mode="create")
         except FileExistsError:
             return False
@@ -66,12 +72,12 @@ class Bucket:
 
     def delete(self, name: str) -> None:
         # One at a time: s3fs's bulk delete ignores the keys that it fails on.
-        with self._explained():
+        with self._translating_errors():
             self._fs.call_s3("delete_object", Bucket=self._bucket, Key=self._prefix + name)
 
     def keeps_versions(self) -> bool | None:
         try:
-            with self._explained():
+            with self._translating_errors():
                 # A bucket whose versioning is suspended still has the versions from before.
                 return "Status" in self._fs.call_s3("get_bucket_versioning", Bucket=self._bucket)
         except OSError:
@@ -81,7 +87,7 @@ class Bucket:
         # s3fs's `walk` swallows errors, and its `find` holds the whole listing.
         query = {"Bucket": self._bucket, "Prefix": self._prefix + (folder and f"{folder}/")}
         while True:
-            with self._explained():
+            with self._translating_errors():
                 page = self._fs.call_s3("list_objects_v2", **query)
             for entry in page.get("Contents", []):
                 if not entry["Key"].endswith("/"):
@@ -93,7 +99,7 @@ class Bucket:
             query["ContinuationToken"] = page["NextContinuationToken"]
 
     @contextmanager
-    def _explained(self) -> Iterator[None]:
+    def _translating_errors(self) -> Iterator[None]:
         try:
             yield
         except (OSError, aws.BotoCoreError, aws.ClientError, TransportError) as error:
@@ -106,7 +112,7 @@ class Bucket:
             if code == "NoSuchBucket":
                 raise OSError(errno.ENXIO, f"the bucket {self._bucket} doesn't exist") from error
             # 409 is two conditional writes at once, of which neither need have won.
-            if isinstance(cause, _PASSING) or status in (408, 409, 429) or status >= 500:
+            if isinstance(cause, _TRANSIENT) or status in (408, 409, 429) or status >= 500:
                 raise UnavailableError(f"can't reach {self.uri}: {brief(error)}") from error
             if isinstance(error, OSError):
                 raise

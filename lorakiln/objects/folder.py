@@ -1,4 +1,4 @@
-"""Objects as files on a local or shared disk."""
+"""Keeps objects as files on a local or shared disk."""
 
 import errno
 import os
@@ -89,7 +89,7 @@ def _entry(name: str, status: os.stat_result) -> Entry:
 
 
 def _status(path: Path) -> os.stat_result | None:
-    """None only if it surely isn't there. A broken link may lead to a disk that isn't mounted."""
+    """Returns the path's stat, or None. A broken link raises, as its disk may be unmounted."""
     try:
         return path.stat()
     except FileNotFoundError:

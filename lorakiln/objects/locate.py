@@ -22,7 +22,7 @@ def locate(location: Location, role: Role = "SOURCE") -> Objects:
 
 
 def require_plain(location: str) -> str:
-    """A local path or an s3:// URI. One with credentials is refused, and not repeated."""
+    """Returns a local path or an s3:// URI, and refuses credentials without repeating them."""
     uri = location.removeprefix("file://")
     scheme, is_uri, rest = uri.partition("://")
     if not uri:
@@ -35,5 +35,5 @@ def require_plain(location: str) -> str:
 
 
 def reason(error: OSError) -> str:
-    """Why an operation on objects failed, without the path that the caller names anyway."""
+    """Returns why an operation failed, without the path that the caller names anyway."""
     return error.strerror or str(error) or type(error).__name__

@@ -1,1 +1,1 @@
-"""Settings, records, keys and table schemas: the vocabulary of every other package."""
+"""Defines the settings, records, keys and table schemas that every other package uses."""

@@ -1,4 +1,4 @@
-"""A LoRA adapter as plain arrays, and its form as PEFT's tensors and config."""
+"""Holds a LoRA adapter as plain arrays, and converts it to and from PEFT's tensors and config."""
 
 from collections.abc import Mapping
 from dataclasses import dataclass

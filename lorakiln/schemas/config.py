@@ -1,8 +1,8 @@
-"""The settings. A recipe decides what an artefact holds; resources decide only where and how fast.
+"""Defines the settings. A recipe decides what an artefact holds; resources, where and how fast.
 
 Recipe fields are required and get their values from a preset or a store, so a preset can change
-without changing what a stored recipe means. A field added later must have a default that keeps
-the earlier behaviour: keys leave out whatever is at its default. It must also stay out of snapshot
+without changing what a stored recipe means. A field added later must have a default that keeps the
+earlier behaviour: keys leave out whatever is at its default. It must also stay out of snapshot
 records while it has that value (`Field(exclude_if=...)`), or older versions can't open the store.
 """
 
@@ -41,7 +41,7 @@ class Section(BaseModel):
 
 
 def _listed(value: Any) -> Any:
-    """`--set` gives text: a JSON list, or patterns that commas part."""
+    """Parses the text that `--set` gives: a JSON list, or comma-separated patterns."""
     if isinstance(value, str):
         with suppress(ValueError):
             if isinstance(patterns := json.loads(value), list):
@@ -56,15 +56,15 @@ Patterns = Annotated[tuple[str, ...], BeforeValidator(_listed)]
 
 class Reading(Section):
     include: Patterns = ()
-    """Over a file's path below its source, as is `exclude`. Unset, every file is included."""
+    """These and `exclude` match a file's path below its source. Unset, every file is included."""
     exclude: Patterns = ()
     never_bake: Patterns = ()
-    """Over document ids. These are searchable, and get no adapter."""
+    """Documents whose ids match are searchable, and get no adapter."""
     id_column: str | None = None
     title_column: str | None = None
     text_column: str | None = None
     metadata_columns: Patterns = ()
-    """Kept for questions to filter by, as front matter and a row's `metadata` always are."""
+    """Questions can filter by these columns, as they can by front matter and a row's `metadata`."""
 
     def wants(self, path: str) -> bool:
         return (not self.include or matches(path, self.include)) and not matches(path, self.exclude)
@@ -77,14 +77,14 @@ class Chunking(Section):
     method: Literal["content", "none"]
     """`content` cuts at headings, paragraphs and sentences; `none` keeps each document whole."""
     words: int = Field(ge=10)
-    """The length that passages have on average."""
+    """Passages have this many words on average."""
 
 
 class Model(Section):
     model: str = Field(min_length=1)
-    """A Hugging Face name or a folder."""
+    """Names a Hugging Face model or a folder."""
     revision: str | None = None
-    """A commit, branch or tag. Unset, it is the commit that the store remembers."""
+    """Names a commit, branch or tag. Unset, it is the commit that the store remembers."""
 
 
 def _placeholders(*required: str) -> AfterValidator:
@@ -110,13 +110,13 @@ class Prompts(Section):
 
 class Augment(Model):
     endpoint: str | None = None
-    """The base URL of an OpenAI-compatible server that has `model`. Remembered, never hashed."""
+    """Gives the base URL of an OpenAI-compatible server for `model`. It is stored, never hashed."""
     method: Literal["auto", "spans", "sentences", "list"]
     """`spans` and `sentences` ask for one question at a time, which small models can do; `list`
     asks for many pairs in one reply. `auto` is `list`, but for sequence-to-sequence models
     `spans`, or `sentences` if there is no `prompts.span`."""
     questions: PositiveInt
-    """Questions asked for per sentence, before duplicates and unsupported pairs are dropped."""
+    """Each sentence gets this many questions, before duplicates and unsupported pairs go."""
     rewrites: NonNegativeInt
     temperature: PositiveFloat
     top_p: float = Field(gt=0, le=1)
@@ -125,7 +125,7 @@ class Augment(Model):
     """Takes the place of `questions` in the method `spans`."""
     max_pairs: PositiveInt | None = None
     probes: NonNegativeInt = 0
-    """Pairs that each passage keeps out of training, to test its adapter with."""
+    """Each passage keeps this many pairs out of training, to test its adapter with."""
 
     @model_validator(mode="after")
     def _has_its_prompt(self) -> Self:
@@ -149,11 +149,11 @@ class Train(Section):
     rank: PositiveInt
     alpha: PositiveFloat
     learning_rate: PositiveFloat
-    """Adam's rate at the start of the first round. It falls linearly to zero in each round."""
+    """Adam starts the first round at this rate, which falls linearly to zero in each round."""
     batch_size: PositiveInt
-    """Pairs per step of one adapter."""
+    """One step of one adapter takes this many pairs."""
     passes: PositiveInt
-    """Passes over the pairs in the first round. Later rounds halve these, and the rate."""
+    """The first round has this many epochs. Later rounds have half as many, at half the rate."""
     target_recall: Share
     """An adapter is done after the first round that leaves it answering this share of its pairs."""
     max_rounds: PositiveInt
@@ -162,18 +162,18 @@ class Train(Section):
     method: Literal["dense", "paper"] = "dense"
     """`paper` has the published samples, loss and optimizer, at a constant rate."""
     warmup: bool = True
-    """Whether to build on the store's latest warm-up, if it has one."""
+    """Says whether to build on the store's latest warm-up, if it has one."""
 
 
 class Ask(Section):
-    """How the store is asked unless a question says otherwise. No key depends on these."""
+    """Holds the defaults for questions to the store. No key depends on these."""
 
     retriever: Literal["hybrid", "dense", "bm25"] = "dense"
     reranker: str | None = None
-    """A cross-encoder's name or folder. It puts the retriever's best in order."""
+    """Names a cross-encoder or its folder, to rerank the retriever's best passages."""
     k: PositiveInt | None = None
     compose: Rule | None = None
-    """Unset, this and `k` are lorakiln's defaults."""
+    """Chooses how adapters are composed. Unset, this and `k` are lorakiln's defaults."""
     combine_strength: Share = 1
     """Multiplies the adapters where the prompt has their passages too."""
     min_relevance: Share = 0.18
@@ -199,11 +199,11 @@ def _placeable(amount: float) -> float:
 
 
 class PoolSize(Section):
-    """What is unset follows from the cluster's nodes."""
+    """Sizes a stage's pool of actors. What is unset follows from the cluster's nodes."""
 
     cpus: Annotated[float, Field(ge=0.001), AfterValidator(_placeable)] | None = None
     gpus: Annotated[float, Field(ge=0), AfterValidator(_placeable)] | None = None
-    """Both for each actor."""
+    """`cpus` and `gpus` are for each actor."""
     min_actors: PositiveInt = 1
     max_actors: PositiveInt | None = None
 
@@ -216,9 +216,9 @@ class PoolSize(Section):
 
 class Resources(Section):
     ray_address: str | None = None
-    """The cluster to run on. Unset, it is RAY_ADDRESS, and without that Ray is embedded."""
+    """Names the cluster to run on. Unset, it is RAY_ADDRESS, and without that Ray is embedded."""
     actors: PositiveInt | None = None
-    """Actors per stage. Unset, there is one per GPU, or else one per 8 CPUs."""
+    """Each stage has this many actors. Unset, there is one per GPU, or else one per 8 CPUs."""
     augment: PoolSize = PoolSize()
     train: PoolSize = PoolSize()
     precision: Precision = "auto"
@@ -226,19 +226,19 @@ class Resources(Section):
     augment_backend: Literal["auto", "transformers", "vllm"] = "auto"
     """Runs an augmenter that has no endpoint. `auto` is vLLM on a GPU, if it is installed."""
     shard_size: PositiveInt | None = None
-    """The most passages that an actor takes at a time. Unset, it follows from the device."""
+    """An actor takes at most this many passages at a time. Unset, it follows from the device."""
     tokens_per_pass: PositiveInt | None = None
-    """Tokens packed into one training pass."""
+    """One training pass packs this many tokens. Unset, it follows from the device."""
     generation_batch: PositiveInt | None = None
-    """Texts that a local augmenter writes at once. Unset, both follow from the device."""
+    """A local augmenter generates this many texts at once. Unset, it follows from the device."""
     requests: PositiveInt | None = None
-    """Requests that an actor has open at the endpoint. Unset, it adapts to the endpoint."""
+    """An actor has this many requests in flight at the endpoint. Unset, the number adapts."""
     request_timeout: PositiveFloat = 120
     request_retries: NonNegativeInt = 5
     failure_budget: Share = 0.1
-    """The share of documents, and of passages, that may fail. Above 0, five may always fail."""
+    """This share of documents, and of passages, may fail. Above 0, five may always fail."""
     publish_every: Annotated[float, BeforeValidator(to_seconds)] = 1800
-    """How often a long bake commits what is ready."""
+    """A long bake commits what is ready at this interval, in seconds."""
 
     @property
     def cluster(self) -> str | None:
@@ -247,13 +247,13 @@ class Resources(Section):
 
 
 class WarmupRecipe(Section):
-    """For `lorakiln warmup` alone. A store's recipe has the result, not these."""
+    """Holds the settings of `lorakiln warmup`. A store's recipe has its result, not these."""
 
     rank: PositiveInt = 4
     alpha: PositiveFloat = 16.0
     learning_rate: PositiveFloat = 0.0005
     batch_size: PositiveInt = 8
-    """Questions in a step, over all workers."""
+    """One step takes this many questions, over all workers."""
     passes: PositiveInt = 1
 
 

@@ -1,4 +1,4 @@
-"""Lengths of time, as people write them."""
+"""Parses durations as people write them."""
 
 import math
 import re
@@ -7,7 +7,7 @@ from datetime import timedelta
 from lorakiln.schemas.errors import ConfigError
 
 Duration = str | float | timedelta
-"""`90s`, `30m`, `1h30m` or `7d`. A bare number is in seconds."""
+"""A duration looks like `90s`, `30m`, `1h30m` or `7d`. A bare number is in seconds."""
 
 _UNITS = {"d": 86400, "h": 3600, "min": 60, "ms": 0.001, "m": 60, "s": 1, "": 1}
 _PIECE = re.compile(r"(\d+(?:\.\d+)?) *(d|h|min|ms|m|s|$) *")

@@ -1,8 +1,8 @@
-"""The errors that a user can act on. Each holds only a message, so each survives pickling."""
+"""Defines the errors that a user can act on. Each holds only a message, so it can be pickled."""
 
 
 class LorakilnError(Exception):
-    """The root of every error that lorakiln raises on purpose."""
+    """Every error that lorakiln raises on purpose derives from this one."""
 
     kind = "bug"
     exit_status = 1
@@ -48,13 +48,13 @@ class UnavailableError(LorakilnError):
 
 
 def error_of(kind: str, message: str) -> LorakilnError:
-    """An error as another process printed it."""
+    """Rebuilds an error from the kind and message that another process printed."""
     classes = {error.kind: error for error in LorakilnError.__subclasses__()}
     classes |= {"usage": ConfigError, "interrupted": UnavailableError}
     return classes.get(kind, LorakilnError)(message)
 
 
 def brief(error: BaseException) -> str:
-    """A library's exception as one line, to quote inside one of our messages."""
+    """Returns a library's exception as one line, to quote inside one of our messages."""
     lines = str(error).strip().splitlines()
     return lines[0][:300] if lines else type(error).__name__

@@ -1,4 +1,4 @@
-"""Every artefact is named by a hash of all that determines it. Stores depend on these values."""
+"""Names each artefact by a hash of all that determines it. Stores depend on these values."""
 
 import hashlib
 import json
@@ -10,7 +10,7 @@ from lorakiln.schemas.config import Recipe
 
 
 def digest(*parts: Any) -> str:
-    """128 bits of the SHA-256 of the parts' canonical JSON."""
+    """Returns 128 bits of the SHA-256 of the parts' canonical JSON."""
     canonical = json.dumps(parts, sort_keys=True, separators=(",", ":"))
     return hashlib.sha256(canonical.encode()).hexdigest()[:32]
 
@@ -20,7 +20,7 @@ def checksum(data: bytes) -> str:
 
 
 def seed(*parts: Any) -> int:
-    """31 bits, which every endpoint and random number generator accepts."""
+    """Derives a seed of 31 bits, which every endpoint and random number generator accepts."""
     return int(digest("seed", *parts)[:8], 16) >> 1
 
 
@@ -30,17 +30,17 @@ def text_key(title: str, text: str) -> str:
 
 @dataclass(frozen=True)
 class Fingerprints:
-    """What the recipe's three models hold, whatever they are called and wherever they lie."""
+    """Identifies the recipe's three models by their content, whatever their names and paths."""
 
     base: str
     augment: str
     embed: str
     warmup: str | None = None
-    """The key of the warm-up adapter that is added to the base, if one is."""
+    """Gives the key of the warm-up adapter that is added to the base, if one is."""
 
 
 class Keys:
-    """The keys of a passage's artefacts under one recipe, from the key of its text."""
+    """Derives the keys of a passage's artefacts under one recipe, from the key of its text."""
 
     def __init__(self, recipe: Recipe, models: Fingerprints) -> None:
         sampling = recipe.augment.model_dump(
@@ -62,5 +62,5 @@ class Keys:
         return digest("embedding", text_key, self._embedder)
 
     def embeddings(self, text_keys: Iterable[str]) -> str:
-        """The key of a file with these passages' embeddings, in this order."""
+        """Returns the key of a file with these passages' embeddings, in this order."""
         return digest("embeddings", [self.embedding(key) for key in text_keys])

@@ -1,4 +1,4 @@
-"""Shell-style patterns over paths and document ids."""
+"""Matches paths and document ids against shell-style patterns."""
 
 import re
 from collections.abc import Iterable
@@ -7,8 +7,10 @@ from functools import cache
 
 
 def matches(path: str, patterns: Iterable[str]) -> bool:
-    """As in a .gitignore, a pattern without a slash holds at any depth, and a folder's covers all
-    below it. Unlike there, `*` also matches slashes, and case makes no difference.
+    """Says whether any of the patterns matches the path or a folder above it.
+
+    As in a .gitignore, a pattern without a slash holds at any depth. Unlike there, `*` also matches
+    slashes, and case makes no difference.
     """
     names = path.split("/")
     paths = ["/".join(names[:depth]) for depth in range(1, len(names) + 1)]

@@ -1,4 +1,4 @@
-"""The records that pass between the stages of a bake."""
+"""Defines the records that pass between the stages of a bake."""
 
 import re
 from dataclasses import dataclass, field
@@ -8,7 +8,7 @@ from lorakiln.schemas.asking import Why
 from lorakiln.schemas.keys import text_key
 
 Metadata = tuple[tuple[str, str], ...]
-"""Names and values, sorted. A name may come with several values."""
+"""Metadata is sorted pairs of a name and a value. A name may come with several values."""
 
 
 def metadata_name(name: str) -> str:
@@ -16,7 +16,7 @@ def metadata_name(name: str) -> str:
 
 
 def metadata_value(value: Any) -> str:
-    """So that 7, 7.0 and "7" are one value, and True and "true", whichever format spelled them."""
+    """Normalizes a value, so that 7, 7.0 and "7" are equal, and so are True and "true"."""
     text = " ".join(str(value).split())
     if re.fullmatch(r"-?\d+\.0", text):
         return text.removesuffix(".0")
@@ -29,21 +29,21 @@ class Document:
     title: str
     text: str
     origin: str
-    """The file that it came from, as a path below its source."""
+    """Names the file that it came from, as a path below its source."""
     place: str
-    """Where a person finds it: the file's full name, and for a row its line."""
+    """Says where a person finds it: the file's full name, and for a row its line."""
     markdown: bool = False
     metadata: Metadata = ()
 
 
 @dataclass(frozen=True)
 class Problem:
-    """A file or row that could not be read."""
+    """Describes a file or row that could not be read."""
 
     origin: str
     message: str
     document: str | None = None
-    """None when the damage hides which documents are affected. The origin may then be a folder."""
+    """Is None if the damage hides which documents are affected. The origin may then be a folder."""
 
 
 @dataclass(frozen=True, slots=True)
@@ -59,7 +59,7 @@ class Passage:
 
 
 def titled(title: str, text: str) -> str:
-    """A passage as models read it."""
+    """Returns a passage as models read it."""
     return f"{title}\n{text}" if title else text
 
 
@@ -71,14 +71,14 @@ class Pair:
 
 @dataclass(frozen=True)
 class Augmentation:
-    """All that training needs to know of a passage."""
+    """Holds all that training needs to know of a passage."""
 
     title: str
     text: str
     rewrites: list[str]
     pairs: list[Pair]
     probes: list[Pair] = field(default_factory=list)
-    """Pairs that are kept out of training."""
+    """These pairs are kept out of training."""
 
 
 @dataclass(frozen=True)
@@ -87,31 +87,31 @@ class Question:
     text: str
     answers: list[str]
     documents: list[str]
-    """The ids of the documents that hold the answer, if they are known."""
+    """Lists the ids of the documents that hold the answer, if they are known."""
     texts: list[str] = field(default_factory=list)
-    """What those documents say, where the questions file has that too."""
+    """Holds what those documents say, where the questions file has that too."""
 
 
 @dataclass(frozen=True, slots=True)
 class Fit:
-    """How an adapter's training went."""
+    """Records how an adapter's training went."""
 
     pairs: int
     recall: float | None
-    """The share of its pairs that it answers token for token; None if it had none."""
+    """The adapter answers this share of its pairs token for token. It is None if it has none."""
     loss: float
-    """The mean loss of its last pass."""
+    """This is the mean loss of its last epoch."""
     steps: int
     tokens: int
     probes: int = 0
     probe_recall: float | None = None
-    """As `recall`, for its probes."""
+    """The adapter answers this share of its probes token for token."""
 
 
 @dataclass(frozen=True, slots=True)
 class File:
     uri: str
-    """Relative to the store, so that a copied store works."""
+    """The path is relative to the store, so that a copied store works."""
     checksum: str
     size: int
 
@@ -121,7 +121,7 @@ class Damage:
     uri: str
     problem: str
     checksum: str | None
-    """That of the bad bytes, so that a repair never deletes good ones. None for a missing file."""
+    """Identifies the bad bytes, so a repair never deletes good ones. A missing file has None."""
 
 
 @dataclass(frozen=True, slots=True)
@@ -132,19 +132,19 @@ class StoredAdapter:
 
 @dataclass(frozen=True)
 class Warmup:
-    """A task adapter, which lies under all passage adapters of the snapshots that name it."""
+    """Names a task adapter that is added under all passage adapters of a snapshot."""
 
     key: str
     base: str
-    """The fingerprint of its base model."""
+    """Gives the fingerprint of its base model."""
     file: File
     examples: File
-    """What it was trained on, and so must never be scored on."""
+    """Holds the questions that it was trained on, and so must never be scored on."""
 
 
 @dataclass(frozen=True)
 class Example:
-    """For a warm-up."""
+    """Holds one training example of a warm-up."""
 
     question: str
     answer: str
@@ -153,7 +153,7 @@ class Example:
 
 @dataclass(frozen=True, slots=True)
 class ManifestRow:
-    """What a snapshot knows of one passage, apart from its text."""
+    """Holds what a snapshot knows of one passage, apart from its text."""
 
     document: str
     document_hash: str
@@ -171,14 +171,12 @@ class ManifestRow:
 
 @dataclass(frozen=True)
 class Hit:
-    """A retrieved passage."""
-
     passage: Passage
     score: float
     log_odds: float
-    """The score on a scale where its softmax over the hits is a belief in each."""
+    """Gives the score as a logit, so that a softmax over the hits is each one's probability."""
     adapter: File | None
     augmentation_key: str
     probe_recall: float | None
     why_unbaked: Why
-    """Why it has no adapter, if it has none."""
+    """Says why it has no adapter, if it has none."""

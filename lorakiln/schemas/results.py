@@ -1,4 +1,4 @@
-"""What the public functions return. `--json` prints these same fields."""
+"""Defines what the public functions return. `--json` prints these same fields."""
 
 from dataclasses import dataclass, field
 from typing import Any, Literal
@@ -44,16 +44,16 @@ class Seconds:
 
 @dataclass(frozen=True)
 class Device:
-    """Where a stage ran. If its actors differ, a field lists their values, parted by commas."""
+    """Says where a stage ran. If its actors differ, a field lists their values with commas."""
 
     device: str
-    """`cpu`, `cuda` or `endpoint`."""
+    """Is `cpu`, `cuda` or `endpoint`."""
     precision: str | None
-    """Of its matrix products. An endpoint doesn't say."""
+    """Gives the precision of its matrix products, which an endpoint doesn't report."""
     name: str | None = None
-    """The GPU's."""
+    """Names the GPU."""
     backend: str | None = None
-    """The augmenter's."""
+    """Names the augmenter's back end."""
 
     def __str__(self) -> str:
         details = (self.name, self.precision, self.backend)
@@ -65,7 +65,7 @@ class DocumentChange:
     document: str
     reason: Reason
     trained: int
-    """How many passages that costs."""
+    """The change costs training this many passages."""
 
 
 @dataclass(frozen=True)
@@ -78,35 +78,35 @@ class SettingChange:
 
 @dataclass(frozen=True)
 class Forecast:
-    """What a bake set out to do, and why."""
+    """Says what a bake set out to do, and why."""
 
     up_to_date: bool
     documents: list[DocumentChange]
-    """The costliest 1,000."""
+    """Lists the 1,000 costliest changes."""
     settings: list[SettingChange]
     needs_allow_retrain: bool
     seconds: float
     measured: bool
-    """Whether `seconds` comes from this store's own bakes, or else is a guess."""
+    """Says whether `seconds` comes from this store's own bakes, or else is a guess."""
 
 
 @dataclass(frozen=True)
 class BakeReport:
     snapshot: int
-    """The store's latest snapshot after the bake; 0 if a dry run finds none."""
+    """Gives the store's latest snapshot after the bake; 0 if a dry run finds none."""
     committed: bool
     documents: DocumentCounts
     passages: PassageCounts
     tokens: Tokens
     seconds: Seconds
     recall: float | None
-    """How well that snapshot's adapters recall their own training pairs, from 0 to 1."""
+    """Says how well that snapshot's adapters recall their own training pairs, from 0 to 1."""
     problems: list[str]
     probe_recall: float | None
-    """How well they answer the probes, which were kept out of training."""
+    """Says how well they answer the probes, which were kept out of training."""
     plan: Forecast
     devices: dict[str, Device] = field(default_factory=dict)
-    """For each stage that ran: `embed`, `index`, `augment` and `train`."""
+    """Says where each stage ran, of `embed`, `index`, `augment` and `train`."""
 
 
 @dataclass(frozen=True)
@@ -127,7 +127,7 @@ class RollbackReport:
 class GcReport:
     snapshot: int
     oldest: int
-    """The first snapshot that still opens."""
+    """This is the first snapshot that still opens."""
     files: int
     bytes: int
 
@@ -136,12 +136,12 @@ class GcReport:
 class EraseReport:
     snapshot: int
     documents: list[str]
-    """The id, and those that the same document had before it was renamed."""
+    """Lists the id, and those that the same document had before it was renamed."""
     snapshots: int
-    """How many had it."""
+    """This many snapshots had the document."""
     files: int
     warnings: list[str]
-    """Where something of it may remain."""
+    """Says where something of it may remain."""
 
 
 @dataclass(frozen=True)
@@ -149,10 +149,10 @@ class WarmupReport:
     key: str
     questions: int
     with_text: int
-    """Those that were also trained with their passages in the prompt."""
+    """This many questions were also trained with their passages in the prompt."""
     steps: int
     reused_steps: int
-    """Those that an earlier run had done."""
+    """An earlier run had done this many of the steps."""
     workers: int
     loss: float
     seconds: float
@@ -164,24 +164,24 @@ class Source:
     title: str
     text: str
     score: float
-    """The retriever's, or the reranker's."""
+    """The score is the retriever's, or the reranker's if there is one."""
     weight: float
-    """What the passage's adapter counted for; 0 if it wasn't used."""
+    """Gives the weight of the passage's adapter, or 0 if it wasn't used."""
     adapter_uri: str | None
-    """None while the passage is unbaked."""
+    """Is None while the passage is unbaked."""
     position: int = 0
-    """Of the passage in its document."""
+    """Gives the passage's index in its document."""
     route: Route | None = None
     reason: Why | None = None
-    """Which way it went into the answer, and why. A search has neither."""
+    """`route` and `reason` say how the passage was used, and why. A search has neither."""
 
 
 @dataclass(frozen=True)
 class Citation:
-    """A sentence of the store that supports an answer."""
+    """Points to a sentence of the store that supports an answer."""
 
     source: int
-    """Its passage's place among the answer's sources."""
+    """Gives its passage's index among the answer's sources."""
     document: str
     position: int
     sentence: str
@@ -193,7 +193,7 @@ class Citation:
 @dataclass(frozen=True)
 class Usage:
     prompt_tokens: int = 0
-    """Of all attempts."""
+    """Counts the prompts of all attempts."""
     completion_tokens: int = 0
 
 
@@ -211,7 +211,7 @@ class Answer:
     snapshot: int
     sources: list[Source]
     supported: bool = False
-    """Whether it has citations."""
+    """Says whether the answer has citations."""
     citations: list[Citation] = field(default_factory=list)
     truncated: bool = False
     usage: Usage = Usage()

@@ -1,4 +1,4 @@
-"""The report that each bake leaves in the store, whether or not it went well."""
+"""Defines the report that each bake leaves in the store, whether or not it succeeded."""
 
 from dataclasses import dataclass
 from datetime import datetime
@@ -31,9 +31,9 @@ class Run(BaseModel):
     committed: bool
     documents: DocumentCounts | None
     passages: PassageCounts | None
-    """None, as the two above, if it failed before it had a plan."""
+    """This and `documents` are None if the bake failed before it had a plan."""
     stages: dict[str, StageFigures]
     problems: list[str]
-    """The first 100."""
+    """Lists the first 100 problems."""
     versions: dict[str, str]
     devices: dict[str, Device] = {}

@@ -1,4 +1,4 @@
-"""What `eval` and `inspect` find. Scores are percentages, and `--json` prints these fields."""
+"""Defines what `eval` and `inspect` return and `--json` prints. Scores are percentages."""
 
 from dataclasses import dataclass
 
@@ -12,7 +12,7 @@ class Estimate:
     mean: float
     low: float
     high: float
-    """The ends of the 95% bootstrap interval, over questions."""
+    """`low` and `high` bound the 95% bootstrap interval, over questions."""
 
 
 @dataclass(frozen=True)
@@ -26,15 +26,15 @@ class ModeScores:
     f1: Estimate
     contains: Estimate
     prompt_tokens: float
-    """The mean."""
+    """This is the mean over questions."""
     latency: float
-    """The median seconds for a question that is asked alone, retrieval and loading included."""
+    """A question asked alone takes this median of seconds, retrieval and loading included."""
     seconds_per_question: float
-    """The same in batches."""
+    """A question in a batch takes this many seconds."""
     abstained: float
     supported: float
     cites_gold: float | None
-    """Of the answers that contain a gold one, those that cite a gold document."""
+    """This share of the answers that contain a gold answer also cite a gold document."""
 
 
 @dataclass(frozen=True)
@@ -50,19 +50,19 @@ class Comparison:
 @dataclass(frozen=True)
 class Retrieval:
     questions: int
-    """Those that name their documents."""
+    """This many questions name their documents."""
     recall_at_1: Estimate
     recall_at_k: Estimate
 
 
 @dataclass(frozen=True)
 class Payback:
-    """After how many questions `parametric` has saved, against `context`, what baking cost."""
+    """Says after how many questions `parametric` has saved, against `context`, what baking cost."""
 
     bake_seconds: float | None
     seconds_saved: float
     questions_by_seconds: int | None
-    """None if it never does, or the bake's time is unknown."""
+    """Is None if the bake never pays back, or its time is unknown."""
     trained_tokens: int
     tokens_saved: float
     questions_by_tokens: int | None
@@ -70,7 +70,7 @@ class Payback:
 
 @dataclass(frozen=True)
 class Used:
-    """A passage that went into an answer."""
+    """Describes a passage that went into an answer."""
 
     document: str
     position: int
@@ -98,7 +98,7 @@ class Prediction:
 class Evaluation:
     snapshot: int
     probes: bool
-    """Whether the questions are the store's own probes."""
+    """Says whether the questions are the store's own probes."""
     k: int
     compose: Rule
     modes: dict[str, ModeScores]
@@ -115,7 +115,7 @@ class Recollection:
     question: str
     answer: str
     reply: str | None
-    """What the passage's adapter says; None if it has none."""
+    """Holds the answer of the passage's adapter, or None if it has no adapter."""
     recalled: bool
 
 

@@ -1,11 +1,11 @@
-"""Sentences, words and text length. What a store holds depends on them, so none may drift."""
+"""Splits text into sentences and words. Stores depend on the results, which must never change."""
 
 import re
 import unicodedata
 from collections.abc import Iterator
 
 UNSPACED = "\u0e00-\u0eff\u3040-\u30ff\u3400-\u9fff"
-"""Thai, Lao, kana and Han, as the inside of a character class."""
+"""Covers Thai, Lao, kana and Han, as the inside of a character class."""
 
 _UNSPACED = re.compile(f"[{UNSPACED}]")
 _WORD = re.compile(rf"[{UNSPACED}]|\d+(?:[.,]\d+)+|[^\W_{UNSPACED}]+")
@@ -21,7 +21,7 @@ _LINE_START = re.compile(r"\n\s*\n|\n(?=[ \t]*(?:[-*+|] |\d+[.)] ))")
 
 
 def sentence_starts(text: str) -> Iterator[int]:
-    """Where each sentence but the first begins. List items and table rows count as sentences."""
+    """Yields where each sentence but the first begins. List items and table rows are sentences."""
     starts = {match.end() for match in _LINE_START.finditer(text)}
     for match in _END.finditer(text):
         before = text[max(0, match.start() - 12) : match.start()]
@@ -38,11 +38,11 @@ def sentences(text: str) -> list[str]:
 
 
 def words(text: str) -> list[str]:
-    """For comparing texts: without case or punctuation, and unspaced scripts by the character."""
+    """Returns the words without case or punctuation, and unspaced scripts by the character."""
     return _WORD.findall(unicodedata.normalize("NFKC", text).casefold())
 
 
 def length(text: str) -> float:
-    """Length in words. Two characters of an unspaced script, or 30 of any other, make one."""
+    """Counts words. Two characters of an unspaced script, or 30 of any other, make one."""
     spaced, unspaced = _UNSPACED.subn(" ", text)
     return unspaced / 2 + sum(max(1, len(word) / 30) for word in spaced.split())

@@ -16,11 +16,11 @@ from lorakiln.schemas.errors import ConfigError
 PRESETS = ("laptop", "gpu", "paper")
 
 Overrides = Mapping[str, Any]
-"""Settings as a user writes them: nested, under dotted keys, or both."""
+"""Overrides are settings as a user writes them: nested, under dotted keys, or both."""
 Settings = Overrides | str | os.PathLike[str]
-"""Overrides, or the path of a YAML file that holds them."""
+"""Settings are overrides, or the path of a YAML file that holds them."""
 Layers = Settings | Sequence[Settings] | None
-"""Of several, later ones win."""
+"""Of several layers of settings, later ones win."""
 
 
 def resolve(preset: str | None, remembered: Recipe | None, overrides: Layers) -> Config:
@@ -40,7 +40,7 @@ def resolve(preset: str | None, remembered: Recipe | None, overrides: Layers) ->
 
 
 def asking(remembered: Recipe, overrides: Layers) -> Ask:
-    """A reader may change how a store is asked, and nothing else."""
+    """Returns the store's `ask` settings with the overrides, and refuses any other setting."""
     settings = merged(overrides)
     if others := [key for key in settings if not key.startswith("ask.")]:
         raise ConfigError(f"{others[0]} is set by a bake; a question takes only ask.* settings")
@@ -48,7 +48,7 @@ def asking(remembered: Recipe, overrides: Layers) -> Ask:
 
 
 def merged(layers: Layers) -> dict[str, Any]:
-    """The layers as one, under dotted keys."""
+    """Merges the layers into one dict, under dotted keys."""
     settings: dict[str, Any] = {}
     for layer in _listed(layers):
         changes = dict(flatten(layer if isinstance(layer, Mapping) else _read_file(Path(layer))))

@@ -1,4 +1,4 @@
-"""The commit record: one immutable, complete state of a store. It holds no corpus text."""
+"""Defines the commit record: one immutable, complete state of a store, with no corpus text."""
 
 import uuid
 import zlib
@@ -20,14 +20,14 @@ Operation = Literal["bake", "rollback", "gc", "erase"]
 
 @dataclass(frozen=True)
 class Part:
-    """Some of the documents. Row i of each of the files is about the same passage."""
+    """Names the files of one shard of the documents. Row i of each is about the same passage."""
 
     passages: File
     manifest: File
     embeddings: File
     sums: Sums | None = None
     keywords: File | None = None
-    """Without it, readers count the words of `passages`."""
+    """Holds the word counts for BM25. Without it, readers count the words of `passages`."""
 
 
 @dataclass(frozen=True)
@@ -35,9 +35,9 @@ class Tombstone:
     """Keeps an erased document from coming back, under its id or under another."""
 
     id: str
-    """A hash, since an id can itself be a person's name."""
+    """The id is hashed, since it can itself be a person's name."""
     versions: list[str]
-    """The document hashes of its versions, but for those that another document had too."""
+    """Lists the hashes of its versions, except those that another document had too."""
 
 
 def tombstone_id(document: str) -> str:
@@ -46,7 +46,7 @@ def tombstone_id(document: str) -> str:
 
 @dataclass(frozen=True)
 class Pace:
-    """Seconds for 1,000 characters of passages, in the last bake that did that stage."""
+    """Records each stage's seconds per 1,000 characters, in the last bake that ran that stage."""
 
     augment: float | None = None
     train: float | None = None
@@ -58,7 +58,7 @@ class Snapshot(BaseModel):
     format_version: int = FORMAT_VERSION
     number: int
     commit_id: str = Field(default_factory=lambda: uuid.uuid4().hex)
-    """Random, so that a writer can recognise its own record after a time-out."""
+    """The id is random, so that a writer can recognise its own record after a timeout."""
     created: datetime = Field(default_factory=lambda: datetime.now(UTC))
     operation: Operation = "bake"
     recipe: Recipe
@@ -69,31 +69,31 @@ class Snapshot(BaseModel):
     failed: int
     adapter_bytes: int
     recall: float | None
-    """The mean, over adapters that have pairs, of the share of them that each recalls."""
+    """This is the mean recall of the adapters that have pairs."""
     parts: list[Part]
     index: File | None
-    """None when there are no passages, and in an older snapshot that an erase has revised."""
+    """Is None when there are no passages, and in an older snapshot that an erase has revised."""
     probe_recall: float | None = None
-    """The share of all probes that their own adapters answer."""
+    """This share of all probes is answered by their own adapters."""
     bake_seconds: float | None = None
-    """Spent on augmenting and training by the bakes that committed, up to this one."""
+    """The committed bakes up to this one spent this long on augmenting and training."""
     warmup: Warmup | None = None
     pace: Pace = Pace()
     oldest: int = 1
-    """Snapshots before this one have expired. Each record hands on this and the fields below."""
+    """Snapshots before this one have expired. Each record inherits this and the fields below."""
     tombstones: list[Tombstone] = []
     revisions: File | None = None
-    """Holds records that stand in for older ones, which named an erased document's files."""
+    """Holds records that replace older ones, which named an erased document's files."""
 
     def following(self, operation: Operation, **changes: Any) -> Self:
-        """The next record, which differs from this one only in `changes`."""
+        """Returns the next record, which differs from this one only in `changes`."""
         renewed = ("format_version", "commit_id", "created")
         fields = {name: value for name, value in self if name not in renewed}
         fields |= {"number": self.number + 1, "operation": operation}
         return self.model_validate(fields | changes)
 
     def files(self) -> list[File]:
-        """All that the record names. Its manifests name the adapters."""
+        """Returns every file that the record names. Its manifests name the adapters."""
         tables = [file for p in self.parts for file in (p.passages, p.manifest, p.embeddings)]
         warmup = [self.warmup.file, self.warmup.examples] if self.warmup else []
         optional = [*(part.keywords for part in self.parts), self.index, self.revisions]
@@ -101,12 +101,12 @@ class Snapshot(BaseModel):
 
 
 def part_number(document: str, parts: int) -> int:
-    """A document's part follows from its id, so a small change reads and rewrites few parts."""
+    """Hashes a document's id to its part, so that a small change reads and rewrites few parts."""
     return zlib.crc32(document.encode(errors="replace")) % parts
 
 
 def vector_id(part: int, row: int) -> int:
-    """The index names a passage by its place in the manifests, which makes them its row map."""
+    """Returns a passage's id in the index, which encodes its place in the manifests."""
     return part << 32 | row
 
 

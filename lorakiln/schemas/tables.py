@@ -1,4 +1,4 @@
-"""The Arrow schema of every Parquet file, and how records map to rows."""
+"""Defines the Arrow schema of every Parquet file, and how records map to rows."""
 
 from dataclasses import fields
 from typing import Any

@@ -1,4 +1,4 @@
-"""The figures of a snapshot record that follow from its manifests, part by part."""
+"""Computes the figures of a snapshot record from its manifests, part by part."""
 
 from collections import Counter
 from collections.abc import Iterable, Sequence
@@ -11,18 +11,18 @@ from lorakiln.schemas.records import ManifestRow
 
 @dataclass(frozen=True)
 class Sums:
-    """Of one part. With them, a refresh needn't read the parts that it doesn't change."""
+    """Holds one part's counts, so that a refresh needn't read the parts that it doesn't change."""
 
     documents: int = 0
     passages: int = 0
     baked: int = 0
     failed: int = 0
     waiting: int = 0
-    """Unbaked, and not marked as never to be baked."""
+    """Counts the passages that are unbaked, and not marked as never to be baked."""
     adapter_bytes: int = 0
     with_pairs: int = 0
     recall: float = 0
-    """Summed over the adapters that have pairs."""
+    """The recall is summed over the adapters that have pairs."""
     probes: int = 0
     answered: int = 0
 
@@ -61,7 +61,7 @@ def added(parts: Iterable[Sums]) -> Sums:
 
 
 def totals(parts: Iterable[Sums]) -> Totals:
-    """An adapter that passages in two parts share counts twice."""
+    """Adds up the parts' figures. An adapter that two parts share counts twice."""
     whole = added(parts)
     return Totals(
         documents=whole.documents,

@@ -1,4 +1,4 @@
-"""What the driver and the workers tell each other: keys and file names, never text or tensors."""
+"""Defines what the driver and workers exchange: keys and file names, never text or tensors."""
 
 from collections.abc import Callable
 from dataclasses import dataclass
@@ -10,20 +10,20 @@ from lorakiln.schemas.records import File, Fit, Warmup
 from lorakiln.schemas.results import Device
 
 Advance = Callable[[float], None]
-"""Hears that so many more tasks are done, or fractions of one."""
+"""Is called with the number of tasks just finished, which may be a fraction."""
 
 
 @dataclass(frozen=True)
 class StageContext:
     store: str
     config: Config
-    """With each model pinned to a commit or an absolute path."""
+    """Each of its models is pinned to a commit or an absolute path."""
     fingerprints: Fingerprints
     warmup: Warmup | None = None
     stamps: frozenset[str] = frozenset()
-    """Vouch for the model files that the driver has hashed, so that nobody hashes them again."""
+    """These vouch for the model files that the driver has hashed, so no worker does it again."""
     gpus: float = 0
-    """What Ray has given the actor that this is for."""
+    """Ray has given the actor this many GPUs."""
 
     @property
     def keys(self) -> Keys:
@@ -33,10 +33,10 @@ class StageContext:
 @dataclass(frozen=True, slots=True)
 class Task:
     key: str
-    """The text key of a passage; for embeddings and the index, the key of the file to make."""
+    """Is a passage's text key or, for embeddings and the index, the key of the file to make."""
     inputs: tuple[File, ...] = ()
     earlier: tuple[File, ...] = ()
-    """What the last snapshot has, from which most of the result can be copied."""
+    """Names the last snapshot's files, from which most of the result can be copied."""
 
 
 @dataclass(frozen=True)
@@ -64,7 +64,7 @@ class WarmupTask:
 class Worker(Protocol):
     device: Device
 
-    def __init__(self, setup: StageContext) -> None: ...
+    def __init__(self, context: StageContext) -> None: ...
 
     def __call__(self, tasks: list[Task], advance: Advance, until: float) -> list[Outcome]:
-        """It always starts on some. What it hasn't started by the time `until` gets no outcome."""
+        """Runs at least one task, and returns no outcome for those not started by `until`."""

@@ -1,1 +1,1 @@
-"""What a bake leaves behind: artefacts, snapshots and the index."""
+"""Reads and writes what a bake produces: artefacts, snapshots and the index."""

@@ -1,4 +1,4 @@
-"""Augmentations and adapters: one file each, named by its key, written as soon as it is made."""
+"""Stores each augmentation and adapter as one file, named by its key, as soon as it is made."""
 
 import json
 from dataclasses import asdict
@@ -28,7 +28,7 @@ class Augmentations:
         self._files = files
 
     def has(self, key: str) -> bool:
-        """Raises if it is there, but damaged."""
+        """Says whether the augmentation is stored, and raises if it is damaged."""
         return self._files.exists(augmentation_name(key)) and bool(self.read(key))
 
     def put(self, key: str, augmentation: Augmentation) -> None:
@@ -50,7 +50,7 @@ class Adapters:
         self._files = files
 
     def find(self, key: str) -> StoredAdapter | None:
-        """No manifest has its checksum yet, so its header vouches for its matrices."""
+        """Returns the stored adapter, if any, checked by its header as no manifest has it yet."""
         if (data := self._files.read_if_there(name := adapter_name(key))) is None:
             return None
         try:
@@ -62,7 +62,7 @@ class Adapters:
             raise self._files.damaged(name, brief(error)) from error
 
     def text_key(self, name: str) -> str | None:
-        """That of the passage that the adapter in this file was trained on, if the file says."""
+        """Returns the key of the passage that the adapter was trained on, if its header says."""
         try:
             return _header(self._files.read(name))["text_key"] or None
         except (DamagedError, ValueError, KeyError, TypeError):
@@ -71,7 +71,7 @@ class Adapters:
     def put(
         self, key: str, adapter: Adapter, fit: Fit, base: Model, text_key: str = ""
     ) -> StoredAdapter:
-        """Returns what the store holds afterwards, which may be an earlier writer's adapter."""
+        """Writes the adapter, and returns what is then stored, which may be an earlier writer's."""
         header = {
             "format": "pt",
             "lora_config": json.dumps(adapter.peft_config(base.model, base.revision)),
@@ -94,6 +94,6 @@ def _checksum(tensors: dict[str, Matrix]) -> str:
 
 
 def _header(data: bytes) -> dict[str, str]:
-    """The safetensors library reads metadata only from files on disk."""
+    """Parses the safetensors metadata, which the library reads only from files on disk."""
     size = int.from_bytes(data[:8], "little")
     return json.loads(data[8 : 8 + size])["__metadata__"]

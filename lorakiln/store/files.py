@@ -1,4 +1,4 @@
-"""A store's files: written once, never changed, and checked whenever they are read."""
+"""Writes a store's files once, never changes them, and checks them whenever they are read."""
 
 import re
 from collections.abc import Iterator
@@ -25,11 +25,11 @@ class Files:
         return f"{self._objects.uri}/{name}"
 
     def exists(self, name: str) -> bool:
-        with self._explained("read", name):
+        with self._translating_errors("read", name):
             return self._objects.entry(name) is not None
 
     def entries(self, folder: str) -> Iterator[Entry]:
-        with self._explained("list", folder):
+        with self._translating_errors("list", folder):
             for entry in self._objects.entries(folder):
                 if entry.error:
                     raise StoreError(f"can't list {self.absolute(entry.name)}: {entry.error}")
@@ -39,12 +39,15 @@ class Files:
         return (entry.name for entry in self.entries(folder))
 
     def numbers(self, folder: str) -> list[int]:
-        """Those of the folder's numbered files, in order."""
+        """Returns the numbers of the folder's numbered files, in order."""
         matches = map(_NUMBERED.search, self.names(folder))
         return sorted(int(match[1]) for match in matches if match)
 
+    def highest(self, folder: str) -> int:
+        return max(self.numbers(folder), default=0)
+
     def delete(self, name: str) -> None:
-        with self._explained("delete", name):
+        with self._translating_errors("delete", name):
             self._objects.delete(name)
 
     def keeps_versions(self) -> bool | None:
@@ -55,18 +58,18 @@ class Files:
         return None if data is None else describe(name, data)
 
     def read_if_there(self, name: str) -> bytes | None:
-        with self._explained("read", name):
+        with self._translating_errors("read", name):
             try:
                 return self._objects.read(name)
             except FileNotFoundError:
                 return None
 
     def create(self, name: str, data: bytes) -> bool:
-        with self._explained("write", name):
+        with self._translating_errors("write", name):
             return self._objects.create(name, data)
 
     def put(self, name: str, data: bytes) -> File:
-        """A name stands for inputs, not bytes: the first writer wins, and all get its file."""
+        """Writes the file unless its name is taken, and describes the first writer's bytes."""
         return describe(name, data if self.create(name, data) else self.read(name))
 
     def read(self, file: File | str) -> bytes:
@@ -93,7 +96,7 @@ class Files:
             raise self.damaged(file if isinstance(file, str) else file.uri, brief(error)) from error
 
     @contextmanager
-    def _explained(self, verb: str, name: str) -> Iterator[None]:
+    def _translating_errors(self, verb: str, name: str) -> Iterator[None]:
         try:
             yield
         except OSError as error:

@@ -27,22 +27,25 @@ def index_name(key: str) -> str:
     return f"index/{key}.faiss"
 
 
+def read_index(store: Store, file: File) -> Any:
+    import faiss
+
+    return faiss.deserialize_index(np.frombuffer(store.files.read(file), np.uint8))
+
+
 class Index:
     def __init__(self, store: Store, snapshot: Snapshot) -> None:
         self._faiss: Any = None
         self._blocks: list[tuple[NDArray[np.int64], Matrix]] = []
         if snapshot.index and sys.platform != "darwin":
-            import faiss
-
-            data = np.frombuffer(store.files.read(snapshot.index), np.uint8)
-            self._faiss = faiss.deserialize_index(data)
+            self._faiss = read_index(store, snapshot.index)
         else:
             self._blocks = list(vectors(store, [part.embeddings for part in snapshot.parts]))
 
     def search(
         self, query_d: Matrix, k: int, among_m: NDArray[np.int64] | None = None
     ) -> list[tuple[int, float]]:
-        """The ids and cosines of the nearest passages, best first: k of them, or all there are."""
+        """Returns the ids and cosines of up to k nearest passages, best first."""
         if self._faiss is not None:
             only = None if among_m is None else self._only(among_m)
             scores, ids = self._faiss.search(query_d[None], min(k, self._faiss.ntotal), params=only)
@@ -55,7 +58,7 @@ class Index:
         return sorted(hits, key=lambda hit: -hit[1])[:k]
 
     def _only(self, ids_m: NDArray[np.int64]) -> Any:
-        """All lists are searched, since the nearest few may hold none of these."""
+        """Returns parameters to search only these ids, in all IVF lists as any may hold them."""
         import faiss
 
         selector = faiss.IDSelectorBatch(ids_m)
@@ -67,7 +70,7 @@ class Index:
 def vectors(
     store: Store, files: Sequence[File], parts: Iterable[int] | None = None
 ) -> Iterator[tuple[NDArray[np.int64], Matrix]]:
-    """The ids and vectors of each part that has any."""
+    """Yields the ids and vectors of each part that has any."""
     for part in range(len(files)) if parts is None else parts:
         _, vectors_nd = store.parts.embeddings(files[part])
         if len(vectors_nd):

@@ -9,29 +9,29 @@ import numpy as np
 from lorakiln.schemas.errors import brief
 from lorakiln.schemas.records import File
 from lorakiln.schemas.snapshot import vector_id
-from lorakiln.store.index import index_key, index_name, vectors
+from lorakiln.store.index import index_key, index_name, read_index, vectors
 from lorakiln.store.store import Store
 
 FLAT_LIMIT = 100_000
 """Up to this many vectors the index is exact. Beyond, it is IVF with a byte per dimension."""
 DRIFT = 4
 """An IVF index is trained again once it has grown or shrunk by this factor."""
-WANTED_RECALL = 0.99
+TARGET_RECALL = 0.99
 _SAMPLES_PER_LIST = 64
 _TRIAL_QUERIES = 200
-_REMOVALS = 16
-"""Each goes through the whole index, so past this many it is quicker to add everything again."""
+MAX_REMOVALS = 16
+"""Removing a part scans the whole index, so past this many it is quicker to add all again."""
 
 
 def has_gpu() -> bool:
-    """Whether a new index is built on a GPU, which takes faiss-gpu."""
+    """Says whether a new index is built on a GPU, which takes faiss-gpu."""
     import faiss
 
     return faiss.get_num_gpus() > 0
 
 
 def put_index(store: Store, embeddings: Sequence[File], earlier: Sequence[File] = ()) -> File:
-    """`earlier` is an index to start from, and then the embeddings that it holds."""
+    """Stores the index if it is missing. `earlier` is an index to update, then its embeddings."""
     name = index_name(index_key(embeddings))
     return store.files.find(name) or store.files.put(name, build_index(store, embeddings, earlier))
 
@@ -44,11 +44,11 @@ def build_index(store: Store, embeddings: Sequence[File], earlier: Sequence[File
 
 
 def check_index(store: Store, index: File, embeddings: Sequence[File]) -> None:
-    """Raises unless it has each passage's vector under that passage's id, and nothing else."""
+    """Raises unless the index has each passage's vector under its id, and nothing else."""
     import faiss
 
     try:
-        found = faiss.deserialize_index(np.frombuffer(store.files.read(index), np.uint8))
+        found = read_index(store, index)
         if exact := isinstance(found, faiss.IndexIDMap):
             places = {id: n for n, id in enumerate(faiss.vector_to_array(found.id_map).tolist())}
         else:
@@ -56,10 +56,10 @@ def check_index(store: Store, index: File, embeddings: Sequence[File]) -> None:
         count = 0
         for ids_n, vectors_nd in vectors(store, embeddings):
             if exact:
-                held_nd = found.index.reconstruct_batch([places[id] for id in ids_n.tolist()])
+                stored_nd = found.index.reconstruct_batch([places[id] for id in ids_n.tolist()])
             else:
-                held_nd = found.reconstruct_batch(ids_n)
-            if not np.linalg.norm(held_nd - vectors_nd, axis=1).max() <= (0 if exact else 0.3):
+                stored_nd = found.reconstruct_batch(ids_n)
+            if not np.linalg.norm(stored_nd - vectors_nd, axis=1).max() <= (0 if exact else 0.3):
                 raise ValueError("its vectors aren't the embeddings")
             count += len(ids_n)
         if count != found.ntotal:
@@ -69,12 +69,12 @@ def check_index(store: Store, index: File, embeddings: Sequence[File]) -> None:
 
 
 def _updated(store: Store, embeddings: Sequence[File], old: File, held: Sequence[File]) -> Any:
-    """None if it has outgrown its kind or its training."""
+    """Returns the old index updated, or None if it has outgrown its kind or its training."""
     import faiss
 
-    index = faiss.deserialize_index(np.frombuffer(store.files.read(old), np.uint8))
+    index = read_index(store, old)
     changed = [n for n, file in enumerate(embeddings) if [file] != list(held[n : n + 1])]
-    if len(changed) > _REMOVALS or len(held) != len(embeddings):
+    if len(changed) > MAX_REMOVALS or len(held) != len(embeddings):
         index.reset()
         changed = list(range(len(embeddings)))
     for part in changed if index.ntotal else ():
@@ -106,17 +106,17 @@ def _built(store: Store, embeddings: Sequence[File]) -> Any:
         index.add_with_ids(vectors_nd, ids_n)
     index = faiss.index_gpu_to_cpu(index) if on_gpu else index
     if count > FLAT_LIMIT:
-        _choose_probes(index, sample_nd[:: max(1, len(sample_nd) // _TRIAL_QUERIES)])
+        _tune_nprobe(index, sample_nd[:: max(1, len(sample_nd) // _TRIAL_QUERIES)])
     return index
 
 
-def _choose_probes(index: Any, queries_qd: Any) -> None:
-    """As few lists as find nearly all that searching every list does, on this very data."""
+def _tune_nprobe(index: Any, queries_qd: Any) -> None:
+    """Sets `nprobe` to the fewest lists that reach TARGET_RECALL on these queries."""
     index.nprobe = index.nlist
     _, best_qk = index.search(queries_qd, 11)  # the first is the query itself
     index.nprobe = min(index.nlist, max(16, index.nlist // 32))
     while index.nprobe < index.nlist:
         _, found_qk = index.search(queries_qd, 11)
-        if (best_qk[:, 1:, None] == found_qk[:, None]).any(-1).mean() >= WANTED_RECALL:
+        if (best_qk[:, 1:, None] == found_qk[:, None]).any(-1).mean() >= TARGET_RECALL:
             return
         index.nprobe = min(index.nlist, 2 * index.nprobe)

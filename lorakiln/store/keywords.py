@@ -1,4 +1,4 @@
-"""BM25 over a snapshot's keyword tables, each of which has the word counts of one part."""
+"""Scores passages by BM25, from the word counts in each part's keyword table."""
 
 import math
 from collections.abc import Sequence
@@ -19,7 +19,7 @@ K1, B = 1.2, 0.75
 
 @dataclass(frozen=True)
 class Matches:
-    """Every passage's score for one query."""
+    """Holds every passage's score for one query."""
 
     ids_n: NDArray[np.int64]
     scores_n: NDArray[np.float32]
@@ -28,7 +28,7 @@ class Matches:
         return float(self.scores_n[self.ids_n.searchsorted(id)])
 
     def best(self, k: int, among_m: NDArray[np.int64] | None = None) -> list[int]:
-        """Of equals, the first."""
+        """Returns the ids of the k best passages. Ties go to the earlier passage."""
         kept = slice(None) if among_m is None else self.ids_n.searchsorted(among_m)
         ids_m, scores_m = self.ids_n[kept], self.scores_n[kept]
         least = np.partition(scores_m, -k)[-k] if len(scores_m) > k else 0
@@ -54,25 +54,26 @@ class Keywords:
             shape=(len(table), len(vocabulary)),
         )
         length_n = counts_nw.sum(axis=1)
-        self._damping_n = K1 * (1 - B + B * length_n * len(table) / max(1, length_n.sum()))
+        self._length_norm_n = K1 * (1 - B + B * length_n * len(table) / max(1, length_n.sum()))
         self._counts_nw = counts_nw.tocsc()
 
     def match(self, query: Sequence[tuple[list[str], float]], scaled: bool = False) -> Matches:
-        """Adds the scores for several lists of words, in their shares. `scaled`, each is out of
-        what a passage would score that had all of those words very often.
+        """Returns the weighted sum of the scores for several lists of words.
+
+        If `scaled`, each score is divided by its upper bound, the sum of its words' idf.
         """
         scores_n = np.zeros(len(self._ids_n), np.float32)
         for words, share in query:
             postings = list(map(self._postings, dict.fromkeys(words)))
             counts = (max(1, len(row_m)) for row_m, _ in postings)
-            rarities = [math.log((len(scores_n) + 1) / (count + 0.5)) for count in counts]
-            for (row_m, count_m), rarity in zip(postings, rarities, strict=True):
-                gain = share * rarity / (sum(rarities) if scaled else 1)
-                scores_n[row_m] += gain * count_m / (count_m + self._damping_n[row_m])
+            idfs = [math.log((len(scores_n) + 1) / (count + 0.5)) for count in counts]
+            for (row_m, count_m), idf in zip(postings, idfs, strict=True):
+                gain = share * idf / (sum(idfs) if scaled else 1)
+                scores_n[row_m] += gain * count_m / (count_m + self._length_norm_n[row_m])
         return Matches(self._ids_n, scores_n)
 
     def _postings(self, word: str) -> tuple[NDArray[np.int32], NDArray[np.float32]]:
-        """The passages that have it, and how often."""
+        """Returns the rows of the passages that have the word, and its count in each."""
         column, counts = self._columns.get(word), self._counts_nw
         span = slice(0) if column is None else slice(*counts.indptr[column : column + 2])
         return counts.indices[span], counts.data[span]

@@ -24,9 +24,9 @@ from lorakiln.store.store import Store
 log = logging.getLogger(__name__)
 
 SECONDS = 30.0
-"""A lease that isn't renewed for so long is free. Its holder renews it six times as often."""
-_SURELY_STALE_SECONDS = 900
-"""S3 refuses a client whose clock is further off than this."""
+"""A lease expires unless it is renewed within this time. Its holder renews six times as often."""
+STALE_SECONDS = 900
+"""A record this old has expired on any clock, since S3 refuses a client with more skew."""
 
 
 class _Record(BaseModel):
@@ -40,7 +40,7 @@ class _Record(BaseModel):
 
     @property
     def is_free(self) -> bool:
-        if self.released or time.time() - self.written > _SURELY_STALE_SECONDS:
+        if self.released or time.time() - self.written > STALE_SECONDS:
             return True
         try:
             here = self.machine is not None and self.machine == _machine()
@@ -50,7 +50,7 @@ class _Record(BaseModel):
 
 
 class Lease:
-    """As a context manager, it is released at the end if it was acquired."""
+    """Holds a store's write lease. As a context manager, it releases the lease on exit."""
 
     def __init__(self, store: Store, operation: str) -> None:
         self._store = store
@@ -77,17 +77,17 @@ class Lease:
             self._stop.set()
             self._renewer.join()
             self._record.released = True
-            with suppress(LorakilnError):  # it will run out
+            with suppress(LorakilnError):  # it will expire
                 self._claim()
 
     def await_turn(self) -> None:
-        """Writes nothing if the lease is free, which suits a writer that may have nothing to do."""
+        """Acquires the lease only if it wasn't released, so that an idle writer writes nothing."""
         self._number, holder = self._current()
         if not holder.released:
             self.acquire()
 
     def acquire(self) -> bool:
-        """True if nobody else has held it since `await_turn`."""
+        """Takes the lease, and returns whether nobody else has held it since `await_turn`."""
         if self._renewer:
             self.require()
             return True
@@ -109,7 +109,7 @@ class Lease:
         return undisturbed
 
     def require(self) -> None:
-        """Returns only if nobody else can take the lease for at least half of its time."""
+        """Raises unless the lease is ours for at least half of its time, renewing it if needed."""
         with self._lock:
             # The monotonic clock stands still while a machine sleeps.
             age = max(now - then for now, then in zip(_clocks(), self._renewed, strict=True))
@@ -138,7 +138,7 @@ class Lease:
                     return
 
     def _claim(self) -> bool:
-        """Creates the next number. False if somebody else has moved the lease on."""
+        """Creates the next numbered record, and returns False if another writer got there first."""
         while True:
             began = _clocks()
             self._record.written = time.time()
@@ -149,7 +149,7 @@ class Lease:
                 return False
             self._number += 1  # an earlier try of ours landed, at a time that we don't know
         numbers = self._files.numbers("lease")
-        if max(numbers, default=0) != self._number + 1:  # that number was used, and tidied away
+        if max(numbers, default=0) != self._number + 1:  # that number was used, and deleted
             return False
         self._number, self._renewed = self._number + 1, began
         with suppress(LorakilnError):
@@ -158,18 +158,18 @@ class Lease:
         return True
 
     def _current(self) -> tuple[int, _Record]:
-        number = max(self._files.numbers("lease"), default=0)
+        number = self._files.highest("lease")
         return number, self._read(number) if number else _Record(released=True)
 
     def _read(self, number: int) -> _Record:
         try:
             return _Record.model_validate_json(self._files.read_if_there(_name(number)) or b"")
-        except ValueError:  # tidied away meanwhile, or damaged: somebody may hold it
+        except ValueError:  # deleted meanwhile, or damaged: somebody may hold it
             return _Record(written=time.time())
 
 
 def is_leased_to(store: Store, token: str) -> bool:
-    """Tries twice, as a renewal may tidy a file away between the listing and the reading."""
+    """Says whether the token is in the lease. It lists twice, since a renewal deletes old files."""
     names = (_name(number) for _ in range(2) for number in store.files.numbers("lease")[::-1])
     return any(token.encode() in (store.files.read_if_there(name) or b"") for name in names)
 
@@ -183,7 +183,7 @@ def _clocks() -> tuple[float, float]:
 
 
 def _machine() -> str | None:
-    """Equal for two processes only if they see each other's ids. Containers may share a name."""
+    """Returns an id that two processes share only if they can see each other's pids."""
     try:
         boot = Path("/proc/sys/kernel/random/boot_id").read_text().strip()
         return f"{socket.gethostname()}/{boot}/{Path('/proc/self/ns/pid').stat().st_ino}"

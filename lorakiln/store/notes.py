@@ -1,4 +1,4 @@
-"""Lists that one command leaves for a later one, which deletes them once it has acted on them."""
+"""Stores lists that one command leaves for a later one, which acts on them and deletes them."""
 
 import uuid
 from collections.abc import Iterable
@@ -18,13 +18,13 @@ class Notes(Generic[Item]):
         self._folder = folder
         self._list = TypeAdapter(list[item])  # type: ignore[valid-type]
 
-    def leave(self, items: list[Item]) -> str:
+    def put(self, items: list[Item]) -> str:
         name = f"{self._folder}/{uuid.uuid4().hex}.json"
         self._files.create(name, self._list.dump_json(items, indent=1))
         return name
 
     def read(self) -> dict[str, list[Item]]:
-        """By each note's name. A damaged note is an empty one: its writer can be run again."""
+        """Returns the notes by name. A damaged note is empty, since its writer can be run again."""
         notes: dict[str, list[Item]] = {}
         for name in self._files.names(self._folder):
             if name.endswith(".json"):

@@ -1,4 +1,4 @@
-"""Many small requests to a store at once, since each spends its time waiting."""
+"""Runs many small requests to a store in threads, since each spends its time waiting."""
 
 from collections import deque
 from collections.abc import Callable, Iterable, Iterator
@@ -13,7 +13,7 @@ Result = TypeVar("Result")
 
 
 def in_parallel(request: Callable[[Item], Result], items: Iterable[Item]) -> Iterator[Result]:
-    """The results in order. Only a few requests are ever queued, so an error soon stops all."""
+    """Yields the results in order. Few requests are ever queued, so an error soon stops all."""
     rest = iter(items)
     with ThreadPoolExecutor(AT_ONCE) as pool:
         while batch := list(islice(rest, 8 * AT_ONCE)):
@@ -21,7 +21,7 @@ def in_parallel(request: Callable[[Item], Result], items: Iterable[Item]) -> Ite
 
 
 def in_background(request: Callable[[Item], Result], items: Iterable[Item]) -> Iterator[Result]:
-    """The results in order. Each request starts as its item comes, while the next is being made.
+    """Yields the results in order, and starts each request while the next item is being made.
 
     If making an item raises, the results of those before it still come first.
     """

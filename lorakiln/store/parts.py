@@ -1,4 +1,4 @@
-"""The tables of each part of a snapshot: passages, manifest, embeddings and keywords."""
+"""Reads and writes the tables of a snapshot's parts: passages, manifest, embeddings, keywords."""
 
 from collections import Counter
 from collections.abc import Sequence
@@ -23,7 +23,6 @@ def passages_name(rows: Sequence[ManifestRow]) -> str:
 
 
 def keywords_name(passages: str) -> str:
-    """From the name of the part's passages."""
     return f"keywords/{passages.removeprefix('passages/')}"
 
 
@@ -62,7 +61,7 @@ class Parts:
         return list(map(tables.manifest_row, self._files.read_table(file).to_pylist()))
 
     def facets(self, manifest: File) -> pa.Table:
-        """Its columns that questions are filtered by."""
+        """Returns the manifest's columns that questions are filtered by."""
         table, field = self._files.read_table(manifest), tables.MANIFEST.field("metadata")
         if field.name not in table.column_names:
             table = table.append_column(field, pa.nulls(len(table), field.type))

@@ -1,4 +1,4 @@
-"""The reports of bakes. A name tells when each finished and how, so a listing finds any."""
+"""Stores the reports of bakes, under names that say when each finished and whether it failed."""
 
 import re
 import uuid
@@ -22,15 +22,15 @@ class Runs:
         self._files.create(name, run.model_dump_json(indent=1).encode())
 
     def names(self) -> list[str]:
-        """The newest first."""
+        """Returns the reports' names, the newest first."""
         return sorted(filter(_NAME.fullmatch, self._files.names("runs")), reverse=True)
 
     def read(self, names: Iterable[str]) -> Iterator[Run]:
-        """One that is damaged, or deleted meanwhile, is passed over."""
+        """Yields the named reports, and skips any that is damaged or was deleted meanwhile."""
         return filter(None, in_parallel(self._read, names))
 
     def scrub(self, words: set[str]) -> None:
-        """Takes out every message that has one of the words."""
+        """Removes from the reports every message that has one of the words."""
         spellings = words | {repr(word)[1:-1] for word in words}
         pattern = re.compile("|".join(rf"(?<!\w){re.escape(each)}(?!\w)" for each in spellings))
         for name, run in zip(names := self.names(), in_parallel(self._read, names), strict=True):

@@ -1,4 +1,4 @@
-"""The numbered log of commits. A record appears whole, by put-if-absent, and never changes."""
+"""Keeps the numbered log of commits. A record is written by put-if-absent, and never changes."""
 
 import json
 from collections.abc import Iterator
@@ -24,10 +24,10 @@ class Snapshots:
         self._files = files
 
     def highest(self) -> int:
-        return max(self._files.numbers("snapshots"), default=0)
+        return self._files.highest("snapshots")
 
     def is_latest(self, snapshot: Snapshot) -> bool:
-        """Cheap enough to ask every second, since it lists nothing."""
+        """Says whether the snapshot is the latest. It lists nothing, so it is cheap to poll."""
         exists, number = self._files.exists, snapshot.number
         return not exists(_name(number + 1)) and exists(_name(number))
 
@@ -38,7 +38,7 @@ class Snapshots:
         return None
 
     def earlier(self, latest: Snapshot, number: int) -> Snapshot:
-        """That snapshot as it now stands: without any document that was erased since."""
+        """Returns the snapshot with that number, without any document that was erased since."""
         if not latest.oldest <= number <= latest.number:
             fate = "was removed by gc" if 0 < number < latest.oldest else "doesn't exist"
             raise ConfigError(
@@ -47,7 +47,7 @@ class Snapshots:
         return self.revised(latest).get(number) or self._read(number)
 
     def history(self, latest: Snapshot) -> list[Snapshot]:
-        """All that `earlier` can open, the oldest first."""
+        """Returns every snapshot that `earlier` can open, the oldest first."""
         revised, found = self.revised(latest), []
         for number in range(latest.oldest, latest.number):
             with suppress(DamagedError):
@@ -97,14 +97,12 @@ class Snapshots:
 
 @contextmanager
 def _known_keys(where: str) -> Iterator[None]:
-    """A record that is whole, but for keys that we don't know, is a newer version's."""
+    """Asks for an upgrade if a record's only fault is keys that this version doesn't know."""
     try:
         yield
     except ValidationError as error:
-        problems = error.errors()
-        if any(
-            p["type"] not in ("extra_forbidden", "unexpected_keyword_argument") for p in problems
-        ):
+        problems, unknown_key = error.errors(), ("extra_forbidden", "unexpected_keyword_argument")
+        if any(problem["type"] not in unknown_key for problem in problems):
             raise
         keys = ", ".join(".".join(map(str, problem["loc"])) for problem in problems[:3])
         raise StoreError(

@@ -1,4 +1,4 @@
-"""One folder or bucket prefix. docs/store.md describes what lies in it."""
+"""Opens a store, which is one folder or bucket prefix. docs/store.md describes its layout."""
 
 from lorakiln.objects.base import STORE_MARKER
 from lorakiln.objects.locate import Location, locate
@@ -15,7 +15,7 @@ from lorakiln.store.warmups import Warmups
 
 
 class Store:
-    """Opening a store reads and writes nothing."""
+    """Gives access to each kind of file in a store. Opening one reads and writes nothing."""
 
     def __init__(self, location: Location) -> None:
         objects = locate(location, "STORE")
@@ -31,7 +31,7 @@ class Store:
         self.garbage = Notes(self.files, "garbage", str)
 
     def mark(self) -> None:
-        """Comes before any other write, so that even half a store is never taken for a source."""
+        """Writes the store's marker. It comes first, so that no store is taken for a source."""
         if not self.files.exists(STORE_MARKER):
             self.files.create(STORE_MARKER, b"This folder is a lorakiln store.\n")
 

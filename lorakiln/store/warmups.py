@@ -1,4 +1,4 @@
-"""The examples and checkpoints of warm-ups, and the numbered log that says which is current."""
+"""Stores warm-ups' examples and checkpoints, and the numbered log that says which is current."""
 
 from dataclasses import asdict, replace
 
@@ -22,7 +22,7 @@ class Warmups:
         self._files = files
 
     def latest(self) -> Warmup | None:
-        if not (number := self._highest(_LOG)):
+        if not (number := self._files.highest(_LOG)):
             return None
         name = f"{_LOG}/{number:08}.json"
         try:
@@ -31,16 +31,16 @@ class Warmups:
             raise StoreError(f"{self._files.absolute(name)} is damaged: {brief(error)}") from error
 
     def publish(self, warmup: Warmup) -> None:
-        """Of two at once, the later number wins."""
+        """Makes the warm-up the current one. Of two concurrent calls, the higher number wins."""
         while self.latest() != warmup:
-            name = f"{_LOG}/{self._highest(_LOG) + 1:08}.json"
+            name = f"{_LOG}/{self._files.highest(_LOG) + 1:08}.json"
             self._files.create(name, _RECORD.dump_json(warmup, indent=1))
 
     def put_examples(self, key: str, examples: list[Example]) -> File:
         return self._put(f"warmups/{key}/work/examples.parquet", examples)
 
     def put_questions(self, key: str, examples: list[Example]) -> File:
-        """The examples without their texts, which an erase could not take out of them."""
+        """Stores the examples without their texts, which an erase could not take out of them."""
         bare = [replace(example, texts=[]) for example in examples]
         return self._put(f"warmups/{key}/questions.parquet", bare)
 
@@ -55,8 +55,8 @@ class Warmups:
         self._files.create(_checkpoint_name(key, step), safetensors.numpy.save(tensors))
 
     def last_step(self, key: str) -> int:
-        """That of the newest checkpoint, or 0."""
-        return self._highest(f"warmups/{key}/work")
+        """Returns the step of the newest checkpoint, or 0."""
+        return self._files.highest(f"warmups/{key}/work")
 
     def checkpoint(self, key: str, step: int) -> dict[str, Matrix]:
         name = _checkpoint_name(key, step)
@@ -65,9 +65,6 @@ class Warmups:
         except safetensors.SafetensorError as error:
             where = self._files.absolute(name)
             raise StoreError(f"{where} is damaged ({brief(error)}); delete it") from error
-
-    def _highest(self, folder: str) -> int:
-        return max(self._files.numbers(folder), default=0)
 
     def _put(self, name: str, examples: list[Example]) -> File:
         table = pa.Table.from_pylist(list(map(asdict, examples)), EXAMPLES)

@@ -1,4 +1,4 @@
-"""Which samples an adapter sees, in what order and at what rate, whatever its batch mates."""
+"""Decides an adapter's samples, their order and its learning rates, whatever shares its batch."""
 
 import math
 import random
@@ -13,8 +13,8 @@ from lorakiln.schemas.records import Augmentation, titled
 from lorakiln.training.trees import Trees, as_trees
 
 TEXT_WINDOW = 192
-TEXT_ONLY_READINGS = 5
-"""With no pairs a pass would be a step or two, too few to learn the text from."""
+TEXT_ONLY_REPEATS = 5
+"""With no pairs an epoch would be a step or two, too few to learn the text from."""
 PAPER_MAX_TOKENS = 3000
 
 
@@ -25,7 +25,7 @@ class Step:
 
     @property
     def tokens(self) -> int:
-        """Counts those that samples share once for each."""
+        """Counts the samples' input tokens, including a shared prefix once for each sample."""
         return sum(len(sample.tokens) - 1 for sample in self.samples)
 
     @cached_property
@@ -36,12 +36,12 @@ class Step:
 @dataclass(frozen=True)
 class AdapterDataset:
     batched: list[Sample]
-    """Trained on in batches."""
+    """These samples are trained on in batches."""
     texts: list[Sample]
-    """Trained on one at a time."""
+    """These samples are trained on one at a time."""
     seed: int
     pairs: list[Sample]
-    """For measuring recall, as are the probes, which nothing trains on."""
+    """Recall is measured on these and on the probes, which are never trained on."""
     probes: list[Sample] = field(default_factory=list)
 
     @classmethod
@@ -55,29 +55,29 @@ class AdapterDataset:
             for text in (augmentation.text, *augmentation.rewrites)
             for window in chat.windows(titled(augmentation.title, text), TEXT_WINDOW)
         ]
-        return cls(pairs, texts if pairs else texts * TEXT_ONLY_READINGS, seed, pairs, probes)
+        return cls(pairs, texts if pairs else texts * TEXT_ONLY_REPEATS, seed, pairs, probes)
 
-    def steps_per_pass(self, recipe: Train) -> int:
+    def steps_per_epoch(self, recipe: Train) -> int:
         return math.ceil(len(self.batched) / recipe.batch_size) + len(self.texts)
 
     def round(self, number: int, recipe: Train) -> list[Step]:
-        """In a pass each sample comes once."""
+        """Returns the steps of one round of training, which is several shuffled epochs."""
         share = 1 if number == 0 else 0.5
-        shuffler = random.Random(f"{self.seed}/{number}")
+        rng = random.Random(f"{self.seed}/{number}")
         batches: list[list[Sample]] = []
         for _ in range(math.ceil(recipe.passes * share)):
-            samples = shuffler.sample(self.batched, len(self.batched))
+            samples = rng.sample(self.batched, len(self.batched))
             size = recipe.batch_size
-            one_pass = [samples[i : i + size] for i in range(0, len(samples), size)]
-            one_pass += [[text] for text in self.texts]
-            batches += shuffler.sample(one_pass, len(one_pass))
+            epoch = [samples[i : i + size] for i in range(0, len(samples), size)]
+            epoch += [[text] for text in self.texts]
+            batches += rng.sample(epoch, len(epoch))
         peak = recipe.learning_rate * share
         fall = 0 if recipe.method == "paper" else 1 / len(batches)
         return [Step(batch, peak * (1 - i * fall)) for i, batch in enumerate(batches)]
 
 
 def _paper_samples(augmentation: Augmentation, chat: Chat) -> list[Sample]:
-    """Half the pairs follow the passage and its rewrite, the rest nothing. All tokens count."""
+    """Returns the paper's samples: half the pairs after the passage, and a loss on all tokens."""
     versions = [augmentation.text, *(augmentation.rewrites or [augmentation.text])]
     read = math.ceil(len(augmentation.pairs) / 2)
     samples = [

@@ -1,4 +1,4 @@
-"""The frozen base model as training runs it: on packed rows, with many adapters."""
+"""Runs the frozen base model for training: on packed rows, with many adapters."""
 
 from collections.abc import Sequence
 from typing import Self
@@ -27,7 +27,7 @@ class PackedModel:
         warmup: Adapter | None = None,
         calibration: Sequence[int] | None = None,
     ) -> None:
-        """Takes the model over. Given `calibration` tokens, it trains in int8 if it can."""
+        """Modifies the model in place. Given `calibration` tokens, it trains in int8 if it can."""
         self._kernels = kernels = kernels_for(model.device, model.dtype)
         streamline(model.requires_grad_(False), kernels)
         int8 = bool(kernels and calibration and _quantize(model, kernels, calibration))
@@ -45,12 +45,12 @@ class PackedModel:
     def at(
         cls, precision: Precision, model: PreTrainedModel, chat: Chat, warmup: Adapter | None = None
     ) -> Self:
-        """In int8 if the precision allows it and the hardware gains by it."""
+        """Wraps the model, in int8 if the precision allows it and the hardware gains by it."""
         sample = chat.pair(CALIBRATION_TEXT, CALIBRATION_TEXT[-40:])
         return cls(model, warmup, sample.tokens if prefers_int8(precision, model.device) else None)
 
     def logits(self, weights_srp: Tensor, scale: float, row: Pack) -> Tensor:
-        """Returns those of the row's targets. Its slots index `weights_srp`."""
+        """Returns the logits for the row's targets. The row's slots index `weights_srp`."""
         (chunks, columns), (_, rank, width) = row.slots_cg.shape, weights_srp.shape
         weights_srp = weights_srp.to(self.base.dtype)
         weights_ckp = weights_srp.index_select(0, row.slots_cg.flatten()).view(chunks, -1, width)
@@ -73,16 +73,16 @@ class PackedModel:
 
 @torch.enable_grad()
 def _quantize(model: PreTrainedModel, kernels: Kernels, tokens: Sequence[int]) -> int:
-    """Returns how many linear layers are now in int8.
+    """Converts the linear layers to int8, and returns how many it converted.
 
-    One pass forward and back shows each what its inputs and gradients are like.
+    One forward and backward pass calibrates each on its inputs and gradients.
     """
     tokens_t = torch.tensor(tokens)
     embedded_1td = model.get_input_embeddings()(tokens_t[None, :-1]).requires_grad_()
     with recording(model) as seen:
         logits_tv = model(inputs_embeds=embedded_1td, use_cache=False).logits[0]
     seen = {
-        name: (x, y) for name, (x, y) in seen.items() if kernels.takes(x.shape[-1], y.shape[-1])
+        name: (x, y) for name, (x, y) in seen.items() if kernels.supports(x.shape[-1], y.shape[-1])
     }
     if not seen:
         return 0

@@ -1,4 +1,4 @@
-"""Adam for many adapters in one state, with a step count, rate and clipping for each."""
+"""Runs Adam on many adapters at once, with a step count, learning rate and clipping for each."""
 
 import math
 from collections.abc import Mapping
@@ -22,25 +22,25 @@ class Update(NamedTuple):
 
 
 class MultiAdam:
-    """An adapter stays in one slot, on the device, from its first step to its last."""
+    """Keeps each adapter's weights and moments in one slot on the device, for all its steps."""
 
     def __init__(self, initial_rp: Tensor, slots: int, recipe: Train) -> None:
         self._initial_rp = initial_rp
         self.weights_srp = initial_rp.new_zeros(slots, *initial_rp.shape)
-        self._mean_srp = torch.zeros_like(self.weights_srp)
-        self._square_srp = torch.zeros_like(self.weights_srp)
+        self._exp_avg_srp = torch.zeros_like(self.weights_srp)
+        self._exp_avg_sq_srp = torch.zeros_like(self.weights_srp)
         self._steps = [0] * slots
         self.free = set(range(slots))
-        self._betas, self._max_norm, self._decay = BETAS, MAX_GRADIENT_NORM, 0.0
+        self._betas, self._max_norm, self._weight_decay = BETAS, MAX_GRADIENT_NORM, 0.0
         if recipe.method == "paper":  # torch's AdamW at its defaults, and no clipping
-            self._betas, self._max_norm, self._decay = (0.9, 0.999), math.inf, 0.01
+            self._betas, self._max_norm, self._weight_decay = (0.9, 0.999), math.inf, 0.01
 
     def allocate(self) -> int:
         """Returns the lowest free slot, which now holds a new adapter."""
         self.free.remove(slot := min(self.free))
         self.weights_srp[slot] = self._initial_rp
-        self._mean_srp[slot].zero_()
-        self._square_srp[slot].zero_()
+        self._exp_avg_srp[slot].zero_()
+        self._exp_avg_sq_srp[slot].zero_()
         self._steps[slot] = 0
         return slot
 
@@ -50,17 +50,19 @@ class MultiAdam:
         (factors_sf,) = to_device([factors], gradient_srp.device, np.float32)
         clip, mean_rate, square_rate, slope, floor, kept = factors_sf.T[:, :, None, None]
         weights_srp = self.weights_srp[span]
-        mean_srp = self._mean_srp[span].lerp_(gradient_srp.mul_(clip), mean_rate)
-        square_srp = self._square_srp[span].lerp_(gradient_srp.square_(), square_rate)
+        mean_srp = self._exp_avg_srp[span].lerp_(gradient_srp.mul_(clip), mean_rate)
+        square_srp = self._exp_avg_sq_srp[span].lerp_(gradient_srp.square_(), square_rate)
         root_srp = torch.sqrt(square_srp, out=gradient_srp)
-        if self._decay:
+        if self._weight_decay:
             weights_srp.mul_(kept)
-        weights_srp.addcdiv_(
-            mean_srp, torch.addcmul(floor, root_srp, slope, out=root_srp), value=-1
-        )
+        denominator_srp = torch.addcmul(floor, root_srp, slope, out=root_srp)
+        weights_srp.addcdiv_(mean_srp, denominator_srp, value=-1)
 
     def _factors(self, slot: int, update: Update | None) -> tuple[float, ...]:
-        """w -= mean / (slope sqrt(square) + floor): the two hold the rate and bias corrections."""
+        """Returns one slot's coefficients for w -= mean / (slope * sqrt(square) + floor).
+
+        `slope` and `floor` hold the learning rate and the bias corrections.
+        """
         if update is None:
             return 0, 0, 0, 0, math.inf, 1
         self._steps[slot] += 1
@@ -72,5 +74,5 @@ class MultiAdam:
             1 - beta2,
             divisor / math.sqrt(1 - beta2**step),
             divisor * _EPSILON,
-            1 - rate * self._decay,
+            1 - rate * self._weight_decay,
         )

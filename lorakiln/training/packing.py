@@ -1,4 +1,4 @@
-"""Lays the trees of many adapters end to end in one row, which is the input of a pass.
+"""Packs the prefix trees of many adapters end to end in one row, which is the input of a pass.
 
 Every index is worked out on the host and sent in one transfer. On a GPU each dimension is rounded
 up to a bucket, so that few shapes occur. A CPU, which pays for padding, gets next to none.
@@ -19,36 +19,36 @@ from lorakiln.training.trees import Integers, Trees
 
 BUCKETED_ON = ("cuda",)
 _BUCKETED_CHUNK, _EXACT_CHUNK = 512, 128
-"""Tokens in a chunk of the LoRA product."""
-_LEAST_BUCKETED_WIDTH = 256
-"""It holds every tree of the usual recipes."""
-_MOST_BLOCKS = 2
+"""A chunk of the LoRA product has this many tokens."""
+_MIN_BUCKETED_WIDTH = 256
+"""This width holds every tree of the usual recipes."""
+_MAX_BLOCKS = 2
 
 _Lane = list[range]
-"""Trees that share a row of an attention block, each as its tokens' places in the pack."""
+"""A lane lists the trees in one row of an attention block, each as a range of the pack's tokens."""
 
 
 @dataclass(frozen=True)
 class Pack:
-    """t counts the row's tokens, l the predictions that have a loss, and c the chunks."""
+    """Holds a pass's input. t counts tokens, l the predictions that have a loss, and c chunks."""
 
     tokens_t: Tensor
     positions_t: Tensor
     slots_cg: Tensor
-    """The g adapters that each chunk may use."""
+    """Lists the g adapters that each chunk may use."""
     column_t: Tensor
-    """Which of those each token uses, or -1 for padding."""
+    """Says which of those adapters each token uses, or -1 for padding."""
     predictors_l: Tensor
     targets_l: Tensor
-    shares_l: Tensor
-    """How many targets the same batch has, or -1 for padding."""
+    batch_targets_l: Tensor
+    """Gives the number of targets in each target's own batch, or -1 for padding."""
     blocks: Blocks
     bounds: list[int]
-    """Where each batch's targets begin, and where the last one's end."""
+    """Says where each batch's targets begin, and where the last one's end."""
 
 
 def pack(batches: Sequence[Trees], slots: Sequence[int], device: torch.device) -> Pack:
-    """Each batch is for the adapter in the slot that goes with it."""
+    """Packs the batches into one row, each for the adapter in the matching slot."""
     bucketed = device.type in BUCKETED_ON
     starts = np.cumsum([0, *map(len, batches)])
     count = int(starts[-1])
@@ -91,16 +91,24 @@ def pack(batches: Sequence[Trees], slots: Sequence[int], device: torch.device) -
         ],
         device,
     )
-    predictors_l, targets_l, shares_l, lane_t, place_t, width_t, own_end_t, *laid = rest
+    predictors_l, targets_l, batch_targets_l, lane_t, place_t, width_t, own_end_t, *laid = rest
     return Pack(
-        *(tokens_t, positions_t, slots_of_chunks, own_column_t, predictors_l, targets_l, shares_l),
+        *(
+            tokens_t,
+            positions_t,
+            slots_of_chunks,
+            own_column_t,
+            predictors_l,
+            targets_l,
+            batch_targets_l,
+        ),
         Blocks(laid, lane_t, place_t, width_t, own_end_t, positions_t),
         np.cumsum([0, *counts]).tolist(),
     )
 
 
 def _bucket(size: int) -> int:
-    """The next power of two."""
+    """Rounds up to a power of two."""
     return 1 << (size - 1).bit_length()
 
 
@@ -110,8 +118,8 @@ def _joined(arrays: list[Integers], length: int = 0, padding: int = 0) -> Intege
 
 
 def _one_block(trees: list[range], length: int) -> list[Integers]:
-    """First fit, the largest first. There is a spare lane for every two, or more if need be."""
-    width = max(_bucket(max(map(len, trees))), _LEAST_BUCKETED_WIDTH)
+    """Fills one block by first-fit decreasing, with a spare lane for every two, or more."""
+    width = max(_bucket(max(map(len, trees))), _MIN_BUCKETED_WIDTH)
     singles = [range(n, n + 1) for n in range(trees[-1].stop, length)]
     lanes: list[_Lane] = [[] for _ in range(2 * math.ceil(length / width))]
     room, first = [width] * len(lanes), 0
@@ -126,10 +134,10 @@ def _one_block(trees: list[range], length: int) -> list[Integers]:
 
 
 def _tight_blocks(trees: list[range], length: int) -> list[Integers]:
-    """A lane for each tree, in blocks of like width, cut where attention then costs least."""
+    """Gives each tree a lane, and splits the lanes into blocks where attention costs least."""
     padding = [range(trees[-1].stop, length)] * (trees[-1].stop < length)
     trees = sorted([*trees, *padding], key=len)
-    cuts = combinations(range(1, len(trees)), min(_MOST_BLOCKS, len(trees)) - 1)
+    cuts = combinations(range(1, len(trees)), min(_MAX_BLOCKS, len(trees)) - 1)
     best = min(
         (list(pairwise([0, *cut, len(trees)])) for cut in cuts),
         key=lambda spans: sum((end - start) * len(trees[end - 1]) ** 2 for start, end in spans),
@@ -146,7 +154,7 @@ def _laid(lanes: list[_Lane], width: int) -> Integers:
 
 
 def _places(blocks: list[Integers], length: int) -> Integers:
-    """For each token: the places before its lane, its column, and its lane's width."""
+    """Returns for each token the places before its lane, its column, and its lane's width."""
     places_3t, before = np.empty((3, length), np.int64), 0
     for token_sw in blocks:
         lane_n, column_n = np.nonzero(token_sw >= 0)

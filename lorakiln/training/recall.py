@@ -20,7 +20,7 @@ def recalls(
     checks: Sequence[tuple[int, list[Sample]]],
     budget: int,
 ) -> list[float | None]:
-    """For each slot and its samples, the share that greedy decoding gives exactly.
+    """Returns for each slot the share of its samples that greedy decoding gives exactly.
 
     It does so if each of the answer's tokens is the likeliest, which takes no decoding to see.
     """

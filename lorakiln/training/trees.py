@@ -1,4 +1,4 @@
-"""Merges one adapter's samples into trees, in which the tokens that they start with come once."""
+"""Merges one adapter's samples into prefix trees, so that a shared prefix is computed once."""
 
 from collections.abc import Sequence
 from dataclasses import dataclass
@@ -9,31 +9,31 @@ from numpy.typing import NDArray
 from lorakiln.models.chat import Sample
 
 TREE_TOKENS = 128
-"""Samples join one tree until it has so many. Attention costs the square of a tree's size."""
+"""Samples join a tree until it has this many tokens, since attention is quadratic in its size."""
 
 Integers = NDArray[np.int64]
 
 
 @dataclass(frozen=True)
 class Trees:
-    """Laid end to end, depth first. t counts the tokens, and l the predictions that have a loss."""
+    """Holds prefix trees depth first. t counts tokens, and l the predictions that have a loss."""
 
     sizes: list[int]
     tokens_t: Integers
     positions_t: Integers
     end_t: Integers
-    """A token is seen by those from itself up to this one."""
+    """A token is attended to by the tokens from itself up to this index."""
     predictors_l: Integers
     targets_l: Integers
     sample_l: Integers
-    """Which sample each target came from, in sorted order."""
+    """Says which sample each target came from, in sorted order."""
 
     def __len__(self) -> int:
         return len(self.tokens_t)
 
 
 def as_trees(samples: Sequence[Sample]) -> Trees:
-    """Sorted, each sample shares its start with the one before."""
+    """Builds the trees by sorting the samples, so that each shares a prefix with the last."""
     tokens: list[int] = []
     positions: list[int] = []
     ends: list[int] = []

@@ -1,1 +1,1 @@
-"""The stages of a bake, as plain callables that know nothing of Ray."""
+"""Implements the stages of a bake, as plain callables that know nothing of Ray."""

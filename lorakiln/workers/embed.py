@@ -44,7 +44,7 @@ class EmbedWorker:
 
     @cached_property
     def _embedder(self) -> "Embedder":
-        """Not even imported for a rename or a deletion, which need no new vector."""
+        """Loads the embedder on first use, since a rename or a deletion needs no new vector."""
         from lorakiln.models.embedder import Embedder
 
         model, fingerprint = self._context.config.embed, self._context.fingerprints.embed

@@ -1,4 +1,4 @@
-"""Keeps one passage's failure from becoming its batch mates'."""
+"""Keeps one passage's failure from failing the rest of its batch."""
 
 from collections.abc import Callable, Iterator
 
@@ -8,7 +8,7 @@ from lorakiln.schemas.work import Outcome, Task
 
 
 def isolated(tasks: list[Task], work: Callable[[list[Task]], Iterator[Outcome]]) -> list[Outcome]:
-    """Does the tasks together, and after an exception each half of what is left on its own.
+    """Runs the tasks together, and after an exception bisects those that are left.
 
     Our own errors are about the store, a model or an endpoint, never one passage: they end the run.
     Nor is a sticky CUDA error a passage's: it is raised as a DeviceError.

@@ -33,11 +33,11 @@ class TrainWorker:
         self._base = config.base
 
     def __call__(self, tasks: list[Task], advance: Advance, until: float) -> list[Outcome]:
-        """Reads come before the training loop, and uploads run beside it."""
+        """Trains the missing adapters. Reads come first, and uploads run beside the training."""
 
         def train(group: list[Task]) -> Iterator[Outcome]:
-            curricula = list(in_parallel(self._curriculum, [task.key for task in group]))
-            trained = self._trainer.fit(curricula, advance, until)
+            datasets = list(in_parallel(self._dataset, [task.key for task in group]))
+            trained = self._trainer.fit(datasets, advance, until)
             return in_background(self._put, ((group[n].key, a, fit) for n, a, fit in trained))
 
         # An actor that died on these tasks may have finished some.
@@ -48,10 +48,10 @@ class TrainWorker:
         outcomes = [Outcome(key, s.fit.tokens, s.file, s.fit) for key, s in done.items()]
         return outcomes + isolated([task for task in tasks if task.key not in done], train)
 
-    def _curriculum(self, text_key: str) -> AdapterDataset:
+    def _dataset(self, text_key: str) -> AdapterDataset:
         augmentation = self._store.augmentations.read(self._keys.augmentation(text_key))
-        options = seed(self._keys.adapter(text_key))
-        return AdapterDataset.of(augmentation, self._chat, options, self._recipe)
+        adapter_seed = seed(self._keys.adapter(text_key))
+        return AdapterDataset.of(augmentation, self._chat, adapter_seed, self._recipe)
 
     def _put(self, trained: tuple[str, Adapter, Fit]) -> Outcome:
         key, adapter, fit = trained

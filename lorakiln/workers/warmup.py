@@ -1,4 +1,4 @@
-"""One of the data-parallel processes that train a warm-up. Whoever starts it joins them up."""
+"""Trains a warm-up adapter, as one of several data-parallel processes or alone."""
 
 import math
 import random
@@ -29,7 +29,7 @@ _MOMENTS = ("step", "exp_avg", "exp_avg_sq")
 
 
 def train_warmup(task: WarmupTask, rank: int = 0, world_size: int = 1) -> None:
-    """Goes on from the store's last checkpoint. The result doesn't depend on how many take part.
+    """Trains from the store's last checkpoint, with the same result at any world size.
 
     Several processes must be in torch's default process group.
     """
@@ -76,14 +76,14 @@ def train_warmup(task: WarmupTask, rank: int = 0, world_size: int = 1) -> None:
             store.warmups.put_checkpoint(task.key, step + 1, arrays)
 
     if rank == 0:
-        last_pass_s = losses_s[-math.ceil(task.steps / recipe.passes) :]
-        fit = Fit(len(examples), None, last_pass_s.mean().item(), task.steps, tokens)
+        last_epoch_s = losses_s[-math.ceil(task.steps / recipe.passes) :]
+        fit = Fit(len(examples), None, last_epoch_s.mean().item(), task.steps, tokens)
         adapter = model.layout.to_adapter(weights_rp.half(), recipe.alpha)
         store.adapters.put(task.key, adapter, fit, task.base)
 
 
 def _samples(example: Example, chat: Chat) -> list[Sample]:
-    """It learns the form of an answer, and where there is a text also how to read it."""
+    """Returns a sample of the bare pair and, if the example has texts, one that reads them."""
     bare = chat.pair(example.question, example.answer)
     if not example.texts:
         return [bare]

@@ -25,9 +25,9 @@ class Scripted:
         return [LLMReply(text.removesuffix("..."), 1, not text.endswith("...")) for text in texts]
 
 
-def augment(writer, title="Harbour", **settings):
+def augment(backend, title="Harbour", **settings):
     recipe = resolve(None, None, {"augment": {"questions": 2, "rewrites": 0} | settings}).augment
-    [result] = Augmenter(writer, recipe).augment([("key", Passage("id", 0, title, TEXT))])
+    [result] = Augmenter(backend, recipe).augment([("key", Passage("id", 0, title, TEXT))])
     return result
 
 
@@ -81,12 +81,12 @@ def test_a_small_model_is_asked_about_each_sentence_and_answers_from_it():
             return "Who lit it?" if "lamp" in prompt else "What is there?"
         return "Mirela Voss."
 
-    writer = Scripted(script, follows_instructions=False)
-    augmentation, tokens = augment(writer, method="sentences")
+    backend = Scripted(script, follows_instructions=False)
+    augmentation, tokens = augment(backend, method="sentences")
     assert augmentation.pairs == [Pair("Who lit it?", "Mirela Voss")]
-    assert tokens == len(writer.requests) == 4 + 2  # a repeated question is answered once
-    assert len({request.seed for request in writer.requests[:4]}) == 4
-    assert [request.seed for request in writer.requests[4:]] == [None, None]
+    assert tokens == len(backend.requests) == 4 + 2  # a repeated question is answered once
+    assert len({request.seed for request in backend.requests[:4]}) == 4
+    assert [request.seed for request in backend.requests[4:]] == [None, None]
 
 
 @pytest.mark.parametrize(
@@ -115,11 +115,11 @@ def test_a_question_for_a_span_is_kept_only_if_its_answer_leads_back_there():
             return f"{wording} was it, {asked[span[1]]}?" if wording else "Too long..."
         return "Voss" if "Who" in prompt else "the lamp"
 
-    writer = Scripted(script, follows_instructions=False)
-    augmentation, _ = augment(writer, probes=0)
+    backend = Scripted(script, follows_instructions=False)
+    augmentation, _ = augment(backend, probes=0)
     assert augmentation.pairs == [Pair(f"Who was it, {n}?", "Voss") for n in (1, 2, 3, 4)]
     assert (asked["Mirela Voss"], asked["1962"], asked["3,400"]) == (4, 2, 2)
-    assert not any("Question: Which lamp" in request.prompt for request in writer.requests)
+    assert not any("Question: Which lamp" in request.prompt for request in backend.requests)
 
 
 def test_a_probe_is_not_trained_on_and_takes_no_answer_out_of_training():
@@ -141,16 +141,16 @@ def test_a_list_is_read_in_the_forms_that_models_write_it():
 
 
 def test_a_rewrite_keeps_the_sentences_that_the_model_spoiled():
-    writer = Scripted(lambda prompt: "In 1962 Mirela Voss lit the lamp.", False)
-    augmentation, _ = augment(writer, rewrites=2)
+    backend = Scripted(lambda prompt: "In 1962 Mirela Voss lit the lamp.", False)
+    augmentation, _ = augment(backend, rewrites=2)
     assert augmentation.rewrites == [
         "In 1962 Mirela Voss lit the lamp. The harbour holds 3,400 small boats."
     ]
 
 
 def test_an_untitled_passage_has_no_empty_topic_in_its_prompt():
-    augment(writer := Scripted(lambda prompt: "", False), title="", method="sentences")
-    assert "Topic" not in writer.requests[0].prompt
+    augment(backend := Scripted(lambda prompt: "", False), title="", method="sentences")
+    assert "Topic" not in backend.requests[0].prompt
 
 
 @pytest.mark.parametrize("method", ["spans", "sentences", "list"])

@@ -63,10 +63,10 @@ def folder(request, base_model, tmp_path):
 @torch.inference_mode()
 def test_sequences_that_fork_and_end_get_the_logits_of_a_plain_pass(kind, monkeypatch):
     monkeypatch.setattr(t5, "ENCODER_TOKENS", 6)
-    monkeypatch.setattr(t5, "REMEMBERED_TOKENS", 30)
+    monkeypatch.setattr(t5, "ENCODER_CACHE_TOKENS", 30)
     new = tiny.causal_model if kind == "causal" else lambda: encoder_decoder(kind)
     plain, rng = new(), random.Random(0)
-    kernels = t5.kernels_that_run(plain)
+    kernels = t5.supported_kernels(plain)
     decoder = t5.T5Decoder(new(), kernels) if kernels else CachedDecoder(new())
     prompts = [tuple(rng.choices(range(3, 99), k=length)) for length in (2, 3, 5, 9, 9, 4, 7, 12)]
 
@@ -162,19 +162,21 @@ def test_a_silent_or_absent_server_is_given_up_on(endpoint):
 
 
 def test_out_of_memory_shrinks_the_batch(base_model, monkeypatch):
-    expected, generate = local(base_model).generate(REQUESTS, ignore), TransformersBackend._batch
+    expected, prefill = local(base_model).generate(REQUESTS, ignore), CachedDecoder.prefill
 
-    def cramped(backend, prompts, *rest):
+    def cramped(decoder, prompts):
         if len(prompts) > 1:
             raise torch.OutOfMemoryError
-        return generate(backend, prompts, *rest)
+        return prefill(decoder, prompts)
 
-    monkeypatch.setattr(TransformersBackend, "_batch", cramped)
-    assert local(base_model).generate(REQUESTS, ignore) == expected
+    monkeypatch.setattr(CachedDecoder, "prefill", cramped)
+    backend = local(base_model)
+    assert backend.generate(REQUESTS, ignore) == expected
+    assert backend.at_once == 1
 
 
 class Crowd:
-    """An endpoint's script that counts its open requests, and may refuse those beyond a limit."""
+    """Scripts an endpoint that counts its open requests, and may refuse those beyond a limit."""
 
     def __init__(self, refuses_beyond=None):
         self.open = self.most = 0

@@ -60,7 +60,7 @@ def engines(monkeypatch):
     return made
 
 
-def setup_for(folder, gpus=0, backend="auto"):
+def context_for(folder, gpus=0, backend="auto"):
     config = resolve(None, None, {"augment.model": folder, "resources.augment_backend": backend})
     prints = Fingerprints("", find_model(config.augment).fingerprint(), "")
     return replace(StageContext("", config, prints), gpus=gpus)
@@ -69,23 +69,23 @@ def setup_for(folder, gpus=0, backend="auto"):
 def test_it_is_the_default_only_for_a_causal_model_on_a_gpu(engines, base_model, tmp_path):
     t5 = tiny.save(encoder_decoder("t5"), tmp_path)
     cases = [(base_model, 0.5), (base_model, 0), (t5, 1), (base_model, 1, "transformers")]
-    chosen = [backend_for(setup_for(*case)).load().device.backend for case in cases]
+    chosen = [backend_for(context_for(*case)).load().device.backend for case in cases]
     assert chosen == ["vllm", "transformers", "transformers", "transformers"]
     assert engines[0].arguments.gpu_memory_utilization == 0.45
     assert sys.modules["os"].environ["VLLM_NO_USAGE_STATS"] == "1"
     with pytest.raises(ConfigError, match="sequence-to-sequence"):
-        backend_for(setup_for(t5, 1, "vllm")).check()
+        backend_for(context_for(t5, 1, "vllm")).check()
 
 
 def test_without_it_a_gpu_uses_transformers_unless_it_was_asked_for(base_model, monkeypatch):
     monkeypatch.setitem(sys.modules, "vllm", None)
-    assert backend_for(setup_for(base_model, 1)).load().device.backend == "transformers"
+    assert backend_for(context_for(base_model, 1)).load().device.backend == "transformers"
     with pytest.raises(ConfigError, match="isn't installed"):
-        backend_for(setup_for(base_model, 1, "vllm")).check()
+        backend_for(context_for(base_model, 1, "vllm")).check()
 
 
 def test_replies_keep_their_order_and_a_bad_prompt_leaves_nothing_behind(engines, base_model):
-    backend = backend_for(setup_for(base_model, 1)).load()
+    backend = backend_for(context_for(base_model, 1)).load()
     requests = [LLMRequest("Who?", 9, 7), LLMRequest("Why?", 1, None)]
     with pytest.raises(ValueError, match="too long"):
         backend.generate([*requests, LLMRequest("Hm? " * 99, 9, None)], ignore)

@@ -30,7 +30,7 @@ def test_nothing_of_any_version_stays_and_every_snapshot_still_opens(bake, corpu
     assert not any(np.asarray(vector).tobytes() in store.files.read(n) for n in names(location))
     assert len([name for name in adapters if name not in names(location)]) == 4
     for number in range(1, 5):
-        hits = SnapshotView(location, snapshot=number).retriever.search("Mirela", 9)
+        hits = SnapshotView(location, snapshot=number).retriever.find("Mirela", 9).hits
         assert {hit.passage.document for hit in hits} == OTHERS
     assert bake(corpus, location).passages.trained == 0  # n.txt's adapter was kept
 

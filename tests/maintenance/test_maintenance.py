@@ -1,4 +1,4 @@
-"""verify and repair, rollback, and gc."""
+"""Tests verify and repair, rollback, and gc."""
 
 import os
 import time

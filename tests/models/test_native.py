@@ -19,7 +19,7 @@ from lorakiln.training.packing import pack
 from tests import tiny
 from tests.augmentation.test_backends import encoder_decoder
 from tests.tiny import ARCHITECTURES
-from tests.training.test_trainer import CHAT, curriculum, recipe
+from tests.training.test_trainer import CHAT, dataset, recipe
 
 CPU = torch.device("cpu")
 FLAGS = torch.cpu.get_capabilities()
@@ -105,7 +105,7 @@ def test_the_lora_product_and_its_gradients_are_torchs(kernels, components):
 
 @pytest.mark.parametrize(("size", "window"), [(16, None), (64, None), (80, 5)])
 def test_attention_in_trees_and_its_gradients_are_torchs(kernels, size, window):
-    trees = curriculum(4, 1).round(0, recipe())[:3]
+    trees = dataset(4, 1).round(0, recipe())[:3]
     blocks = pack([step.trees for step in trees], [0, 1, 2], CPU).blocks
     token, position = torch.arange(len(blocks.end_t)), blocks.positions_t
     sees = (token <= token[:, None]) & (token[:, None] < blocks.end_t)
@@ -148,7 +148,7 @@ def test_a_cache_that_cannot_be_written_does_no_harm(monkeypatch, tmp_path):
 
 @pytest.mark.parametrize("architecture", ARCHITECTURES)
 def test_gradients_are_close_and_a_check_of_recall_is_exact(architecture):
-    row = pack([step.trees for step in curriculum(4, 1).round(0, recipe())[:3]], [0, 1, 2], CPU)
+    row = pack([step.trees for step in dataset(4, 1).round(0, recipe())[:3]], [0, 1, 2], CPU)
     gradients, logits = [], []
     for calibration in (None, CHAT.text("Calibrate on any ordinary text, of a few words.")):
         base = tiny.causal_model(

@@ -1,4 +1,4 @@
-"""What a folder and a bucket must both do, and how each fails."""
+"""Tests what a folder and a bucket must both do, and how each fails."""
 
 import errno
 import os

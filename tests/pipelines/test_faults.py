@@ -13,7 +13,7 @@ from lorakiln.store import lease, parallel
 from lorakiln.store.store import Store
 from tests import servers
 from tests.corpora import DOCUMENTS, contents, manifest, names, state, texts, write
-from tests.faults import WRITES, Faults, Killed
+from tests.faults import WRITES, Faults, Killed, suspend_for
 from tests.in_process import load_models_once
 
 QUICK = {"train.passes": 1, "augment.rewrites": 0, "augment.questions": 1}
@@ -201,7 +201,7 @@ def test_a_gc_that_was_stalled_past_its_lease_deletes_nothing(
         committed = commit(self, record)
         if record.operation == "gc":
             assert refresh().passages.trained == 0  # it takes an adapter that gc means to delete
-            monkeypatch.setattr(lease, "_clocks", lambda: (1e12, 1e12))
+            suspend_for(monkeypatch, 3600)
         return committed
 
     monkeypatch.setattr(type(Store(location).snapshots), "commit", commit_and_stall)

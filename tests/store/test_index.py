@@ -7,14 +7,14 @@ import pytest
 from lorakiln import StoreError
 from lorakiln.schemas.snapshot import vector_id
 from lorakiln.store import indexing as module
-from lorakiln.store.index import Index
+from lorakiln.store.index import Index, read_index
 from lorakiln.store.indexing import build_index, check_index
 from lorakiln.store.store import Store
 
 
 def indexed(folder, sizes):
-    store, dice = Store(folder), np.random.default_rng(0)
-    parts = [dice.normal(size=(size, 16)).astype(np.float32) for size in sizes]
+    store, rng = Store(folder), np.random.default_rng(0)
+    parts = [rng.normal(size=(size, 16)).astype(np.float32) for size in sizes]
     parts = [part / np.linalg.norm(part, axis=1, keepdims=True) for part in parts]
     files = [
         store.parts.put_embeddings(str(n), ["key"] * len(p), list(p)) for n, p in enumerate(parts)
@@ -71,11 +71,11 @@ def test_on_macos_the_same_hits_are_found_without_faiss(tmp_path, monkeypatch):
 @pytest.mark.parametrize("removals", [0, 16])
 def test_a_refresh_updates_the_index_without_training_it(tmp_path, monkeypatch, limit, removals):
     monkeypatch.setattr(module, "FLAT_LIMIT", limit)
-    monkeypatch.setattr(module, "_REMOVALS", removals)
+    monkeypatch.setattr(module, "MAX_REMOVALS", removals)
     store, snapshot, parts = indexed(tmp_path, [2000, 2000, 5])
     old = [part.embeddings for part in snapshot.parts]
     new = [old[0], store.parts.put_embeddings("new", ["key"] * 9, list(-parts[1][:9])), old[2]]
-    monkeypatch.setattr(module, "_built", None)
+    monkeypatch.setattr("faiss.index_factory", None)
     updated = store.files.put("updated", build_index(store, new, [snapshot.index, *old]))
     check_index(store, updated, new)
 
@@ -88,4 +88,4 @@ def test_an_index_that_has_outgrown_itself_is_built_anew(tmp_path, monkeypatch):
         files = held[:1] * copies
         data = build_index(store, files, [index, *held])
         index, held = store.files.put(str(copies) + "x", data), files
-        assert getattr(Index(store, SimpleNamespace(index=index))._faiss, "nlist", None) == lists
+        assert getattr(read_index(store, index), "nlist", None) == lists

@@ -9,6 +9,7 @@ from lorakiln import UnavailableError
 from lorakiln.store import lease
 from lorakiln.store.lease import Lease
 from lorakiln.store.store import Store
+from tests.faults import suspend_for
 
 
 @pytest.fixture
@@ -46,7 +47,10 @@ def test_a_silent_holder_elsewhere_is_waited_for_once(store, monkeypatch, caplog
 def test_a_holder_that_is_dead_here_or_long_gone_is_not_waited_for(store, caplog):
     with subprocess.Popen([sys.executable, "-c", ""]) as dead:
         pass
-    records = [{"written": time.time() - 3600}, {"machine": lease._machine(), "pid": dead.pid}]
+    with Lease(store, "bake") as earlier:
+        earlier.acquire()
+    machine = json.loads(store.files.read(max(store.files.names("lease"))))["machine"]
+    records = [{"written": time.time() - 3600}, {"machine": machine, "pid": dead.pid}]
     for record in records[: 2 if sys.platform == "linux" else 1]:
         for name in list(store.files.names("lease")):
             store.files.delete(name)
@@ -58,12 +62,12 @@ def test_a_holder_that_is_dead_here_or_long_gone_is_not_waited_for(store, caplog
 
 def test_a_stalled_holder_cannot_renew_into_a_number_that_was_tidied_away(store, monkeypatch):
     monkeypatch.setattr(lease, "SECONDS", 3600)
-    monkeypatch.setattr(lease, "_SURELY_STALE_SECONDS", -1)
+    monkeypatch.setattr(lease, "STALE_SECONDS", -1)
     with Lease(store, "gc") as stalled:
         stalled.acquire()
         for _ in range(2):
             with Lease(store, "bake") as other:
                 other.acquire()
-        monkeypatch.setattr(lease, "_clocks", lambda: (time.monotonic(), time.time() + 3600))
+        suspend_for(monkeypatch, 3600)
         with pytest.raises(UnavailableError, match="took over"):
             stalled.require()

@@ -1,4 +1,4 @@
-"""The store's guarantees, on a folder and on S3."""
+"""Tests the store's guarantees, on a folder and on S3."""
 
 import json
 from dataclasses import replace

@@ -32,7 +32,7 @@ def recipe(**changes):
     return resolve(None, None, {"train": short | changes}).train
 
 
-def curriculum(pairs, seed):
+def dataset(pairs, seed):
     text, *questions = sentences(pairs + 1, seed)
     made = [Pair(q[: 8 + 9 * i], q.split()[-1]) for i, q in enumerate(questions)]
     return AdapterDataset.of(Augmentation("Title", text, [], made), CHAT, seed, recipe())
@@ -42,13 +42,13 @@ def new_model(architecture="llama"):
     return tiny.causal_model(architecture, **ARCHITECTURES[architecture]).to(best_device())
 
 
-def train(model, curricula, recipe, tokens_per_pass=None):
-    results = Trainer(PackedModel(model), recipe, tokens_per_pass).fit(curricula, lambda done: None)
+def train(model, datasets, recipe, tokens_per_pass=None):
+    results = Trainer(PackedModel(model), recipe, tokens_per_pass).fit(datasets, lambda done: None)
     return [(adapter, fit) for _, adapter, fit in sorted(results, key=lambda result: result[0])]
 
 
-def train_with_peft(model, curriculum, recipe, rounds):
-    """The ordinary way: one adapter, padded batches, and the model's own attention and loss."""
+def train_with_peft(model, dataset, recipe, rounds):
+    """Trains one adapter in padded batches, with the model's own attention and loss."""
     layout = AdapterLayout(model)
     model = with_peft(
         model, layout.to_adapter(layout.initial(recipe.rank, recipe.seed), recipe.alpha)
@@ -57,7 +57,7 @@ def train_with_peft(model, curriculum, recipe, rounds):
     optimizer, limit = torch.optim.Adam(parameters, betas=BETAS), MAX_GRADIENT_NORM
     if recipe.method == "paper":
         optimizer, limit = torch.optim.AdamW(parameters), torch.inf
-    for step in (step for number in range(rounds) for step in curriculum.round(number, recipe)):
+    for step in (step for number in range(rounds) for step in dataset.round(number, recipe)):
         tokens = torch.zeros(len(step.samples), max(len(s.tokens) for s in step.samples)).long()
         mask, labels = torch.zeros_like(tokens), torch.full_like(tokens, -100)
         for row, sample in enumerate(step.samples):
@@ -74,7 +74,7 @@ def train_with_peft(model, curriculum, recipe, rounds):
 
 
 def assert_close(tensors, expected):
-    """To 0.2% of each matrix's norm. Rounding to float16 for the store takes a tenth of that."""
+    """Compares each matrix to within 0.5% of its norm."""
     assert tensors.keys() == expected.keys()
     for name, matrix in expected.items():
         error = np.linalg.norm(tensors[name].astype(np.float32) - matrix)
@@ -84,7 +84,7 @@ def assert_close(tensors, expected):
 
 @pytest.fixture(params=["kernels", "exact shapes", "buckets"])
 def shapes(request, monkeypatch):
-    """As on an x86 CPU, on any other, and on a GPU."""
+    """Packs and computes as on an x86 CPU, as on any other, and as on a GPU."""
     monkeypatch.setattr(packing, "BUCKETED_ON", ("cpu", "cuda") * (request.param == "buckets"))
     if request.param != "kernels":
         monkeypatch.setattr("lorakiln.training.model.kernels_for", lambda device, dtype: None)
@@ -92,26 +92,26 @@ def shapes(request, monkeypatch):
 
 @pytest.mark.parametrize("architecture", ARCHITECTURES)
 def test_each_adapter_equals_what_peft_trains_alone(architecture, shapes):
-    curricula = [curriculum(5, seed=1), curriculum(2, seed=2), curriculum(0, seed=3)]
+    datasets = [dataset(5, seed=1), dataset(2, seed=2), dataset(0, seed=3)]
     unreachable = recipe(max_rounds=2, target_recall=1)
-    trained = train(new_model(architecture), curricula, unreachable)
-    for own, (adapter, _) in zip(curricula, trained, strict=True):
+    trained = train(new_model(architecture), datasets, unreachable)
+    for own, (adapter, _) in zip(datasets, trained, strict=True):
         alone = train_with_peft(new_model(architecture), own, unreachable, 2 if own.pairs else 1)
         assert_close(adapter.peft_tensors(), alone)
 
 
 @pytest.mark.parametrize("tokens_per_pass", [1, 300, 5000])
 def test_batch_mates_and_the_size_of_a_pass_change_nothing(tokens_per_pass, shapes):
-    own = curriculum(4, seed=1)
+    own = dataset(4, seed=1)
     [(alone, alone_fit)] = train(new_model(), [own], recipe())
-    crowd = [curriculum(7, seed=2), own, curriculum(1, seed=3), curriculum(3, seed=4)]
+    crowd = [dataset(7, seed=2), own, dataset(1, seed=3), dataset(3, seed=4)]
     adapter, fit = train(new_model(), crowd, recipe(), tokens_per_pass)[1]
     assert_close(adapter.peft_tensors(), alone.peft_tensors())
     assert fit == replace(alone_fit, loss=pytest.approx(alone_fit.loss, rel=1e-4))
 
 
 def test_adapters_share_passes_with_no_padding_and_no_needless_logits():
-    model, curricula = new_model(), [curriculum(4, seed) for seed in range(3)]
+    model, datasets = new_model(), [dataset(4, seed) for seed in range(3)]
     rows = {"tokens": [], "logits": []}
     for name, module in {"tokens": model.model.layers[0].mlp, "logits": model.lm_head}.items():
         module.register_forward_hook(
@@ -119,26 +119,26 @@ def test_adapters_share_passes_with_no_padding_and_no_needless_logits():
                 seen.append(out.shape[1]) if torch.is_grad_enabled() else None
             )
         )
-    fits = [fit for _, fit in train(model, curricula, recipe())]
-    samples = [s for c in curricula for step in c.round(0, recipe()) for s in step.samples]
+    fits = [fit for _, fit in train(model, datasets, recipe())]
+    samples = [s for c in datasets for step in c.round(0, recipe()) for s in step.samples]
     assert len(rows["tokens"]) == fits[0].steps == 6
     assert sum(len(s.tokens) - 1 for s in samples) == sum(f.tokens for f in fits)
-    steps = [step.samples for c in curricula for step in c.round(0, recipe())]
+    steps = [step.samples for c in datasets for step in c.round(0, recipe())]
     starts = [{s.tokens[:n] for s in step for n in range(1, len(s.tokens))} for step in steps]
     assert sum(map(len, starts)) <= sum(rows["tokens"]) < sum(f.tokens for f in fits)
     assert sum(rows["logits"]) == sum(len(s.tokens) - s.first_target for s in samples)
 
 
 def test_progress_adds_up_to_the_adapters_however_many_rounds_they_take():
-    heard, curricula = [], [curriculum(3, seed=1), curriculum(0, seed=2)]
-    list(Trainer(PackedModel(new_model()), recipe(max_rounds=3), None).fit(curricula, heard.append))
+    heard, datasets = [], [dataset(3, seed=1), dataset(0, seed=2)]
+    list(Trainer(PackedModel(new_model()), recipe(max_rounds=3), None).fit(datasets, heard.append))
     assert sum(heard) == pytest.approx(2)
     assert sum(heard[:-1]) < 1.9
 
 
 def test_the_base_is_left_as_it_was():
     model = new_model().requires_grad_(False)
-    train(model, [curriculum(3, seed=1)], recipe())
+    train(model, [dataset(3, seed=1)], recipe())
     weights = {name.replace(".base.", "."): each for name, each in model.state_dict().items()}
     torch.testing.assert_close(weights, dict(new_model().state_dict()), rtol=0, atol=0)
     assert not any(module._forward_hooks for module in model.modules())
@@ -146,7 +146,7 @@ def test_the_base_is_left_as_it_was():
 
 @pytest.mark.parametrize("dtype", [torch.float32, torch.bfloat16])
 def test_an_adapter_trains_until_it_fits_and_no_longer(dtype):
-    own = replace(curriculum(3, seed=1), texts=[])
+    own = replace(dataset(3, seed=1), texts=[])
     patient = recipe(rank=8, learning_rate=0.005, passes=6, target_recall=1, max_rounds=50)
     [(_, fit)] = train(new_model().to(dtype), [own], patient)
     assert fit.recall == 1
@@ -159,7 +159,7 @@ def test_an_adapter_trains_until_it_fits_and_no_longer(dtype):
 
 
 def test_recall_is_the_share_of_pairs_that_greedy_decoding_answers(shapes):
-    own = replace(curriculum(8, seed=1), texts=[])
+    own = replace(dataset(8, seed=1), texts=[])
     [(adapter, fit)] = train(new_model(), [own], recipe(rank=8, learning_rate=0.005, passes=9), 100)
     model, right = with_peft(new_model(), adapter), 0
     for pair in own.pairs:
@@ -192,7 +192,7 @@ def test_the_papers_recipe_has_five_samples_with_loss_on_all_tokens_at_a_constan
 
 
 def test_probes_are_measured_and_change_nothing():
-    own = curriculum(3, seed=1)
+    own = dataset(3, seed=1)
     probed = replace(own, probes=[own.pairs[0], CHAT.pair("Unheard of?", "quite so")])
     fitting = recipe(rank=8, learning_rate=0.005, passes=40)
     (plain, _), (adapter, fit) = train(new_model(), [own, probed], fitting)
@@ -204,7 +204,7 @@ def test_a_loss_that_is_not_finite_is_an_error():
     model = new_model()
     model.lm_head.weight.data[0] = torch.nan
     with pytest.raises(FloatingPointError):
-        train(model, [curriculum(2, seed=1)], recipe())
+        train(model, [dataset(2, seed=1)], recipe())
 
 
 @pytest.mark.parametrize(
@@ -217,8 +217,8 @@ def test_bfloat16_is_chosen_only_where_it_is_native(monkeypatch, flags, dtype):
 
 
 def test_out_of_memory_shrinks_the_pass_and_changes_no_adapter(monkeypatch):
-    curricula = [curriculum(4, seed) for seed in range(5)]
-    expected = train(new_model(), curricula, recipe())
+    datasets = [dataset(4, seed) for seed in range(5)]
+    expected = train(new_model(), datasets, recipe())
     logits, refused = PackedModel.logits, []
 
     def cramped(model, weights, scale, row):
@@ -229,7 +229,7 @@ def test_out_of_memory_shrinks_the_pass_and_changes_no_adapter(monkeypatch):
 
     monkeypatch.setattr(PackedModel, "logits", cramped)
     for (ours, fit), (theirs, whole) in zip(
-        train(new_model(), curricula, recipe()), expected, strict=True
+        train(new_model(), datasets, recipe()), expected, strict=True
     ):
         assert (fit.steps, fit.loss) == (whole.steps, pytest.approx(whole.loss, rel=1e-3))
         for name, matrix in ours.peft_tensors().items():
@@ -238,19 +238,19 @@ def test_out_of_memory_shrinks_the_pass_and_changes_no_adapter(monkeypatch):
 
 
 def test_adapters_finish_one_after_another_and_none_begins_too_late():
-    curricula, progress = [curriculum(4, seed) for seed in range(8)], []
+    datasets, progress = [dataset(4, seed) for seed in range(8)], []
     trainer = Trainer(PackedModel(new_model()), recipe(), tokens_per_pass=150)
-    next(trainer.fit(curricula, progress.append))
+    next(trainer.fit(datasets, progress.append))
     assert sum(progress) < 4
-    assert len(list(trainer.fit(curricula, progress.append, until=0))) == 1
-    assert len(list(trainer.fit(curricula, progress.append, until=time.time() + 9999))) == 8
+    assert len(list(trainer.fit(datasets, progress.append, until=0))) == 1
+    assert len(list(trainer.fit(datasets, progress.append, until=time.time() + 9999))) == 8
 
 
 @pytest.mark.parametrize("fused", [False, True])
 def test_samples_that_share_their_starts_get_the_logits_that_each_gets_alone(
     monkeypatch, fused, shapes
 ):
-    monkeypatch.setattr(attention, "_is_fused", lambda q: fused)
+    monkeypatch.setattr(attention, "FUSED_CPU_DTYPES", (torch.float32,) * fused)
     rows = [
         (1, 5, 6, 7, 8),
         (1, 5, 6),
@@ -275,29 +275,29 @@ def test_samples_that_share_their_starts_get_the_logits_that_each_gets_alone(
 
 @pytest.mark.parametrize("shapes", ["exact shapes"], indirect=True)
 def test_attention_written_out_has_the_gradients_of_torchs(monkeypatch, shapes):
-    steps = curriculum(4, 1).round(0, recipe())
+    steps = dataset(4, 1).round(0, recipe())
     row, gradients = pack([step.trees for step in steps], [0] * len(steps), best_device()), []
     for fused in (False, True):
-        monkeypatch.setattr(attention, "_is_fused", lambda q, fused=fused: fused)
+        monkeypatch.setattr(attention, "FUSED_CPU_DTYPES", (torch.float32,) * fused)
         adapter, model = tiny.random_adapter(base := new_model(), 0), PackedModel(base)
         weights = model.layout.from_adapter(adapter)[None].to(base.device).requires_grad_()
         gradients += torch.autograd.grad(model.logits(weights, 2, row).square().mean(), weights)
     torch.testing.assert_close(*gradients, atol=1e-5, rtol=1e-3)
 
 
-def passes_of(model, curricula, recipe, tokens_per_pass):
-    """The row of each pass of training, and of each pass of a check."""
+def passes_of(model, datasets, recipe, tokens_per_pass):
+    """Returns the row of each pass of training, and of each pass of a check."""
     packed, rows = PackedModel(model), {True: [], False: []}
     logits = packed.logits
     packed.logits = lambda *given: rows[torch.is_grad_enabled()].append(given[2]) or logits(*given)
-    list(Trainer(packed, recipe, tokens_per_pass).fit(curricula, lambda done: None))
+    list(Trainer(packed, recipe, tokens_per_pass).fit(datasets, lambda done: None))
     return rows[True], rows[False]
 
 
 def test_with_buckets_a_shard_has_few_shapes_and_full_passes(monkeypatch):
     monkeypatch.setattr(packing, "BUCKETED_ON", ("cpu", "cuda"))
-    curricula = [curriculum(2 + seed % 7, seed) for seed in range(96)]
-    rows, _ = passes_of(new_model(), curricula, recipe(), 2048)
+    datasets = [dataset(2 + seed % 7, seed) for seed in range(96)]
+    rows, _ = passes_of(new_model(), datasets, recipe(), 2048)
     shapes = {
         (row.tokens_t.shape, row.slots_cg.shape, row.targets_l.shape, row.blocks.tokens[0].shape)
         for row in rows
@@ -308,23 +308,23 @@ def test_with_buckets_a_shard_has_few_shapes_and_full_passes(monkeypatch):
 
 
 def test_adapters_share_their_checks_of_recall():
-    curricula = [curriculum(2 + seed % 3, seed) for seed in range(24)]
-    _, checks = passes_of(new_model(), curricula, recipe(), 2048)
+    datasets = [dataset(2 + seed % 3, seed) for seed in range(24)]
+    _, checks = passes_of(new_model(), datasets, recipe(), 2048)
     assert len(checks) <= 4
 
 
 def test_a_warm_up_acts_as_if_it_were_merged_into_the_base(shapes):
-    warmup, own = tiny.random_adapter(new_model(), 1, rank=3), curriculum(3, seed=1)
+    warmup, own = tiny.random_adapter(new_model(), 1, rank=3), dataset(3, seed=1)
     trainer = Trainer(PackedModel(new_model(), warmup), recipe(), None)
-    found = {n: each for n, each, _ in trainer.fit([own, curriculum(5, 2)], lambda done: None)}
+    found = {n: each for n, each, _ in trainer.fit([own, dataset(5, 2)], lambda done: None)}
     merged = with_peft(new_model(), warmup).merge_and_unload()
     assert_close(found[0].peft_tensors(), train_with_peft(merged, own, recipe(), 1))
 
 
 def test_a_step_that_never_fits_in_memory_is_an_error_and_spares_the_next_shard(monkeypatch):
-    trainer, curricula = Trainer(PackedModel(new_model()), recipe(), None), [curriculum(2, 1)] * 3
+    trainer, datasets = Trainer(PackedModel(new_model()), recipe(), None), [dataset(2, 1)] * 3
     for where in ((PackedModel, "logits"), (recall, "as_trees")):  # in training, and in a check
         with monkeypatch.context() as patch, pytest.raises(MemoryError):
             patch.setattr(*where, Mock(side_effect=MemoryError))
-            list(trainer.fit(curricula, lambda done: None))
-        assert len(list(trainer.fit(curricula, lambda done: None))) == 3
+            list(trainer.fit(datasets, lambda done: None))
+        assert len(list(trainer.fit(datasets, lambda done: None))) == 3

@@ -1,1 +1,1 @@
-"""The places where the augmenter's model can run."""
+"""Holds the back ends on which the augmenter's model can run."""

@@ -1,4 +1,4 @@
-"""What augmentation asks of a language model, wherever it runs."""
+"""Defines what augmentation asks of a language model, wherever it runs."""
 
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
@@ -7,10 +7,10 @@ from typing import Protocol
 from lorakiln.schemas.results import Device
 
 TOP_K = 50
-"""A model in the actor samples among so many of its likeliest tokens."""
+"""A local model samples among this many of its likeliest tokens."""
 
 OnReplies = Callable[[int], None]
-"""Hears that so many more replies are complete."""
+"""Is called with the number of replies that have just finished."""
 
 
 @dataclass(frozen=True)
@@ -18,7 +18,7 @@ class LLMRequest:
     prompt: str
     max_tokens: int
     seed: int | None
-    """Seeds the sampling. None asks for the likeliest tokens."""
+    """Seeds the sampling. None asks for greedy decoding."""
 
 
 @dataclass(frozen=True)
@@ -26,16 +26,16 @@ class LLMReply:
     text: str
     tokens: int
     complete: bool
-    """False if `max_tokens` cut it short."""
+    """Is False if `max_tokens` cut the reply short."""
 
 
 class LLMBackend(Protocol):
     device: Device
     follows_instructions: bool
-    """Whether it can be asked for a list in a given form."""
+    """Says whether it can be asked for a list in a given form."""
 
     @property
     def at_once(self) -> int:
-        """How many requests it works on at a time. This may change as it goes."""
+        """Returns how many requests it works on at a time, which may change as it goes."""
 
     def generate(self, requests: Sequence[LLMRequest], on_replies: OnReplies) -> list[LLMReply]: ...

@@ -11,13 +11,13 @@ from lorakiln.schemas.work import StageContext
 
 
 class BackendSpec(Protocol):
-    """What a bake must know of a back end before it loads one."""
+    """Describes what a bake must know of a back end before it loads one."""
 
     computes: ClassVar[bool]
-    """Whether its actors need cores or a GPU, or else only wait for replies."""
+    """Says whether its actors need cores or a GPU, or else only wait for replies."""
 
     def check(self) -> None:
-        """Raises what would end the bake later, without loading a model."""
+        """Raises any error that would end the bake later, without loading a model."""
 
     def load(self) -> LLMBackend: ...
 

@@ -1,4 +1,4 @@
-"""Continues a batch of prompts a token at a time, with any model of transformers."""
+"""Runs prefill and decode on a batch of prompts, with any model of transformers."""
 
 import inspect
 from collections.abc import Sequence
@@ -13,26 +13,26 @@ from transformers.modeling_outputs import BaseModelOutput
 from lorakiln.models.hardware import to_device
 
 _IDLE_SHARE = 0.2
-"""Rows that have ended leave the batch once they are so many, since that copies the KV cache."""
+"""Finished rows leave the batch once they are this share of it, since that copies the KV cache."""
 
 Prompt = tuple[int, ...]
 
 
 class Decoder(Protocol):
-    """Both methods return each sequence's logits for its next token, as [sequences, vocabulary]."""
+    """Returns from `prefill` and `decode` the next-token logits, as [sequences, vocabulary]."""
 
     def prefill(self, prompts: Sequence[Prompt]) -> Tensor:
-        """Begins a new batch."""
+        """Begins a new batch with these prompts."""
 
     def decode(self, parents: Sequence[int], tokens: Sequence[int]) -> Tensor:
-        """The sequences become these: each is one of the last call's, and a token more."""
+        """Replaces the sequences with the last call's `parents`, each extended by its token."""
 
     def release(self) -> None:
         """Frees the batch's KV cache."""
 
 
 class CachedDecoder:
-    """A `Decoder` on the model's own forward pass and KV cache."""
+    """Implements `Decoder` with the model's own forward pass and KV cache."""
 
     def __init__(self, model: PreTrainedModel) -> None:
         self._model = model
@@ -45,7 +45,7 @@ class CachedDecoder:
         self._cache = DynamicCache(config=self._model.config)
         self._encoded_btd: Tensor | None = None
         self._rows: list[int] = []
-        """The row of the KV cache that each sequence has."""
+        """Maps each sequence to its row of the KV cache."""
 
     def prefill(self, prompts: Sequence[Prompt]) -> Tensor:
         self.release()

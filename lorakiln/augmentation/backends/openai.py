@@ -1,4 +1,4 @@
-"""Generates through an OpenAI-compatible server, with several requests open at once."""
+"""Generates through an OpenAI-compatible server, with many requests in flight."""
 
 import os
 import threading
@@ -39,26 +39,26 @@ class OpenAIBackend:
 
     def generate(self, requests: Sequence[LLMRequest], on_replies: OnReplies) -> list[LLMReply]:
         replies, cancelled = [], threading.Event()
-        with ThreadPoolExecutor(self._concurrency.most) as pool:
+        with ThreadPoolExecutor(self._concurrency.maximum) as pool:
             try:
                 for reply in pool.map(partial(self._send, cancelled), requests):
                     replies.append(reply)
                     on_replies(1)
             finally:
-                cancelled.set()  # after an error, those that still wait for room are never sent
+                cancelled.set()  # after an error, those that still wait for a slot are never sent
         return replies
 
     def _send(self, cancelled: threading.Event, request: LLMRequest) -> LLMReply:
-        """A request that our own crowding may have failed is sent again, among fewer."""
+        """Sends a request, and retries at a lower limit if our own load may have failed it."""
         while True:
-            with self._concurrency.slot() as crowded:
+            with self._concurrency.slot() as above_minimum:
                 if cancelled.is_set():
                     raise CancelledError
                 began = time.monotonic()
                 try:
                     reply = self._complete(request)
                 except UnavailableError:
-                    if not crowded:
+                    if not above_minimum:
                         raise
                     self._concurrency.overloaded()
                     continue
@@ -66,7 +66,7 @@ class OpenAIBackend:
                 return reply
 
     def check(self) -> None:
-        """Raises what would end a bake: no server, a refused key or an unknown model."""
+        """Raises if there is no server, the key is refused or the model is unknown."""
         with suppress(openai.APIError, ValueError):
             self._complete(LLMRequest("Say OK.", max_tokens=1, seed=None))
 
@@ -74,11 +74,7 @@ class OpenAIBackend:
         recipe = self._recipe
         sampling: dict[str, Any] = {"temperature": 0}
         if request.seed is not None:
-            sampling = {
-                "temperature": recipe.temperature,
-                "top_p": recipe.top_p,
-                "seed": request.seed,
-            }
+            sampling = recipe.model_dump(include={"temperature", "top_p"}) | {"seed": request.seed}
         where = f"the endpoint {recipe.endpoint}"
         try:
             response = self._client.chat.completions.with_raw_response.create(

@@ -1,7 +1,7 @@
-"""T5's forward pass on the CPU kernels, for the augmenter's many short prompts.
+"""Runs T5's forward pass on the CPU kernels, for the augmenter's many short prompts.
 
-Beside that of transformers, it pads nothing, never reorders its KV cache, can multiply in int8,
-remembers what it has encoded, and keeps one copy of a prompt's keys and values for all its samples.
+Unlike transformers, it pads nothing, never reorders its KV cache, can multiply in int8, caches the
+encoder's outputs, and keeps one copy of a prompt's keys and values for all its samples.
 """
 
 from collections import OrderedDict
@@ -19,22 +19,22 @@ from lorakiln.models.ops.int8 import Int8Matrix, recording
 from lorakiln.models.ops.native import Kernels, kernels_for
 from lorakiln.models.ops.ragged import KeyLists, PositionBias, is_supported, ragged_attention
 
-BATCH = 192
-"""Requests. Every step reads all the decoder's weights, however few sequences are left."""
+BATCH_SIZE = 192
+"""Batches are large, since a step reads all the decoder's weights however few sequences run."""
 ENCODER_TOKENS = 768
-"""In one pass of the encoder, so that the CPU's cache holds the activations."""
-REMEMBERED_TOKENS = 32_768
-"""The method `spans` comes back to most of its prompts, for more samples."""
+"""One pass of the encoder takes this many tokens, so that the CPU's cache holds the activations."""
+ENCODER_CACHE_TOKENS = 32_768
+"""Encoder outputs are cached because the method `spans` repeats most of its prompts."""
 
 _Product = Callable[[Tensor], Tensor]
 
 
-def kernels_that_run(model: Any) -> Kernels | None:
-    """Returns None unless the model is a T5 that `T5Decoder` can run here."""
+def supported_kernels(model: Any) -> Kernels | None:
+    """Returns the CPU kernels if the model is a T5 that `T5Decoder` can run here, or else None."""
     config = model.config
     kernels = kernels_for(model.device, model.dtype) if config.model_type == "t5" else None
     if kernels and is_supported(kernels, config.d_kv):
-        return kernels if kernels.takes(config.d_model, config.d_ff, config.vocab_size) else None
+        return kernels if kernels.supports(config.d_model, config.d_ff, config.vocab_size) else None
     return None
 
 
@@ -65,10 +65,10 @@ class _Layer:
 
 
 class T5Decoder:
-    """A `Decoder`. t counts tokens, n sequences, h heads, and k a head's width."""
+    """Implements `Decoder` for T5. t counts tokens, n sequences, h heads, and k a head's width."""
 
     def __init__(self, model: Any, kernels: Kernels, calibration: Prompt | None = None) -> None:
-        """Given `calibration` tokens, its products are in int8."""
+        """Modifies the model in place. Given `calibration` tokens, it multiplies in int8."""
         streamline(model, kernels)
         self._kernels, self._start = kernels, model.generation_config.decoder_start_token_id
         samples = _linear_inputs(model, calibration, self._start) if calibration else {}
@@ -90,22 +90,22 @@ class T5Decoder:
         )
         self._head = fuse(model.lm_head)
         self._output_scale = config.d_model**-0.5 if config.scale_decoder_outputs else 1.0
-        self._remembered: OrderedDict[Prompt, Tensor] = OrderedDict()
+        self._encoder_cache: OrderedDict[Prompt, Tensor] = OrderedDict()
         self.release()
 
     def release(self) -> None:
-        self._cross: list[Tensor] = []
-        """For each layer, the keys and values of the prompts' tokens: [t, 2, h, k]."""
-        self._own: list[Tensor] = []
-        """Likewise, of every token generated so far, with room for more."""
+        self._cross_kv: list[Tensor] = []
+        """Holds for each layer the keys and values of the prompts' tokens: [t, 2, h, k]."""
+        self._self_kv: list[Tensor] = []
+        """Holds the same for every token generated so far, with room for more."""
         self._generated = 0
 
     def prefill(self, prompts: Sequence[Prompt]) -> Tensor:
         self.release()
         encoded_td = torch.cat(self._encoded(prompts))
         for layer in self._decoder:
-            self._cross.append(self._by_head(layer.cross_kv(encoded_td)))
-            self._own.append(encoded_td.new_empty(16 * len(prompts), 2, *self._heads))
+            self._cross_kv.append(self._by_head(layer.cross_kv(encoded_td)))
+            self._self_kv.append(encoded_td.new_empty(16 * len(prompts), 2, *self._heads))
         length_n = np.array([len(prompt) for prompt in prompts])
         self._prompts = KeyLists.of(range(len(encoded_td)), length_n.cumsum() - length_n, length_n)
         self._paths_nt = np.empty((len(prompts), 0), np.int32)
@@ -123,30 +123,30 @@ class T5Decoder:
 
         x_nd = self._embed_output(torch.tensor(tokens))
         for n, layer in enumerate(self._decoder):
-            while len(own_t2hk := self._own[n]) < new.stop:
-                self._own[n] = torch.cat([own_t2hk, own_t2hk])
+            while len(kv_t2hk := self._self_kv[n]) < new.stop:
+                self._self_kv[n] = torch.cat([kv_t2hk, kv_t2hk])
             qkv_n3hk = self._by_head(layer.qkv(layer.attention_norm(x_nd)))
-            own_t2hk[new] = qkv_n3hk[:, 1:]
-            x_nd += layer.out(self._attend(qkv_n3hk[:, 0], own_t2hk, paths, bias))
+            kv_t2hk[new] = qkv_n3hk[:, 1:]
+            x_nd += layer.out(self._attend(qkv_n3hk[:, 0], kv_t2hk, paths, bias))
             q_nhk = layer.cross_q(layer.cross_norm(x_nd)).view(count, *self._heads)
-            x_nd += layer.cross_out(self._attend(q_nhk, self._cross[n], self._prompts))
+            x_nd += layer.cross_out(self._attend(q_nhk, self._cross_kv[n], self._prompts))
             x_nd += layer.feed_forward(x_nd)
         return self._head(self._decoder_norm(x_nd) * self._output_scale)
 
     def _encoded(self, prompts: Sequence[Prompt]) -> list[Tensor]:
-        """Returns the encoder's output for each."""
-        known = {p: self._remembered.pop(p) for p in prompts if p in self._remembered}
-        new = [prompt for prompt in prompts if prompt not in known]
+        """Returns the encoder's output for each prompt, from the cache where it can."""
+        cached = {p: self._encoder_cache.pop(p) for p in prompts if p in self._encoder_cache}
+        new = [prompt for prompt in prompts if prompt not in cached]
         while new:
             size = np.cumsum([len(prompt) for prompt in new]).searchsorted(ENCODER_TOKENS) + 1
             some, new = new[:size], new[size:]
             outputs = self._encode(some).split(list(map(len, some)))
-            known.update(zip(some, map(torch.clone, outputs), strict=True))
-        self._remembered.update(known)
-        surplus = sum(map(len, self._remembered)) - REMEMBERED_TOKENS
+            cached.update(zip(some, map(torch.clone, outputs), strict=True))
+        self._encoder_cache.update(cached)
+        surplus = sum(map(len, self._encoder_cache)) - ENCODER_CACHE_TOKENS
         while surplus > 0:
-            surplus -= len(self._remembered.popitem(last=False)[0])
-        return [known[prompt] for prompt in prompts]
+            surplus -= len(self._encoder_cache.popitem(last=False)[0])
+        return [cached[prompt] for prompt in prompts]
 
     def _encode(self, prompts: Sequence[Prompt]) -> Tensor:
         x_td = self._embed_input(torch.from_numpy(np.concatenate(prompts)))
@@ -154,9 +154,9 @@ class T5Decoder:
         first_t = (length_p.cumsum() - length_p).repeat(length_p)
         lists = KeyLists.of(token_t, first_t, length_p.repeat(length_p))
         # The bias goes by distance alone: the last query's row and the first one's hold them all.
-        bias_hll = self._encoder_bias(lists.most, lists.most)[0]
+        bias_hll = self._encoder_bias(lists.max_keys, lists.max_keys)[0]
         table_hx = torch.cat([bias_hll[:, -1], bias_hll[:, 0, 1:]], dim=1)
-        bias = PositionBias(table_hx, lists.most - 1 - (token_t - first_t))
+        bias = PositionBias(table_hx, lists.max_keys - 1 - (token_t - first_t))
         for layer in self._encoder:
             qkv_t3hk = self._by_head(layer.qkv(layer.attention_norm(x_td)))
             x_td += layer.out(self._attend(qkv_t3hk[:, 0], qkv_t3hk[:, 1:], lists, bias))
@@ -174,7 +174,7 @@ class T5Decoder:
 
 
 def _linear_inputs(model: Any, tokens: Prompt, start: int) -> dict[nn.Module, Tensor]:
-    """What each linear layer takes as the model reads these tokens, and is made to repeat them."""
+    """Returns each linear layer's input as the model reads these tokens and repeats them."""
     with recording(model) as seen, torch.no_grad():
         model(torch.tensor([tokens]), decoder_input_ids=torch.tensor([[start, *tokens]]))
     return {model.get_submodule(name): x for name, (x, _) in seen.items()}

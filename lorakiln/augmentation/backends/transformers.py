@@ -44,8 +44,8 @@ class TransformersBackend:
         self._stops = self._chat.stop_tokens if self._chat else [tokenizer.eos_token_id]
         self._recipe = recipe
         self._decoder: Decoder
-        if kernels := t5.kernels_that_run(model):
-            int8, rows = prefers_int8(resources.precision, model.device), t5.BATCH
+        if kernels := t5.supported_kernels(model):
+            int8, rows = prefers_int8(resources.precision, model.device), t5.BATCH_SIZE
             calibration = self._encode(CALIBRATION_TEXT) if int8 else None
             self._decoder = t5.T5Decoder(model, kernels, calibration)
         else:
@@ -72,7 +72,7 @@ class TransformersBackend:
         while rest := order[len(replies) :]:
             batch = rest[: math.ceil(len(rest) / math.ceil(len(rest) / self.at_once))]
             try:
-                made = self._batch(
+                made = self._run_batch(
                     [prompts[i] for i in batch], [requests[i] for i in batch], on_replies
                 )
                 replies.update(zip(batch, made, strict=True))
@@ -90,10 +90,10 @@ class TransformersBackend:
         return tuple(self._tokenizer.encode(prompt, truncation=True, split_special_tokens=True))
 
     @torch.inference_mode()
-    def _batch(
+    def _run_batch(
         self, prompts: list[Prompt], requests: list[LLMRequest], on_replies: OnReplies
     ) -> list[LLMReply]:
-        """Requests share a sequence for as long as their prompts and their tokens are the same."""
+        """Generates one batch. Requests share a sequence while their prompts and tokens agree."""
         rngs = [None if each.seed is None else random.Random(each.seed) for each in requests]
         outputs: list[list[int]] = [[] for _ in requests]
         distinct = {prompt: n for n, prompt in enumerate(dict.fromkeys(prompts))}
@@ -116,7 +116,7 @@ class TransformersBackend:
     def _sample(
         self, logits_nv: Tensor, sequences: list[int], rngs: list[random.Random | None]
     ) -> list[int]:
-        """Top-p sampling, where each request draws from its own seed, whatever its batch mates."""
+        """Samples by top-p from each request's own rng, whatever shares its batch."""
         (sequence_b,) = to_device([sequences], logits_nv.device)
         if not any(rngs):
             return logits_nv.max(-1).indices[sequence_b].tolist()

@@ -14,8 +14,8 @@ from lorakiln.models.loading import load_tokenizer, loading
 from lorakiln.schemas.config import Augment, Resources
 from lorakiln.schemas.errors import brief
 
-_MEMORY_SHARE = 0.9
-"""Of the actor's part of a GPU, for weights and the KV cache."""
+_GPU_MEMORY_UTILIZATION = 0.9
+"""vLLM may take this share of the actor's part of a GPU, for weights and the KV cache."""
 _ENVIRONMENT = {
     "VLLM_NO_USAGE_STATS": "1",
     "VLLM_HOST_IP": "127.0.0.1",  # or it looks for a route to a public address
@@ -45,7 +45,7 @@ class VllmBackend:
                 generation_config="vllm",  # the recipe decides how to sample, not the publisher
                 max_model_len=-1,  # the longest that fits in memory
                 max_num_seqs=self.at_once,
-                gpu_memory_utilization=_MEMORY_SHARE * min(gpus or 1, 1),
+                gpu_memory_utilization=_GPU_MEMORY_UTILIZATION * min(gpus or 1, 1),
                 disable_log_stats=True,
             )
             self._engine = vllm.LLMEngine.from_engine_args(arguments)

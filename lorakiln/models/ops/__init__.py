@@ -1,1 +1,1 @@
-"""The arithmetic that lorakiln does itself, in place of that of transformers."""
+"""Holds the operations that lorakiln computes itself, in place of those of transformers."""

@@ -1,4 +1,4 @@
-"""Attention inside each tree of a packed row. Over the whole row, nearly all would be masked."""
+"""Computes attention inside each prefix tree of a packed row, not over the whole masked row."""
 
 from collections.abc import Iterator
 from dataclasses import dataclass, field
@@ -14,30 +14,32 @@ from lorakiln.models.ops.native import Kernels
 from lorakiln.models.ops.ragged import KeyLists, TreeAttention, is_supported
 
 PACKED_ATTENTION = "lorakiln_packed"
+FUSED_CPU_DTYPES = (torch.float32,)
+"""On a CPU, torch's fused bfloat16 kernel is several times slower than plain products."""
 
 
 @dataclass(eq=False)
 class Blocks:
-    """The trees of a row of t tokens, laid into blocks of s lanes that are w places wide.
+    """Lays the trees of a row of t tokens into blocks of s lanes that are w places wide.
 
     No projection sees the empty places. All layers share what is worked out here.
     """
 
     tokens: list[Tensor]
-    """For each block, the token at each place, or -1: [s, w]."""
+    """Holds for each block the token at each place, or -1 for an empty place: [s, w]."""
     lane_t: Tensor
-    """How many places, through all blocks, come before each token's lane."""
+    """Counts the places, through all blocks, that come before each token's lane."""
     column_t: Tensor
     width_t: Tensor
     end_t: Tensor
-    """A token is seen by those from itself up to this one."""
+    """A token is attended to by the tokens from itself up to this index."""
     positions_t: Tensor
     _orders: dict[int, tuple[Tensor, Tensor]] = field(default_factory=dict)
     _masks: dict[object, list[Tensor]] = field(default_factory=dict)
     _lists: dict[int | None, tuple[KeyLists, Tensor]] = field(default_factory=dict)
 
     def key_lists(self, window: int | None) -> tuple[KeyLists, Tensor]:
-        """What the CPU kernel takes in place of blocks: the lists, and the bounds of the trees."""
+        """Returns the key lists and tree bounds that the CPU kernel takes in place of blocks."""
         if window not in self._lists:
             positions_t, end_t = self.positions_t.numpy(), self.end_t.numpy()
             bounds_b = torch.from_numpy(np.flatnonzero(np.append(positions_t, 0) == 0))
@@ -45,7 +47,7 @@ class Blocks:
         return self._lists[window]
 
     def order(self, heads: int) -> tuple[Tensor, Tensor]:
-        """The rows of [t * heads] that make every block's [s, heads, w], and the way back."""
+        """Returns the rows of [t * heads] that make each block's [s, heads, w], and the inverse."""
         if heads not in self._orders:
             head_h = torch.arange(heads, device=self.end_t.device)
             places = [t.clamp(min=0)[:, None] * heads + head_h[:, None] for t in self.tokens]
@@ -55,7 +57,7 @@ class Blocks:
         return self._orders[heads]
 
     def masks(self, group: int, window: int | None, dtype: torch.dtype) -> list[Tensor]:
-        """For each block, what to add to its scores: [s, 1, group * w, w].
+        """Returns each block's additive attention mask: [s, 1, group * w, w].
 
         Query heads that share a key head go below one another, so keys and values aren't copied.
         """
@@ -68,7 +70,7 @@ class Blocks:
         return self._masks[kind]
 
     def _sees(self, token_sw: Tensor, window: int | None) -> Tensor:
-        """An empty place sees only itself, and so passes no gradient to any token."""
+        """Returns the boolean mask. An empty place sees only itself, so it passes no gradient."""
         query_sw1, key_s1w = token_sw[:, :, None], token_sw[:, None]
         sees_sww = (key_s1w >= 0) & (key_s1w <= query_sw1) & (query_sw1 < self.end_t[key_s1w])
         if window:
@@ -76,8 +78,8 @@ class Blocks:
         return sees_sww | torch.eye(token_sw.shape[1], dtype=torch.bool, device=token_sw.device)
 
 
-class _Rearranged(torch.autograd.Function):
-    """Picks rows. Its gradient picks them back, where autograd's own would scatter, slowly."""
+class _PermuteRows(torch.autograd.Function):
+    """Selects rows, with a gradient that gathers where autograd's own would scatter, slowly."""
 
     @staticmethod
     def forward(ctx: Any, rows: Tensor, there: Tensor, back: Tensor) -> Any:
@@ -90,7 +92,7 @@ class _Rearranged(torch.autograd.Function):
 
 
 class _BlockAttention(torch.autograd.Function):
-    """Plain products, written out so that all blocks share each result's buffer."""
+    """Computes attention by plain matrix products, with one output buffer for all blocks."""
 
     @staticmethod
     def forward(
@@ -150,14 +152,13 @@ def _packed_attention(
     heads, tokens, size = query.shape[1:]
     if kernels and softcap is None and is_supported(kernels, size):
         qkv = (states.squeeze(0).transpose(0, 1) for states in (query, key, value))
-        return TreeAttention.apply(kernels, *blocks.key_lists(sliding_window), scaling, *qkv)[
-            None
-        ], None
+        out_thd = TreeAttention.apply(kernels, *blocks.key_lists(sliding_window), scaling, *qkv)
+        return out_thd[None], None
     masks = blocks.masks(heads // key.shape[1], sliding_window, query.dtype)
 
     def blocked(states: Tensor) -> Tensor:
         rows_md = states.transpose(1, 2).reshape(-1, size)
-        return _Rearranged.apply(rows_md, *blocks.order(states.shape[1]))
+        return _PermuteRows.apply(rows_md, *blocks.order(states.shape[1]))
 
     q_nd, k_md, v_md = map(blocked, (query, key, value))
     if softcap is None and not _is_fused(q_nd):
@@ -166,7 +167,7 @@ def _packed_attention(
         inputs = _by_block(masks, [q_nd], [k_md, v_md])
         outputs = [attend(q, k, v, mask, scaling, softcap) for mask, q, k, v in inputs]
         out_nd = torch.cat([each.reshape(-1, size) for each in outputs])
-    out_md = _Rearranged.apply(out_nd, *blocks.order(heads)[::-1])
+    out_md = _PermuteRows.apply(out_nd, *blocks.order(heads)[::-1])
     return out_md.view(1, tokens, heads, size), None
 
 
@@ -181,8 +182,7 @@ def attend(
 
 
 def _is_fused(q: Tensor) -> bool:
-    """On a CPU, torch's fused bfloat16 kernel is several times slower than plain products."""
-    return q.is_cuda or q.dtype == torch.float32
+    return q.is_cuda or q.dtype in FUSED_CPU_DTYPES
 
 
 def _probabilities(q: Tensor, k: Tensor, mask: Tensor, scaling: float) -> Tensor:

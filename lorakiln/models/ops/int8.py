@@ -1,4 +1,4 @@
-"""Products with a frozen matrix in int8, on an x86 CPU.
+"""Multiplies by a frozen matrix in int8, on an x86 CPU.
 
 Each token has its own scale, so a result doesn't depend on the rest of the batch.
 """
@@ -18,11 +18,11 @@ CALIBRATION_TEXT = (
     "the valley of the Upper Teme during the last ice age; today it holds 3,400 farms. To rebuild "
     'the index, run `make all` twice. "Owls hunt at night," wrote Dr. Ana Silva (1902-1975).'
 )
-"""Any ordinary text shows which channels run large. It is fixed, so that bakes are alike."""
-_ZERO = 128
+"""This text shows which channels are outliers. Any would do, but a fixed one keeps bakes alike."""
+_ZERO_POINT = 128
 """The kernel adds it to each input, since x86 multiplies unsigned bytes by signed ones."""
 _SPARE_ROWS = 8
-"""It reads whole tiles."""
+"""The kernel reads whole tiles, so its scratch buffer needs these extra rows."""
 
 
 class Int8Matrix:
@@ -37,23 +37,18 @@ class Int8Matrix:
     ) -> None:
         self._kernels, (self._outputs, inputs) = kernels, weight_oi.shape
         weight_oi, sample_ti = weight_oi.detach().float(), sample_ti.flatten(0, -2).float()
-        inputs_i = _channel_sizes(sample_ti / _largest(sample_ti))
-        shrink_i = (_channel_sizes(weight_oi) / inputs_i).sqrt_()
+        inputs_i = _channel_sizes(sample_ti / _row_absmax(sample_ti))
+        smoothing_i = (_channel_sizes(weight_oi) / inputs_i).sqrt_()
         panel = kernels("int8_panel")
         padding = -self._outputs % panel
-        weight_oi = pad(weight_oi / shrink_i, (0, 0, 0, padding))
-        scale_o1 = _largest(weight_oi) / kernels("int8_weight_levels")
+        weight_oi = pad(weight_oi / smoothing_i, (0, 0, 0, padding))
+        scale_o1 = _row_absmax(weight_oi) / kernels("int8_weight_levels")
         levels_oi = weight_oi.div_(scale_o1).round_()
         fours = levels_oi.to(torch.int8).contiguous().view(torch.int32).view(-1, panel, inputs // 4)
         bias_o = torch.zeros(self._outputs) if bias_o is None else bias_o.float()
-        offset_o = -_ZERO * levels_oi.sum(1).int()
-        self._operands = (
-            shrink_i,
-            fours.mT.contiguous(),
-            offset_o,
-            scale_o1,
-            pad(bias_o, (0, padding)),
-        )
+        offset_o = -_ZERO_POINT * levels_oi.sum(1).int()
+        packed, bias_o = fours.mT.contiguous(), pad(bias_o, (0, padding))
+        self._operands = smoothing_i, packed, offset_o, scale_o1, bias_o
 
     def __call__(self, x_ti: Tensor) -> Tensor:
         inputs = x_ti.shape[-1]
@@ -68,12 +63,12 @@ class Int8Matrix:
 
 
 class Int8Linear(nn.Module):
-    """A frozen linear layer that trains in int8, and is exact where no gradient is taken."""
+    """Runs a frozen linear layer in int8 while training, and exactly when gradients are off."""
 
     def __init__(
         self, kernels: Kernels, linear: nn.Linear, sample_ti: Tensor, gradient_to: Tensor | None
     ) -> None:
-        """Without a sample of the gradient, the backward product stays exact."""
+        """Calibrates on the samples. Without one of the gradient, the backward pass stays exact."""
         super().__init__()
         self.weight, self.bias = linear.weight, linear.bias
         self.product = Int8Matrix(kernels, linear.weight, linear.bias, sample_ti)
@@ -103,7 +98,7 @@ class _Int8Product(torch.autograd.Function):
 
 @contextmanager
 def recording(model: nn.Module) -> Iterator[dict[str, tuple[Tensor, Tensor]]]:
-    """Yields what each linear layer, by name, takes and gives in the passes made inside."""
+    """Yields a dict that collects each linear layer's input and output, by the layer's name."""
     seen: dict[str, tuple[Tensor, Tensor]] = {}
     hooks = [
         module.register_forward_hook(lambda _, x, y, name=name: seen.update({name: (x[0], y)}))
@@ -117,12 +112,11 @@ def recording(model: nn.Module) -> Iterator[dict[str, tuple[Tensor, Tensor]]]:
             hook.remove()
 
 
-def _largest(x_ti: Tensor) -> Tensor:
-    """Each row's largest magnitude."""
+def _row_absmax(x_ti: Tensor) -> Tensor:
     return x_ti.abs().amax(1, keepdim=True).clamp_(min=1e-30)
 
 
 def _channel_sizes(x_ti: Tensor) -> Tensor:
-    """Each column's norm. None counts as small, since a sample can miss what makes it large."""
+    """Returns each column's norm, with a floor, since a sample can miss what makes one large."""
     norm_i = x_ti.square().sum(0).sqrt_()
     return norm_i.clamp_(min=max(norm_i.median().item(), 1e-3 * norm_i.max().item(), 1e-12))

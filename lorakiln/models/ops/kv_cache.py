@@ -1,8 +1,8 @@
-"""Attention for sequences that join and leave a batch at any time.
+"""Computes attention over a KV cache, for continuous batching.
 
-One pass reads the new tokens of all sequences as a single row. Each token's keys and values go to
-a slot of a shared KV cache, and a sequence gathers its own slots alone, even as padding. So no
-number of one sequence ever enters another's attention, not even under a mask.
+One pass reads the new tokens of all sequences as a single row. Each token's keys and values go to a
+slot of a shared KV cache, and a sequence gathers its own slots alone, even as padding. So no number
+of one sequence ever enters another's attention, not even under a mask.
 """
 
 from collections.abc import Sequence
@@ -21,7 +21,7 @@ _KEYS_STEP = 32
 
 
 class KVCache:
-    """Grows to the most tokens that were under way at once, and stays so."""
+    """Holds keys and values in slots. It grows to the peak number of tokens, and never shrinks."""
 
     def __init__(self) -> None:
         self._layers: dict[int, Tensor] = {}
@@ -44,20 +44,20 @@ class KVCache:
 
     def store(self, layer: int, slot_t: Tensor, states_thd: Tensor) -> Tensor:
         """Stores these tokens' keys and values, and returns the layer's whole cache."""
-        held = self._layers.get(layer, states_thd[:0])
-        if len(held) < self._size:
-            more = states_thd.new_empty(self._size - len(held), *states_thd.shape[1:])
-            held = self._layers[layer] = torch.cat([held, more])
-        return held.index_copy_(0, slot_t, states_thd)
+        cache = self._layers.get(layer, states_thd[:0])
+        if len(cache) < self._size:
+            more = states_thd.new_empty(self._size - len(cache), *states_thd.shape[1:])
+            cache = self._layers[layer] = torch.cat([cache, more])
+        return cache.index_copy_(0, slot_t, states_thd)
 
 
 class AttentionMetadata:
-    """One pass's layout, which all layers share. Like sequences are padded into one block."""
+    """Describes one pass's layout to all layers. Similar sequences are padded into one block."""
 
     def __init__(
         self, kv_cache: KVCache, sequences: Sequence[tuple[list[int], int]], device: Any
     ) -> None:
-        """Each sequence has the slots of all its tokens, and says how many of them are new."""
+        """Takes for each sequence the slots of all its tokens, and how many of those are new."""
         slots: list[int] = []
         positions: list[int] = []
         groups: dict[tuple[int, int], list[tuple[int, list[int], int]]] = {}
@@ -76,19 +76,14 @@ class AttentionMetadata:
             padded = [own + own[:1] * (length - len(own)) for _, own, _ in group]
             place_sw, slot_sl = to_device([places, padded], device)
             self._blocks.append((place_sw, slot_sl))
-        self._kept: dict[Any, Any] = {}
+        self._layouts: dict[Any, Any] = {}
 
     def blocks(
         self, key_heads: int, group: int, window: int | None, dtype: torch.dtype
     ) -> tuple[list[tuple[Tensor, Tensor, Tensor]], Tensor]:
         """Returns each block's query rows, cache rows and mask, and the inverse permutation."""
-        if (kind := (key_heads, group, window, dtype)) not in self._kept:
-            self._kept[kind] = self._laid_out(*kind)
-        return self._kept[kind]
-
-    def _laid_out(
-        self, key_heads: int, group: int, window: int | None, dtype: torch.dtype
-    ) -> tuple[list[tuple[Tensor, Tensor, Tensor]], Tensor]:
+        if (kind := (key_heads, group, window, dtype)) in self._layouts:
+            return self._layouts[kind]
         heads, device = key_heads * group, self.slot_t.device
         head_h1 = torch.arange(heads, device=device)[:, None]
         state_21k1 = torch.arange(2 * key_heads, device=device).view(2, 1, -1, 1)
@@ -107,6 +102,7 @@ class AttentionMetadata:
         # Padding repeats a sequence's last query, so any of the copies may be the one taken back.
         back_m = there_n.new_empty(len(self.slot_t) * heads)
         back_m[there_n] = torch.arange(len(there_n), device=device)
+        self._layouts[kind] = blocks, back_m
         return blocks, back_m
 
 
@@ -125,15 +121,11 @@ def _paged_attention(
 ) -> tuple[Tensor, None]:
     """Takes [1, heads, t, d] and returns [1, t, heads, d], as transformers expects."""
     heads, tokens, size = query.shape[1:]
-    key_heads = key.shape[1]
+    key_heads, group = key.shape[1], heads // key.shape[1]
     states_thd = torch.cat([key, value], dim=1)[0].transpose(0, 1)
-    cache_md = attn_metadata.kv_cache.store(
-        module.layer_idx, attn_metadata.slot_t, states_thd
-    ).view(-1, size)
-    queries_md = query.transpose(1, 2).reshape(-1, size)
-    blocks, back_m = attn_metadata.blocks(
-        key_heads, heads // key_heads, sliding_window, query.dtype
-    )
+    cache = attn_metadata.kv_cache.store(module.layer_idx, attn_metadata.slot_t, states_thd)
+    cache_md, queries_md = cache.view(-1, size), query.transpose(1, 2).reshape(-1, size)
+    blocks, back_m = attn_metadata.blocks(key_heads, group, sliding_window, query.dtype)
     outputs = []
     for query_n, state_m, mask in blocks:
         q = queries_md.index_select(0, query_n).view(len(mask), key_heads, -1, size)

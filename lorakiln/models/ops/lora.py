@@ -1,4 +1,4 @@
-"""The product of a projection with many adapters, where each token has its own gates.
+"""Computes a projection with many adapters, where each token has its own gates.
 
 The row of tokens is cut into c chunks of t tokens, and each chunk has its own k rank-one
 components. So the cost follows the adapters that a chunk has, not all those of the pass.
@@ -14,7 +14,7 @@ from lorakiln.models.ops.native import Kernels
 
 
 class LoRAOps:
-    """The three thin products, in torch. x and y are [c, t, width], and factors [c, k, width]."""
+    """Computes LoRA's products in torch. x and y are [c, t, width], and factors [c, k, width]."""
 
     def shrink(self, x_cti: Tensor, factors_cki: Tensor, gates_ctk: Tensor) -> Tensor:
         return torch.bmm(x_cti, factors_cki.mT).mul_(gates_ctk)
@@ -27,7 +27,7 @@ class LoRAOps:
 
 
 class NativeLoRAOps(LoRAOps):
-    """The same with the CPU kernels, which keep what is hidden in float32."""
+    """Computes the same products with the CPU kernels, with the hidden values in float32."""
 
     def __init__(self, kernels: Kernels) -> None:
         self._kernels = kernels
@@ -54,7 +54,7 @@ class NativeLoRAOps(LoRAOps):
         return gradient_cki
 
     def _rows(self, factors_cki: Tensor) -> tuple[Tensor, int]:
-        """They are columns of a wider matrix, and are read where they lie."""
+        """Returns the factors as rows with their stride, without copying them."""
         assert factors_cki.dtype == self._kernels.dtype
         assert factors_cki.stride(2) == 1
         rows_ni = factors_cki.flatten(0, 1)
@@ -64,13 +64,13 @@ class NativeLoRAOps(LoRAOps):
 def lora_linear(
     ops: LoRAOps, x: Tensor, base: nn.Module, a_cki: Tensor, b_cko: Tensor, gates_ctk: Tensor
 ) -> Tensor:
-    """y = W x + Bᵀ (gates * A x), where x is [1, c * t, i]."""
+    """Computes y = W x + Bᵀ (gates * A x), where x is [1, c * t, i]."""
     in_int8 = isinstance(base, Int8Linear) and torch.is_grad_enabled()
     return _LoRAProduct.apply(ops, base, in_int8, x, a_cki, b_cko, gates_ctk)
 
 
 class _LoRAProduct(torch.autograd.Function):
-    """Written out, so that each sum is made in place."""
+    """Computes the LoRA product and its gradients explicitly, so that each sum is in place."""
 
     @staticmethod
     def forward(ctx: Any, ops: LoRAOps, base: Any, in_int8: bool, *tensors: Tensor) -> Any:

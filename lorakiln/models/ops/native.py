@@ -33,15 +33,11 @@ Argument = Tensor | int | float | ctypes.Structure
 
 
 class Kernels:
-    """For tensors of one dtype. `target` is gcc's name for a kind of CPU."""
+    """Holds the compiled kernels for one dtype. `target` is gcc's name for a kind of CPU."""
 
     def __init__(self, dtype: torch.dtype, target: str = "native") -> None:
         self.dtype = dtype
-        flags = [
-            *_FLAGS.split(),
-            *f"-march={target}".split(),
-            f"-D{str(dtype).split('.')[1].upper()}",
-        ]
+        flags = f"{_FLAGS} -march={target} -D{str(dtype).removeprefix('torch.').upper()}".split()
         sources = [file.read_text() for file in sorted(_SOURCES.iterdir())]
         identity = repr((sources, flags, sorted(torch.cpu.get_capabilities().items())))
         cached = _cache_folder() / f"{hashlib.sha256(identity.encode()).hexdigest()[:24]}.so"
@@ -51,16 +47,16 @@ class Kernels:
             self._library = _compile(flags, cached)
 
     def __call__(self, name: str, *arguments: Argument) -> int:
-        """A tensor is passed as its address, so its layout is the caller's to ensure."""
+        """Calls a kernel. A tensor is passed as its address, so the caller ensures its layout."""
         return getattr(self._library, name)(*map(_as_c, arguments))
 
-    def takes(self, *widths: int) -> bool:
+    def supports(self, *widths: int) -> bool:
         return not any(width % WIDTH_MULTIPLE for width in widths)
 
 
 @cache
 def kernels_for(device: torch.device, dtype: torch.dtype) -> Kernels | None:
-    """They are for Linux on x86 with AVX2."""
+    """Returns the kernels on Linux on x86 with AVX2, and otherwise None."""
     if (device.type, sys.platform) != ("cpu", "linux") or dtype == torch.float16:
         return None
     if not torch.cpu.get_capabilities().get("avx2"):

@@ -1,4 +1,4 @@
-"""Attention on a CPU, in which each query has its own list of keys."""
+"""Computes attention on a CPU, in which each query has its own list of keys."""
 
 import ctypes
 from dataclasses import dataclass
@@ -30,7 +30,7 @@ class KeyLists:
 
     @classmethod
     def of_trees(cls, positions_t: NDArray[Any], end_t: NDArray[Any], window: int | None) -> Self:
-        """Each token sees its path from the root. It is seen by those from itself up to `end_t`."""
+        """Lists each token's path from the root. It is seen from itself up to `end_t`."""
         token_t, length_t = np.arange(len(end_t)), positions_t + 1
         stop_t, seen_by_t = length_t.cumsum(), end_t - token_t
         key_n = token_t.repeat(seen_by_t)
@@ -41,7 +41,7 @@ class KeyLists:
         return cls.of(keys_n, stop_t - count_t, count_t)
 
     @cached_property
-    def most(self) -> int:
+    def max_keys(self) -> int:
         return int(self.count_t.max())
 
 
@@ -55,7 +55,7 @@ class PositionBias:
 
 
 def is_supported(kernels: Kernels, head_size: int) -> bool:
-    return kernels.takes(head_size) and head_size <= MAX_HEAD_SIZE
+    return kernels.supports(head_size) and head_size <= MAX_HEAD_SIZE
 
 
 def ragged_attention(
@@ -65,14 +65,14 @@ def ragged_attention(
     scaling: float = 1,
     bias: PositionBias | None = None,
 ) -> Tensor:
-    """Each of q, k and v is [tokens, heads, size], with any stride between its tokens."""
+    """Returns attention over q, k and v, each [tokens, heads, size] with any token stride."""
     out_thd = qkv[0].new_empty(qkv[0].shape)
     kernels("attention", out_thd, _arguments(kernels, qkv, lists, scaling, bias))
     return out_thd
 
 
 class TreeAttention(torch.autograd.Function):
-    """Self-attention with a gradient. `bounds_b` has each tree's first token, and then the end."""
+    """Computes self-attention and its gradient. `bounds_b` has each tree's start, then the end."""
 
     @staticmethod
     def forward(
@@ -123,5 +123,5 @@ def _arguments(
         *((bias.at_t.ctypes.data, bias.table_hx.data_ptr()) if bias else (None, None)),
         *(each.stride(0) for each in qkv),
         bias.table_hx.stride(0) if bias else 0,
-        *(queries, heads, qkv[1].shape[1], size, lists.most, scaling),
+        *(queries, heads, qkv[1].shape[1], size, lists.max_keys, scaling),
     )

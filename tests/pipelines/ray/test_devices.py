@@ -12,7 +12,7 @@ from tests.watching import PRETEND_GPU, assert_contained, watch
 # As after a real sticky error, all that the process tries from then on fails too.
 BREAKING = """
 import os, pathlib
-def _pass(self, *arguments, real=Trainer._pass):
+def logits(self, *arguments, real=PackedModel.logits):
     assert os.environ["CUDA_VISIBLE_DEVICES"] == {visible!r}
     log = pathlib.Path(os.environ["OUTSIDE_LOG"]).with_name("broken")
     broken = log.read_text().split() if log.exists() else []
@@ -21,7 +21,7 @@ def _pass(self, *arguments, real=Trainer._pass):
     if str(os.getpid()) in broken:
         raise torch.AcceleratorError("CUDA error: an illegal memory access was encountered")
     return real(self, *arguments)
-Trainer._pass = _pass
+PackedModel.logits = logits
 """
 
 
@@ -31,7 +31,7 @@ def _ray_believes_in_a_gpu(monkeypatch):
 
 
 def breaking(workers, visible):
-    return {"lorakiln.training.trainer": BREAKING.format(workers=workers, visible=visible)}
+    return {"lorakiln.training.model": BREAKING.format(workers=workers, visible=visible)}
 
 
 @pytest.mark.skipif(torch.cuda.is_available(), reason="this machine's GPU is real")

@@ -53,10 +53,10 @@ def joint(questions_file: str, store: str) -> None:
     folder, snapshot = view.base.folder, view.snapshot
     chat, recipe = Chat(load_tokenizer(folder)), snapshot.recipe.train
     warmup = view.store.adapters.read(snapshot.warmup.file) if snapshot.warmup else None
-    curricula = [AdapterDataset.of(_together(view, g[0][1]), chat, 0, recipe) for g in groups]
+    datasets = [AdapterDataset.of(_together(view, g[0][1]), chat, 0, recipe) for g in groups]
     model = PackedModel.at("auto", load_language_model(folder, "auto"), chat, warmup)
     trainer = Trainer(model, recipe, None)
-    adapters = {n: adapter for n, adapter, _ in trainer.fit(curricula, lambda done: None)}
+    adapters = {n: adapter for n, adapter, _ in trainer.fit(datasets, lambda done: None)}
     runner = ModelRunner.from_folder(folder, "auto", warmup)
     loaded = {n: runner.load(adapter) for n, adapter in adapters.items()}
     prompts = [

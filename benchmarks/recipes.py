@@ -15,7 +15,7 @@ from lorakiln.evaluation.statistics import estimate
 from lorakiln.evaluation.summary import compare, percent
 from lorakiln.serving.snapshot import SnapshotView
 
-DENSE = {
+SENTENCES = {
     "augment": {"method": "sentences", "questions": 16, "temperature": 1, "probes": 0},
     "train": {"rank": 2, "passes": 7, "max_rounds": 1},
 }
@@ -24,7 +24,7 @@ RECIPES = {
     "default": ("laptop", {}),
     "2 passes": ("laptop", {"train.passes": 2, "train.max_rounds": 1}),
     "2 questions a span": ("laptop", {"augment.span_questions": 2}),
-    "dense": ("laptop", DENSE),
+    "sentences": ("laptop", SENTENCES),
     "paper": ("paper", {}),
 }
 

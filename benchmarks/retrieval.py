@@ -34,7 +34,7 @@ def main() -> None:
         report, cells = lorakiln.bake(corpus, store, max_passages=0, progress=False), []
         for config in WAYS.values():
             retriever = SnapshotView(store, config=config).retriever
-            retriever.find("Ready?", 3).hits
+            retriever.find("Ready?", 3)
             started = time.perf_counter()
             found = retrieval(questions, [retriever.find(q.text, 3).hits for q in questions])
             each = 1000 * (time.perf_counter() - started) / len(questions)

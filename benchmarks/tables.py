@@ -1,4 +1,4 @@
-"""Prints figures as Markdown, in the form that docs/quality.md has them."""
+"""Prints figures as Markdown."""
 
 from collections.abc import Sequence
 

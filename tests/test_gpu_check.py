@@ -7,7 +7,7 @@ from pathlib import Path
 BARE = """
 import importlib.metadata as metadata, runpy, sys
 
-for name in ("ray", "faiss", "s3fs", "botocore", "openai", "fastapi", "mammoth", "pypdfium2"):
+for name in ("ray", "faiss", "s3fs", "boto3", "botocore", "openai", "fastapi", "mammoth"):
     sys.modules[name] = None
 version = metadata.version
 metadata.version = lambda name: version("not-installed" if name == "lorakiln" else name)

@@ -16,7 +16,7 @@ from benchmarks.gpu.counting import counting
 from benchmarks.gpu.rig import AUGMENTATIONS, Rig, random_adapter
 from benchmarks.speed.training import PlainPeft
 from lorakiln.models.chat import Sample
-from lorakiln.models.kernels import token_losses
+from lorakiln.models.ops.fused import token_losses
 from lorakiln.schemas.adapter import Adapter
 from lorakiln.schemas.config import Train
 from lorakiln.schemas.records import Fit

@@ -22,7 +22,7 @@ FIRST_TRIES = 2
 """A span gets the rest of its questions only if one of its first this many gave a pair."""
 SPANS_PER_WANTED_PAIR = 4
 """This limits the spans under `max_pairs`. About half of all spans give a pair at the first try."""
-FRUITFUL_SHARE, ANSWERED_SHARE = 0.7, 0.8
+ACCEPTED_SHARE, ANSWERED_SHARE = 0.7, 0.8
 """In estimates, these shares of spans get all their questions, and of questions an answer."""
 
 _PAIR = re.compile(
@@ -88,7 +88,7 @@ class BySpans(_Method):
         return len(self._targets(state)) * min(FIRST_TRIES, self._recipe.span_questions)
 
     def expected_replies(self, state: AugmentationState) -> float:
-        later = FRUITFUL_SHARE * max(0, self._recipe.span_questions - FIRST_TRIES)
+        later = ACCEPTED_SHARE * max(0, self._recipe.span_questions - FIRST_TRIES)
         return (self.requests(state) + later * len(self._targets(state))) * (1 + ANSWERED_SHARE)
 
     def fill(self, states: list[AugmentationState], generate: Generate) -> None:

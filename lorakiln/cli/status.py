@@ -27,13 +27,13 @@ def status(
     json: options.Json = False,
 ) -> None:
     """Describe the store's latest snapshot, and its last bakes."""
-    from lorakiln.store.runs import went_well
+    from lorakiln.store.runs import succeeded
     from lorakiln.store.store import Store
 
     limit = None if max_age is None else argument_seconds("--max-age", max_age)
     names = (source := Store(store)).runs.names()
     recent = list(source.runs.read(names[:runs]))
-    good = next(source.runs.read(islice(filter(went_well, names), 1)), None)
+    good = next(source.runs.read(islice(filter(succeeded, names), 1)), None)
     if limit is not None and (names or source.snapshots.highest()):
         _require_fresh(good, next(source.runs.read(names[:1]), None), limit)
     snapshot = source.current()

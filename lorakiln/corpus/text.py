@@ -19,6 +19,7 @@ _LEGACY = [
 _NEVER_CP1252 = re.compile(
     rb"[\xc2\xc3][\x80-\xbf]|\xe2\x80[\x80-\xbf]|[a-z][\xc3-\xc5](?:[\x80-\xbf]|\Z)|\xff\xfe|\A\x89PNG"
 )
+"""Matches UTF-8's accents and quotes, whole or cut, and the marks of UTF-16 and PNG."""
 _LONG_ASCII = re.compile(rb"([\t-\r -~]{30})[\t-\r -~]+([\t-\r -~]{30})")
 _CONTROLS = bytes([*range(9), *range(14, 26), *range(28, 32)])
 _UNDECODED = re.compile("[\udc80-\udcff]")

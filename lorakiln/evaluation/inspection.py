@@ -6,7 +6,7 @@ from lorakiln.evaluation.metrics import score
 from lorakiln.generation.request import GenerationRequest
 from lorakiln.schemas.asking import DEFAULT_MAX_TOKENS
 from lorakiln.schemas.records import Augmentation, Hit, ManifestRow, Pair
-from lorakiln.schemas.scores import InspectedPassage, Recollection
+from lorakiln.schemas.scores import InspectedPair, InspectedPassage
 from lorakiln.serving.snapshot import SnapshotView
 
 
@@ -28,17 +28,17 @@ def _inspect(view: SnapshotView, row: ManifestRow) -> InspectedPassage:
         adapter_uri=store.files.absolute(row.adapter.file.uri) if row.adapter else None,
         fit=row.adapter.fit if row.adapter else None,
         rewrites=augmentation.rewrites,
-        pairs=_recollections(view, hit, augmentation.pairs),
-        probes=_recollections(view, hit, augmentation.probes),
+        pairs=_inspected_pairs(view, hit, augmentation.pairs),
+        probes=_inspected_pairs(view, hit, augmentation.probes),
     )
 
 
-def _recollections(view: SnapshotView, hit: Hit, pairs: Sequence[Pair]) -> list[Recollection]:
+def _inspected_pairs(view: SnapshotView, hit: Hit, pairs: Sequence[Pair]) -> list[InspectedPair]:
     if not (hit.adapter and pairs):
-        return [Recollection(pair.question, pair.answer, None, False) for pair in pairs]
+        return [InspectedPair(pair.question, pair.answer, None, False) for pair in pairs]
     requests = [GenerationRequest(pair.question, hits=[hit]) for pair in pairs]
     return [
-        Recollection(pair.question, pair.answer, r.text, score(r.text, [pair.answer]).exact_match)
+        InspectedPair(pair.question, pair.answer, r.text, score(r.text, [pair.answer]).exact_match)
         for pair, r in zip(
             pairs, view.generator.generate(requests, DEFAULT_MAX_TOKENS), strict=True
         )

@@ -11,7 +11,7 @@ from lorakiln.generation.scheduler import MAX_KV_TOKENS
 from lorakiln.generation.sequence import Prompt, Sequence
 from lorakiln.generation.slots import LoadedAdapter
 from lorakiln.models.chat import Chat
-from lorakiln.models.prompts import at_the_ends, reading_prompt
+from lorakiln.models.prompts import order_for_prompt, reading_prompt
 from lorakiln.schemas.asking import Sampling
 from lorakiln.schemas.results import Usage
 
@@ -24,7 +24,7 @@ class Composition:
         self._request, self._chat = request, chat
         if request.texts:
             self._tokens = reading_prompt(
-                chat, request.question, at_the_ends(request.texts), request.history
+                chat, request.question, order_for_prompt(request.texts), request.history
             )
         else:  # the bare question, just as adapters saw questions in training
             self._tokens = chat.prompt(request.question, request.history)
@@ -96,7 +96,7 @@ class Composition:
         """Has each adapter score the question, which the right one finds the likeliest."""
         if self._request.rule != "route" or len(self._shares) < 2:
             return None
-        asking = self._chat.asking(self._request.question, MAX_ROUTING_TOKENS)
+        asking = self._chat.question_sample(self._request.question, MAX_ROUTING_TOKENS)
         rows = [[(self.loaded[n], 1.0)] for n in self._shares]
         scored, shares = range(asking.first_target, len(asking.tokens)), [*self._shares.values()]
         return Prompt([*asking.tokens], rows, 0, shares=shares, routing_tokens=scored)

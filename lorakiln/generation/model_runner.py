@@ -13,10 +13,10 @@ from lorakiln.generation.sequence import Row, Sequence
 from lorakiln.generation.slots import AdapterSlots, LoadedAdapter
 from lorakiln.models.chat import Chat
 from lorakiln.models.hardware import to_device
-from lorakiln.models.kernels import streamline
 from lorakiln.models.loading import context_length, load_language_model, load_tokenizer
 from lorakiln.models.lora import MultiLoRA
 from lorakiln.models.merging import ties
+from lorakiln.models.ops.fused import fuse_layers
 from lorakiln.models.ops.kv_cache import PAGED_ATTENTION, AttentionMetadata, KVCache
 from lorakiln.schemas.adapter import Adapter
 from lorakiln.schemas.config import Precision
@@ -28,7 +28,7 @@ class ModelRunner:
     def __init__(self, model: PreTrainedModel, chat: Chat, warmup: Adapter | None) -> None:
         self._model = model
         self._model.set_attn_implementation(PAGED_ATTENTION)
-        streamline(self._model)
+        fuse_layers(self._model)
         self._lora = MultiLoRA(self._model)
         self._slots = AdapterSlots(self._lora.layout.width, self._model.dtype, self._model.device)
         self._warmup: Row = [(self.load(warmup), 1.0)] if warmup else []

@@ -13,7 +13,7 @@ from lorakiln.schemas.snapshot import Snapshot
 from lorakiln.store.artefacts import adapter_name, augmentation_name
 from lorakiln.store.lease import Lease
 from lorakiln.store.parallel import in_parallel
-from lorakiln.store.runs import went_well
+from lorakiln.store.runs import succeeded
 from lorakiln.store.store import Store
 
 UNCOMMITTED_SECONDS = 7 * 86400
@@ -59,7 +59,7 @@ def gc(store: Location, keep: int, *, keep_for: Duration = 0, dry_run: bool = Fa
 
 def _old_runs(store: Store) -> list[str]:
     names = store.runs.names()
-    last_good = next(filter(went_well, names), None)
+    last_good = next(filter(succeeded, names), None)
     return [name for name in names[KEPT_RUNS:] if name != last_good]
 
 

@@ -66,7 +66,7 @@ class Chat:
         prompt = self.prompt(question)
         return Sample((*prompt, *self.reply(answer), self.end_of_turn), len(prompt))
 
-    def asking(self, question: str, limit: int) -> Sample:
+    def question_sample(self, question: str, limit: int) -> Sample:
         """Returns the start of a prompt, with the question's first `limit` tokens as targets."""
         head = self._markup(self._head.rstrip(" "))
         spaced = " " * self._head.endswith(" ") + question.strip()

@@ -45,7 +45,7 @@ class Embedder:
         )
 
     @cached_property
-    def unrelated(self) -> float:
+    def baseline_cosine(self) -> float:
         """Returns the cosine of unrelated texts: about 0 for some embedders, and 0.7 for others."""
         texts_nd = self.passages([Passage("", 0, "", text) for text in _UNRELATED.values()])
         return min(0.99, fmean((texts_nd @ self.question(each)).mean() for each in _UNRELATED))

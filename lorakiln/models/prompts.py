@@ -11,7 +11,7 @@ _LEAD = 'The answer is "'
 """Prefills the reply. Told to be brief, small models still ramble, but they do close a quote."""
 
 
-def at_the_ends(texts: Sequence[str]) -> list[str]:
+def order_for_prompt(texts: Sequence[str]) -> list[str]:
     """Reorders ranked texts so that the best is last, the second is first, and so on inwards.
 
     A model takes least from the middle of a prompt.

@@ -106,7 +106,7 @@ class Retriever:
         """
         cosines = dict(self._dense(query, max(k, CANDIDATES), among_m))
         matches = self._keywords.match([(content_words(t), s) for t, s in query], scaled=True)
-        zero, least = self._embedder.unrelated, min(cosines.values(), default=0)
+        zero, least = self._embedder.baseline_cosine, min(cosines.values(), default=0)
 
         def score(id: int) -> float:
             return (max(0, cosines.get(id, least) - zero) / (1 - zero) + matches.of(id)) / 2
@@ -144,7 +144,7 @@ class Retriever:
 
             folder = find_exactly(model, fingerprint, "embedder").folder
             embedder = self._compute.run(lambda: Embedder(folder))
-            self._compute.run(lambda: embedder.unrelated)
+            self._compute.run(lambda: embedder.baseline_cosine)
             return embedder
 
         return self._models.get("embedder", fingerprint, load)

@@ -111,7 +111,7 @@ class Evaluation:
 
 
 @dataclass(frozen=True)
-class Recollection:
+class InspectedPair:
     question: str
     answer: str
     reply: str | None
@@ -129,5 +129,5 @@ class InspectedPassage:
     adapter_uri: str | None
     fit: Fit | None
     rewrites: list[str]
-    pairs: list[Recollection]
-    probes: list[Recollection]
+    pairs: list[InspectedPair]
+    probes: list[InspectedPair]

@@ -39,7 +39,7 @@ def resolve(preset: str | None, remembered: Recipe | None, overrides: Layers) ->
         raise ConfigError(f"bad setting {'; '.join(problems)}") from None
 
 
-def asking(remembered: Recipe, overrides: Layers) -> Ask:
+def resolve_ask(remembered: Recipe, overrides: Layers) -> Ask:
     """Returns the store's `ask` settings with the overrides, and refuses any other setting."""
     settings = merged(overrides)
     if others := [key for key in settings if not key.startswith("ask.")]:

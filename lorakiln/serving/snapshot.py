@@ -14,7 +14,7 @@ from lorakiln.retrieval.retriever import Retriever
 from lorakiln.schemas.asking import DEFAULT_CACHE_MB, require_choice
 from lorakiln.schemas.config import Model, Precision
 from lorakiln.schemas.errors import LorakilnError
-from lorakiln.schemas.settings import Layers, asking, merged
+from lorakiln.schemas.settings import Layers, merged, resolve_ask
 from lorakiln.schemas.snapshot import Snapshot
 from lorakiln.store.store import Store
 
@@ -96,7 +96,7 @@ class SnapshotView:
 
     def _open(self, snapshot: Snapshot) -> None:
         self.snapshot = snapshot
-        self.settings = asking(snapshot.recipe, self._overrides)
+        self.settings = resolve_ask(snapshot.recipe, self._overrides)
         self.catalog = Catalog(self.store, snapshot, self._tables)
         self.retriever = Retriever(
             self.store, snapshot, self.catalog, self.settings, self.compute, self._models

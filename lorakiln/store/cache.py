@@ -10,7 +10,7 @@ from typing import Any, Generic, TypeVar
 
 from lorakiln.schemas.errors import UnavailableError
 from lorakiln.schemas.records import File
-from lorakiln.store.parallel import AT_ONCE
+from lorakiln.store.parallel import MAX_THREADS
 
 Value = TypeVar("Value")
 
@@ -45,7 +45,7 @@ class Cache(Generic[Value]):
         """Reads the missing ones in parallel. Each future is done, and has failed if its read is
         overdue. That read goes on, for whoever wants it next.
         """
-        places, timeout = threading.Semaphore(AT_ONCE), min(timeout, self._timeout)
+        places, timeout = threading.Semaphore(MAX_THREADS), min(timeout, self._timeout)
         with self._lock:
             reads = {file: self._found(file, places) for file in dict.fromkeys(files)}
         futures = {}

@@ -6,7 +6,7 @@ from concurrent.futures import Future, ThreadPoolExecutor
 from itertools import islice
 from typing import TypeVar
 
-AT_ONCE = 16
+MAX_THREADS = 16
 
 Item = TypeVar("Item")
 Result = TypeVar("Result")
@@ -15,8 +15,8 @@ Result = TypeVar("Result")
 def in_parallel(request: Callable[[Item], Result], items: Iterable[Item]) -> Iterator[Result]:
     """Yields the results in order. Few requests are ever queued, so an error soon stops all."""
     rest = iter(items)
-    with ThreadPoolExecutor(AT_ONCE) as pool:
-        while batch := list(islice(rest, 8 * AT_ONCE)):
+    with ThreadPoolExecutor(MAX_THREADS) as pool:
+        while batch := list(islice(rest, 8 * MAX_THREADS)):
             yield from pool.map(request, batch)
 
 
@@ -27,7 +27,7 @@ def in_background(request: Callable[[Item], Result], items: Iterable[Item]) -> I
     """
     pending: deque[Future[Result]] = deque()
     rest = iter(items)
-    with ThreadPoolExecutor(AT_ONCE) as pool:
+    with ThreadPoolExecutor(MAX_THREADS) as pool:
         while True:
             try:
                 pending.append(pool.submit(request, next(rest)))
@@ -36,5 +36,5 @@ def in_background(request: Callable[[Item], Result], items: Iterable[Item]) -> I
                 if isinstance(error, StopIteration):
                     return
                 raise
-            while pending and (pending[0].done() or len(pending) > 4 * AT_ONCE):
+            while pending and (pending[0].done() or len(pending) > 4 * MAX_THREADS):
                 yield pending.popleft().result()

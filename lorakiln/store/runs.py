@@ -51,5 +51,5 @@ class Runs:
         return None
 
 
-def went_well(name: str) -> bool:
+def succeeded(name: str) -> bool:
     return name.endswith("-ok.json")

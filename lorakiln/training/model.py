@@ -10,9 +10,9 @@ from transformers import PreTrainedModel
 
 from lorakiln.models.chat import Chat
 from lorakiln.models.hardware import describe, prefers_int8
-from lorakiln.models.kernels import streamline
 from lorakiln.models.lora import MultiLoRA
 from lorakiln.models.ops.attention import PACKED_ATTENTION
+from lorakiln.models.ops.fused import fuse_layers
 from lorakiln.models.ops.int8 import CALIBRATION_TEXT, Int8Linear, recording
 from lorakiln.models.ops.native import Kernels, kernels_for
 from lorakiln.schemas.adapter import Adapter
@@ -29,7 +29,7 @@ class PackedModel:
     ) -> None:
         """Modifies the model in place. Given `calibration` tokens, it trains in int8 if it can."""
         self._kernels = kernels = kernels_for(model.device, model.dtype)
-        streamline(model.requires_grad_(False), kernels)
+        fuse_layers(model.requires_grad_(False), kernels)
         int8 = bool(kernels and calibration and _quantize(model, kernels, calibration))
         model.set_attn_implementation(PACKED_ATTENTION)
         self.base = model

@@ -14,7 +14,7 @@ from torch import Tensor
 
 from lorakiln.models.device_errors import is_out_of_memory
 from lorakiln.models.hardware import keep_freed_memory, to_device, training_tokens
-from lorakiln.models.kernels import token_losses
+from lorakiln.models.ops.fused import token_losses
 from lorakiln.schemas.adapter import Adapter
 from lorakiln.schemas.config import Train
 from lorakiln.schemas.records import Fit

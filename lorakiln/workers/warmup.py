@@ -11,8 +11,8 @@ from torch.nn.utils import clip_grad_norm_
 
 from lorakiln.models.chat import Chat, Sample
 from lorakiln.models.hub import find_exactly
-from lorakiln.models.kernels import token_losses
 from lorakiln.models.loading import load_language_model, load_tokenizer
+from lorakiln.models.ops.fused import token_losses
 from lorakiln.models.prompts import reading_pair
 from lorakiln.schemas.errors import ConfigError
 from lorakiln.schemas.keys import seed

@@ -60,7 +60,7 @@ def test_rules_that_mix_outputs_follow_their_equations(view, question):
     tied = with_peft(tiny.causal_model(), ties(adapters))
     assert merged.text == text(greedy([tied], [1], prompt)[0])
 
-    asked = CHAT.asking(question, 64)
+    asked = CHAT.question_sample(question, 64)
     assert list(asked.tokens) == prompt[: len(asked.tokens)]
     labels = torch.tensor([[-100] * asked.first_target + [*asked.tokens[asked.first_target :]]])
     count = len(asked.tokens) - asked.first_target

@@ -9,7 +9,7 @@ from transformers.models.llama.modeling_llama import LlamaRMSNorm
 
 from lorakiln.augmentation.backends.t5 import T5Decoder
 from lorakiln.models.hardware import prefers_int8
-from lorakiln.models.kernels import streamline, token_losses
+from lorakiln.models.ops.fused import fuse_layers, token_losses
 from lorakiln.models.ops.int8 import Int8Matrix
 from lorakiln.models.ops.lora import LoRAOps, NativeLoRAOps, lora_linear
 from lorakiln.models.ops.native import Kernels, kernels_for
@@ -125,7 +125,7 @@ def test_the_norm_its_gradient_and_the_gated_activation_are_torchs(kernels):
     x, norm = 4 * torch.randn(5, 96), LlamaRMSNorm(96).requires_grad_(False)
     norm.weight.normal_()
     exact = with_gradients(norm, [x], torch.float32)
-    streamline(model := torch.nn.Sequential(norm).to(kernels.dtype), kernels)
+    fuse_layers(model := torch.nn.Sequential(norm).to(kernels.dtype), kernels)
     assert_like(kernels, with_gradients(model, [x], kernels.dtype), exact)
     y = torch.empty(5, 48, dtype=kernels.dtype)
     kernels("gated_gelu", y, x.to(kernels.dtype), 5, 48)

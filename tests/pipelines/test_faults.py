@@ -112,7 +112,7 @@ def test_after_a_fault_anywhere_readers_see_a_whole_snapshot_and_a_second_run_fi
 def test_a_full_disk_is_worth_retrying_and_loses_nothing(bake, corpus, store, monkeypatch):
     bake(corpus, store, max_passages=0)
     fsync = os.fsync
-    monkeypatch.setattr(parallel, "AT_ONCE", 1)  # so that the disk fills between two uploads
+    monkeypatch.setattr(parallel, "MAX_THREADS", 1)  # so that the disk fills between two uploads
 
     def filling(descriptor):
         if any(store.glob("adapters/*/*.safetensors")):

@@ -91,7 +91,7 @@ def test_it_needs_only_four_light_packages(tmp_path):
     done = subprocess.run(command, capture_output=True, text=True)
     assert (done.returncode, "can't reach Ray" in done.stderr) == (75, True)
     imported = {line.rpartition("|")[2].strip() for line in done.stderr.splitlines()}
-    heavy = {"torch", "ray", "numpy", "pyarrow", "s3fs", "psutil", "lxml", "chardetng_py"}
+    heavy = {"torch", "ray", "numpy", "pyarrow", "s3fs", "psutil", "lxml", "chardet", "ijson"}
     assert ("pydantic" in imported, imported & heavy) == (True, set())
 
 

@@ -8,7 +8,7 @@ import torch
 from transformers import AutoConfig, AutoModelForSequenceClassification
 
 from lorakiln import ConfigError, Engine, InputError
-from lorakiln.models.prompts import at_the_ends
+from lorakiln.models.prompts import order_for_prompt
 from lorakiln.pipelines.planning import layout
 from lorakiln.retrieval import retriever
 from lorakiln.retrieval.followups import background
@@ -134,7 +134,12 @@ def test_a_reranker_puts_the_candidates_in_its_own_order(baked, tmp_path, config
 
 
 def test_the_best_passages_go_at_the_ends_of_a_prompt():
-    assert ["".join(at_the_ends("12345"[:k])) for k in (1, 2, 3, 5)] == ["1", "21", "231", "24531"]
+    assert ["".join(order_for_prompt("12345"[:k])) for k in (1, 2, 3, 5)] == [
+        "1",
+        "21",
+        "231",
+        "24531",
+    ]
 
 
 @pytest.mark.parametrize(

@@ -14,7 +14,7 @@ from torch import Tensor, nn
 from torch.nn.functional import linear
 
 from lorakiln.augmentation.backends.decoding import Prompt
-from lorakiln.models.kernels import streamline
+from lorakiln.models.ops.fused import fuse_layers
 from lorakiln.models.ops.int8 import Int8Matrix, recording
 from lorakiln.models.ops.native import Kernels, kernels_for
 from lorakiln.models.ops.ragged import KeyLists, PositionBias, is_supported, ragged_attention
@@ -69,7 +69,7 @@ class T5Decoder:
 
     def __init__(self, model: Any, kernels: Kernels, calibration: Prompt | None = None) -> None:
         """Modifies the model in place. Given `calibration` tokens, it multiplies in int8."""
-        streamline(model, kernels)
+        fuse_layers(model, kernels)
         self._kernels, self._start = kernels, model.generation_config.decoder_start_token_id
         samples = _linear_inputs(model, calibration, self._start) if calibration else {}
 

@@ -24,8 +24,8 @@ from lorakiln.models.hardware import (
     prefers_int8,
     to_device,
 )
-from lorakiln.models.kernels import streamline
 from lorakiln.models.loading import load_language_model, load_tokenizer
+from lorakiln.models.ops.fused import fuse_layers
 from lorakiln.models.ops.int8 import CALIBRATION_TEXT
 from lorakiln.schemas.config import Augment, Resources
 
@@ -49,7 +49,7 @@ class TransformersBackend:
             calibration = self._encode(CALIBRATION_TEXT) if int8 else None
             self._decoder = t5.T5Decoder(model, kernels, calibration)
         else:
-            streamline(model)
+            fuse_layers(model)
             int8, rows, self._decoder = False, generation_rows(model), CachedDecoder(model)
         self.device = replace(describe(model.device, model.dtype, int8), backend="transformers")
         self.at_once = resources.generation_batch or rows

@@ -10,7 +10,7 @@ from functools import cache
 
 import numpy as np
 
-from lorakiln.augmentation.methods import ANSWERED_SHARE, FIRST_TRIES, FRUITFUL_SHARE, method_name
+from lorakiln.augmentation.methods import ACCEPTED_SHARE, ANSWERED_SHARE, FIRST_TRIES, method_name
 from lorakiln.models.hub import count_weights, local_config
 from lorakiln.schemas.config import Config, PoolSize, Resources
 
@@ -62,7 +62,7 @@ def _questions(config: Config) -> float:
         return _SENTENCES * recipe.questions
     spans = min(_SPANS, 4 * _PASSAGES * ((recipe.max_pairs or np.inf) + recipe.probes))
     first = min(FIRST_TRIES, recipe.span_questions)
-    return spans * (first + FRUITFUL_SHARE * (recipe.span_questions - first))
+    return spans * (first + ACCEPTED_SHARE * (recipe.span_questions - first))
 
 
 def _tokens_per_question(config: Config) -> float:

@@ -18,7 +18,7 @@ _RMS_NORMS = (
 )
 
 
-def streamline(model: nn.Module, kernels: Kernels | None = None) -> None:
+def fuse_layers(model: nn.Module, kernels: Kernels | None = None) -> None:
     """Replaces a frozen model's RMSNorm and GELU layers with faster equivalents."""
     weight = next(model.parameters())
     for name, module in list(model.named_modules()):

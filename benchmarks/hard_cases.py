@@ -64,7 +64,7 @@ def joint(questions_file: str, store: str) -> None:
         for n, group in enumerate(groups)
         for question, _ in group
     ]
-    jointly = Scheduler(runner, view.compute).complete(prompts)
+    jointly = Scheduler(runner, view.runtime.compute).complete(prompts)
     cases = [case for group in groups for case in group]
     _score(cases, _answers(view, cases) | {"one joint adapter": [c.text for c in jointly]})
 

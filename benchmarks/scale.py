@@ -25,8 +25,7 @@ from lorakiln.pipelines import executor
 from lorakiln.retrieval.catalog import Catalog
 from lorakiln.schemas.snapshot import vector_id
 from lorakiln.schemas.work import StageContext
-from lorakiln.store.index import Index
-from lorakiln.store.indexing import build_index
+from lorakiln.store.index import Index, build_index
 from lorakiln.store.keywords import Keywords
 from lorakiln.store.store import Store
 

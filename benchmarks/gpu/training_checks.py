@@ -22,9 +22,8 @@ from lorakiln.schemas.config import Train
 from lorakiln.schemas.records import Fit
 from lorakiln.training.dataset import TEXT_WINDOW, AdapterDataset
 from lorakiln.training.model import PackedModel
-from lorakiln.training.packing import pack
+from lorakiln.training.packing import as_trees, pack
 from lorakiln.training.trainer import Trainer
-from lorakiln.training.trees import as_trees
 
 Verdict = tuple[bool, dict[str, Any]]
 

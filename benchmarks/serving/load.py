@@ -19,7 +19,7 @@ import lorakiln
 from benchmarks.serving.rig import Server, served
 from benchmarks.tables import header, row
 from lorakiln.corpus.questions import read_questions
-from lorakiln.evaluation.questions import sample
+from lorakiln.evaluation.evaluate import sample
 
 CLIENTS = 16
 MODES = ("auto", "parametric", "auto", "parametric", "auto", "combine")

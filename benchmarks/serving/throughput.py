@@ -10,7 +10,7 @@ from benchmarks.serving.rig import Server, served
 from benchmarks.speed.timing import by_turns, hardware, seconds
 from benchmarks.tables import header, row
 from lorakiln.corpus.questions import read_questions
-from lorakiln.evaluation.questions import sample
+from lorakiln.evaluation.evaluate import sample
 
 
 def main() -> None:

@@ -9,8 +9,9 @@ from unittest.mock import patch
 import lorakiln
 from benchmarks.speed.timing import by_turns, report, seconds
 from lorakiln.generation.model_runner import ModelRunner
+from lorakiln.models.compute import Runtime
 from lorakiln.serving.engine import Engine
-from lorakiln.serving.request import AskRequest
+from lorakiln.serving.modes import AskRequest
 from lorakiln.serving.snapshot import SnapshotView
 
 
@@ -30,8 +31,9 @@ def first_token(store: str, questions: list[str], rounds: int) -> None:
 
 def adapter_share(store: str, questions: list[str]) -> None:
     """With no adapter kept between questions."""
-    engine, spent = Engine.from_view(SnapshotView(store, cache_bytes=0), lambda view: None), []
-    adapted = ModelRunner._adapted
+    view = SnapshotView(store, runtime=Runtime(adapter_cache_bytes=0))
+    engine, spent = Engine.from_view(view, lambda view: None), []
+    adapted = ModelRunner.adapted
     fetch = (cache := engine.view.generator.adapters).fetch
 
     def timed(work: Callable[[], Any]) -> Any:
@@ -52,7 +54,7 @@ def adapter_share(store: str, questions: list[str]) -> None:
 
     with (
         patch.object(cache, "fetch", lambda *given: timed(lambda: fetch(*given))),
-        patch.object(ModelRunner, "_adapted", lambda *arguments: TimedContext(*arguments)),
+        patch.object(ModelRunner, "adapted", lambda *arguments: TimedContext(*arguments)),
     ):
         engine.answer(AskRequest(questions[0], "parametric", 3))
         spent.clear()

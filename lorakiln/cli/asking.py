@@ -4,7 +4,7 @@ import textwrap
 from dataclasses import asdict
 from typing import Annotated
 
-import typer
+from typer import Option
 
 import lorakiln
 from lorakiln.cli import options
@@ -17,7 +17,7 @@ def ask(
     question: str,
     store: options.StoreUri,
     mode: Annotated[
-        asking.Mode, typer.Option(help="Adapters, passages in the prompt, both, neither, or auto.")
+        asking.Mode, Option(help="Adapters, passages in the prompt, both, neither, or auto.")
     ] = asking.DEFAULT_MODE,
     k: options.K = None,
     compose: options.Compose = None,

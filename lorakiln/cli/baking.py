@@ -10,7 +10,7 @@ from inspect import Signature, signature
 from json import dumps
 from typing import Annotated, Any
 
-import typer
+from typer import Argument, Option
 
 import lorakiln
 from lorakiln.cli import options
@@ -43,7 +43,7 @@ def _with_bake_options(command: Callable[..., None]) -> Callable[..., None]:
     *shared, _ = signature(_bake_arguments).parameters.values()
     for name, flag in FLAGS.items():
         least = 0 if flag.type is int else None
-        option = typer.Option(flag_name(name), help=flag.help, metavar=flag.metavar, min=least)
+        option = Option(flag_name(name), help=flag.help, metavar=flag.metavar, min=least)
         declared = signature(BakeOptions).parameters[name]
         shared.append(declared.replace(annotation=Annotated[flag.type, option]))
     _, *own = signature(command).parameters.values()
@@ -60,8 +60,8 @@ def _with_bake_options(command: Callable[..., None]) -> Callable[..., None]:
 @_with_bake_options
 def bake(
     arguments: dict[str, Any],
-    watch: Annotated[bool, typer.Option("--watch", help="Go on, and bake each change.")] = False,
-    every: Annotated[str, typer.Option(metavar="DURATION", help="How often to look.")] = "5s",
+    watch: Annotated[bool, Option("--watch", help="Go on, and bake each change.")] = False,
+    every: Annotated[str, Option(metavar="DURATION", help="How often to look.")] = "5s",
     log_format: options.Logs = "text",
     json: options.Json = False,
 ) -> None:
@@ -79,10 +79,10 @@ def submit(
     arguments: dict[str, Any],
     address: Annotated[
         str,
-        typer.Option(metavar="URL", envvar="RAY_API_SERVER_ADDRESS", help="As http://head:8265."),
+        Option(metavar="URL", envvar="RAY_API_SERVER_ADDRESS", help="As http://head:8265."),
     ],
     job_key: Annotated[
-        str | None, typer.Option(metavar="KEY", help="The same for each retry of one task.")
+        str | None, Option(metavar="KEY", help="The same for each retry of one task.")
     ] = None,
     log_format: options.Logs = "text",
     json: options.Json = False,
@@ -117,13 +117,13 @@ def passages(
 
 
 def warmup(
-    questions: Annotated[str, typer.Argument(help="Questions that you will never score on.")],
+    questions: Annotated[str, Argument(help="Questions that you will never score on.")],
     store: options.StoreUri,
     preset: options.Preset = None,
     config: options.ConfigFile = None,
     assignments: options.Assignments = None,
     workers: Annotated[
-        int | None, typer.Option(metavar="N", min=1, help="Short for --set resources.actors=N.")
+        int | None, Option(metavar="N", min=1, help="Short for --set resources.actors=N.")
     ] = None,
     json: options.Json = False,
 ) -> None:

@@ -4,7 +4,7 @@ from dataclasses import asdict
 from pathlib import Path
 from typing import Annotated, Literal
 
-import typer
+from typer import Option
 
 from lorakiln.cli import options
 from lorakiln.cli.options import print_json
@@ -14,16 +14,16 @@ from lorakiln.schemas.errors import ConfigError
 def export(
     store: options.StoreUri,
     out: Annotated[
-        str, typer.Option(metavar="DIR", help="A local folder; {name} is the adapter's name.")
+        str, Option(metavar="DIR", help="A local folder; {name} is the adapter's name.")
     ],
     document: Annotated[
-        str | None, typer.Option(metavar="ID", help="Compose this document's adapters.")
+        str | None, Option(metavar="ID", help="Compose this document's adapters.")
     ] = None,
     question: Annotated[
-        str | None, typer.Option(metavar="TEXT", help="Compose those that this question finds.")
+        str | None, Option(metavar="TEXT", help="Compose those that this question finds.")
     ] = None,
     format: Annotated[
-        Literal["peft", "parquet"], typer.Option(help="parquet is one table of all matrices.")
+        Literal["peft", "parquet"], Option(help="parquet is one table of all matrices.")
     ] = "peft",
     k: options.K = None,
     compose: options.Compose = None,
@@ -35,7 +35,7 @@ def export(
     """Write one adapter for PEFT or vLLM, or all adapters as a Parquet table."""
     from lorakiln.retrieval.filtering import Filter
     from lorakiln.serving.export import export_document, export_question, export_table
-    from lorakiln.serving.request import AskRequest
+    from lorakiln.serving.modes import AskRequest
     from lorakiln.serving.snapshot import SnapshotView
 
     if (document is not None) + (question is not None) + (format == "parquet") != 1:

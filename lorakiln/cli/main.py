@@ -9,6 +9,7 @@ import traceback
 from typing import Annotated
 
 import typer
+from typer import Option
 
 import lorakiln
 from lorakiln.cli import asking, baking, logs, maintenance, scoring
@@ -54,7 +55,7 @@ def _print_version(wanted: bool) -> None:
 @app.callback()
 def _root(
     version: Annotated[
-        bool, typer.Option("--version", callback=_print_version, help="Print the version.")
+        bool, Option("--version", callback=_print_version, help="Print the version.")
     ] = False,
 ) -> None:
     """Bake a corpus into one LoRA adapter per passage, and answer questions from the weights."""

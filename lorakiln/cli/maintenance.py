@@ -4,7 +4,7 @@ import logging
 from dataclasses import asdict
 from typing import Annotated, Any
 
-import typer
+from typer import Option
 
 import lorakiln
 from lorakiln.cli import options
@@ -29,7 +29,7 @@ def verify(store: options.StoreUri, json: options.Json = False) -> None:
 
 def rollback(
     store: options.StoreUri,
-    to: Annotated[int, typer.Option(metavar="N", help="The snapshot to go back to.")],
+    to: Annotated[int, Option(metavar="N", help="The snapshot to go back to.")],
     json: options.Json = False,
 ) -> None:
     """Commit an earlier snapshot's documents, adapters and recipe again."""
@@ -40,11 +40,11 @@ def rollback(
 
 def gc(
     store: options.StoreUri,
-    keep: Annotated[int, typer.Option(metavar="N", help="Keep the last N bakes and rollbacks.")],
+    keep: Annotated[int, Option(metavar="N", help="Keep the last N bakes and rollbacks.")],
     keep_for: Annotated[
-        str, typer.Option(metavar="DURATION", help="And any that was the latest so recently.")
+        str, Option(metavar="DURATION", help="And any that was the latest so recently.")
     ] = "0",
-    dry_run: Annotated[bool, typer.Option("--dry-run", help="Count, and delete nothing.")] = False,
+    dry_run: Annotated[bool, Option("--dry-run", help="Count, and delete nothing.")] = False,
     json: options.Json = False,
 ) -> None:
     """Expire old snapshots, and delete the files that only they need."""
@@ -60,7 +60,7 @@ def erase(
     document: str,
     store: options.StoreUri,
     undo: Annotated[
-        bool, typer.Option("--undo", help="Let later bakes take the document again.")
+        bool, Option("--undo", help="Let later bakes take the document again.")
     ] = False,
     json: options.Json = False,
 ) -> None:

@@ -4,7 +4,7 @@ import json
 from pathlib import Path
 from typing import Annotated, Any
 
-import typer
+from typer import Argument, Option
 
 from lorakiln.cli.logs import LogFormat, use_format
 from lorakiln.schemas.asking import DEFAULT_K, DEFAULT_RULE, Rule
@@ -13,58 +13,56 @@ from lorakiln.schemas.settings import PRESETS, Settings, parse_assignments
 
 Sources = Annotated[
     list[str],
-    typer.Argument(metavar="SOURCE", help="The whole corpus: files, folders, s3:// prefixes."),
+    Argument(metavar="SOURCE", help="The whole corpus: files, folders, s3:// prefixes."),
 ]
-StoreUri = Annotated[
-    str, typer.Option("--store", metavar="URI", help="A folder, or s3://BUCKET/PREFIX.")
-]
+StoreUri = Annotated[str, Option("--store", metavar="URI", help="A folder, or s3://BUCKET/PREFIX.")]
 Preset = Annotated[
     str | None,
-    typer.Option(metavar="NAME", help=f"{', '.join(PRESETS)}. Replaces the store's own recipe."),
+    Option(metavar="NAME", help=f"{', '.join(PRESETS)}. Replaces the store's own recipe."),
 ]
 ConfigFile = Annotated[
-    Path | None, typer.Option("--config", metavar="FILE", help="YAML settings over the preset.")
+    Path | None, Option("--config", metavar="FILE", help="YAML settings over the preset.")
 ]
 Assignments = Annotated[
     list[str] | None,
-    typer.Option("--set", metavar="KEY=VALUE", help="One setting over all others; repeatable."),
+    Option("--set", metavar="KEY=VALUE", help="One setting over all others; repeatable."),
 ]
 Include = Annotated[
-    list[str] | None, typer.Option(metavar="PATTERN", help="Read only such files; repeatable.")
+    list[str] | None, Option(metavar="PATTERN", help="Read only such files; repeatable.")
 ]
 Exclude = Annotated[
-    list[str] | None, typer.Option(metavar="PATTERN", help="Leave such files out; repeatable.")
+    list[str] | None, Option(metavar="PATTERN", help="Leave such files out; repeatable.")
 ]
 NeverBake = Annotated[
-    list[str] | None, typer.Option(metavar="PATTERN", help="Only index such documents; repeatable.")
+    list[str] | None, Option(metavar="PATTERN", help="Only index such documents; repeatable.")
 ]
 K = Annotated[
     int | None,
-    typer.Option("-k", metavar="N", help=f"Passages to retrieve: the store's, or {DEFAULT_K}."),
+    Option("-k", metavar="N", help=f"Passages to retrieve: the store's, or {DEFAULT_K}."),
 ]
 Compose = Annotated[
     Rule | None,
-    typer.Option(help=f"How to use several adapters: the store's rule, or {DEFAULT_RULE}."),
+    Option(help=f"How to use several adapters: the store's rule, or {DEFAULT_RULE}."),
 ]
 AskSettings = Annotated[
     list[str] | None,
-    typer.Option("--set", metavar="ask.KEY=VALUE", help="Over the store's setting; repeatable."),
+    Option("--set", metavar="ask.KEY=VALUE", help="Over the store's setting; repeatable."),
 ]
 Documents = Annotated[
     list[str] | None,
-    typer.Option("--document", metavar="ID", help="Use only these; * is a wildcard; repeatable."),
+    Option("--document", metavar="ID", help="Use only these; * is a wildcard; repeatable."),
 ]
 Metadata = Annotated[
     list[str] | None,
-    typer.Option("--metadata", metavar="NAME=VALUE", help="Use only such documents; repeatable."),
+    Option("--metadata", metavar="NAME=VALUE", help="Use only such documents; repeatable."),
 ]
-MaxTokens = Annotated[int, typer.Option(metavar="N", help="The longest answer.")]
+MaxTokens = Annotated[int, Option(metavar="N", help="The longest answer.")]
 BaseModel = Annotated[
-    str | None, typer.Option(metavar="NAME", help="Another copy of the store's base model.")
+    str | None, Option(metavar="NAME", help="Another copy of the store's base model.")
 ]
 Logs = Annotated[
     LogFormat,
-    typer.Option(
+    Option(
         "--log-format",
         envvar="LORAKILN_LOG_FORMAT",
         callback=use_format,
@@ -72,7 +70,7 @@ Logs = Annotated[
         help="json gives one object a line on standard error.",
     ),
 ]
-Json = Annotated[bool, typer.Option("--json", help="Print one JSON object, also on failure.")]
+Json = Annotated[bool, Option("--json", help="Print one JSON object, also on failure.")]
 
 
 def layers(

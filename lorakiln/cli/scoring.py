@@ -7,7 +7,7 @@ from dataclasses import asdict, replace
 from pathlib import Path
 from typing import Annotated
 
-import typer
+from typer import Argument, Option
 
 import lorakiln
 from lorakiln.cli import options
@@ -20,11 +20,11 @@ from lorakiln.schemas.scores import Difference, Estimate, Evaluation, InspectedP
 def evaluate(
     store: options.StoreUri,
     questions: Annotated[
-        str | None, typer.Argument(help="A questions file. Without one, the store's probes.")
+        str | None, Argument(help="A questions file. Without one, the store's probes.")
     ] = None,
     modes: Annotated[
         str | None,
-        typer.Option(
+        Option(
             metavar="A,B",
             help="Those of ask; wrong-adapter, gold-adapter, gold-context, da-rag, da-rag-pairs; "
             "or all.",
@@ -33,13 +33,13 @@ def evaluate(
     k: options.K = None,
     compose: options.Compose = None,
     predictions: Annotated[
-        str | None, typer.Option(metavar="FILE", help="Write every answer as JSON Lines.")
+        str | None, Option(metavar="FILE", help="Write every answer as JSON Lines.")
     ] = None,
     report: Annotated[
-        str | None, typer.Option(metavar="FILE.html", help="Write a page with all the details.")
+        str | None, Option(metavar="FILE.html", help="Write a page with all the details.")
     ] = None,
     limit: Annotated[
-        int | None, typer.Option(metavar="N", help="Ask a seeded sample of N questions.")
+        int | None, Option(metavar="N", help="Ask a seeded sample of N questions.")
     ] = None,
     max_tokens: options.MaxTokens = DEFAULT_MAX_TOKENS,
     document: options.Documents = None,

@@ -3,7 +3,7 @@
 import os
 from typing import Annotated
 
-import typer
+from typer import Option
 
 from lorakiln.cli import options
 from lorakiln.schemas.asking import DEFAULT_CACHE_MB
@@ -13,23 +13,23 @@ from lorakiln.schemas.config import Precision
 def serve(
     store: options.StoreUri,
     host: Annotated[
-        str, typer.Option(metavar="H", help="Any but loopback needs LORAKILN_API_KEY.")
+        str, Option(metavar="H", help="Any but loopback needs LORAKILN_API_KEY.")
     ] = "127.0.0.1",
-    port: Annotated[int, typer.Option(metavar="P", min=0, max=65535, help="0 is any.")] = 8000,
+    port: Annotated[int, Option(metavar="P", min=0, max=65535, help="0 is any.")] = 8000,
     k: options.K = None,
     compose: options.Compose = None,
     settings: options.AskSettings = None,
     refresh_every: Annotated[
-        str, typer.Option(metavar="DURATION", help="How often to look for a new snapshot.")
+        str, Option(metavar="DURATION", help="How often to look for a new snapshot.")
     ] = "2s",
     cache_mb: Annotated[
-        int, typer.Option(metavar="N", min=0, help="Memory for adapters between requests.")
+        int, Option(metavar="N", min=0, help="Memory for adapters between requests.")
     ] = DEFAULT_CACHE_MB,
     max_queue: Annotated[
-        int, typer.Option(metavar="N", min=0, help="Requests that may wait; others get 429.")
+        int, Option(metavar="N", min=0, help="Requests that may wait; others get 429.")
     ] = 32,
     precision: Annotated[
-        Precision, typer.Option(help="In float32, no answer depends on its batch mates.")
+        Precision, Option(help="In float32, no answer depends on its batch mates.")
     ] = "auto",
     base_model: options.BaseModel = None,
     log_format: options.Logs = "text",

@@ -5,7 +5,7 @@ from datetime import UTC, datetime
 from itertools import islice
 from typing import Annotated
 
-import typer
+from typer import Option
 
 from lorakiln.cli import options
 from lorakiln.cli.options import print_json
@@ -19,10 +19,10 @@ _LISTED = 100
 
 def status(
     store: options.StoreUri,
-    runs: Annotated[int, typer.Option(metavar="N", min=0, help="List the last N bakes.")] = 5,
+    runs: Annotated[int, Option(metavar="N", min=0, help="List the last N bakes.")] = 5,
     max_age: Annotated[
         str | None,
-        typer.Option(metavar="DURATION", help="Exit 3 if no bake has gone well so recently."),
+        Option(metavar="DURATION", help="Exit 3 if no bake has gone well so recently."),
     ] = None,
     json: options.Json = False,
 ) -> None:

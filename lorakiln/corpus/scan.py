@@ -1,7 +1,8 @@
 """Reads a corpus, or the changed part of it, into documents, passages and problems."""
 
 import logging
-from collections.abc import Iterator, Sequence
+import sqlite3
+from collections.abc import Iterable, Iterator, Sequence
 from contextlib import closing, contextmanager
 from dataclasses import dataclass, field
 from functools import cached_property
@@ -11,13 +12,40 @@ from lorakiln.corpus.chunking import passages
 from lorakiln.corpus.readers import read_file
 from lorakiln.corpus.selection import Selection
 from lorakiln.corpus.sources import SourceLocation, list_files
-from lorakiln.corpus.spool import Spool
 from lorakiln.objects.locate import Location
 from lorakiln.schemas.config import Chunking, Reading
+from lorakiln.schemas.errors import UnavailableError
 from lorakiln.schemas.keys import digest
-from lorakiln.schemas.records import Document, ManifestRow, Metadata, Problem
+from lorakiln.schemas.records import Document, ManifestRow, Metadata, Passage, Problem
 
 log = logging.getLogger(__name__)
+
+
+class Spool:
+    def __init__(self) -> None:
+        self._db = sqlite3.connect("")  # an unnamed file, which goes even if the process is killed
+        self._db.execute("CREATE TABLE passages (document TEXT, position, title TEXT, text TEXT)")
+        self._db.execute("CREATE INDEX by_document ON passages (document, position)")
+
+    def add(self, passages: Iterable[Passage]) -> None:
+        rows = ((p.document, p.position, p.title, p.text) for p in passages)
+        try:
+            self._db.executemany("INSERT INTO passages VALUES (?, ?, ?, ?)", rows)
+        except sqlite3.OperationalError as error:
+            raise UnavailableError(
+                f"can't keep the passages in a temporary file: {error}; make room, or set TMPDIR"
+            ) from error
+
+    def remove(self, document: str) -> None:
+        self._db.execute("DELETE FROM passages WHERE document = ?", (document,))
+
+    def passages(self, documents: Iterable[str]) -> Iterator[Passage]:
+        query = "SELECT * FROM passages WHERE document = ? ORDER BY position"
+        for document in documents:
+            yield from (Passage(*row) for row in self._db.execute(query, (document,)))
+
+    def close(self) -> None:
+        self._db.close()
 
 
 @dataclass(frozen=True, slots=True)

@@ -1,28 +1,22 @@
 """Evaluates a store: asks the questions in each mode, and scores the answers."""
 
 import logging
+import random
 from collections.abc import Iterable, Mapping, Sequence
 from typing import Any, get_args
 
 from lorakiln.corpus.questions import read_questions
 from lorakiln.evaluation import summary
 from lorakiln.evaluation.evaluator import Evaluator
-from lorakiln.evaluation.questions import DEFAULT_PROBES, probes, sample, unseen
 from lorakiln.objects.locate import Location
 from lorakiln.progress import StageProgress
 from lorakiln.retrieval.filtering import Filter
-from lorakiln.schemas.asking import (
-    DEFAULT_MAX_TOKENS,
-    Control,
-    Mode,
-    Rule,
-    require_choice,
-    require_positive,
-)
+from lorakiln.schemas import asking
 from lorakiln.schemas.config import Precision
 from lorakiln.schemas.errors import InputError
 from lorakiln.schemas.records import Question
 from lorakiln.schemas.scores import Evaluation, ModeScores, Prediction
+from lorakiln.schemas.sentences import words
 from lorakiln.schemas.settings import Layers
 from lorakiln.serving.engine import Engine
 from lorakiln.serving.modes import ModeOptions
@@ -30,16 +24,13 @@ from lorakiln.serving.snapshot import SnapshotView
 
 log = logging.getLogger(__name__)
 
-MODES: tuple[Mode | Control, ...] = (*get_args(Mode), *get_args(Control))
-_USUAL = (
-    "closed-book",
-    "wrong-adapter",
-    "gold-adapter",
-    "parametric",
-    "context",
-    "combine",
-    "auto",
+MODES: tuple[asking.Mode | asking.Control, ...] = (
+    *get_args(asking.Mode),
+    *get_args(asking.Control),
 )
+DEFAULT_PROBES = 500
+_FLOORS = ("closed-book", "wrong-adapter")
+_USUAL = (*_FLOORS, "gold-adapter", "parametric", "context", "combine", "auto")
 
 
 def evaluate(
@@ -47,10 +38,10 @@ def evaluate(
     store: Location,
     modes: Sequence[str] | None = None,
     k: int | None = None,
-    compose: Rule | None = None,
+    compose: asking.Rule | None = None,
     *,
     limit: int | None = None,
-    max_tokens: int = DEFAULT_MAX_TOKENS,
+    max_tokens: int = asking.DEFAULT_MAX_TOKENS,
     base_model: Location | None = None,
     precision: Precision = "auto",
     config: Layers = None,
@@ -63,8 +54,8 @@ def evaluate(
     `modes` may be `["all"]`. `limit` takes a seeded sample of the questions. `config`,
     `documents` and `metadata` are as for an `Engine`.
     """
-    require_positive("max_tokens", max_tokens)
-    require_positive("limit", limit)
+    asking.require_positive("max_tokens", max_tokens)
+    asking.require_positive("limit", limit)
     engine = Engine(store, base_model=base_model, precision=precision, config=config)
     view = engine.view
     options = ModeOptions.of(view.settings, k, compose)
@@ -98,10 +89,10 @@ def evaluate(
 
 def _choose_modes(
     modes: Sequence[str] | None, view: SnapshotView, questions: list[Question]
-) -> list[Mode | Control]:
+) -> list[asking.Mode | asking.Control]:
     """Picks the modes. A control that can't run is left out, or is an error if it was named."""
     for mode in modes or ():
-        require_choice("mode", mode, (*MODES, "all"))
+        asking.require_choice("mode", mode, (*MODES, "all"))
     rows = list(view.catalog.rows())
     stored = {row.document for row in rows}
     gold = {document for question in questions for document in question.documents}
@@ -121,3 +112,42 @@ def _choose_modes(
             raise InputError(f"the mode {mode} needs {obstacles[mode]}")
     names = dict.fromkeys((*_USUAL, *MODES) if modes and "all" in modes else modes or _USUAL)
     return [mode for name in names for mode in MODES if mode == name and mode not in obstacles]
+
+
+def probes(view: SnapshotView, limit: int) -> list[Question]:
+    """Returns a seeded sample of the pairs that were kept out of training."""
+    rows = {r.text_key: r for r in view.catalog.rows() if r.adapter and r.adapter.fit.probes}
+    questions: list[Question] = []
+    for row in random.Random(0).sample(list(rows.values()), len(rows)):
+        held_out = view.store.augmentations.read(row.augmentation_key).probes
+        questions += [
+            Question(f"{row.document}/{row.position}/{n}", p.question, [p.answer], [row.document])
+            for n, p in enumerate(held_out)
+        ]
+        if len(questions) >= limit:
+            break
+    if not questions:
+        raise InputError(
+            f"{view.store.uri} has no probes; give a questions file, or bake with "
+            "augment.probes above 0"
+        )
+    return sorted(questions[:limit], key=lambda question: question.id)
+
+
+def sample(questions: list[Question], limit: int | None) -> list[Question]:
+    if limit is None or limit >= len(questions):
+        return questions
+    return [questions[i] for i in sorted(random.Random(0).sample(range(len(questions)), limit))]
+
+
+def unseen(view: SnapshotView, questions: list[Question]) -> list[Question]:
+    """Leaves out those that the warm-up was trained on."""
+    if not (warmup := view.snapshot.warmup):
+        return questions
+    seen = {tuple(words(e.question)) for e in view.store.warmups.examples(warmup.examples)}
+    fresh = [question for question in questions if tuple(words(question.text)) not in seen]
+    if not fresh:
+        raise InputError("the store's warm-up was trained on all of these questions; use others")
+    if left_out := len(questions) - len(fresh):
+        log.warning("left out %d questions that the store's warm-up was trained on", left_out)
+    return fresh

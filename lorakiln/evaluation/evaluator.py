@@ -70,23 +70,15 @@ class Evaluator:
         return 0 if mode in _UNRETRIEVED else median(self._search_seconds)
 
     def _predict(self, mode: Mode | Control, numbers: Sequence[int]) -> list[Prediction]:
-        asked = [self.questions[n] for n in numbers]
         queries = [self._controls.query(mode, self.questions[n], self._queries[n]) for n in numbers]
-        results = self._engine.answer_batch(
-            ANSWERED_AS[mode], queries, self._options, self._max_tokens
-        )
-        scored = zip(asked, queries, results, strict=True)
-        return [
-            _prediction(mode, question, query.hits, result) for question, query, result in scored
-        ]
+        given = (ANSWERED_AS[mode], queries, self._options, self._max_tokens)
+        answered = zip(numbers, queries, self._engine.answer_batch(*given), strict=True)
+        return [_scored(mode, self.questions[n], q.hits, result) for n, q, result in answered]
 
 
-def _prediction(
-    mode: str, question: Question, hits: Sequence[Hit], result: ModeResult
-) -> Prediction:
-    scores = (
-        Scores(False, 0, False) if result.abstained else score(result.reply.text, question.answers)
-    )
+def _scored(mode: str, question: Question, hits: Sequence[Hit], result: ModeResult) -> Prediction:
+    text = result.reply.text
+    scores = Scores(False, 0, False) if result.abstained else score(text, question.answers)
     sources = [
         Used(hit.passage.document, hit.passage.position, hit.score, **asdict(use))
         for hit, use in zip(hits, result.uses, strict=True)
@@ -94,10 +86,8 @@ def _prediction(
     return Prediction(
         id=question.id,
         mode=mode,
-        answer=result.reply.text,
-        exact_match=scores.exact_match,
-        f1=scores.f1,
-        contains=scores.contains,
+        answer=text,
+        **asdict(scores),
         prompt_tokens=result.reply.usage.prompt_tokens,
         sources=sources,
         abstained=result.abstained,

@@ -23,9 +23,8 @@ class Composition:
     def __init__(self, request: GenerationRequest, chat: Chat, context_length: int) -> None:
         self._request, self._chat = request, chat
         if request.texts:
-            self._tokens = reading_prompt(
-                chat, request.question, order_for_prompt(request.texts), request.history
-            )
+            texts = order_for_prompt(request.texts)
+            self._tokens = reading_prompt(chat, request.question, texts, request.history)
         else:  # the bare question, just as adapters saw questions in training
             self._tokens = chat.prompt(request.question, request.history)
         hits = {n: hit for n, hit in enumerate(request.hits) if hit.adapter}
@@ -44,10 +43,8 @@ class Composition:
         """Returns the routing prompt, unless there is none or the answer can continue it."""
         if not (routing := self._routing_prompt()):
             return None
-        goes_on = (
-            self._request.strength == 1 and self._tokens[: len(routing.tokens)] == routing.tokens
-        )
-        return None if goes_on else routing
+        is_prefix = self._tokens[: len(routing.tokens)] == routing.tokens
+        return None if is_prefix and self._request.strength == 1 else routing
 
     def decide(self, routing: Sequence) -> None:
         self._shares = {list(self._shares)[routing.live_rows[0]]: 1.0}
@@ -76,16 +73,14 @@ class Composition:
                 row = [(loaded[n], share * request.strength) for n, share in shares.items()]
         return [replace(blank, rows=[row])]
 
-    def reply(self, sequences: abc.Sequence[Sequence]) -> GenerationResult:
+    def reply(self, seqs: abc.Sequence[Sequence]) -> GenerationResult:
         places = range(len(self._request.hits))
         if not self.fits:
             cause = (
                 f"the prompt has {len(self._tokens)} tokens, and there is room for {self._limit}"
             )
             return GenerationResult("", [0.0 for _ in places], Usage(), overflow=cause)
-        best = (
-            sequences[0] if len(sequences) == 1 else _likeliest(sequences, [*self._shares.values()])
-        )
+        best = seqs[0] if len(seqs) == 1 else _likeliest(seqs, [*self._shares.values()])
         if best.prompt.routing_tokens:
             self.decide(best)
         weights = [self._shares.get(n, 0.0) * self._request.strength for n in places]
@@ -102,9 +97,9 @@ class Composition:
         return Prompt([*asking.tokens], rows, 0, shares=shares, routing_tokens=scored)
 
 
-def _likeliest(sequences: abc.Sequence[Sequence], shares: abc.Sequence[float]) -> Sequence:
+def _likeliest(seqs: abc.Sequence[Sequence], shares: abc.Sequence[float]) -> Sequence:
     """Picks by RAG-Sequence's fast decoding: each adapter votes only for its own text."""
     votes: dict[str, float] = defaultdict(lambda: -math.inf)
-    for seq, share in zip(sequences, shares, strict=True):
+    for seq, share in zip(seqs, shares, strict=True):
         votes[seq.text] = np.logaddexp(votes[seq.text], math.log(share) + seq.logprob)
-    return max(sequences, key=lambda seq: votes[seq.text])
+    return max(seqs, key=lambda seq: votes[seq.text])

@@ -13,7 +13,7 @@ from lorakiln.generation.model_runner import ModelRunner
 from lorakiln.generation.request import GenerationRequest, GenerationResult
 from lorakiln.generation.scheduler import Scheduler
 from lorakiln.generation.slots import LoadedAdapter
-from lorakiln.models.compute import ComputeThread
+from lorakiln.models.compute import Runtime
 from lorakiln.schemas.asking import Sampling
 from lorakiln.schemas.config import Precision
 from lorakiln.schemas.records import File, Warmup
@@ -34,15 +34,13 @@ class Generator:
         base: Path,
         warmup: Warmup | None,
         precision: Precision,
-        compute: ComputeThread,
-        cache_bytes: int,
-        timeout: float,
+        runtime: Runtime,
     ) -> None:
-        self._store = store
+        self._store, compute = store, runtime.compute
         below = store.adapters.read(warmup.file) if warmup else None
         self._runner = compute.run(lambda: ModelRunner.from_folder(base, precision, below))
         self._scheduler = Scheduler(self._runner, compute)
-        self.adapters = Cache(self._read, cache_bytes, timeout)
+        self.adapters = Cache(self._read, runtime.adapter_cache_bytes, runtime.store_timeout)
 
     def generate(
         self,

@@ -66,7 +66,7 @@ class ModelRunner:
                 rows.append(seq.prompt.rows[row])
         attn_metadata = AttentionMetadata(self.kv_cache, layouts, self._model.device)
         tokens_t, wanted_l = to_device([tokens, wanted], self._model.device)
-        with self._adapted(rows, [count for _, count in layouts]):
+        with self.adapted(rows, [count for _, count in layouts]):
             logits_lv = self._model(
                 input_ids=tokens_t[None],
                 position_ids=attn_metadata.positions_t[None],
@@ -96,7 +96,7 @@ class ModelRunner:
             if row not in kept:
                 self.kv_cache.free(slots)
 
-    def _adapted(
+    def adapted(
         self, rows: abc.Sequence[Row], counts: abc.Sequence[int]
     ) -> AbstractContextManager[None]:
         rows = [[*row, *self._warmup] for row in rows]

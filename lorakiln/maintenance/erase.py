@@ -15,9 +15,16 @@ from lorakiln.schemas.errors import DamagedError, InputError
 from lorakiln.schemas.keys import Keys, text_key
 from lorakiln.schemas.records import File
 from lorakiln.schemas.results import EraseReport
-from lorakiln.schemas.snapshot import Part, Snapshot, Tombstone, tombstone_id, vector_id
-from lorakiln.schemas.totals import sums_of, totals
-from lorakiln.store.indexing import put_index
+from lorakiln.schemas.snapshot import (
+    Part,
+    Snapshot,
+    Tombstone,
+    sums_of,
+    tombstone_id,
+    totals,
+    vector_id,
+)
+from lorakiln.store.index import put_index
 from lorakiln.store.lease import Lease
 from lorakiln.store.parallel import in_parallel
 from lorakiln.store.parts import embeddings_name, keywords_name, passages_name

@@ -6,11 +6,9 @@ from lorakiln.objects.locate import Location
 from lorakiln.schemas.errors import DamagedError, RefusedError
 from lorakiln.schemas.records import File, ManifestRow, StoredAdapter
 from lorakiln.schemas.results import RollbackReport
-from lorakiln.schemas.snapshot import Part, Snapshot
-from lorakiln.schemas.totals import sums_of, totals
+from lorakiln.schemas.snapshot import Part, Snapshot, sums_of, totals
 from lorakiln.store.files import REMEDY
-from lorakiln.store.index import index_key, index_name
-from lorakiln.store.indexing import put_index
+from lorakiln.store.index import index_key, index_name, put_index
 from lorakiln.store.lease import Lease
 from lorakiln.store.parallel import in_parallel
 from lorakiln.store.store import Store

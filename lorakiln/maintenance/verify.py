@@ -13,7 +13,7 @@ from lorakiln.schemas.results import VerifyReport
 from lorakiln.schemas.snapshot import Part, Snapshot, vector_id
 from lorakiln.store.artefacts import augmentation_name
 from lorakiln.store.files import REMEDY
-from lorakiln.store.indexing import check_index
+from lorakiln.store.index import check_index
 from lorakiln.store.parallel import in_parallel
 from lorakiln.store.store import Store
 

@@ -1,11 +1,14 @@
 """What the threads of a serving process share: its cores, and its loaded models."""
 
+import math
 import threading
 from collections.abc import Callable
 from concurrent.futures import ThreadPoolExecutor
+from dataclasses import dataclass, field
 from typing import Any, TypeVar
 
 from lorakiln.models.device_errors import DeviceError, as_device_error
+from lorakiln.schemas.asking import DEFAULT_CACHE_MB
 
 Result = TypeVar("Result")
 
@@ -56,3 +59,11 @@ class ModelCache:
 
     def peek(self, role: str) -> Any:
         return self._loaded[role][1] if role in self._loaded else None
+
+
+@dataclass(frozen=True)
+class Runtime:
+    compute: ComputeThread = field(default_factory=ComputeThread)
+    models: ModelCache = field(default_factory=ModelCache)
+    adapter_cache_bytes: int = DEFAULT_CACHE_MB << 20
+    store_timeout: float = math.inf

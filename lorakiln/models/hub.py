@@ -51,7 +51,7 @@ class ModelFiles:
 
     def fingerprint(self) -> str:
         """Hashes the weights, tokenizer and template, with the same result for any copy."""
-        return self._digest(_hash)
+        return self._digest(hash_file)
 
     def identity(self) -> str:
         """Hashes those files' paths and modification times, without reading the files."""
@@ -209,7 +209,7 @@ def _status(path: Path) -> object:
     return str(path), status.st_ino, status.st_size, status.st_mtime_ns, status.st_ctime_ns
 
 
-def _hash(path: Path) -> str:
+def hash_file(path: Path) -> str:
     # The cache links each large file to a blob named by its SHA-256, which saves reading it.
     target = path.readlink() if path.is_symlink() else path
     if target.parent.name == "blobs" and _SHA256.fullmatch(target.name):

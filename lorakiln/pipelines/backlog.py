@@ -42,17 +42,14 @@ class Backlog:
         share = pace.augment / (pace.augment + pace.train) if pace.augment and pace.train else 0.5
         while (self._unaugmented or self._untrained) and (left := deadline - time.time()) > 0:
             if self._can_stream():
-                tasks = [
-                    self._unaugmented[key] for key in self._untrained if key in self._unaugmented
-                ]
+                tasks = list(filter(None, map(self._unaugmented.get, self._untrained)))
                 stages, budget = (self._augment, TRAIN), TimeBudget(deadline=deadline)
                 yield from self._run(StageRun(stages, tasks[:MAX_RUN_TASKS], budget, self._ready()))
                 continue
             # Before a deadline, what is augmented already is the quickest way to more adapters.
             if deadline == math.inf or not self._ready():
-                budget = TimeBudget(
-                    share * min(left, self._context.config.resources.publish_every), deadline
-                )
+                interval = self._context.config.resources.publish_every
+                budget = TimeBudget(share * min(left, interval), deadline)
                 tasks = list(islice(self._unaugmented.values(), MAX_RUN_TASKS))
                 yield from self._run(StageRun((self._augment,), tasks, budget))
             yield from self._run(StageRun((TRAIN,), self._ready(), TimeBudget(deadline=deadline)))

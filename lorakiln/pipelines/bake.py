@@ -11,9 +11,8 @@ from lorakiln.pipelines.builder import SnapshotBuilder
 from lorakiln.pipelines.executor import EMBED, INDEX, Executor, StageRun, StageRunner
 from lorakiln.pipelines.options import BakeOptions, called_with
 from lorakiln.pipelines.planning.baseline import Baseline
-from lorakiln.pipelines.planning.layout import lay_out
 from lorakiln.pipelines.planning.pins import pin_models
-from lorakiln.pipelines.planning.plan import make_plan
+from lorakiln.pipelines.planning.plan import lay_out, make_plan
 from lorakiln.pipelines.report import Reporter
 from lorakiln.schemas.errors import UnavailableError
 from lorakiln.schemas.results import BakeReport

@@ -5,7 +5,7 @@ from collections.abc import Iterator
 from dataclasses import replace
 from typing import Any
 
-from lorakiln.corpus.spool import Spool
+from lorakiln.corpus.scan import Spool
 from lorakiln.pipelines.executor import StageResult
 from lorakiln.pipelines.planning.baseline import Baseline
 from lorakiln.pipelines.planning.forecast import forecast, kilocharacters
@@ -13,8 +13,7 @@ from lorakiln.pipelines.planning.plan import Plan
 from lorakiln.pipelines.stats import BakeStats
 from lorakiln.schemas.errors import UnavailableError
 from lorakiln.schemas.records import File, ManifestRow, Passage, StoredAdapter
-from lorakiln.schemas.snapshot import Pace, Part, Snapshot
-from lorakiln.schemas.totals import Totals, sums_of, totals
+from lorakiln.schemas.snapshot import Pace, Part, Snapshot, Totals, sums_of, totals
 from lorakiln.schemas.work import StageContext, Task
 from lorakiln.store.index import index_key, index_name
 from lorakiln.store.parts import embeddings_name, keywords_name, manifest_name, passages_name

@@ -9,8 +9,7 @@ from lorakiln.corpus.scan import Corpus
 from lorakiln.models.hub import find_exactly
 from lorakiln.pipelines.builder import SnapshotBuilder
 from lorakiln.pipelines.options import BakeOptions
-from lorakiln.pipelines.planning.layout import Layout
-from lorakiln.pipelines.planning.plan import Plan
+from lorakiln.pipelines.planning.plan import Layout, Plan
 from lorakiln.schemas.config import Config
 from lorakiln.schemas.errors import ConfigError, InputError, RefusedError
 from lorakiln.schemas.results import Forecast
@@ -75,9 +74,9 @@ def check_models(context: StageContext, plan: Plan) -> None:
 
 
 def check_failures(builder: SnapshotBuilder) -> None:
-    attempted, budget = len(builder.plan.train), builder.context.config.resources.failure_budget
-    if builder.failed > _tolerated(attempted, budget):
-        raise _past_budget(f"{builder.failed} of {attempted} passages", builder.failures())
+    budget = builder.context.config.resources.failure_budget
+    if builder.failed > _tolerated(len(builder.plan.train), budget):
+        raise _too_many_failed(builder)
 
 
 def check_gate(gate: float | None, config: Config) -> None:
@@ -96,9 +95,7 @@ def refusal(builder: SnapshotBuilder, gate: float | None) -> RefusedError | None
         return None
     figures = builder.totals()
     if builder.failed and not figures["baked"]:
-        return _past_budget(
-            f"{builder.failed} of {len(builder.plan.train)} passages", builder.failures()
-        )
+        return _too_many_failed(builder)
     recall = figures["probe_recall"]
     if gate and (recall is None or recall < gate):
         found = "no adapter has a probe" if recall is None else f"adapters answer {recall:.1%}"
@@ -111,6 +108,11 @@ def refusal(builder: SnapshotBuilder, gate: float | None) -> RefusedError | None
 
 def _tolerated(total: int, budget: float) -> float:
     return max(ALWAYS_TOLERATED, budget * total) if budget else 0
+
+
+def _too_many_failed(builder: SnapshotBuilder) -> RefusedError:
+    share = f"{builder.failed} of {len(builder.plan.train)} passages"
+    return _past_budget(share, builder.failures())
 
 
 def _past_budget(share: str, messages: list[str]) -> RefusedError:

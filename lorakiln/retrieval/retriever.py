@@ -7,7 +7,7 @@ from typing import TYPE_CHECKING
 import numpy as np
 from numpy.typing import NDArray
 
-from lorakiln.models.compute import ComputeThread, ModelCache
+from lorakiln.models.compute import Runtime
 from lorakiln.models.hub import find_exactly, find_model
 from lorakiln.retrieval.catalog import Catalog
 from lorakiln.retrieval.english import content_words
@@ -48,16 +48,10 @@ class Retriever:
     """Searches one snapshot. Each index and model loads when it is first needed."""
 
     def __init__(
-        self,
-        store: Store,
-        snapshot: Snapshot,
-        catalog: Catalog,
-        settings: Ask,
-        compute: ComputeThread,
-        models: ModelCache,
+        self, store: Store, snapshot: Snapshot, catalog: Catalog, settings: Ask, runtime: Runtime
     ) -> None:
         self._store, self._snapshot, self._catalog = store, snapshot, catalog
-        self._settings, self._compute, self._models = settings, compute, models
+        self._settings, self._compute, self._models = settings, runtime.compute, runtime.models
 
     def find(
         self,

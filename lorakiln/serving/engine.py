@@ -16,8 +16,7 @@ from lorakiln.schemas.records import Hit
 from lorakiln.schemas.results import Answer, SearchResult, Source
 from lorakiln.schemas.settings import Layers
 from lorakiln.serving.auto import Auto
-from lorakiln.serving.modes import ModeOptions, ModeResult, Query, fixed_mode_result
-from lorakiln.serving.request import AskRequest
+from lorakiln.serving.modes import AskRequest, ModeOptions, ModeResult, Query, fixed_mode_result
 from lorakiln.serving.snapshot import SnapshotView
 
 Result = TypeVar("Result")
@@ -64,7 +63,7 @@ class Engine:
         return self.view.snapshot.number
 
     def refresh(self) -> bool:
-        """Takes the store's latest snapshot. False if that is the one that it had."""
+        """Takes the store's latest snapshot. Returns False if it had that one already."""
         with self._refreshing:  # requests under way keep their snapshot
             if view := self.view.following():
                 self._prepare(view)

@@ -19,8 +19,7 @@ from lorakiln.schemas.adapter import Adapter
 from lorakiln.schemas.errors import ConfigError, InputError
 from lorakiln.schemas.keys import checksum, digest
 from lorakiln.schemas.tables import MATRICES
-from lorakiln.serving.modes import ModeOptions, Query
-from lorakiln.serving.request import AskRequest
+from lorakiln.serving.modes import AskRequest, ModeOptions, Query
 from lorakiln.serving.snapshot import SnapshotView
 from lorakiln.store.parallel import in_parallel
 
@@ -62,9 +61,8 @@ def export_question(view: SnapshotView, request: AskRequest, out: Path) -> Expor
     hits = view.retriever.find(request.question, options.k, request.filter).hits
     weights = weights_of(hits, options.rule)
     if options.rule == "route" and any(weights):
-        (reply,) = view.generator.generate(
-            [options.request("parametric", Query(request.question, hits))], 1
-        )
+        routing = options.request("parametric", Query(request.question, hits))
+        (reply,) = view.generator.generate([routing], 1)
         if reply.overflow:
             raise InputError(f"{reply.overflow}; shorten the question")
         weights = reply.weights

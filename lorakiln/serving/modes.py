@@ -1,18 +1,43 @@
-"""The fixed modes, which treat all hits alike, and the records that they share with `auto`."""
+"""The fixed modes, which treat all hits alike, and the requests and results of every mode."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from typing import Literal, get_args
 
 from lorakiln.generation.request import GenerationRequest, GenerationResult
+from lorakiln.retrieval.filtering import Filter
 from lorakiln.schemas import asking
-from lorakiln.schemas.asking import Message, Route, Rule, Why, require_choice, require_positive
+from lorakiln.schemas.asking import Message, Mode, Rule, Sampling, require_choice, require_positive
 from lorakiln.schemas.config import Ask
+from lorakiln.schemas.errors import InputError
 from lorakiln.schemas.records import Hit, titled
 from lorakiln.schemas.results import Citation
 from lorakiln.serving.citations import cite
 
 FixedMode = Literal["parametric", "context", "combine", "closed-book"]
+
+
+@dataclass(frozen=True)
+class AskRequest:
+    question: str
+    mode: Mode = asking.DEFAULT_MODE
+    k: int | None = None
+    rule: Rule | None = None
+    """Unset, this and `k` are the store's."""
+    max_tokens: int = asking.DEFAULT_MAX_TOKENS
+    history: Sequence[Message] = ()
+    filter: Filter = field(default_factory=Filter)
+    sampling: Sampling = field(default_factory=Sampling)
+
+    def __post_init__(self) -> None:
+        if not self.question.strip():
+            raise InputError("the question is empty")
+        try:
+            "".join([self.question, *(message.content for message in self.history)]).encode()
+        except UnicodeEncodeError:
+            raise InputError("the question is not valid UTF-8") from None
+        require_choice("mode", self.mode, get_args(Mode))
+        require_positive("max_tokens", self.max_tokens)
 
 
 @dataclass(frozen=True)
@@ -60,8 +85,8 @@ class ModeOptions:
 
 @dataclass(frozen=True)
 class HitUse:
-    route: Route
-    reason: Why
+    route: asking.Route
+    reason: asking.Why
     weight: float = 0.0
 
 

@@ -1,17 +1,16 @@
 """One snapshot of a store, opened for questions. Each model loads when it is first needed."""
 
 import copy
-import math
 import os
 from functools import cached_property
 from typing import TYPE_CHECKING, Self, get_args
 
-from lorakiln.models.compute import ComputeThread, ModelCache
+from lorakiln.models.compute import Runtime
 from lorakiln.models.hub import ModelFiles, find_exactly
 from lorakiln.objects.locate import Location
 from lorakiln.retrieval.catalog import Catalog, table_cache
 from lorakiln.retrieval.retriever import Retriever
-from lorakiln.schemas.asking import DEFAULT_CACHE_MB, require_choice
+from lorakiln.schemas.asking import require_choice
 from lorakiln.schemas.config import Model, Precision
 from lorakiln.schemas.errors import LorakilnError
 from lorakiln.schemas.settings import Layers, merged, resolve_ask
@@ -32,16 +31,12 @@ class SnapshotView:
         precision: Precision = "auto",
         snapshot: int | None = None,
         config: Layers = None,
-        compute: ComputeThread | None = None,
-        cache_bytes: int = DEFAULT_CACHE_MB << 20,
-        timeout: float = math.inf,
+        runtime: Runtime | None = None,
     ) -> None:
-        """`cache_bytes` is for adapters, and `timeout` is how long a request waits for a file."""
         require_choice("precision", precision, get_args(Precision))
-        self.store, self.compute = Store(store), compute or ComputeThread()
-        self._models, self._cache_bytes, self._timeout = ModelCache(), cache_bytes, timeout
+        self.store, self.runtime = Store(store), runtime or Runtime()
         self._precision, self._overrides = precision, merged(config)
-        self._tables = table_cache(self.store, self._timeout)
+        self._tables = table_cache(self.store, self.runtime.store_timeout)
         latest = self.store.current()
         self._open(self.store.snapshots.earlier(latest, snapshot) if snapshot else latest)
         self._copy = None if base_model is None else find_base(self.snapshot, base_model)
@@ -56,8 +51,8 @@ class SnapshotView:
         view = copy.copy(self)
         vars(view).pop("generator", None)
         if latest.tombstones != before.tombstones:  # what was erased leaves memory too
-            view._tables = table_cache(self.store, self._timeout)
-            if generator := self._models.peek("generator"):
+            view._tables = table_cache(self.store, self.runtime.store_timeout)
+            if generator := self.runtime.models.peek("generator"):
                 generator.adapters.clear()
         view._open(latest)
         return view
@@ -82,25 +77,16 @@ class SnapshotView:
             # Imported late: a mistyped store or argument shouldn't wait for torch to be told so.
             from lorakiln.generation.generator import Generator
 
-            return Generator(
-                self.store,
-                folder,
-                snapshot.warmup,
-                self._precision,
-                self.compute,
-                self._cache_bytes,
-                self._timeout,
-            )
+            return Generator(self.store, folder, snapshot.warmup, self._precision, self.runtime)
 
-        return self._models.get("generator", (snapshot.fingerprints.base, snapshot.warmup), load)
+        identity = (snapshot.fingerprints.base, snapshot.warmup)
+        return self.runtime.models.get("generator", identity, load)
 
     def _open(self, snapshot: Snapshot) -> None:
         self.snapshot = snapshot
         self.settings = resolve_ask(snapshot.recipe, self._overrides)
         self.catalog = Catalog(self.store, snapshot, self._tables)
-        self.retriever = Retriever(
-            self.store, snapshot, self.catalog, self.settings, self.compute, self._models
-        )
+        self.retriever = Retriever(self.store, snapshot, self.catalog, self.settings, self.runtime)
 
 
 def find_base(snapshot: Snapshot, copy: Location | None = None) -> ModelFiles:

@@ -13,8 +13,7 @@ from lorakiln.schemas.config import Reading
 from lorakiln.schemas.keys import digest
 from lorakiln.schemas.records import File, ManifestRow, Passage, titled
 from lorakiln.schemas.sentences import words
-from lorakiln.schemas.snapshot import Part
-from lorakiln.schemas.totals import Sums, sums_of
+from lorakiln.schemas.snapshot import Part, Sums, sums_of
 from lorakiln.store.files import Files
 
 

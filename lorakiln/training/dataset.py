@@ -10,7 +10,7 @@ from lorakiln.models.chat import Chat, Sample
 from lorakiln.models.prompts import reading_pair
 from lorakiln.schemas.config import Train
 from lorakiln.schemas.records import Augmentation, titled
-from lorakiln.training.trees import Trees, as_trees
+from lorakiln.training.packing import Trees, as_trees
 
 TEXT_WINDOW = 192
 TEXT_ONLY_REPEATS = 5

@@ -8,8 +8,7 @@ from torch import Tensor
 
 from lorakiln.models.chat import Sample
 from lorakiln.training.model import PackedModel
-from lorakiln.training.packing import pack
-from lorakiln.training.trees import as_trees
+from lorakiln.training.packing import as_trees, pack
 
 
 @torch.no_grad()

@@ -5,7 +5,7 @@
 
 from lorakiln.schemas.results import Device
 from lorakiln.schemas.work import Advance, Outcome, StageContext, Task
-from lorakiln.store.indexing import has_gpu, put_index
+from lorakiln.store.index import has_gpu, put_index
 from lorakiln.store.store import Store
 
 

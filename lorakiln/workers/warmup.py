@@ -21,8 +21,7 @@ from lorakiln.schemas.work import WarmupTask
 from lorakiln.store.store import Store
 from lorakiln.training.model import PackedModel
 from lorakiln.training.optimizer import BETAS, MAX_GRADIENT_NORM
-from lorakiln.training.packing import pack
-from lorakiln.training.trees import as_trees
+from lorakiln.training.packing import as_trees, pack
 
 CHECKPOINTS = 10
 _MOMENTS = ("step", "exp_avg", "exp_avg_sq")

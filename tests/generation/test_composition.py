@@ -88,9 +88,9 @@ def test_the_adapter_that_wins_a_route_does_not_read_the_question_again(view):
     hits = [view.catalog.hit(row.vector_id) for row in view.catalog.rows()][:3]
 
     def passes(job):
-        before = view.compute.passes
+        before = view.runtime.compute.passes
         (reply,) = view.generator.generate([job], 3)
-        return view.compute.passes - before, reply
+        return view.runtime.compute.passes - before, reply
 
     routed, reply = passes(GenerationRequest(QUESTION, (), hits, "route"))
     direct, alone = passes(GenerationRequest(QUESTION, (), [hits[reply.weights.index(1)]], "route"))

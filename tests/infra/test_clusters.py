@@ -15,7 +15,7 @@ from ray.autoscaler._private.kuberay.autoscaling_config import (
 from ray.autoscaler._private.util import prepare_config, validate_config
 
 from lorakiln.cli.main import app
-from lorakiln.pipelines.ray.nodes import _LABELS
+from lorakiln.pipelines.ray.cluster import _LABELS
 from tests.infra.files import ROOT, container, filled, manifest
 
 

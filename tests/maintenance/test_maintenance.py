@@ -8,7 +8,7 @@ import pytest
 import lorakiln
 from lorakiln import ConfigError, RefusedError, StoreError
 from lorakiln.store.artefacts import augmentation_name
-from lorakiln.store.indexing import build_index
+from lorakiln.store.index import build_index
 from lorakiln.store.store import Store
 from tests.corpora import DOCUMENTS, manifest, names, state, texts, write
 

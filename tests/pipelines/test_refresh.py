@@ -17,7 +17,7 @@ from lorakiln.corpus import selection
 from lorakiln.models import hub
 from lorakiln.objects.locate import locate
 from lorakiln.pipelines import watch as watching
-from lorakiln.pipelines.planning import estimate, layout
+from lorakiln.pipelines.planning import forecast
 from lorakiln.store.store import Store
 from lorakiln.workers.augment import AugmentWorker
 from tests import tiny
@@ -267,7 +267,7 @@ def test_a_watch_bakes_each_change_and_outlives_a_refusal(
 
 
 def test_refreshing_one_document_reads_and_writes_only_its_part(bake, tmp_path, store, monkeypatch):
-    monkeypatch.setattr(layout, "PART_PASSAGES", 4)
+    monkeypatch.setattr("lorakiln.pipelines.planning.plan.PART_PASSAGES", 4)
     corpus = write(tmp_path / "c", {f"{n}.txt": text[:40] for n, text in enumerate(sentences(31))})
     first = bake(corpus, store, {"train.passes": 1, "source.never_bake": "1*"})
     faults = Faults(monkeypatch)
@@ -291,7 +291,7 @@ def test_a_first_guess_follows_the_recipe_the_models_and_the_hardware(
     bake, corpus, store, base_model, tmp_path, monkeypatch
 ):
     def seconds(rate=1e7, **settings):
-        monkeypatch.setattr(estimate, "_cpu_rate", lambda: rate)
+        monkeypatch.setattr(forecast, "cpu_rate", lambda: rate)
         local = {"augment.endpoint": None, "augment.model": base_model}
         cpu = {"resources.train.gpus": 0, "resources.augment.gpus": 0}
         plan = bake(corpus, store, local | cpu | settings, dry_run=True).plan
@@ -312,8 +312,8 @@ def test_a_measured_pace_is_not_trusted_for_another_recipe(bake, corpus, store):
 
 
 def test_a_model_in_a_folder_is_hashed_once_in_a_bake(bake, corpus, store, base_model, monkeypatch):
-    hashed, real = Counter(), hub._hash
-    monkeypatch.setattr(hub, "_hash", lambda path: hashed.update([path]) or real(path))
+    hashed, real = Counter(), hub.hash_file
+    monkeypatch.setattr(hub, "hash_file", lambda path: hashed.update([path]) or real(path))
     assert bake(corpus, store).passages.trained == 3
     assert hashed[base_model / "model.safetensors"] == max(hashed.values()) == 1
 

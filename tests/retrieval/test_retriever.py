@@ -9,7 +9,7 @@ from transformers import AutoConfig, AutoModelForSequenceClassification
 
 from lorakiln import ConfigError, Engine, InputError
 from lorakiln.models.prompts import order_for_prompt
-from lorakiln.pipelines.planning import layout
+from lorakiln.pipelines.planning import plan
 from lorakiln.retrieval import retriever
 from lorakiln.retrieval.followups import background
 from lorakiln.schemas.asking import Message
@@ -34,7 +34,7 @@ def found(engine, query, k=9, **filter):
 @pytest.fixture
 def many(bake, tmp_path, store, monkeypatch):
     """Forty passages in several parts."""
-    monkeypatch.setattr(layout, "PART_PASSAGES", 8)
+    monkeypatch.setattr(plan, "PART_PASSAGES", 8)
     texts = {f"d{n}": text for n, text in enumerate(corpora.sentences(40))}
     texts["d7"] += " Fault E4711."
     bake(write(tmp_path / "c", {"t.jsonl": jsonl(**texts)}), store, max_passages=0)

@@ -120,7 +120,9 @@ def test_an_adapter_that_cannot_be_loaded_gives_way_to_its_text(
 def test_a_busy_model_does_not_make_an_adapter_late(baked):
     view = SnapshotView(baked)
     cache, file = view.generator.adapters, view.catalog.hit(0).adapter
-    assert view.compute.run(lambda: cache.fetch([file], timeout=10))[file].result().scale == 4
+    assert (
+        view.runtime.compute.run(lambda: cache.fetch([file], timeout=10))[file].result().scale == 4
+    )
 
 
 def test_an_erased_document_is_not_read_as_text_in_place_of_its_adapter(baked, tmp_path):

@@ -12,7 +12,7 @@ from lorakiln import ConfigError, Engine, InputError
 from lorakiln.models.chat import Chat
 from lorakiln.models.lora import MultiLoRA
 from lorakiln.serving.export import export_document, export_question, export_table
-from lorakiln.serving.request import AskRequest
+from lorakiln.serving.modes import AskRequest
 from lorakiln.serving.snapshot import SnapshotView
 from lorakiln.store.store import Store
 from tests import tiny

@@ -6,9 +6,8 @@ import pytest
 
 from lorakiln import StoreError
 from lorakiln.schemas.snapshot import vector_id
-from lorakiln.store import indexing as module
-from lorakiln.store.index import Index, read_index
-from lorakiln.store.indexing import build_index, check_index
+from lorakiln.store import index as module
+from lorakiln.store.index import Index, build_index, check_index, read_index
 from lorakiln.store.store import Store
 
 

@@ -17,9 +17,8 @@ from lorakiln.training import packing, recall
 from lorakiln.training.dataset import AdapterDataset
 from lorakiln.training.model import PackedModel
 from lorakiln.training.optimizer import BETAS, MAX_GRADIENT_NORM
-from lorakiln.training.packing import pack
+from lorakiln.training.packing import as_trees, pack
 from lorakiln.training.trainer import Trainer
-from lorakiln.training.trees import as_trees
 from tests import tiny
 from tests.corpora import sentences
 from tests.tiny import ARCHITECTURES, with_peft

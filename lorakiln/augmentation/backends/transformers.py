@@ -15,15 +15,9 @@ from transformers import PreTrainedModel, PreTrainedTokenizerBase
 from lorakiln.augmentation.backends import t5
 from lorakiln.augmentation.backends.base import TOP_K, LLMReply, LLMRequest, OnReplies
 from lorakiln.augmentation.backends.decoding import CachedDecoder, Decoder, Prompt
+from lorakiln.models import hardware
 from lorakiln.models.chat import Chat
 from lorakiln.models.device_errors import is_out_of_memory
-from lorakiln.models.hardware import (
-    describe,
-    generation_rows,
-    keep_freed_memory,
-    prefers_int8,
-    to_device,
-)
 from lorakiln.models.loading import load_language_model, load_tokenizer
 from lorakiln.models.ops.fused import fuse_layers
 from lorakiln.models.ops.int8 import CALIBRATION_TEXT
@@ -38,20 +32,22 @@ class TransformersBackend:
         recipe: Augment,
         resources: Resources,
     ) -> None:
-        keep_freed_memory()
+        hardware.keep_freed_memory()
         self._tokenizer = tokenizer
         self._chat = None if model.config.is_encoder_decoder else Chat(tokenizer)
         self._stops = self._chat.stop_tokens if self._chat else [tokenizer.eos_token_id]
         self._recipe = recipe
         self._decoder: Decoder
         if kernels := t5.supported_kernels(model):
-            int8, rows = prefers_int8(resources.precision, model.device), t5.BATCH_SIZE
+            int8, rows = hardware.prefers_int8(resources.precision, model.device), t5.BATCH_SIZE
             calibration = self._encode(CALIBRATION_TEXT) if int8 else None
             self._decoder = t5.T5Decoder(model, kernels, calibration)
         else:
             fuse_layers(model)
-            int8, rows, self._decoder = False, generation_rows(model), CachedDecoder(model)
-        self.device = replace(describe(model.device, model.dtype, int8), backend="transformers")
+            int8, rows, self._decoder = False, hardware.generation_rows(model), CachedDecoder(model)
+        self.device = replace(
+            hardware.describe(model.device, model.dtype, int8), backend="transformers"
+        )
         self.at_once = resources.generation_batch or rows
         self.follows_instructions = self._chat is not None
 
@@ -117,7 +113,7 @@ class TransformersBackend:
         self, logits_nv: Tensor, sequences: list[int], rngs: list[random.Random | None]
     ) -> list[int]:
         """Samples by top-p from each request's own rng, whatever shares its batch."""
-        (sequence_b,) = to_device([sequences], logits_nv.device)
+        (sequence_b,) = hardware.to_device([sequences], logits_nv.device)
         if not any(rngs):
             return logits_nv.max(-1).indices[sequence_b].tolist()
         top_nk, tokens_nk = logits_nv.float().topk(min(TOP_K, logits_nv.shape[1]))
@@ -125,7 +121,7 @@ class TransformersBackend:
         probs_nk.masked_fill_(probs_nk.cumsum(-1) - probs_nk >= self._recipe.top_p, 0)
         mass_bk = probs_nk.cumsum(-1)[sequence_b]
         draws = [[rng.random() if rng else 0] for rng in rngs]
-        (draw_b1,) = to_device([draws], logits_nv.device, np.float32)
+        (draw_b1,) = hardware.to_device([draws], logits_nv.device, np.float32)
         return tokens_nk[sequence_b, (mass_bk < draw_b1 * mass_bk[:, -1:]).sum(-1)].tolist()
 
     def _reply(self, tokens: list[int]) -> LLMReply:

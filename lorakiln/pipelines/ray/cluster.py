@@ -11,6 +11,7 @@ import tempfile
 import threading
 from collections.abc import Iterator, Mapping
 from contextlib import ExitStack, contextmanager, suppress
+from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 from urllib.parse import urlsplit
@@ -21,11 +22,37 @@ from ray._private import ray_constants
 from ray._raylet import AuthenticationTokenLoader
 
 from lorakiln.pipelines.ray.janitor import janitor
+from lorakiln.pipelines.ray.resources import Node
 from lorakiln.schemas.errors import ConfigError, UnavailableError, brief
 
 _OBJECT_STORE_BYTES = 256 << 20  # only keys pass through it
 _LONGEST_TEMP_PATH = 20
 """Ray's sockets lie about 80 characters below it, and their paths may have 103 on macOS."""
+_LABELS = ("lorakiln/max-workers", "lorakiln/worker-cpus", "lorakiln/worker-gpus")
+"""On the head. Ray doesn't tell a job what its autoscaler can start."""
+
+
+@dataclass(frozen=True)
+class Nodes:
+    alive: dict[str, Node]
+    """By id."""
+    possible: list[Node]
+
+
+def cluster_nodes() -> Nodes:
+    found = [node for node in ray.nodes() if node["Alive"]]
+    alive = {
+        node["NodeID"]: Node(node["Resources"].get("CPU", 0), node["Resources"].get("GPU", 0))
+        for node in found
+    }
+    head = next((node for node in found if _LABELS[0] in node["Labels"]), None)
+    if head is None:
+        return Nodes(alive, list(alive.values()))
+    try:
+        count, cpus, gpus = (int(head["Labels"][name]) for name in _LABELS)
+    except (KeyError, ValueError):
+        raise ConfigError(f"the head's labels {', '.join(_LABELS)} must all be numbers") from None
+    return Nodes(alive, [alive[head["NodeID"]], *[Node(cpus, gpus)] * count])
 
 
 @contextmanager

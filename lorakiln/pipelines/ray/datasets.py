@@ -14,7 +14,7 @@ from ray.data._internal.execution import streaming_executor_state
 
 from lorakiln.pipelines.executor import INDEX, StageRun
 from lorakiln.pipelines.ray.actors import SHARD, Shard, StageActor, as_lone_stage_task
-from lorakiln.pipelines.ray.nodes import cluster_nodes
+from lorakiln.pipelines.ray.cluster import cluster_nodes
 from lorakiln.pipelines.ray.resources import ActorPool, shard_size
 from lorakiln.schemas.work import StageContext
 

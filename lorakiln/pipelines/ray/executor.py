@@ -8,13 +8,12 @@ from contextlib import contextmanager, suppress
 from importlib import import_module
 
 import ray
+from ray.util.metrics import Counter
 from ray.util.scheduling_strategies import NodeAffinitySchedulingStrategy
 
 from lorakiln.objects.access import shared_variables
 from lorakiln.pipelines.executor import EMBED, Stage, StageResult, StageRun
-from lorakiln.pipelines.ray.cluster import connected, quieted
-from lorakiln.pipelines.ray.metrics import BakeMetrics
-from lorakiln.pipelines.ray.nodes import cluster_nodes
+from lorakiln.pipelines.ray.cluster import cluster_nodes, connected, quieted
 from lorakiln.pipelines.ray.resources import ActorPool, fit_together, size_pool
 from lorakiln.pipelines.ray.tracker import Tracker, TrackerUpdate
 from lorakiln.progress import StageProgress
@@ -125,3 +124,30 @@ def ray_executor(address: str | None, writer: str) -> Iterator[RayExecutor]:
             if isinstance(error, ray.exceptions.RayTaskError):
                 raise
             raise UnavailableError(f"Ray failed: {brief(error)}; finished work is kept") from error
+
+
+class BakeMetrics:
+    """Keeps the counters in the driver, which outlives the actors."""
+
+    def __init__(self) -> None:
+        self._counters = {
+            name: Counter(f"lorakiln_{name}", description, tag_keys=("stage",))
+            for name, description in (
+                ("tasks", "Passages finished; for embed, parts."),
+                ("failures", "Passages that failed."),
+                ("tokens", "Tokens generated or trained on."),
+                ("actor_seconds", "Time that actors spent on shards."),
+            )
+        }
+
+    def count(self, result: StageResult) -> None:
+        failures = sum(bool(outcome.error) for outcome in result.outcomes)
+        amounts = {
+            "tasks": len(result.outcomes) - failures,
+            "failures": failures,
+            "tokens": sum(outcome.tokens for outcome in result.outcomes),
+            "actor_seconds": result.finished - result.started,
+        }
+        for name, amount in amounts.items():
+            if amount > 0:  # Ray refuses to add nothing
+                self._counters[name].inc(amount, {"stage": result.stage})

@@ -17,8 +17,7 @@ from ray.train.torch import TorchConfig, TorchTrainer
 
 from lorakiln.objects.access import shared_variables
 from lorakiln.pipelines.executor import TRAIN
-from lorakiln.pipelines.ray.cluster import connected, quieted
-from lorakiln.pipelines.ray.nodes import cluster_nodes
+from lorakiln.pipelines.ray.cluster import cluster_nodes, connected, quieted
 from lorakiln.pipelines.ray.resources import size_pool
 from lorakiln.schemas.config import Resources
 from lorakiln.schemas.errors import LorakilnError, UnavailableError, brief

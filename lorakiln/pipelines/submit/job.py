@@ -13,13 +13,7 @@ from lorakiln.pipelines.options import BakeOptions, called_with
 from lorakiln.pipelines.submit.client import Job, JobsClient, UnknownJobError
 from lorakiln.pipelines.submit.command import bake_command
 from lorakiln.pipelines.submit.logs import JobLog
-from lorakiln.schemas.errors import (
-    ConfigError,
-    LorakilnError,
-    RefusedError,
-    UnavailableError,
-    error_of,
-)
+from lorakiln.schemas import errors
 from lorakiln.schemas.keys import digest
 from lorakiln.schemas.results import BakeReport
 
@@ -64,7 +58,7 @@ def submit(options: SubmitOptions) -> BakeReport:
         if not attach:
             api.start(id, command, environment)
         job, result = _follow(api, id, options.progress)
-    except LorakilnError:
+    except errors.LorakilnError:
         raise
     except BaseException:  # Ctrl-C, or what an orchestrator raises to stop its task
         _stop(api, id)
@@ -86,11 +80,13 @@ def _with_retries(ask: Callable[[], Reply]) -> Reply:
     while True:
         try:
             return ask()
-        except UnavailableError as error:
+        except errors.UnavailableError as error:
             if isinstance(error, UnknownJobError):
                 raise
             if time.monotonic() > end:
-                raise UnavailableError(f"{error}; submit again to attach to the job") from error
+                raise errors.UnavailableError(
+                    f"{error}; submit again to attach to the job"
+                ) from error
             time.sleep(5 * POLL_SECONDS)
 
 
@@ -102,19 +98,21 @@ def _stop(api: JobsClient, id: str) -> None:
             time.sleep(POLL_SECONDS / 4)
     except UnknownJobError:
         pass
-    except LorakilnError as error:
+    except errors.LorakilnError as error:
         log.error("the job %s may still be running: %s", id, error)
 
 
 def _report(job: Job, result: Any) -> BakeReport:
     name = f"the job {job.submission_id}"
     if job.status == "STOPPED":
-        raise RefusedError(f"{name} was stopped on the cluster; its finished work is kept")
+        raise errors.RefusedError(f"{name} was stopped on the cluster; its finished work is kept")
     if result and "error" in result:
-        raise error_of(**result["error"])
+        raise errors.error_of(**result["error"])
     if result:
         return TypeAdapter(BakeReport).validate_python(result)
     last = (job.message or "").strip().rpartition("\n")[2][:300]
     if job.driver_exit_code == 127 or "No module named" in last:
-        raise ConfigError(f"{name} can't start, as the cluster lacks lorakiln: {last}")
-    raise UnavailableError(f"{name} ended without a report, and its finished work is kept: {last}")
+        raise errors.ConfigError(f"{name} can't start, as the cluster lacks lorakiln: {last}")
+    raise errors.UnavailableError(
+        f"{name} ended without a report, and its finished work is kept: {last}"
+    )

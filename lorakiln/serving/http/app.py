@@ -78,7 +78,7 @@ def make_app(poller: SnapshotPoller, key: str | None, max_queue: int) -> ASGIApp
     async def health() -> Response:
         status = "ok" if poller.is_healthy else "degraded"
         body = {"status": status, "snapshot": engine.view.snapshot.number}
-        if engine.view.compute.device_error:  # only a restart cures it
+        if engine.view.runtime.compute.device_error:  # only a restart cures it
             return JSONResponse(body | {"status": "failed"}, 503)
         return JSONResponse(body)
 

@@ -9,7 +9,7 @@ from lorakiln.retrieval.filtering import Filter
 from lorakiln.schemas.asking import DEFAULT_MAX_TOKENS, DEFAULT_MODE, Message, Mode, Rule, Sampling
 from lorakiln.serving.http import limits
 from lorakiln.serving.http.errors import ApiError
-from lorakiln.serving.request import AskRequest
+from lorakiln.serving.modes import AskRequest
 
 MODELS: dict[str, Mode] = {"lorakiln": DEFAULT_MODE} | {f"lorakiln/{m}": m for m in get_args(Mode)}
 

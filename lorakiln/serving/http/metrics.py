@@ -66,7 +66,7 @@ class ServerMetrics:
 
     def collect(self) -> Iterator[Metric]:
         view, count = self._poller.engine.view, len(self._admission.under_way)
-        cache, compute = view.generator.adapters, view.compute
+        cache, compute = view.generator.adapters, view.runtime.compute
         gauges = {
             "snapshot": ("The one that new requests get.", view.snapshot.number),
             "store_up": ("Whether the last look at it worked.", self._poller.is_healthy),

@@ -8,7 +8,7 @@ from dataclasses import dataclass
 
 import uvicorn
 
-from lorakiln.models.compute import ComputeThread
+from lorakiln.models.compute import ComputeThread, ModelCache, Runtime
 from lorakiln.objects.locate import reason
 from lorakiln.schemas.config import Precision
 from lorakiln.schemas.durations import argument_seconds
@@ -54,14 +54,10 @@ def opened(options: ServerOptions) -> Iterator[tuple[uvicorn.Server, socket.sock
         )
     seconds = max(0.05, argument_seconds("--refresh-every", options.refresh_every))
     with _bound(options.host, options.port) as listener:
+        compute, cache_bytes = ComputeThread(own_thread=True), options.cache_mb << 20
+        runtime = Runtime(compute, ModelCache(), cache_bytes, limits.STORE_SECONDS)
         view = SnapshotView(
-            options.store,
-            options.base_model,
-            options.precision,
-            config=options.config,
-            compute=ComputeThread(own_thread=True),
-            cache_bytes=options.cache_mb << 20,
-            timeout=limits.STORE_SECONDS,
+            options.store, options.base_model, options.precision, None, options.config, runtime
         )
         if (view.settings.k or 0) > limits.K:
             raise ConfigError(f"a server's k is at most {limits.K}, not {view.settings.k}")

@@ -6,14 +6,7 @@ This removes only what the markup marks as something else, and bars of links at 
 
 from lxml.html import HtmlElement
 
-from lorakiln.corpus.formats.html.boilerplate import (
-    CONTAINERS,
-    is_boilerplate,
-    is_hidden,
-    is_mostly_links,
-    non_link_length,
-    text_length,
-)
+from lorakiln.corpus.formats.html import boilerplate
 from lorakiln.corpus.formats.html.to_markdown import HEADINGS
 
 _MAIN_IDS = ("main", "content", "main-content", "maincontent", "main_content")
@@ -21,13 +14,13 @@ _MAIN_IDS = ("main", "content", "main-content", "maincontent", "main_content")
 
 def main_content(page: HtmlElement) -> HtmlElement:
     """Strips the boilerplate from the page in place, and returns the element with its text."""
-    for element in [each for each in page.iterdescendants() if is_hidden(each)]:
+    for element in [each for each in page.iterdescendants() if boilerplate.is_hidden(each)]:
         element.drop_tree()
     declared = page.xpath("//main | //*[@role='main']")
-    main = declared[0] if len(declared) == 1 and text_length(declared[0]) else page
+    main = declared[0] if len(declared) == 1 and boilerplate.text_length(declared[0]) else page
     heading = _own_heading(page)
-    total = non_link_length(main)
-    for element in [each for each in main.iterdescendants() if is_boilerplate(each)]:
+    total = boilerplate.non_link_length(main)
+    for element in [each for each in main.iterdescendants() if boilerplate.is_boilerplate(each)]:
         if not _wraps_the_text(element, total):
             element.drop_tree()
     if main is page:
@@ -45,7 +38,7 @@ def main_content(page: HtmlElement) -> HtmlElement:
 def _own_heading(page: HtmlElement) -> HtmlElement | None:
     """Returns the page's <h1>, skipping one that is a link and so is the site's name."""
     for heading in page.iter("h1"):
-        if non_link_length(heading) and not heading.xpath(
+        if boilerplate.non_link_length(heading) and not heading.xpath(
             "ancestor::nav | ancestor::a | ancestor::aside"
         ):
             return heading
@@ -54,17 +47,17 @@ def _own_heading(page: HtmlElement) -> HtmlElement | None:
 
 def _wraps_the_text(element: HtmlElement, total: int) -> bool:
     """Detects boilerplate markup that holds the main text, such as an unclosed header."""
-    share = non_link_length(element) / max(1, total)
+    share = boilerplate.non_link_length(element) / max(1, total)
     has_sections = next(element.iter("article", "h1", "h2"), None) is not None
     return share > (0.5 if has_sections and element.tag == "div" else 0.9)
 
 
 def _drop_link_columns(page: HtmlElement) -> None:
     """Drops the menu cells beside the text, where a table lays out the page."""
-    most = non_link_length(page) / 2
+    most = boilerplate.non_link_length(page) / 2
     for row in list(page.iter("tr")):
         menus = [cell for cell in row if _is_link_bar(cell)]
-        if menus and any(non_link_length(cell) > most for cell in row):
+        if menus and any(boilerplate.non_link_length(cell) > most for cell in row):
             for cell in menus:
                 cell.drop_tree()
 
@@ -76,8 +69,11 @@ def _likely_main(page: HtmlElement) -> HtmlElement:
         for each in page.iterdescendants()
         if each.tag == "article" or each.get("id", "").lower() in _MAIN_IDS
     ]
-    nearly_all = 0.95 * non_link_length(page)
-    return next((each for each in reversed(named) if non_link_length(each) >= nearly_all > 0), page)
+    nearly_all = 0.95 * boilerplate.non_link_length(page)
+    return next(
+        (each for each in reversed(named) if boilerplate.non_link_length(each) >= nearly_all > 0),
+        page,
+    )
 
 
 def _trim_links(box: HtmlElement, from_end: bool) -> None:
@@ -86,12 +82,12 @@ def _trim_links(box: HtmlElement, from_end: bool) -> None:
         outer_text = child.tail if from_end else box.text if before is None else before.tail
         if (outer_text or "").strip():
             return
-        if not text_length(child):
+        if not boilerplate.text_length(child):
             continue
         is_introduced = before is not None and (
             before.tag in HEADINGS or before.text_content().rstrip().endswith(":")
         )
-        if child.tag not in (*CONTAINERS, "body") or is_introduced:
+        if child.tag not in (*boilerplate.CONTAINERS, "body") or is_introduced:
             return
         if not _is_link_bar(child):
             _trim_links(child, from_end)
@@ -101,4 +97,8 @@ def _trim_links(box: HtmlElement, from_end: bool) -> None:
 
 def _is_link_bar(element: HtmlElement) -> bool:
     is_text = element.tag == "body" or next(element.iter("h1", "pre"), None) is not None
-    return not is_text and len(element.findall(".//a[@href]")) > 1 and is_mostly_links(element)
+    return (
+        not is_text
+        and len(element.findall(".//a[@href]")) > 1
+        and boilerplate.is_mostly_links(element)
+    )

@@ -22,6 +22,7 @@ class Job(BaseModel):
     status: Literal["PENDING", "RUNNING", "STOPPED", "SUCCEEDED", "FAILED"]
     message: str | None = None
     driver_exit_code: int | None = None
+    driver_node_id: str | None = None
 
     @property
     def has_ended(self) -> bool:
@@ -66,7 +67,8 @@ class JobsClient:
 
     def stream_logs(self, id: str) -> HTTPResponse:
         """Opens the job's log from its start, by Ray's State API, and follows it as it grows."""
-        request = self._request(f"v0/logs/stream?submission_id={id}&lines=-1")
+        node = self.job(id).driver_node_id
+        request = self._request(f"v0/logs/stream?submission_id={id}&node_id={node}&lines=-1")
         return self._opener.open(request, timeout=10 * _TIMEOUT_SECONDS)
 
     def start(self, id: str, command: str, environment: dict[str, str]) -> None:

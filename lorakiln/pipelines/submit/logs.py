@@ -12,8 +12,10 @@ from http.client import HTTPException, HTTPResponse
 from typing import Any
 
 from lorakiln.pipelines.submit.client import JobsClient
+from lorakiln.schemas.errors import LorakilnError
 
-_MAX_RECONNECT_SECONDS = 60
+_BREAKS = (OSError, HTTPException, LorakilnError)
+_MAX_RECONNECT_SECONDS = 30
 
 
 class JobLog:
@@ -47,7 +49,7 @@ class JobLog:
         """Streams the log, from its start again after each break. It fails until the job runs."""
         pause = 0.25
         while not self._closed.is_set():
-            with suppress(OSError, HTTPException), self._client.stream_logs(self._id) as stream:
+            with suppress(*_BREAKS), self._client.stream_logs(self._id) as stream:
                 with self._lock:
                     if self._closed.is_set():
                         return

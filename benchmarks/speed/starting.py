@@ -16,7 +16,7 @@ import faiss, ray.data
 from lorakiln.models.embedder import Embedder
 from lorakiln.models.hub import find_model
 from lorakiln.models.loading import load_language_model, load_tokenizer
-from lorakiln.pipelines.cluster import connected
+from lorakiln.pipelines.ray.cluster import connected
 from lorakiln.schemas.settings import resolve
 
 config = resolve(None, None, None)

@@ -4,12 +4,15 @@ import random
 from collections import Counter
 from collections.abc import Iterator, Sequence
 
+from lorakiln.augmentation import kinds
 from lorakiln.augmentation.backends.base import LLMBackend, LLMReply, LLMRequest
-from lorakiln.augmentation.filters import is_faithful, one_answer_each
+from lorakiln.augmentation.filters import is_faithful, is_junk, one_answer_each
 from lorakiln.augmentation.methods import AugmentationState, Generate, choose_method
 from lorakiln.schemas.config import Augment
-from lorakiln.schemas.records import Augmentation, Passage
-from lorakiln.schemas.sentences import length, sentences
+from lorakiln.schemas.english import content_words
+from lorakiln.schemas.records import Augmentation, Pair, Passage, own_question, titled
+from lorakiln.schemas.segments import segments
+from lorakiln.schemas.sentences import length, sentences, words
 from lorakiln.schemas.work import Advance
 
 SHORT_SENTENCE_WORDS = 5
@@ -20,6 +23,7 @@ class Augmenter:
         self._backend = backend
         self._recipe = recipe
         self._method = choose_method(recipe, backend.follows_instructions)
+        self._completes_openings = recipe.varied and not backend.follows_instructions
 
     def augment(
         self, passages: Sequence[tuple[str, Passage]], advance: Advance = lambda done: None
@@ -28,11 +32,24 @@ class Augmenter:
 
         `advance` is called with the progress, in passages, as replies come in.
         """
+        written = [(key, p) for key, p in passages if not own_question(p.title)]
+        advance(len(passages) - len(written))
+        results = iter(self._write(written, advance))
+        return [
+            (_own_pair(p, question), 0) if (question := own_question(p.title)) else next(results)
+            for _, p in passages
+        ]
+
+    def _write(
+        self, passages: Sequence[tuple[str, Passage]], advance: Advance
+    ) -> list[tuple[Augmentation, int]]:
         states = [
             AugmentationState(key, passage, self._pieces(passage.text)) for key, passage in passages
         ]
         expected = sum(
-            self._method.expected_replies(state) + self._recipe.rewrites * len(state.pieces)
+            self._method.expected_replies(state)
+            + self._recipe.rewrites * len(state.pieces)
+            + self._completes_openings * kinds.asks_the_model(state.passage)
             for state in states
         )
         reported = 0.0
@@ -50,6 +67,8 @@ class Augmenter:
             return replies
 
         self._method.fill(states, generate)
+        if self._recipe.varied:
+            self._vary(states, generate)
         rewritten = list(zip(states, self._rewrite(states, generate), strict=True))
         advance(len(states) - reported)
         return [(self._finished(state, rewrites), state.tokens) for state, rewrites in rewritten]
@@ -58,14 +77,28 @@ class Augmenter:
         """Returns how many requests for pairs the passage starts with."""
         return self._method.requests(AugmentationState("", passage, self._pieces(passage.text)))
 
+    def _vary(self, states: list[AugmentationState], generate: Generate) -> None:
+        for state in states:
+            text = titled(state.passage.title, state.passage.text)
+            state.pairs = [pair for pair in state.pairs if not is_junk(text, pair.question)]
+            if self._completes_openings:
+                state.pairs = [kinds.widened(pair, state.passage) for pair in state.pairs]
+            state.pairs += kinds.rule_pairs(state.key, state.passage)
+        if self._completes_openings:
+            kinds.add_model_questions(states, self._recipe, generate)
+
     def _pieces(self, text: str) -> list[str]:
+        size = self._method.sentences_per_piece
+        if self._recipe.varied and size > 1:  # steps and code keep their lines
+            found = segments("", text)
+            groups = (found[i : i + size] for i in range(0, len(found), size))
+            return [text[group[0].start : group[-1].end] for group in groups]
         pieces: list[str] = []
         for sentence in sentences(text):
             if pieces and length(pieces[-1]) < SHORT_SENTENCE_WORDS:
                 pieces[-1] += f" {sentence}"
             else:
                 pieces.append(sentence)
-        size = self._method.sentences_per_piece
         return [" ".join(pieces[i : i + size]) for i in range(0, len(pieces), size)]
 
     def _rewrite(self, states: list[AugmentationState], generate: Generate) -> Iterator[list[str]]:
@@ -94,6 +127,13 @@ class Augmenter:
         kept = set([pair for pair in shuffled if pair not in probes][: self._recipe.max_pairs])
         trained = [pair for pair in pairs if pair in kept]
         return Augmentation(state.passage.title, state.passage.text, rewrites, trained, probes)
+
+
+def _own_pair(passage: Passage, question: str) -> Augmentation:
+    """Keeps a user's pair unfiltered, and adds the question as it might be typed in a hurry."""
+    forms = (question, " ".join(words(question)), " ".join(content_words(question)))
+    pairs = [Pair(form, passage.text) for form in dict.fromkeys(forms) if form]
+    return Augmentation(passage.title, passage.text, [], pairs)
 
 
 def _if_faithful(piece: str, reply: LLMReply) -> str:

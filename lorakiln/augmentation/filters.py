@@ -4,12 +4,23 @@ import re
 from collections import Counter
 from collections.abc import Iterable
 
+from lorakiln.schemas.english import stems
 from lorakiln.schemas.records import Pair
 from lorakiln.schemas.sentences import length, words
 
 MAX_ANSWER_WORDS = 20
 MAX_QUESTION_WORDS = 60
+OWN_WORDS_SHARE, ON_TOPIC_SHARE = 0.7, 0.5
+"""The text must have these shares of a reworded answer's content words, and of a question's."""
 
+_VERDICT = re.compile(r"\A(?:yes|no)\b[\s,.:;]*", re.IGNORECASE)
+_CODE = re.compile(r"`[^`\n]+`|(?<![\w-])--?[A-Za-z][\w-]*")
+_OPINIONS = frozenset(words("best worst better favorite favourite popular likely common"))
+_ASKING = stems("name called type kind year term can could would will should i you happen")
+_NEGATION = re.compile(r"\b(?:no|not|never|none|cannot|without)\b|n['\u2019]t\b", re.IGNORECASE)
+_ABOUT_THE_TEXT = re.compile(
+    r"\b(?:th(?:e|is) (?:passage|text|article)\b(?! \w+ (?:of|in))|best title|main idea)", re.I
+)
 _NAME = re.compile(r"(?<=[\w,;] )[A-Z]\w+")
 _NON_ANSWERS = ("", "a", "an", "the")
 
@@ -23,6 +34,50 @@ def supports(text: str, pair: Pair) -> bool:
         and 2 <= length(pair.question) <= MAX_QUESTION_WORDS
         and _contains(words(text), answer)
         and not leaks_answer(pair.question, pair.answer)
+    )
+
+
+def supports_own_words(text: str, pair: Pair) -> bool:
+    """Says whether an answer that may be reworded keeps to the text.
+
+    Its code, flags, numbers and names must be the text's, and so must most of its other words.
+    """
+    answer = _VERDICT.sub("", pair.answer)
+    known, said = stems(text), stems(answer)
+    literals = [code.strip("`") for code in _CODE.findall(answer)]
+    return (
+        bool(said - stems(pair.question))
+        and 2 <= length(pair.question) <= MAX_QUESTION_WORDS
+        and len(said & known) >= OWN_WORDS_SHARE * len(said)
+        and all(re.search(rf"(?<![\w-]){re.escape(each)}(?![\w-])", text) for each in literals)
+        and _numbers(words(answer)) <= _numbers(words(text))
+        and set(words(" ".join(_NAME.findall(answer)))) <= set(words(text))
+        and (not _NEGATION.search(answer) or bool(_NEGATION.search(text)))
+    )
+
+
+def as_written(answer: str, text: str) -> str:
+    """Returns the text's own spelling of an answer, whose flags and paths a model may mangle.
+
+    An answer that is part of a piece of inline code becomes all of that code.
+    """
+    run = r"[\W_]*".join(map(re.escape, words(answer)))
+    if not (found := re.search(rf"(?<![^\W_]){run}(?![^\W_])", text, re.IGNORECASE)):
+        return answer
+    start, end = found.span()
+    touched = [c.span() for c in _CODE.finditer(text) if c.start() < end and start < c.end()]
+    if touched:
+        return text[min(start, touched[0][0]) : max(end, touched[-1][1])]
+    return answer if answer in text else found[0]
+
+
+def is_junk(text: str, question: str) -> bool:
+    """Says whether the question strays from the text, asks for an opinion, or is about "the text"."""
+    asked, known = stems(question) - _ASKING, stems(text)
+    return (
+        bool(_ABOUT_THE_TEXT.search(question))
+        or bool(_OPINIONS.intersection(words(question)).difference(words(text)))
+        or len(asked & known) < max(1, ON_TOPIC_SHARE * len(asked))
     )
 
 

@@ -7,7 +7,7 @@ from dataclasses import dataclass, field
 from typing import NamedTuple
 
 from lorakiln.augmentation.backends.base import LLMReply, LLMRequest
-from lorakiln.augmentation.filters import agrees, leaks_answer, supports
+from lorakiln.augmentation.filters import agrees, leaks_answer, supports, supports_own_words
 from lorakiln.augmentation.spans import spans, starts_with_pronoun
 from lorakiln.schemas.config import Augment
 from lorakiln.schemas.keys import seed
@@ -17,6 +17,7 @@ from lorakiln.schemas.sentences import sentences
 QUESTION_TOKENS = 40
 SPAN_QUESTION_TOKENS = 32
 ANSWER_TOKENS = 24
+LONG_ANSWER_TOKENS = 64
 PAIRS_PER_REPLY = 12
 FIRST_TRIES = 2
 """A span gets the rest of its questions only if one of its first this many gave a pair."""
@@ -28,8 +29,8 @@ ACCEPTED_SHARE, ANSWERED_SHARE = 0.7, 0.8
 _PAIR = re.compile(
     r"\bQ(?:uestion)? ?\d*\**:\**[ \t]*(.+?)\s+[-*\d. ]*A(?:nswer)? ?\d*\**:\**[ \t]*(.+)"
 )
-
-
+_QUESTION_MARK = re.compile(r"^[-*\d. ]*Q(?:uestion)? ?\d*\**:\**", re.MULTILINE)
+_ANSWER_MARK = re.compile(r"\s[-*\d. ]*A(?:nswer)? ?\d*\**:\**")
 _TITLE_LINE = re.compile(r"^[^{\n]*\{title\}[^{\n]*\n", re.MULTILINE)
 
 
@@ -169,9 +170,14 @@ class ByLists(_Method):
 
     def fill(self, states: list[AugmentationState], generate: Generate) -> None:
         prompt, max_tokens = self._recipe.prompts.pairs, QUESTION_TOKENS + ANSWER_TOKENS
+        max_tokens += LONG_ANSWER_TOKENS * self._recipe.varied
         slots = [(s, p, n, c) for s in states for p in s.pieces for n, c in self._counts(p)]
         requests = [(s, s.request(prompt, p, c * max_tokens, n, count=c)) for s, p, n, c in slots]
         for (state, piece, _, _), reply in zip(slots, generate(requests), strict=True):
+            if self._recipe.varied:
+                text = titled(state.passage.title, piece)
+                state.pairs += [p for p in _long_pairs(reply) if supports_own_words(text, p)]
+                continue
             whole_lines = reply.text if reply.complete else reply.text.rpartition("\n")[0]
             for question, answer in _PAIR.findall(whole_lines):
                 state.keep_if_supported(piece, question, answer)
@@ -202,6 +208,15 @@ def _answers(generate: Generate, recipe: Augment, asked: Iterable[_Asked]) -> di
     prompt = recipe.prompts.answer
     requests = [(s, s.request(prompt, p, ANSWER_TOKENS, question=q)) for s, p, q in distinct]
     return dict(zip(distinct, map(_first_line, generate(requests)), strict=True))
+
+
+def _long_pairs(reply: LLMReply) -> Iterator[Pair]:
+    """Parses pairs whose answers may take several lines. A reply's last may have been cut short."""
+    _, *blocks = _QUESTION_MARK.split(reply.text)
+    for block in blocks if reply.complete else blocks[:-1]:
+        question, *answer = _ANSWER_MARK.split(block, maxsplit=1)
+        if answer:
+            yield Pair(" ".join(question.strip("* \n").split()), answer[0].strip())
 
 
 def _first_line(reply: LLMReply) -> str:

@@ -11,6 +11,7 @@ from lorakiln.corpus.formats.tables.columns import (
     ANSWER_COLUMNS,
     ID_COLUMNS,
     QuestionColumns,
+    ScoredColumns,
     row_id,
 )
 from lorakiln.corpus.formats.tables.paragraphs import Paragraphs
@@ -23,29 +24,41 @@ from lorakiln.schemas.errors import InputError, LorakilnError
 from lorakiln.schemas.records import Question, titled
 
 
-def read_questions(location: Location) -> list[Question]:
-    """Returns every question or raises, since a score over only the readable rows would mislead."""
-    name = os.fspath(location)
+def read_questions(location: Location, unanswerable: bool = False) -> list[Question]:
+    """Returns every question or raises, since a score over only the readable rows would mislead.
+
+    With `unanswerable`, a row may have no answers.
+    """
+    columns = ScoredColumns() if unanswerable else QuestionColumns()
+    return list(_questions(file_rows(os.fspath(location), "questions", columns), unanswerable))
+
+
+def file_rows(name: str, kind: str, columns: QuestionColumns) -> Iterator[Row]:
+    """Yields the rows of a file of questions or pairs, and raises if there are none."""
+    count = 0
     try:
         if not (file := lone_file(name)):
-            raise InputError(f"{name}: no such questions file")
+            raise InputError(f"{name}: no such {kind} file")
         with file.objects.open(file.name) as stream:
-            questions = list(_questions(table_rows(file.uri, stream, QuestionColumns())))
+            for row in table_rows(file.uri, stream, columns):
+                count += 1
+                yield row
     except LorakilnError:
         raise
     except Exception as error:
         raise InputError(f"{name}: {cause(error)}") from error
-    if not questions:
-        raise InputError(f"{name} holds no questions")
-    return questions
+    if not count:
+        raise InputError(f"{name} holds no {kind}")
 
 
-def _questions(table: Iterator[Row]) -> Iterator[Question]:
+def _questions(table: Iterator[Row], unanswerable: bool) -> Iterator[Question]:
     paragraphs = Paragraphs()
     places: dict[str, str] = {}
     for number, (place, values) in enumerate(table, start=1):
         try:
             question = _question(values_or_raise(values), paragraphs, number)
+            if not (question.answers or unanswerable):
+                raise ValueError("the row has no answers")
             if places.setdefault(question.id, place) != place:
                 raise ValueError(f"duplicate id {question.id!r}, first in {places[question.id]}")
         except ValueError as error:
@@ -59,8 +72,6 @@ def _question(values: Values, paragraphs: Paragraphs, number: int) -> Question:
         raise ValueError("the question is empty")
     given = next((values[name] for name in ANSWER_COLUMNS if values.get(name) is not None), None)
     answers = [normalized(answer) for each in _as_list(given) for answer in _aliases(each)]
-    if not any(answers):
-        raise ValueError("the row has no answers")
     gold = [paragraph for paragraph in paragraphs.of(values) if paragraph.supports]
     documents = [as_text(id, "a document's id") for id in _as_list(values.get("documents"))]
     has_id = any(values.get(name) not in (None, "") for name in ID_COLUMNS)

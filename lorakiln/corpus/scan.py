@@ -9,6 +9,7 @@ from functools import cached_property
 from itertools import accumulate
 
 from lorakiln.corpus.chunking import passages
+from lorakiln.corpus.pairs import ORIGIN, OwnPair, read_pairs
 from lorakiln.corpus.readers import read_file
 from lorakiln.corpus.selection import Selection
 from lorakiln.corpus.sources import SourceLocation, list_files
@@ -102,6 +103,9 @@ def scan(
     sources = [SourceLocation(location, reading, store) for location in locations]
     if selection and not all(source.is_there() for source in sources):
         selection = None  # a full scan has the guards against a missing source
+    pairs: dict[str, list[OwnPair]] = {}
+    for pair in read_pairs(reading.pairs) if reading.pairs else ():
+        pairs.setdefault(pair.document or pair.id, []).append(pair)
     items = selection.read(sources, reading) if selection else _everything(sources, reading)
     with closing(Spool()) as spool:
         corpus = Corpus(spool, selection)
@@ -109,16 +113,30 @@ def scan(
             if isinstance(item, Problem):
                 corpus.problems.append(item)
             elif pieces := passages(item, chunking):
-                spool.add(pieces)
-                hash = digest(item.title, item.text)
+                own = pairs.pop(item.id, [])
+                spool.add([*pieces, *(p.passage(n) for n, p in enumerate(own, len(pieces)))])
+                hash = digest(item.title, item.text, *((p.question, p.answer) for p in own))
                 corpus.documents[item.id] = Version(hash, item.origin, item.metadata)
             else:
                 log.warning("skipped %s: it has no text", item.place)
+        for own in pairs.values():
+            _add_pairs_left(corpus, own)
         # Of two documents with one id, nothing says which is meant.
         for document in corpus.failed_ids & corpus.documents.keys():
             spool.remove(document)
             del corpus.documents[document]
         yield corpus
+
+
+def _add_pairs_left(corpus: Corpus, pairs: list[OwnPair]) -> None:
+    """Adds a pair that names no document as one, and reports one whose document wasn't read."""
+    for pair in pairs:
+        if pair.document is None:
+            corpus.spool.add([pair.passage(0)])
+            corpus.documents[pair.id] = Version(digest(pair.question, pair.answer), ORIGIN, ())
+        else:
+            message = f"{pair.place}: not baked, since no document {pair.document!r} was read"
+            corpus.problems.append(Problem(ORIGIN, message, pair.id))
 
 
 def _everything(

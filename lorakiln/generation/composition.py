@@ -11,7 +11,7 @@ from lorakiln.generation.scheduler import MAX_KV_TOKENS
 from lorakiln.generation.sequence import Prompt, Sequence
 from lorakiln.generation.slots import LoadedAdapter
 from lorakiln.models.chat import Chat
-from lorakiln.models.prompts import order_for_prompt, reading_prompt
+from lorakiln.models.prompts import label_token, locating_prompt, order_for_prompt, reading_prompt
 from lorakiln.schemas.asking import Sampling
 from lorakiln.schemas.results import Usage
 
@@ -25,6 +25,8 @@ class Composition:
         if request.texts:
             texts = order_for_prompt(request.texts)
             self._tokens = reading_prompt(chat, request.question, texts, request.history)
+        elif request.labels:
+            self._tokens = locating_prompt(chat, request.question)
         else:  # the bare question, just as adapters saw questions in training
             self._tokens = chat.prompt(request.question, request.history)
         hits = {n: hit for n, hit in enumerate(request.hits) if hit.adapter}
@@ -57,7 +59,8 @@ class Composition:
     ) -> list[Prompt]:
         request, shares, loaded = self._request, self._shares, self.loaded
         room = min(max_tokens, self._limit - len(self._tokens))
-        blank = Prompt(self._tokens, [], room, bool(request.texts), sampling)
+        allowed = [label_token(self._chat, label) for label in request.labels]
+        blank = Prompt(self._tokens, [], room, bool(request.texts), sampling, allowed=allowed)
         if routing := self._routing_prompt():
             routed = replace(blank, rows=routing.rows, shares=routing.shares)
             return [replace(routed, routing_tokens=routing.routing_tokens)]
@@ -85,7 +88,7 @@ class Composition:
             self.decide(best)
         weights = [self._shares.get(n, 0.0) * self._request.strength for n in places]
         usage = Usage(len(self._tokens), len(best.output_tokens))
-        return GenerationResult(best.text, weights, usage, best.truncated)
+        return GenerationResult(best.text, weights, usage, best.truncated, logprob=best.logprob)
 
     def _routing_prompt(self) -> Prompt | None:
         """Has each adapter score the question, which the right one finds the likeliest."""

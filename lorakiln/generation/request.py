@@ -1,5 +1,6 @@
 """What the generator is asked, and what it returns."""
 
+import math
 from collections.abc import Sequence
 from dataclasses import dataclass
 
@@ -23,6 +24,8 @@ class GenerationRequest:
     rule: Rule = asking.DEFAULT_RULE
     strength: float = 1
     history: Sequence[Message] = ()
+    labels: Sequence[str] = ()
+    """With these, the reply is not an answer, but the label of the segment that has it."""
 
 
 @dataclass(frozen=True)
@@ -34,6 +37,7 @@ class GenerationResult:
     truncated: bool = False
     overflow: str | None = None
     """Set if the prompt was too long to be answered at all."""
+    logprob: float = -math.inf
 
 
 def weights_of(hits: Sequence[Hit], rule: Rule) -> list[float]:

@@ -37,6 +37,8 @@ class Prompt:
     routing_tokens: range = range(0)
     """With such tokens one row is picked instead, and only it decodes:
     argmax_n log share_n + w log p(routing tokens | row n)."""
+    allowed: abc.Sequence[int] = ()
+    """If there are any, each token is one of these."""
 
 
 class Sequence:
@@ -103,6 +105,10 @@ class Sequence:
             next_rv = next_rv.index_select(0, winner_1)
         elif rows > 1:
             next_rv = (next_rv + self._log_weights_r[:, None]).logsumexp(0, True)
+        if self.prompt.allowed:
+            (allowed_a,) = to_device([self.prompt.allowed], device)
+            banned_rv = torch.full_like(next_rv, -1e9)
+            next_rv = next_rv + banned_rv.index_fill_(1, allowed_a, 0)
         token_1 = self._sampler.choose(torch.nan_to_num(next_rv[0], -1e9), self.output_tokens)
         return torch.cat([winner_1, token_1, next_rv[0].gather(0, token_1)])
 

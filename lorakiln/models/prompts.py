@@ -1,4 +1,4 @@
-"""Builds the prompts in which the base model reads texts before a question."""
+"""Builds the prompts in which the base model reads texts, or an adapter finds and recites one."""
 
 import re
 from collections.abc import Sequence
@@ -9,6 +9,23 @@ from lorakiln.schemas.asking import Message
 QUOTES = re.compile(r'[.,]?["\u201d]')
 _LEAD = 'The answer is "'
 """Prefills the reply. Told to be brief, small models still ramble, but they do close a quote."""
+
+
+_LOCATING_LEAD = "#"
+"""Prefills a reply that is the label of the segment with the answer, and not the answer."""
+
+
+def locating_prompt(chat: Chat, question: str) -> list[int]:
+    return chat.prompt(question) + chat.reply(_LOCATING_LEAD)
+
+
+def label_token(chat: Chat, label: str) -> int:
+    return chat.text(label)[-1]
+
+
+def reciting_prompt(chat: Chat, label: str) -> list[int]:
+    """Ends with the label. If other tokens follow it, adapters mix up their segments."""
+    return [*locating_prompt(chat, "Recite"), label_token(chat, label)]
 
 
 def order_for_prompt(texts: Sequence[str]) -> list[str]:

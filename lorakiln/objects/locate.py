@@ -37,3 +37,8 @@ def require_plain(location: str) -> str:
 def reason(error: OSError) -> str:
     """Returns why an operation failed, without the path that the caller names anyway."""
     return error.strerror or str(error) or type(error).__name__
+
+
+def absolute(location: Location) -> str:
+    uri = require_plain(os.fspath(location))
+    return uri if "://" in uri else str(Path(uri).expanduser().absolute())

@@ -30,7 +30,7 @@ def bake(options: BakeOptions) -> BakeReport:
     """Makes the store hold exactly the documents in `sources`, training only what it lacks.
 
     `config` is a mapping of settings, the path of a YAML file, or a list of those in which later
-    ones win. It overrides `preset`, or without one the store's recipe, or else the laptop preset.
+    ones win. It overrides `preset`, or without one the store's recipe, or else `laptop-2`.
     `changed` may also be a list of ids.
     """
     deadline, changed = options.end_time(), options.changed_ids()
@@ -78,7 +78,7 @@ class _Bake:
         """Writes the new passages to the store. Returns None if there is nothing more to do."""
         options, store, baseline = self.options, self.store, Baseline(self.store)
         previous = baseline.snapshot
-        config = resolve(options.preset, previous.recipe if previous else None, options.config)
+        config = resolve(options.preset, previous.recipe if previous else None, options.settings)
         guards.check_gate(options.gate, config)
         only = baseline.selection(self.changed, config)
         with scan(options.locations, config.chunking, config.source, store.uri, only) as corpus:

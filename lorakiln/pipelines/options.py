@@ -10,10 +10,10 @@ from functools import wraps
 from typing import Any, ParamSpec, TypeVar
 
 from lorakiln.corpus.changes import read_changes
-from lorakiln.objects.locate import Location
+from lorakiln.objects.locate import Location, absolute
 from lorakiln.schemas.durations import Duration, argument_seconds
 from lorakiln.schemas.errors import ConfigError
-from lorakiln.schemas.settings import Layers
+from lorakiln.schemas.settings import Layers, Overrides, merged
 
 Arguments = ParamSpec("Arguments")
 Options = TypeVar("Options")
@@ -44,6 +44,9 @@ class BakeOptions:
     changed: Location | Sequence[str] | None = _flag(
         "Read only the documents that this names: ids or S3 events. - is stdin.", "FILE", str
     )
+    pairs: Location | None = _flag(
+        "Also bake these rows of question, answer and, if you like, document.", "FILE", str
+    )
     dry_run: bool = _flag("Say what would be done, why and how long. Write nothing.")
     max_passages: int | None = _flag(
         "Index all passages, and train at most N. With 0, only index.", "N", int
@@ -68,6 +71,14 @@ class BakeOptions:
     def locations(self) -> list[Location]:
         sources = self.sources
         return [sources] if isinstance(sources, str | os.PathLike) else list(sources)
+
+    @property
+    def settings(self) -> Overrides:
+        """Returns `config`, with the pairs file, which the store remembers by its full name."""
+        settings = merged(self.config)
+        if pairs := self.pairs or settings.get("source.pairs"):
+            settings["source.pairs"] = absolute(pairs)
+        return settings
 
     @property
     def source_names(self) -> str:

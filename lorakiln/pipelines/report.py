@@ -21,6 +21,7 @@ log = logging.getLogger(__name__)
 
 _PACKAGES = ("lorakiln", "ray", "torch", "transformers", "peft", "faiss-cpu", "faiss-gpu")
 _MAX_PROBLEMS = 100
+LOW_RECALL = 0.4
 
 
 class Reporter:
@@ -47,6 +48,14 @@ class Reporter:
                 "%d of %d passages got no usable pair and were trained on their text alone; "
                 "if that is many, try a larger augment.model",
                 *(self.stats.without_pairs, report.passages.trained),
+            )
+        recall = report.probe_recall
+        if report.passages.trained and not dry_run and recall is not None and recall < LOW_RECALL:
+            log.warning(
+                "probe recall is low: adapters answer only %.0f%% of the questions held out of "
+                "their training; see with `eval` whether the mode reader does better, or try a "
+                "larger augment.model",
+                100 * recall,
             )
         if report.passages.failed:
             log.warning(

@@ -7,7 +7,7 @@ from itertools import count
 from time import sleep
 
 from lorakiln.corpus.formats import is_known
-from lorakiln.corpus.sources import SourceLocation
+from lorakiln.corpus.sources import SourceLocation, lone_file
 from lorakiln.objects.locate import Location
 from lorakiln.pipelines.bake import bake
 from lorakiln.pipelines.options import BakeOptions, called_with
@@ -48,7 +48,7 @@ def watch(options: WatchOptions) -> Iterator[BakeReport]:
     failures, unfinished = 0, False
     for poll in count():
         try:
-            before, last = last, _listing(options.locations)
+            before, last = last, _listing(options.locations) | _pairs_listing(options)
             due = _differences(baked or {}, last)
             if poll % FORCE_EVERY:
                 due -= _differences(before, last)
@@ -78,6 +78,13 @@ def _listing(locations: list[Location]) -> Listing:
             if entry.error or is_known(entry.name):
                 listing[source.objects.uri, entry.name] = entry.error or entry.tag
     return listing
+
+
+def _pairs_listing(options: BakeOptions) -> Listing:
+    name = options.settings.get("source.pairs")
+    file = lone_file(name) if name else None
+    entry = file.objects.entry(file.name) if file else None
+    return {(file.uri, file.name): entry.tag} if file and entry else {}
 
 
 def _differences(one: Listing, other: Listing) -> set[tuple[str, str]]:

@@ -2,8 +2,8 @@
 
 from collections.abc import Sequence
 
-from lorakiln.retrieval.english import POINTERS, content_words
 from lorakiln.schemas.asking import Message
+from lorakiln.schemas.english import POINTERS, content_words
 from lorakiln.schemas.sentences import words
 
 _TURNS = 8

@@ -10,10 +10,10 @@ from numpy.typing import NDArray
 from lorakiln.models.compute import Runtime
 from lorakiln.models.hub import find_exactly, find_model
 from lorakiln.retrieval.catalog import Catalog
-from lorakiln.retrieval.english import content_words
 from lorakiln.retrieval.filtering import Facets, Filter
 from lorakiln.schemas.config import Ask, Model
-from lorakiln.schemas.records import Hit
+from lorakiln.schemas.english import content_words
+from lorakiln.schemas.records import Hit, titled
 from lorakiln.schemas.sentences import words
 from lorakiln.schemas.snapshot import Snapshot
 from lorakiln.store.index import Index
@@ -109,8 +109,8 @@ class Retriever:
         return sorted(((id, score(id)) for id in ids), key=lambda each: -each[1])[:k]
 
     def _reranked(self, question: str, hits: list[Hit]) -> list[Hit]:
-        reranker, passages = self._reranker, [hit.passage for hit in hits]
-        scores = self._compute.run(lambda: reranker.log_odds(question, passages))
+        reranker, texts = self._reranker, [titled(h.passage.title, h.passage.text) for h in hits]
+        scores = self._compute.run(lambda: reranker.log_odds(question, texts))
         hits = [replace(hit, score=s, log_odds=s) for hit, s in zip(hits, scores, strict=True)]
         return sorted(hits, key=lambda hit: -hit.score)
 

@@ -22,11 +22,10 @@ from pydantic import (
     NonNegativeInt,
     PositiveFloat,
     PositiveInt,
-    field_validator,
     model_validator,
 )
 
-from lorakiln.schemas.asking import Rule
+from lorakiln.schemas.asking import DEFAULT_MAX_TOKENS, Rule
 from lorakiln.schemas.durations import to_seconds
 from lorakiln.schemas.patterns import matches
 
@@ -38,6 +37,11 @@ class Section(BaseModel):
     model_config = ConfigDict(
         extra="forbid", frozen=True, allow_inf_nan=False, coerce_numbers_to_str=True
     )
+
+
+def _added(default: Any) -> Any:
+    """Declares a setting that a released version doesn't know, and so must not find in a record."""
+    return Field(default, exclude_if=lambda value: value == default)
 
 
 def _listed(value: Any) -> Any:
@@ -65,6 +69,8 @@ class Reading(Section):
     text_column: str | None = None
     metadata_columns: Patterns = ()
     """Questions can filter by these columns, as they can by front matter and a row's `metadata`."""
+    pairs: str | None = _added(None)
+    """Names a file of the user's own pairs, each of which gets an adapter."""
 
     def wants(self, path: str) -> bool:
         return (not self.include or matches(path, self.include)) and not matches(path, self.exclude)
@@ -108,8 +114,21 @@ class Prompts(Section):
     span: Annotated[str, _placeholders("text", "answer")] | None = None
 
 
+def _plain_url(endpoint: str | None) -> str | None:
+    if endpoint is not None:
+        url = urlsplit(endpoint)
+        if url.scheme not in ("http", "https") or not url.hostname:
+            raise ValueError("expected a URL such as http://localhost:8000/v1")
+        if url.username or url.password or url.query:
+            raise ValueError("the store keeps this URL, so put the key in OPENAI_API_KEY")
+    return endpoint
+
+
+Url = Annotated[str | None, AfterValidator(_plain_url)]
+
+
 class Augment(Model):
-    endpoint: str | None = None
+    endpoint: Url = None
     """Gives the base URL of an OpenAI-compatible server for `model`. It is stored, never hashed."""
     method: Literal["auto", "spans", "sentences", "list"]
     """`spans` and `sentences` ask for one question at a time, which small models can do; `list`
@@ -126,23 +145,15 @@ class Augment(Model):
     max_pairs: PositiveInt | None = None
     probes: NonNegativeInt = 0
     """Each passage keeps this many pairs out of training, to test its adapter with."""
+    varied: bool = _added(False)
+    """Adds how-to, why, yes or no, list, comparison, summary and keyword questions, whose answers
+    are whole segments or, from an instruction model, its own words. It also filters junk."""
 
     @model_validator(mode="after")
     def _has_its_prompt(self) -> Self:
         if self.method == "spans" and self.prompts.span is None:
             raise ValueError("the method spans needs augment.prompts.span")
         return self
-
-    @field_validator("endpoint")
-    @classmethod
-    def _plain_url(cls, endpoint: str | None) -> str | None:
-        if endpoint is not None:
-            url = urlsplit(endpoint)
-            if url.scheme not in ("http", "https") or not url.hostname:
-                raise ValueError("expected a URL such as http://localhost:8000/v1")
-            if url.username or url.password or url.query:
-                raise ValueError("the store keeps this URL, so put the key in OPENAI_API_KEY")
-        return endpoint
 
 
 class Train(Section):
@@ -163,6 +174,8 @@ class Train(Section):
     """`paper` has the published samples, loss and optimizer, at a constant rate."""
     warmup: bool = True
     """Says whether to build on the store's latest warm-up, if it has one."""
+    recite: bool = _added(False)
+    """Also teaches which segment of the passage answers each question, and to recite it."""
 
 
 class Ask(Section):
@@ -180,6 +193,24 @@ class Ask(Section):
     """`auto` abstains if no passage has this hybrid score. At 0 it tries every question."""
     min_probe_recall: Share = 0.25
     """`auto` trusts no adapter that answers a smaller share of its probes."""
+    reader: str | None = _added(None)
+    """Names an extractive question-answering model. `auto` uses it to check what adapters say, and
+    to read where they are unsure. Unset, the base model reads."""
+    segment_ranker: str = _added("cross-encoder/ms-marco-MiniLM-L6-v2")
+    """Names the cross-encoder with which the reader chooses the segments of a long answer."""
+    endpoint: Url = _added(None)
+    endpoint_model: str | None = _added(None)
+    """This model, at this OpenAI-compatible server, writes the answers that need reading."""
+    min_confidence: Share = _added(0.6)
+    """With a reader, an answer needs this confidence to be `supported`."""
+    max_tokens: PositiveInt = _added(DEFAULT_MAX_TOKENS)
+    """An answer has at most this many tokens, unless the question sets another limit."""
+
+    @model_validator(mode="after")
+    def _names_its_model(self) -> Self:
+        if self.endpoint and not (self.endpoint_model and self.reader):
+            raise ValueError("an endpoint needs ask.endpoint_model, and ask.reader to check it")
+        return self
 
 
 class Recipe(Section):

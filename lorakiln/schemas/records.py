@@ -11,6 +11,16 @@ Metadata = tuple[tuple[str, str], ...]
 """Metadata is sorted pairs of a name and a value. A name may come with several values."""
 
 
+PAIR_TITLE = "Q:\u2063 "
+"""Starts the title of a passage that is a user's own pair, and the question follows. Its invisible
+separator keeps it apart from the titles of documents."""
+
+
+def own_question(title: str) -> str | None:
+    """Returns the question, if this is the title of a user's own pair."""
+    return title.removeprefix(PAIR_TITLE) if title.startswith(PAIR_TITLE) else None
+
+
 def metadata_name(name: str) -> str:
     return " ".join(name.lower().split())
 

@@ -4,6 +4,7 @@ import difflib
 import os
 from collections.abc import Iterator, Mapping, Sequence
 from importlib.resources import files
+from operator import attrgetter
 from pathlib import Path
 from typing import Any
 
@@ -13,7 +14,15 @@ from pydantic import BaseModel, ValidationError
 from lorakiln.schemas.config import Ask, Config, Recipe
 from lorakiln.schemas.errors import ConfigError
 
-PRESETS = ("laptop", "gpu", "paper")
+PRESETS = {
+    "laptop-2": ("laptop",),
+    "gpu-2": ("laptop", "laptop-2"),
+    "laptop": (),
+    "gpu": ("laptop",),
+    "paper": ("laptop",),
+}
+"""Each builds on these others."""
+DEFAULT_PRESET = "laptop-2"
 
 Overrides = Mapping[str, Any]
 """Overrides are settings as a user writes them: nested, under dotted keys, or both."""
@@ -27,7 +36,7 @@ def resolve(preset: str | None, remembered: Recipe | None, overrides: Layers) ->
     if preset is None and remembered is not None:
         start: list[Overrides] = [remembered.model_dump()]
     else:
-        start = [_preset("laptop"), _preset(preset or "laptop")]
+        start = _preset(preset or DEFAULT_PRESET)
     settings = merged([*start, *_listed(overrides)])
     try:
         return Config.model_validate(_nest(settings))
@@ -100,10 +109,18 @@ def known_keys(section: type[BaseModel] = Config, prefix: str = "") -> Iterator[
             yield prefix + name
 
 
-def _preset(name: str) -> Overrides:
+def every_setting(section: BaseModel) -> dict[str, Any]:
+    """Returns the settings under dotted keys, with the defaults that a record leaves out."""
+    keys = known_keys(type(section))
+    defaults = {key: attrgetter(key)(section) for key in keys}
+    return defaults | dict(flatten(section.model_dump(mode="json")))
+
+
+def _preset(name: str) -> list[Overrides]:
     if name not in PRESETS:
         raise ConfigError(f"unknown preset {name!r}; choose from {', '.join(PRESETS)}")
-    return yaml.safe_load((files(__package__) / "presets" / f"{name}.yaml").read_bytes())
+    paths = (files(__package__) / "presets" / f"{each}.yaml" for each in (*PRESETS[name], name))
+    return [yaml.safe_load(path.read_bytes()) for path in paths]
 
 
 def _require_known(key: str, where: str = "") -> None:

@@ -4,7 +4,7 @@ from collections.abc import Iterator, Sequence
 from dataclasses import replace
 from itertools import pairwise
 
-from lorakiln.retrieval.english import content_words, stems
+from lorakiln.schemas.english import content_words, stems
 from lorakiln.schemas.records import Passage
 from lorakiln.schemas.results import Citation
 from lorakiln.schemas.sentences import sentence_starts, sentences, words

@@ -9,12 +9,15 @@ from typing import Self
 from lorakiln.models.chat import Chat, Sample
 from lorakiln.models.prompts import reading_pair
 from lorakiln.schemas.config import Train
-from lorakiln.schemas.records import Augmentation, titled
+from lorakiln.schemas.records import Augmentation, own_question, titled
 from lorakiln.training.packing import Trees, as_trees
+from lorakiln.training.recitation import Recitation
 
 TEXT_WINDOW = 192
 TEXT_ONLY_REPEATS = 5
 """With no pairs an epoch would be a step or two, too few to learn the text from."""
+OWN_PAIR_SAMPLES = 16
+"""An epoch repeats a user's own pair this often, for the same reason."""
 PAPER_MAX_TOKENS = 3000
 
 
@@ -43,11 +46,19 @@ class AdapterDataset:
     pairs: list[Sample]
     """Recall is measured on these and on the probes, which are never trained on."""
     probes: list[Sample] = field(default_factory=list)
+    companions: dict[Sample, Sample] = field(default_factory=dict)
+    """Each joins the batch of its key, with which it shares the prompt."""
+    recitals: list[list[Sample]] = field(default_factory=list)
+    """Each of these is a step by itself."""
 
     @classmethod
     def of(cls, augmentation: Augmentation, chat: Chat, seed: int, recipe: Train) -> Self:
         pairs = [chat.pair(pair.question, pair.answer) for pair in augmentation.pairs]
         probes = [chat.pair(probe.question, probe.answer) for probe in augmentation.probes]
+        if own_question(augmentation.title):
+            return cls(pairs * math.ceil(OWN_PAIR_SAMPLES / len(pairs)), [], seed, pairs)
+        if recipe.recite:
+            return cls._reciting(augmentation, chat, seed)
         if pairs and recipe.method == "paper":
             return cls(_paper_samples(augmentation, chat), [], seed, pairs, probes)
         texts = [
@@ -57,8 +68,23 @@ class AdapterDataset:
         ]
         return cls(pairs, texts if pairs else texts * TEXT_ONLY_REPEATS, seed, pairs, probes)
 
+    @classmethod
+    def _reciting(cls, augmentation: Augmentation, chat: Chat, seed: int) -> Self:
+        recitation, rewrites = Recitation(augmentation, chat), augmentation.rewrites
+        pairs = list(map(recitation.answering, augmentation.pairs))
+        return cls(
+            batched=pairs + recitation.excerpts(random.Random(seed)),
+            texts=[window for text in rewrites for window in chat.windows(text, TEXT_WINDOW)],
+            seed=seed,
+            pairs=pairs,
+            probes=list(map(recitation.answering, augmentation.probes)),
+            companions=dict(zip(pairs, map(recitation.locating, augmentation.pairs), strict=True)),
+            recitals=recitation.recitals(),
+        )
+
     def steps_per_epoch(self, recipe: Train) -> int:
-        return math.ceil(len(self.batched) / recipe.batch_size) + len(self.texts)
+        batches = math.ceil(len(self.batched) / recipe.batch_size)
+        return batches + len(self.texts) + len(self.recitals)
 
     def round(self, number: int, recipe: Train) -> list[Step]:
         """Returns the steps of one round of training, which is several shuffled epochs."""
@@ -69,7 +95,8 @@ class AdapterDataset:
             samples = rng.sample(self.batched, len(self.batched))
             size = recipe.batch_size
             epoch = [samples[i : i + size] for i in range(0, len(samples), size)]
-            epoch += [[text] for text in self.texts]
+            epoch = [b + [self.companions[s] for s in b if s in self.companions] for b in epoch]
+            epoch += [[text] for text in self.texts] + self.recitals
             batches += rng.sample(epoch, len(epoch))
         peak = recipe.learning_rate * share
         fall = 0 if recipe.method == "paper" else 1 / len(batches)

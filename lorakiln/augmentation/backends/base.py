@@ -19,6 +19,8 @@ class LLMRequest:
     max_tokens: int
     seed: int | None
     """Seeds the sampling. None asks for greedy decoding."""
+    prefix: str = ""
+    """The reply starts with this. Only a model that doesn't follow instructions is given one."""
 
 
 @dataclass(frozen=True)

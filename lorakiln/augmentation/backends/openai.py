@@ -1,6 +1,5 @@
 """Generates through an OpenAI-compatible server, with many requests in flight."""
 
-import os
 import threading
 import time
 from collections.abc import Iterator, Sequence
@@ -12,8 +11,10 @@ from typing import Any
 import openai
 
 from lorakiln.augmentation.backends.base import LLMReply, LLMRequest, OnReplies
+from lorakiln.models.endpoint import Endpoint
+from lorakiln.schemas.asking import Message
 from lorakiln.schemas.config import Augment, Resources
-from lorakiln.schemas.errors import ConfigError, UnavailableError, brief
+from lorakiln.schemas.errors import UnavailableError
 from lorakiln.schemas.results import Device
 
 MIN_CONCURRENCY, MAX_CONCURRENCY = 8, 256
@@ -65,13 +66,8 @@ class OpenAIBackend:
     follows_instructions = True
 
     def __init__(self, recipe: Augment, resources: Resources) -> None:
-        # The client backs off between its retries, and waits as long as a 429's Retry-After asks.
-        self._client = openai.OpenAI(
-            base_url=recipe.endpoint,
-            api_key=os.environ.get("OPENAI_API_KEY") or "none",
-            timeout=resources.request_timeout,
-            max_retries=resources.request_retries,
-        )
+        limits = resources.request_timeout, resources.request_retries
+        self._endpoint = Endpoint(recipe.endpoint or "", recipe.model, "augment.model", *limits)
         self._recipe = recipe
         self._concurrency = ConcurrencyLimit(resources.requests, resources.request_timeout)
 
@@ -117,36 +113,8 @@ class OpenAIBackend:
         sampling: dict[str, Any] = {"temperature": 0}
         if request.seed is not None:
             sampling = recipe.model_dump(include={"temperature", "top_p"}) | {"seed": request.seed}
-        where = f"the endpoint {recipe.endpoint}"
-        try:
-            response = self._client.chat.completions.with_raw_response.create(
-                model=recipe.model,
-                messages=[{"role": "user", "content": request.prompt}],
-                max_tokens=request.max_tokens,
-                **sampling,
-            )
-        except openai.APIConnectionError as error:
-            raise UnavailableError(f"{where} doesn't answer: {brief(error)}") from error
-        except openai.APIStatusError as error:
-            status = error.status_code
-            # The body is left out of these, since servers echo the key that they refuse.
-            if status in (401, 403):
-                raise ConfigError(f"{where} answers {status}; check OPENAI_API_KEY") from None
-            if status == 404:
-                raise ConfigError(
-                    f"{where} answers 404 for the model {recipe.model}; check augment.model, and "
-                    "that the URL ends as the server expects, usually in /v1"
-                ) from None
-            if status in (408, 429) or status > 500:
-                raise UnavailableError(f"{where} still answers {status} after retries") from error
-            raise  # this request's fault, so only its passage fails
-        if response.retries_taken:
+        messages = [Message("user", request.prompt)]
+        reply = self._endpoint.complete(messages, request.max_tokens, **sampling)
+        if reply.retried:
             self._concurrency.overloaded()
-        completion = response.parse()
-        if not getattr(completion, "choices", None):
-            raise ValueError(f"{where} sent something other than a chat completion")
-        choice = completion.choices[0]
-        tokens = completion.usage.completion_tokens if completion.usage else 0
-        return LLMReply(
-            (choice.message.content or "").strip(), tokens or 0, choice.finish_reason != "length"
-        )
+        return LLMReply(reply.text, reply.usage.completion_tokens, not reply.truncated)

@@ -92,6 +92,7 @@ class TransformersBackend:
         """Generates one batch. Requests share a sequence while their prompts and tokens agree."""
         rngs = [None if each.seed is None else random.Random(each.seed) for each in requests]
         outputs: list[list[int]] = [[] for _ in requests]
+        forced = [self._tokenizer.encode(r.prefix, add_special_tokens=False) for r in requests]
         distinct = {prompt: n for n, prompt in enumerate(dict.fromkeys(prompts))}
         running = {request: distinct[prompt] for request, prompt in enumerate(prompts)}
         logits_nv = self._decoder.prefill(list(distinct))
@@ -99,6 +100,8 @@ class TransformersBackend:
             tokens = self._sample(logits_nv, [*running.values()], [rngs[r] for r in running])
             children: dict[tuple[int, int], int] = {}
             for (request, sequence), token in zip([*running.items()], tokens, strict=True):
+                if len(outputs[request]) < len(forced[request]):
+                    token = forced[request][len(outputs[request])]
                 outputs[request].append(token)
                 if token in self._stops or len(outputs[request]) >= requests[request].max_tokens:
                     del running[request]

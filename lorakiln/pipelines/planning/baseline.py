@@ -51,6 +51,9 @@ class Baseline:
         """Returns the changed documents as a selection, or None if all must be read."""
         if changed is None or self.snapshot is None:
             return None
+        if recipe.source.pairs:
+            log.info("reading all documents, because any of them may have gained or lost a pair")
+            return None
         before = self.snapshot.recipe
         reading = recipe.source.model_copy(update={"never_bake": before.source.never_bake})
         if self.damaged or (recipe.chunking, reading) != (before.chunking, before.source):

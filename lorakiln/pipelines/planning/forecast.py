@@ -20,7 +20,7 @@ from lorakiln.pipelines.planning.plan import Plan
 from lorakiln.schemas.config import Config, PoolSize, Resources
 from lorakiln.schemas.keys import Keys
 from lorakiln.schemas.results import DocumentChange, Forecast, Reason, SettingChange
-from lorakiln.schemas.settings import flatten
+from lorakiln.schemas.settings import every_setting
 from lorakiln.schemas.snapshot import Pace, Snapshot
 from lorakiln.schemas.work import StageContext
 
@@ -32,6 +32,7 @@ _UNHASHED = (
     "source.exclude",
     "source.never_bake",
     "source.metadata_columns",
+    "source.pairs",
     "augment.endpoint",
 )
 _BY_OLD_STATE: dict[str | None, Reason] = {
@@ -110,7 +111,7 @@ def _setting_changes(previous: Snapshot, context: StageContext) -> Iterator[Sett
         "embed": ["embed"] * (old.embedding("") != new.embedding("")),
     }
     recipes = (previous.recipe, context.config.recipe)
-    before, after = (dict(flatten(recipe.model_dump(mode="json"))) for recipe in recipes)
+    before, after = map(every_setting, recipes)
     for role in ("base", "augment", "embed", "warmup"):
         names = (f"{role}.model", f"{role}.revision")
         if all(before.get(name) == after.get(name) for name in names):  # a folder's files changed

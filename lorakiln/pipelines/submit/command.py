@@ -2,15 +2,13 @@
 
 import json
 import logging
-import os
 import shlex
-from pathlib import Path
 from typing import Any
 
-from lorakiln.objects.locate import Location, require_plain
+from lorakiln.objects.locate import absolute
 from lorakiln.pipelines.options import FLAGS, BakeOptions, flag_name
 from lorakiln.schemas.durations import argument_seconds
-from lorakiln.schemas.settings import merged, resolve
+from lorakiln.schemas.settings import resolve
 
 log = logging.getLogger(__name__)
 
@@ -22,17 +20,17 @@ def bake_command(options: BakeOptions, log_format: str | None = None) -> str:
     resolve(options.preset, None, options.config)  # a key in a URL mustn't reach the cluster
     feed, changes = _changes(options)
     deadline = options.deadline
-    values = {"store": _absolute(options.store), "preset": options.preset}
+    values = {"store": absolute(options.store), "preset": options.preset}
     values |= {name: getattr(options, name) for name in FLAGS}
-    values |= {"changed": changes, "log_format": log_format}
+    values |= {"changed": changes, "pairs": None, "log_format": log_format}
     if deadline is not None:
         values["deadline"] = f"{argument_seconds('deadline', deadline):.3f}"
     switches = [name for name, flag in FLAGS.items() if flag.type is bool]
     given = [name for name in switches if values.pop(name)]
-    words = ["python", "-m", "lorakiln", "bake", *map(_absolute, options.locations)]
+    words = ["python", "-m", "lorakiln", "bake", *map(absolute, options.locations)]
     words += [f"{flag_name(name)}={value}" for name, value in values.items() if value is not None]
     words += [*map(flag_name, given), "--json"]
-    words += [f"--set={key}={_text(value)}" for key, value in merged(options.config).items()]
+    words += [f"--set={key}={_text(value)}" for key, value in options.settings.items()]
     return feed + shlex.join(words)
 
 
@@ -40,7 +38,7 @@ def _changes(options: BakeOptions) -> tuple[str, str | None]:
     """Returns what to pipe into the command, and its --changed."""
     changed = options.changed
     if isinstance(changed, str) and changed.startswith("s3://"):
-        return "", _absolute(changed)
+        return "", absolute(changed)
     if (names := options.changed_ids()) is None:
         return "", None
     feed = f"printf %s {shlex.quote(json.dumps(sorted(set(names))))} | "
@@ -48,11 +46,6 @@ def _changes(options: BakeOptions) -> tuple[str, str | None]:
         log.warning("reading all documents: a list of changes this long must lie in S3")
         return "", None
     return feed, "-"
-
-
-def _absolute(location: Location) -> str:
-    uri = require_plain(os.fspath(location))
-    return uri if "://" in uri else str(Path(uri).expanduser().absolute())
 
 
 def _text(value: Any) -> str:

@@ -19,14 +19,30 @@ _ROUNDED = re.compile(r"\d[.,]\d+E\+\d\d")
 
 
 class QuestionColumns:
-    wanted = _QUESTION_COLUMNS
-    ids = (*ID_COLUMNS, "documents")
+    wanted: Collection[str] = _QUESTION_COLUMNS
+    ids: Collection[str] = (*ID_COLUMNS, "documents")
 
     def missing(self, names: Collection[str]) -> list[str]:
         return _missing(names, {"question": ("question",), "answers": ANSWER_COLUMNS})
 
     def fix(self, missing: list[str]) -> str:
         return "name them so in the header"
+
+
+class ScoredColumns(QuestionColumns):
+    """Are those of a file for `eval`, in which no question need have an answer."""
+
+    def missing(self, names: Collection[str]) -> list[str]:
+        only_questions = {"question", *ID_COLUMNS, "near", "documents"}.issuperset(names)
+        return [m for m in super().missing(names) if m == "question" or not only_questions]
+
+
+class PairColumns(QuestionColumns):
+    wanted = ("question", "answer", "document")
+    ids = ("document",)
+
+    def missing(self, names: Collection[str]) -> list[str]:
+        return _missing(names, {"question": ("question",), "answer": ("answer",)})
 
 
 @dataclass(frozen=True)

@@ -1,4 +1,7 @@
-"""Which words say something about a subject. In another language, all of them count."""
+"""Says which words tell a subject. In another language, all of them count.
+
+Augmentations depend on the results, which must never change.
+"""
 
 import re
 
@@ -15,6 +18,7 @@ _FILLERS = POINTERS.union(
     )
 )
 _ENDING = re.compile(r"(?<=..)(?:ing|ed|es|e|s)$")
+_MARKUP = re.compile(r"\[([^][]*)\]\([^()\s]*\)|^[ \t]*(?:```|~~~|!!!).*", re.MULTILINE)
 
 
 def content_words(text: str) -> list[str]:
@@ -24,3 +28,8 @@ def content_words(text: str) -> list[str]:
 def stems(text: str) -> set[str]:
     """Stems the content words roughly, so that "died" and "die" go together."""
     return {_ENDING.sub("", word)[:5] if word.isalpha() else word for word in content_words(text)}
+
+
+def plain(markdown: str) -> str:
+    """Returns the text without its links' targets and its code fences."""
+    return _MARKUP.sub(lambda match: match[1] or "", markdown)

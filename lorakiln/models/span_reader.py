@@ -1,0 +1,95 @@
+"""Finds the span of a text that answers a question, with a model trained on SQuAD."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from pathlib import Path
+
+import numpy as np
+import torch
+from numpy.typing import NDArray
+from transformers import AutoModelForQuestionAnswering
+
+from lorakiln.models.hardware import best_device
+from lorakiln.models.loading import load_tokenizer, loading
+
+WINDOW, OVERLAP = 384, 96
+"""A longer text is read in windows of so many tokens, which overlap."""
+MAX_QUESTION_TOKENS = 96
+MAX_SPAN_TOKENS = 60
+CANDIDATES = 30
+
+
+@dataclass(frozen=True)
+class Span:
+    start: int
+    end: int
+    probability: float
+    """This is conditional on the text having an answer."""
+
+
+@dataclass(frozen=True)
+class SpanScores:
+    spans: list[Span]
+    """The likeliest come first. A text without tokens has none."""
+    log_odds: float
+    """These are the odds of any of the spans against no answer."""
+
+
+class SpanReader:
+    def __init__(self, folder: Path) -> None:
+        self._tokenizer = load_tokenizer(folder)
+        with loading(folder):
+            model, report = AutoModelForQuestionAnswering.from_pretrained(
+                folder,
+                dtype=torch.float32,
+                use_safetensors=True,
+                trust_remote_code=False,
+                output_loading_info=True,
+            )
+            if report["missing_keys"]:  # it would be given a head of random weights
+                raise ValueError("ask.reader must be a model for extractive question answering")
+        self._model = model.eval().to(best_device())
+
+    @torch.inference_mode()
+    def read(self, question: str, text: str) -> tuple[SpanScores, int]:
+        """Returns the scores of the window that likeliest has an answer, and the tokens read."""
+        options = {"return_offsets_mapping": True, "split_special_tokens": True}
+        asked = self._tokenizer(question, add_special_tokens=False, verbose=False, **options)
+        if len(asked["input_ids"]) > MAX_QUESTION_TOKENS:  # a question ends with what it asks
+            question = question[asked["offset_mapping"][-MAX_QUESTION_TOKENS][0] :]
+        windows = self._tokenizer(
+            question,
+            text,
+            truncation="only_second",
+            max_length=WINDOW,
+            stride=OVERLAP,
+            return_overflowing_tokens=True,
+            **options,
+        )
+        scores = []
+        for n in range(len(windows["input_ids"])):
+            names = self._tokenizer.model_input_names
+            inputs = {k: torch.tensor([windows[k][n]], device=self._model.device) for k in names}
+            output = self._model(**inputs)
+            logits_2t = torch.cat([output.start_logits, output.end_logits]).cpu().numpy()
+            places = [t for t, part in enumerate(windows.sequence_ids(n)) if part == 1]
+            scores.append(_scores(logits_2t, places, windows["offset_mapping"][n]))
+        return max(scores, key=lambda each: each.log_odds), sum(map(len, windows["input_ids"]))
+
+
+def _scores(
+    logits_2t: NDArray[np.float32], places: list[int], offsets: Sequence[tuple[int, int]]
+) -> SpanScores:
+    if not places:
+        return SpanScores([], -np.inf)
+    start_p, end_p = logits_2t[:, places].astype(np.float64)
+    length_pp = np.arange(len(places))[None] - np.arange(len(places))[:, None]
+    is_span_pp = (length_pp >= 0) & (length_pp < MAX_SPAN_TOKENS)
+    score_s = np.where(is_span_pp, start_p[:, None] + end_p[None], -np.inf).ravel()
+    best_c = np.argsort(-score_s)[: min(CANDIDATES, is_span_pp.sum())]
+    total = np.logaddexp.reduce(score_s[best_c])
+    spans = [
+        Span(offsets[places[first]][0], offsets[places[last]][1], float(np.exp(score - total)))
+        for first, last, score in zip(*np.divmod(best_c, len(places)), score_s[best_c], strict=True)
+    ]
+    return SpanScores(spans, float(total - logits_2t[:, 0].sum()))  # token 0 stands for no answer

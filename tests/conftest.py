@@ -8,6 +8,7 @@ from hypothesis import settings as hypothesis_settings
 
 import lorakiln
 from lorakiln.cli import logs
+from lorakiln.schemas.settings import resolve
 from tests import corpora, servers, tiny
 from tests.in_process import stages_in_process
 
@@ -88,6 +89,15 @@ def config(base_model, _endpoint, tmp_path_factory):
         "augment.endpoint": _endpoint.url,
         "augment.questions": 3,
         "augment.rewrites": 1,
+        # The scripted endpoint and the tiny base suit `laptop`, whose settings these are.
+        "augment.varied": False,
+        "augment.span_questions": 4,
+        "augment.prompts.pairs": resolve("laptop", None, None).augment.prompts.pairs,
+        "train.recite": False,
+        "train.target_recall": 0.85,
+        "ask.reader": None,
+        "ask.min_relevance": 0.18,
+        "ask.max_tokens": 64,
         "train.passes": 2,
         "train.max_rounds": 1,
         "resources.precision": "float32",

@@ -4,7 +4,7 @@ import re
 from collections import Counter
 from collections.abc import Iterable
 
-from lorakiln.schemas.english import stems
+from lorakiln.schemas.english import CODE, stems, with_whole_code
 from lorakiln.schemas.records import Pair
 from lorakiln.schemas.sentences import length, words
 
@@ -14,7 +14,6 @@ OWN_WORDS_SHARE, ON_TOPIC_SHARE = 0.7, 0.5
 """The text must have these shares of a reworded answer's content words, and of a question's."""
 
 _VERDICT = re.compile(r"\A(?:yes|no)\b[\s,.:;]*", re.IGNORECASE)
-_CODE = re.compile(r"`[^`\n]+`|(?<![\w-])--?[A-Za-z][\w-]*")
 _OPINIONS = frozenset(words("best worst better favorite favourite popular likely common"))
 _ASKING = stems("name called type kind year term can could would will should i you happen")
 _NEGATION = re.compile(r"\b(?:no|not|never|none|cannot|without)\b|n['\u2019]t\b", re.IGNORECASE)
@@ -44,7 +43,7 @@ def supports_own_words(text: str, pair: Pair) -> bool:
     """
     answer = _VERDICT.sub("", pair.answer)
     known, said = stems(text), stems(answer)
-    literals = [code.strip("`") for code in _CODE.findall(answer)]
+    literals = [code.strip("`") for code in CODE.findall(answer)]
     return (
         bool(said - stems(pair.question))
         and 2 <= length(pair.question) <= MAX_QUESTION_WORDS
@@ -64,15 +63,12 @@ def as_written(answer: str, text: str) -> str:
     run = r"[\W_]*".join(map(re.escape, words(answer)))
     if not (found := re.search(rf"(?<![^\W_]){run}(?![^\W_])", text, re.IGNORECASE)):
         return answer
-    start, end = found.span()
-    touched = [c.span() for c in _CODE.finditer(text) if c.start() < end and start < c.end()]
-    if touched:
-        return text[min(start, touched[0][0]) : max(end, touched[-1][1])]
-    return answer if answer in text else found[0]
+    start, end = with_whole_code(text, *found.span())
+    return answer if answer in text and (start, end) == found.span() else text[start:end]
 
 
 def is_junk(text: str, question: str) -> bool:
-    """Says whether the question strays from the text, asks for an opinion, or is about "the text"."""
+    """Says whether the question strays from the text, wants an opinion, or names "the text"."""
     asked, known = stems(question) - _ASKING, stems(text)
     return (
         bool(_ABOUT_THE_TEXT.search(question))

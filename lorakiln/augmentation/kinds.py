@@ -56,9 +56,9 @@ def add_model_questions(
     replies = generate([(state, request) for state, _, request in slots])
     for (state, answer, _), reply in zip(slots, replies, strict=True):
         own = stems(reply.text) - stems(state.passage.title)
-        if reply.complete and own & stems(answer):
-            if not is_junk(f"{state.passage.title} {answer}", reply.text):
-                state.pairs.append(Pair(reply.text, answer))
+        is_sound = reply.complete and not is_junk(f"{state.passage.title} {answer}", reply.text)
+        if is_sound and own & stems(answer):
+            state.pairs.append(Pair(reply.text, answer))
 
 
 def widened(pair: Pair, passage: Passage) -> Pair:

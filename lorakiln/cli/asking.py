@@ -17,11 +17,11 @@ def ask(
     question: str,
     store: options.StoreUri,
     mode: Annotated[
-        asking.Mode, Option(help="Adapters, passages in the prompt, both, neither, or auto.")
+        asking.Mode, Option(help="Adapters, a reader, passages in the prompt, both, none, or auto.")
     ] = asking.DEFAULT_MODE,
     k: options.K = None,
     compose: options.Compose = None,
-    max_tokens: options.MaxTokens = asking.DEFAULT_MAX_TOKENS,
+    max_tokens: options.MaxTokens = None,
     document: options.Documents = None,
     metadata: options.Metadata = None,
     settings: options.AskSettings = None,
@@ -58,9 +58,13 @@ def search(
 
 def _support(answer: Answer) -> list[str]:
     if not (answer.supported or answer.abstained or answer.mode == "closed-book"):
-        return ["Unsupported: no sentence of the sources says so."]
-    quotes = (f'"{c.sentence}" ({c.document}, passage {c.position + 1})' for c in answer.citations)
-    return [textwrap.fill(quote, 96) for quote in quotes]
+        return [f"Unsupported (confidence {answer.confidence:.2f}): check it in the sources."]
+    lines = []
+    for each in answer.citations:
+        is_shown = " ".join(each.sentence.split()) in " ".join(answer.answer.split())
+        quoted = "Quoted" if is_shown else f'"{each.sentence}"'
+        lines.append(textwrap.fill(f"{quoted} ({each.document}, passage {each.position + 1})", 96))
+    return [*dict.fromkeys(lines), *[f"Confidence {answer.confidence:.2f}"] * answer.supported]
 
 
 def _described(source: Source) -> str:

@@ -56,7 +56,9 @@ Metadata = Annotated[
     list[str] | None,
     Option("--metadata", metavar="NAME=VALUE", help="Use only such documents; repeatable."),
 ]
-MaxTokens = Annotated[int, Option(metavar="N", help="The longest answer.")]
+MaxTokens = Annotated[
+    int | None, Option(metavar="N", help="The longest answer. Unset, it is ask.max_tokens.")
+]
 BaseModel = Annotated[
     str | None, Option(metavar="NAME", help="Another copy of the store's base model.")
 ]

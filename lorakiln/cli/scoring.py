@@ -2,7 +2,7 @@
 
 import json as json_module
 import textwrap
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Iterator
 from dataclasses import asdict, replace
 from pathlib import Path
 from typing import Annotated
@@ -11,10 +11,10 @@ from typer import Argument, Option
 
 import lorakiln
 from lorakiln.cli import options
+from lorakiln.cli.eval_summary import eval_summary
 from lorakiln.cli.options import print_json
 from lorakiln.cli.outputs import require_writable, write_whole
-from lorakiln.schemas.asking import DEFAULT_MAX_TOKENS
-from lorakiln.schemas.scores import Difference, Estimate, Evaluation, InspectedPassage
+from lorakiln.schemas.scores import Evaluation, InspectedPassage
 
 
 def evaluate(
@@ -41,11 +41,15 @@ def evaluate(
     limit: Annotated[
         int | None, Option(metavar="N", help="Ask a seeded sample of N questions.")
     ] = None,
-    max_tokens: options.MaxTokens = DEFAULT_MAX_TOKENS,
+    max_tokens: options.MaxTokens = None,
     document: options.Documents = None,
     metadata: options.Metadata = None,
     settings: options.AskSettings = None,
     base_model: options.BaseModel = None,
+    judge: Annotated[
+        str | None, Option(metavar="URL", help="An OpenAI-compatible server that grades answers.")
+    ] = None,
+    judge_model: Annotated[str | None, Option(metavar="NAME", help="Its model.")] = None,
     json: options.Json = False,
 ) -> None:
     """Score the store's answers in several modes, against controls."""
@@ -62,6 +66,8 @@ def evaluate(
         config=options.layers(None, settings),
         documents=document or None,
         metadata=options.wanted(metadata),
+        judge=judge,
+        judge_model=judge_model,
     )
     if predictions_path:
         lines = (json_module.dumps(asdict(each)) + "\n" for each in evaluation.predictions)
@@ -73,7 +79,7 @@ def evaluate(
         del fields["predictions"]
         print_json(fields | {"questions": len(evaluation.questions)})
     else:
-        print(*_summary(evaluation), sep="\n")
+        print(*eval_summary(evaluation), sep="\n")
 
 
 def inspect(
@@ -100,53 +106,6 @@ def _write_report(path: Path, evaluation: Evaluation, store: str) -> None:
     from lorakiln.serving.snapshot import SnapshotView
 
     write_whole(path, render_report(evaluation, SnapshotView(store, snapshot=evaluation.snapshot)))
-
-
-def _summary(evaluation: Evaluation) -> Iterator[str]:
-    kind = "held-out probes" if evaluation.probes else "questions"
-    yield (
-        f"Snapshot {evaluation.snapshot}: {len(evaluation.questions):,} {kind}, "
-        f"k = {evaluation.k}, {evaluation.compose}. In brackets, 95% intervals.\n"
-    )
-    scores = (
-        [
-            mode,
-            *map(_score, (s.exact_match, s.f1, s.contains)),
-            f"{s.supported:.0f}",
-            f"{s.prompt_tokens:,.0f}",
-            f"{s.latency:.2f} s",
-        ]
-        for mode, s in evaluation.modes.items()
-    )
-    yield _table(["mode", "exact match", "F1", "contains", "cited", "prompt", "latency"], scores)
-    if evaluation.comparisons:
-        gaps = (
-            [f"{c.mode} - {c.baseline}", _gap(c.f1), _gap(c.contains)]
-            for c in evaluation.comparisons
-        )
-        yield "\n" + _table(["question by question", "F1", "contains"], gaps)
-    if found := evaluation.retrieval:
-        deeper = f", and {_score(found.recall_at_k)} at {evaluation.k}" if evaluation.k > 1 else ""
-        yield f"\nRetrieval's recall is {_score(found.recall_at_1)} at 1{deeper}."
-    if auto := evaluation.modes.get("auto"):
-        yield f"auto abstained on {auto.abstained:.1f}% of the questions."
-    if evaluation.payback and (count := evaluation.payback.questions_by_seconds):
-        yield f"Against context, the bake's time is repaid after {count:,} questions."
-
-
-def _score(score: Estimate) -> str:
-    return f"{score.mean:.1f} [{score.low:.0f}, {score.high:.0f}]"
-
-
-def _gap(gap: Difference) -> str:
-    p = "p<0.001" if gap.p_value < 0.001 else f"p={gap.p_value:.3f}"
-    return f"{gap.mean:+.1f} [{gap.low:+.0f}, {gap.high:+.0f}] {p}"
-
-
-def _table(header: Sequence[str], rows: Iterable[Sequence[str]]) -> str:
-    table = [header, *rows]
-    widths = [max(map(len, column)) for column in zip(*table, strict=True)]
-    return "\n".join("  ".join(map(str.ljust, row, widths)).rstrip() for row in table)
 
 
 def _described(passage: InspectedPassage, count: int) -> Iterator[str]:

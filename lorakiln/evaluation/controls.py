@@ -53,7 +53,8 @@ class Controls:
 
         def suitability(hit: Hit) -> tuple[bool, int]:
             text = titled(hit.passage.title, hit.passage.text)
-            return score(text, question.answers).contains, len(asked.intersection(words(text)))
+            has_it = bool(question.answers) and score(text, question.answers).contains
+            return has_it, len(asked.intersection(words(text)))
 
         documents = [self._passages[id] for id in question.documents if id in self._passages]
         return [max(map(self._view.catalog.hit, ids), key=suitability) for ids in documents]

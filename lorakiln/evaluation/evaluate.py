@@ -3,7 +3,7 @@
 import logging
 import random
 from collections.abc import Iterable, Mapping, Sequence
-from typing import Any, get_args
+from typing import TYPE_CHECKING, Any, get_args
 
 from lorakiln.corpus.questions import read_questions
 from lorakiln.evaluation import summary
@@ -13,14 +13,18 @@ from lorakiln.progress import StageProgress
 from lorakiln.retrieval.filtering import Filter
 from lorakiln.schemas import asking
 from lorakiln.schemas.config import Precision
-from lorakiln.schemas.errors import InputError
+from lorakiln.schemas.errors import ConfigError, InputError, LorakilnError
 from lorakiln.schemas.records import Question
 from lorakiln.schemas.scores import Evaluation, ModeScores, Prediction
 from lorakiln.schemas.sentences import words
 from lorakiln.schemas.settings import Layers
 from lorakiln.serving.engine import Engine
 from lorakiln.serving.modes import ModeOptions
+from lorakiln.serving.reading.models import load_reader
 from lorakiln.serving.snapshot import SnapshotView
+
+if TYPE_CHECKING:
+    from lorakiln.evaluation.judge import Judge
 
 log = logging.getLogger(__name__)
 
@@ -30,7 +34,7 @@ MODES: tuple[asking.Mode | asking.Control, ...] = (
 )
 DEFAULT_PROBES = 500
 _FLOORS = ("closed-book", "wrong-adapter")
-_USUAL = (*_FLOORS, "gold-adapter", "parametric", "context", "combine", "auto")
+_USUAL = (*_FLOORS, "gold-adapter", "parametric", "context", "combine", "reader", "auto")
 
 
 def evaluate(
@@ -41,31 +45,38 @@ def evaluate(
     compose: asking.Rule | None = None,
     *,
     limit: int | None = None,
-    max_tokens: int = asking.DEFAULT_MAX_TOKENS,
+    max_tokens: int | None = None,
     base_model: Location | None = None,
     precision: Precision = "auto",
     config: Layers = None,
     documents: Iterable[str] | None = None,
     metadata: Mapping[str, Any] | None = None,
+    judge: str | None = None,
+    judge_model: str | None = None,
     progress: bool = True,
 ) -> Evaluation:
     """Scores the store on a questions file, or without one on its own held-out probes.
 
     `modes` may be `["all"]`. `limit` takes a seeded sample of the questions. `config`,
-    `documents` and `metadata` are as for an `Engine`.
+    `documents` and `metadata` are as for an `Engine`. `judge` is the URL of an OpenAI-compatible
+    server, at which `judge_model` also grades each answer. A row without answers is unanswerable.
     """
     asking.require_positive("max_tokens", max_tokens)
     asking.require_positive("limit", limit)
+    grader = _judge(judge, judge_model)
     engine = Engine(store, base_model=base_model, precision=precision, config=config)
     view = engine.view
     options = ModeOptions.of(view.settings, k, compose)
     if questions is None:
         asked = probes(view, limit or DEFAULT_PROBES)
     else:
-        asked = sample(unseen(view, read_questions(questions)), limit)
+        asked = sample(unseen(view, read_questions(questions, unanswerable=True)), limit)
+    if count := sum(not question.answers for question in asked):
+        log.warning("%d questions have no answers, and are scored as unanswerable", count)
     chosen = _choose_modes([modes] if isinstance(modes, str) else modes, view, asked)
 
-    evaluator = Evaluator(engine, asked, options, max_tokens, Filter.of(documents, metadata))
+    only = Filter.of(documents, metadata)
+    evaluator = Evaluator(engine, asked, options, max_tokens, only, grader)
     predictions: dict[str, list[Prediction]] = {}
     scores: dict[str, ModeScores] = {}
     for mode in chosen:
@@ -79,12 +90,22 @@ def evaluate(
         k=options.k,
         compose=options.rule,
         modes=scores,
-        comparisons=summary.comparisons(predictions),
+        comparisons=summary.comparisons(asked, predictions),
         retrieval=summary.retrieval(asked, evaluator.retrieved),
         payback=summary.payback(view, scores),
         questions=asked,
         predictions=[prediction for each in predictions.values() for prediction in each],
     )
+
+
+def _judge(url: str | None, model: str | None) -> "Judge | None":
+    if not (url or model):
+        return None
+    if not (url and model and url.startswith(("http://", "https://"))):
+        raise ConfigError("a judge takes a URL such as http://localhost:8000/v1, and its model")
+    from lorakiln.evaluation.judge import Judge
+
+    return Judge(url, model)
 
 
 def _choose_modes(
@@ -102,11 +123,15 @@ def _choose_modes(
             *(len(missing), len(gold), missing[0]),
         )
     obstacles = {}
-    if not (all(question.documents for question in questions) and gold & stored):
+    if not (all(q.documents for q in questions if q.answers) and gold & stored):
         needed = "questions that all name their `documents`, by ids that the store has"
         obstacles = dict.fromkeys(("gold-adapter", "gold-context"), needed)
     if len({row.document for row in rows if row.adapter}) < 2:
         obstacles["wrong-adapter"] = "at least two baked documents"
+    if not modes or {"reader", "all"}.intersection(modes):
+        reader = load_reader(view.settings, view.runtime)
+        if isinstance(reader, LorakilnError):
+            obstacles["reader"] = f"its models: {reader}"
     for mode in modes or ():
         if mode in obstacles:
             raise InputError(f"the mode {mode} needs {obstacles[mode]}")

@@ -5,15 +5,20 @@ import time
 from collections.abc import Callable, Sequence
 from dataclasses import asdict
 from statistics import median
+from typing import TYPE_CHECKING
 
+from lorakiln.evaluation import grounding
 from lorakiln.evaluation.controls import ANSWERED_AS, Controls
 from lorakiln.evaluation.metrics import Scores, score
 from lorakiln.retrieval.filtering import Filter
-from lorakiln.schemas.asking import Control, Mode
+from lorakiln.schemas.asking import DOUBT, Control, Mode
 from lorakiln.schemas.records import Hit, Question
 from lorakiln.schemas.scores import Prediction, Used
 from lorakiln.serving.engine import Engine
 from lorakiln.serving.modes import ModeOptions, ModeResult, Query
+
+if TYPE_CHECKING:
+    from lorakiln.evaluation.judge import Judge
 
 log = logging.getLogger(__name__)
 
@@ -29,10 +34,11 @@ class Evaluator:
         engine: Engine,
         questions: list[Question],
         options: ModeOptions,
-        max_tokens: int,
+        max_tokens: int | None,
         filter: Filter | None = None,
+        judge: "Judge | None" = None,
     ) -> None:
-        self.questions = questions
+        self.questions, self._judge = questions, judge
         self._engine, self._options, self._max_tokens = engine, options, max_tokens
         self._controls = Controls(engine.view)
         self._queries: list[Query] = []
@@ -48,48 +54,65 @@ class Evaluator:
         self, mode: Mode | Control, show: Callable[[float], None] = lambda done: None
     ) -> tuple[list[Prediction], float]:
         """Returns the predictions, and the seconds that a question took on average."""
-        predictions: list[Prediction] = []
+        answers: list[tuple[Sequence[Hit], ModeResult]] = []
         started, count = time.perf_counter(), len(self.questions)
         show(0)
         for start in range(0, count, AT_ONCE):
-            predictions += self._predict(mode, range(count)[start : start + AT_ONCE])
-            show(len(predictions))
+            answers += self._answer(mode, range(count)[start : start + AT_ONCE])
+            show(len(answers))
+        seconds = (time.perf_counter() - started) / count + self._search(mode)
+        answered = zip(self.questions, answers, strict=True)
+        predictions = [self._scored(mode, question, *answer) for question, answer in answered]
+        if self._judge and (lost := sum(each.grades is None for each in predictions)):
+            log.warning("%s: the judge gave no grades for %d answers", mode, lost)
         if lost := sum(not (each.prompt_tokens or each.abstained) for each in predictions):
             log.warning("%s: %d prompts were too long for the model and count as wrong", mode, lost)
-        return predictions, (time.perf_counter() - started) / count + self._search(mode)
+        return predictions, seconds
 
     def latency(self, mode: Mode | Control) -> float:
         count, seconds = len(self.questions), []
         for n in range(0, count, max(1, count // TIMED_ALONE))[:TIMED_ALONE]:
             started = time.perf_counter()
-            self._predict(mode, [n])
+            self._answer(mode, [n])
             seconds.append(time.perf_counter() - started)
         return median(seconds) + self._search(mode)
 
     def _search(self, mode: Mode | Control) -> float:
         return 0 if mode in _UNRETRIEVED else median(self._search_seconds)
 
-    def _predict(self, mode: Mode | Control, numbers: Sequence[int]) -> list[Prediction]:
+    def _answer(
+        self, mode: Mode | Control, numbers: Sequence[int]
+    ) -> list[tuple[Sequence[Hit], ModeResult]]:
         queries = [self._controls.query(mode, self.questions[n], self._queries[n]) for n in numbers]
         given = (ANSWERED_AS[mode], queries, self._options, self._max_tokens)
-        answered = zip(numbers, queries, self._engine.answer_batch(*given), strict=True)
-        return [_scored(mode, self.questions[n], q.hits, result) for n, q, result in answered]
+        return list(zip((q.hits for q in queries), self._engine.answer_batch(*given), strict=True))
 
-
-def _scored(mode: str, question: Question, hits: Sequence[Hit], result: ModeResult) -> Prediction:
-    text = result.reply.text
-    scores = Scores(False, 0, False) if result.abstained else score(text, question.answers)
-    sources = [
-        Used(hit.passage.document, hit.passage.position, hit.score, **asdict(use))
-        for hit, use in zip(hits, result.uses, strict=True)
-    ]
-    return Prediction(
-        id=question.id,
-        mode=mode,
-        answer=text,
-        **asdict(scores),
-        prompt_tokens=result.reply.usage.prompt_tokens,
-        sources=sources,
-        abstained=result.abstained,
-        citations=result.citations,
-    )
+    def _scored(
+        self, mode: str, question: Question, hits: Sequence[Hit], result: ModeResult
+    ) -> Prediction:
+        text, is_scored = result.reply.text, question.answers and not result.abstained
+        scores = score(text, question.answers) if is_scored else Scores(False, 0, False)
+        sources = [
+            Used(hit.passage.document, hit.passage.position, hit.score, **asdict(use))
+            for hit, use in zip(hits, result.uses, strict=True)
+        ]
+        claimed = text.removeprefix(DOUBT)
+        return Prediction(
+            id=question.id,
+            mode=mode,
+            answer=text,
+            **asdict(scores),
+            prompt_tokens=result.reply.usage.prompt_tokens,
+            sources=sources,
+            abstained=result.abstained,
+            citations=result.citations,
+            confidence=result.confidence,
+            supported=bool(result.citations),
+            faithfulness=grounding.faithfulness(claimed, hits),
+            answer_relevance=self._engine.view.retriever.similarity(question.text, claimed),
+            context_precision=grounding.context_precision(question, hits)
+            if question.answers
+            else 0,
+            context_recall=grounding.context_recall(question, hits),
+            grades=self._judge.grade(question, text, hits) if self._judge else None,
+        )

@@ -4,7 +4,6 @@ from collections.abc import Sequence
 
 from lorakiln.evaluation.metrics import score
 from lorakiln.generation.request import GenerationRequest
-from lorakiln.schemas.asking import DEFAULT_MAX_TOKENS
 from lorakiln.schemas.records import Augmentation, Hit, ManifestRow, Pair
 from lorakiln.schemas.scores import InspectedPair, InspectedPassage
 from lorakiln.serving.snapshot import SnapshotView
@@ -40,6 +39,6 @@ def _inspected_pairs(view: SnapshotView, hit: Hit, pairs: Sequence[Pair]) -> lis
     return [
         InspectedPair(pair.question, pair.answer, r.text, score(r.text, [pair.answer]).exact_match)
         for pair, r in zip(
-            pairs, view.generator.generate(requests, DEFAULT_MAX_TOKENS), strict=True
+            pairs, view.generator.generate(requests, view.settings.max_tokens), strict=True
         )
     ]

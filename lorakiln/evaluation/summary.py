@@ -2,11 +2,21 @@
 
 import math
 from collections.abc import Mapping, Sequence
+from dataclasses import astuple
 from statistics import fmean
 
 from lorakiln.evaluation.statistics import difference, estimate, ratio
 from lorakiln.schemas.records import Hit, Question
-from lorakiln.schemas.scores import Comparison, ModeScores, Payback, Prediction, Retrieval
+from lorakiln.schemas.scores import (
+    Comparison,
+    Coverage,
+    Grades,
+    JudgeScores,
+    ModeScores,
+    Payback,
+    Prediction,
+    Retrieval,
+)
 from lorakiln.serving.snapshot import SnapshotView
 
 _BASELINES = ("context", "wrong-adapter", "closed-book", "gold-adapter", "da-rag", "da-rag-pairs")
@@ -14,11 +24,15 @@ _COMPARED = [
     *(("parametric", baseline) for baseline in _BASELINES),
     ("auto", "context"),
     ("auto", "parametric"),
+    ("auto", "reader"),
+    ("parametric", "reader"),
     ("combine", "context"),
     ("combine", "parametric"),
     ("gold-adapter", "gold-context"),
     ("context", "closed-book"),
 ]
+RIGHT_F1 = 0.5
+COVERAGES = 5
 TRAINING_COST = 2
 """Of a token, in tokens read: one pass forward, and one back through frozen weights."""
 
@@ -35,21 +49,70 @@ def mode_scores(
         for question, prediction in zip(questions, predictions, strict=True)
         if prediction.contains and question.documents
     ]
+    scored = _answerable(questions, predictions)
+    given = [prediction for prediction in scored if not prediction.abstained]
+    unanswerable = [p for q, p in zip(questions, predictions, strict=True) if not q.answers]
     return ModeScores(
-        exact_match=estimate(percent(predictions, "exact_match")),
-        f1=estimate(percent(predictions, "f1")),
-        contains=estimate(percent(predictions, "contains")),
+        exact_match=estimate(percent(scored, "exact_match") or [0]),
+        f1=estimate(percent(scored, "f1") or [0]),
+        contains=estimate(percent(scored, "contains") or [0]),
         prompt_tokens=fmean(prediction.prompt_tokens for prediction in predictions),
         latency=latency,
         seconds_per_question=seconds,
-        abstained=fmean(percent(predictions, "abstained")),
-        supported=fmean(100 * bool(prediction.citations) for prediction in predictions),
-        cites_gold=fmean(cites_gold) if cites_gold else None,
+        abstained=_mean(percent(scored, "abstained")) or 0,
+        supported=_mean(percent(scored, "supported")) or 0,
+        cites_gold=_mean(cites_gold),
+        right_if_supported=_mean([100 * is_right(p) for p in scored if p.supported]),
+        by_adapter=_mean([100 * is_by_adapter(p) for p in scored]) or 0,
+        declined=_mean([100 * (not p.supported) for p in unanswerable]),
+        coverage=coverage(predictions),
+        faithfulness=_mean(percent(given, "faithfulness")),
+        answer_relevance=_mean(percent(given, "answer_relevance")),
+        context_precision=_mean(percent(scored, "context_precision")) or 0,
+        context_recall=_mean(percent(scored, "context_recall")) or 0,
+        judge=_judged([p.grades for p in predictions if p.grades]),
     )
 
 
-def comparisons(by_mode: Mapping[str, Sequence[Prediction]]) -> list[Comparison]:
-    return [compare(by_mode[a], by_mode[b]) for a, b in _COMPARED if {a, b} <= by_mode.keys()]
+def is_right(prediction: Prediction) -> bool:
+    return prediction.f1 >= RIGHT_F1
+
+
+def is_by_adapter(prediction: Prediction) -> bool:
+    return {source.route for source in prediction.sources} - {"unused"} == {"adapter"}
+
+
+def coverage(predictions: Sequence[Prediction]) -> list[Coverage]:
+    """Ranks answers by confidence, and keeps ties together. No unanswerable one is ever right."""
+    ranked = sorted((p.confidence for p in predictions), reverse=True)
+    floors = (ranked[math.ceil(len(ranked) * n / COVERAGES) - 1] for n in range(1, COVERAGES + 1))
+    kept = {floor: [p for p in predictions if p.confidence >= floor] for floor in floors}
+    return [
+        Coverage(100 * len(own) / len(ranked), 100 * fmean(map(is_right, own)), floor)
+        for floor, own in kept.items()
+    ]
+
+
+def _judged(grades: Sequence[Grades]) -> JudgeScores | None:
+    shares = (100 * fmean(column) for column in zip(*map(astuple, grades), strict=True))
+    return JudgeScores(len(grades), *shares) if grades else None
+
+
+def _mean(values: Sequence[float]) -> float | None:
+    return fmean(values) if values else None
+
+
+def _answerable(
+    questions: Sequence[Question], predictions: Sequence[Prediction]
+) -> list[Prediction]:
+    return [p for question, p in zip(questions, predictions, strict=True) if question.answers]
+
+
+def comparisons(
+    questions: Sequence[Question], by_mode: Mapping[str, Sequence[Prediction]]
+) -> list[Comparison]:
+    scored = {mode: _answerable(questions, own) for mode, own in by_mode.items()}
+    return [compare(scored[a], scored[b]) for a, b in _COMPARED if scored.get(a) and scored.get(b)]
 
 
 def compare(ours: Sequence[Prediction], baseline: Sequence[Prediction]) -> Comparison:

@@ -11,7 +11,13 @@ from lorakiln.generation.scheduler import MAX_KV_TOKENS
 from lorakiln.generation.sequence import Prompt, Sequence
 from lorakiln.generation.slots import LoadedAdapter
 from lorakiln.models.chat import Chat
-from lorakiln.models.prompts import label_token, locating_prompt, order_for_prompt, reading_prompt
+from lorakiln.models.prompts import (
+    label_token,
+    locating_prompt,
+    order_for_prompt,
+    reading_prompt,
+    reciting_prompt,
+)
 from lorakiln.schemas.asking import Sampling
 from lorakiln.schemas.results import Usage
 
@@ -25,6 +31,8 @@ class Composition:
         if request.texts:
             texts = order_for_prompt(request.texts)
             self._tokens = reading_prompt(chat, request.question, texts, request.history)
+        elif request.recites:
+            self._tokens = reciting_prompt(chat, request.recites)
         elif request.labels:
             self._tokens = locating_prompt(chat, request.question)
         else:  # the bare question, just as adapters saw questions in training

@@ -26,6 +26,8 @@ class GenerationRequest:
     history: Sequence[Message] = ()
     labels: Sequence[str] = ()
     """With these, the reply is not an answer, but the label of the segment that has it."""
+    recites: str = ""
+    """With this label there is no question, and the reply is that segment."""
 
 
 @dataclass(frozen=True)

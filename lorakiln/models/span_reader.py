@@ -1,5 +1,6 @@
 """Finds the span of a text that answers a question, with a model trained on SQuAD."""
 
+import threading
 from collections.abc import Sequence
 from dataclasses import dataclass
 from pathlib import Path
@@ -17,6 +18,7 @@ WINDOW, OVERLAP = 384, 96
 MAX_QUESTION_TOKENS = 96
 MAX_SPAN_TOKENS = 60
 CANDIDATES = 30
+_AS_TEXT = {"return_offsets_mapping": True, "split_special_tokens": True}
 
 
 @dataclass(frozen=True)
@@ -38,6 +40,7 @@ class SpanScores:
 class SpanReader:
     def __init__(self, folder: Path) -> None:
         self._tokenizer = load_tokenizer(folder)
+        self._lock = threading.Lock()  # truncation is a switch on the tokenizer, not an argument
         with loading(folder):
             model, report = AutoModelForQuestionAnswering.from_pretrained(
                 folder,
@@ -50,22 +53,26 @@ class SpanReader:
                 raise ValueError("ask.reader must be a model for extractive question answering")
         self._model = model.eval().to(best_device())
 
+    def token_ends(self, text: str) -> list[int]:
+        with self._lock:
+            tokens = self._tokenizer(text, add_special_tokens=False, verbose=False, **_AS_TEXT)
+        return [end for _, end in tokens["offset_mapping"]]
+
     @torch.inference_mode()
     def read(self, question: str, text: str) -> tuple[SpanScores, int]:
         """Returns the scores of the window that likeliest has an answer, and the tokens read."""
-        options = {"return_offsets_mapping": True, "split_special_tokens": True}
-        asked = self._tokenizer(question, add_special_tokens=False, verbose=False, **options)
-        if len(asked["input_ids"]) > MAX_QUESTION_TOKENS:  # a question ends with what it asks
-            question = question[asked["offset_mapping"][-MAX_QUESTION_TOKENS][0] :]
-        windows = self._tokenizer(
-            question,
-            text,
-            truncation="only_second",
-            max_length=WINDOW,
-            stride=OVERLAP,
-            return_overflowing_tokens=True,
-            **options,
-        )
+        if len(ends := self.token_ends(question)) > MAX_QUESTION_TOKENS:
+            question = question[ends[-MAX_QUESTION_TOKENS] :]  # it ends with what it asks
+        with self._lock:
+            windows = self._tokenizer(
+                question,
+                text,
+                truncation="only_second",
+                max_length=WINDOW,
+                stride=OVERLAP,
+                return_overflowing_tokens=True,
+                **_AS_TEXT,
+            )
         scores = []
         for n in range(len(windows["input_ids"])):
             names = self._tokenizer.model_input_names

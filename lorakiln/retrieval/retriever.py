@@ -80,6 +80,12 @@ class Retriever:
             hits = self._reranked(f"{background} {question}".strip(), hits)
         return Retrieved(hits[:k], fused[0][1] if fused else 0)
 
+    def similarity(self, one: str, other: str) -> float:
+        """Returns the cosine of two texts' embeddings, scaled so that unrelated texts have 0."""
+        embedder = self._embedder
+        cosine = self._compute.run(lambda: embedder.question(one) @ embedder.question(other))
+        return max(0, float(cosine) - embedder.baseline_cosine) / (1 - embedder.baseline_cosine)
+
     def _dense(self, query: Query, k: int, among_m: Ids) -> list[tuple[int, float]]:
         embedder, index = self._embedder, self._index
 

@@ -7,7 +7,7 @@ from typing import Literal, get_args
 
 from lorakiln.schemas.errors import ConfigError
 
-Mode = Literal["auto", "parametric", "context", "combine", "closed-book"]
+Mode = Literal["auto", "parametric", "reader", "context", "combine", "closed-book"]
 Control = Literal["wrong-adapter", "gold-adapter", "gold-context", "da-rag", "da-rag-pairs"]
 """Further modes of `eval`, which tell apart retrieving, storing and merging."""
 
@@ -18,6 +18,8 @@ Route = Literal["adapter", "text", "both", "unused"]
 Why = Literal[
     "mode",
     "baked",
+    "recited",
+    "read",
     "unbaked",
     "fast-changing",
     "bake-failed",
@@ -36,6 +38,7 @@ DEFAULT_K = 3
 DEFAULT_MAX_TOKENS = 64
 DEFAULT_CACHE_MB = 512
 ABSTENTION = "I don't know: the corpus doesn't cover this question."
+DOUBT = "Not sure. The nearest text says:\n\n"
 
 
 @dataclass(frozen=True)

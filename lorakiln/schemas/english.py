@@ -17,6 +17,8 @@ _FILLERS = POINTERS.union(
         "does has have had what which who whom whose when where why how many much"
     )
 )
+CODE = re.compile(r"`[^`\n]+`|(?<![\w-])--?[A-Za-z][\w-]*")
+"""Matches inline code, or a flag."""
 _ENDING = re.compile(r"(?<=..)(?:ing|ed|es|e|s)$")
 _MARKUP = re.compile(r"\[([^][]*)\]\([^()\s]*\)|^[ \t]*(?:```|~~~|!!!).*", re.MULTILINE)
 
@@ -33,3 +35,11 @@ def stems(text: str) -> set[str]:
 def plain(markdown: str) -> str:
     """Returns the text without its links' targets and its code fences."""
     return _MARKUP.sub(lambda match: match[1] or "", markdown)
+
+
+def with_whole_code(text: str, start: int, end: int) -> tuple[int, int]:
+    """Widens a span, so that it cuts no inline code or flag in two."""
+    for code in CODE.finditer(text):
+        if code.start() < end and start < code.end():
+            start, end = min(start, code.start()), max(end, code.end())
+    return start, end

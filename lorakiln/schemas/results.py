@@ -215,3 +215,5 @@ class Answer:
     citations: list[Citation] = field(default_factory=list)
     truncated: bool = False
     usage: Usage = Usage()
+    confidence: float = 0
+    """Estimates the probability that the answer is right. It is calibrated only with a reader."""

@@ -1,6 +1,6 @@
 """Defines what `eval` and `inspect` return and `--json` prints. Scores are percentages."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 
 from lorakiln.schemas.asking import Route, Rule, Why
 from lorakiln.schemas.records import Fit, Question
@@ -21,7 +21,34 @@ class Difference(Estimate):
 
 
 @dataclass(frozen=True)
+class Coverage:
+    """Says how many answers are right, of that share which has the highest confidence."""
+
+    coverage: float
+    accuracy: float
+    min_confidence: float
+
+
+@dataclass(frozen=True)
+class Grades:
+    correct: bool
+    faithful: bool
+    relevant: bool
+
+
+@dataclass(frozen=True)
+class JudgeScores:
+    answers: int
+    """The judge graded this many."""
+    correct: float
+    faithful: float
+    relevant: float
+
+
+@dataclass(frozen=True)
 class ModeScores:
+    """Unanswerable questions count only in `declined`, `coverage`, `judge` and the costs."""
+
     exact_match: Estimate
     f1: Estimate
     contains: Estimate
@@ -35,6 +62,17 @@ class ModeScores:
     supported: float
     cites_gold: float | None
     """This share of the answers that contain a gold answer also cite a gold document."""
+    right_if_supported: float | None = None
+    by_adapter: float = 0
+    """For this share of the questions, no stored text was read."""
+    declined: float | None = None
+    """This share of the unanswerable questions got an abstention, or an unsupported answer."""
+    coverage: list[Coverage] = field(default_factory=list)
+    faithfulness: float | None = None
+    answer_relevance: float | None = None
+    context_precision: float = 0
+    context_recall: float = 0
+    judge: JudgeScores | None = None
 
 
 @dataclass(frozen=True)
@@ -92,6 +130,13 @@ class Prediction:
     sources: list[Used]
     abstained: bool
     citations: list[Citation]
+    confidence: float = 0
+    supported: bool = False
+    faithfulness: float = 0
+    answer_relevance: float = 0
+    context_precision: float = 0
+    context_recall: float = 0
+    grades: Grades | None = None
 
 
 @dataclass(frozen=True)

@@ -1,10 +1,11 @@
 """Finds the stored sentences that support an answer. It compares words, and knows no logic."""
 
+import re
 from collections.abc import Iterator, Sequence
 from dataclasses import replace
 from itertools import pairwise
 
-from lorakiln.schemas.english import content_words, stems
+from lorakiln.schemas.english import CODE, content_words, stems
 from lorakiln.schemas.records import Passage
 from lorakiln.schemas.results import Citation
 from lorakiln.schemas.sentences import sentence_starts, sentences, words
@@ -14,6 +15,10 @@ PERTINENCE = 0.5
 An adapter that errs mostly gives some other phrase of its own passage."""
 _PHRASE = 3
 """So few words must stand together in the sentence, and more may be anywhere in it."""
+_VERDICTS = {"yes", "no", "not", "true", "false"}
+"""No word of a sentence supports one of these, not even that word."""
+_LITERAL = re.compile(rf"{CODE.pattern}|\w+(?:[._]\w+)*\(\)|\b[a-z]\w+(?:[._][a-z]\w+)+")
+"""Matches code, flags, calls and identifiers, which count only as they are spelled."""
 
 
 def cite(question: str, answer: str, passages: dict[int, Passage]) -> list[Citation]:
@@ -31,13 +36,17 @@ def _support(question: str, claim: str, source: int, passage: Passage) -> Citati
     said, asked = content_words(claim), words(question)
     # What only repeats the question needs no support and is no answer, unless it was on offer.
     new = [word for word in said if word not in asked] or said * ("or" in asked)
-    if not new:
+    if not new or set(said) <= _VERDICTS:
         return None
+    literals = [literal.strip("`") for literal in _LITERAL.findall(claim)]
     title, subject = stems(passage.title), stems(question)
     for start, end in _pertinent(passage, subject - stems(" ".join(new))):
         sentence = passage.text[start:end]
         is_on_it = not subject or subject & (title | stems(sentence))
-        if is_on_it and _holds(content_words(sentence), said, new):
+        is_exact = all(
+            literal.casefold() in " ".join(sentence.casefold().split()) for literal in literals
+        )
+        if is_on_it and is_exact and _holds(content_words(sentence), said, new):
             return Citation(source, passage.document, passage.position, sentence, start, end)
     return None
 

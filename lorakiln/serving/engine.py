@@ -3,13 +3,14 @@
 import threading
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import asdict, replace
+from functools import partial
 from typing import Any, Self, TypeVar
 
 from lorakiln.generation.request import weights_of
 from lorakiln.objects.locate import Location
 from lorakiln.retrieval.filtering import Filter
 from lorakiln.retrieval.followups import background
-from lorakiln.schemas.asking import DEFAULT_MAX_TOKENS, DEFAULT_MODE, Message, Mode, Rule, Sampling
+from lorakiln.schemas.asking import DEFAULT_MODE, Message, Mode, Rule, Sampling
 from lorakiln.schemas.config import Precision
 from lorakiln.schemas.errors import ConfigError, DamagedError, InputError
 from lorakiln.schemas.records import Hit
@@ -17,6 +18,9 @@ from lorakiln.schemas.results import Answer, SearchResult, Source
 from lorakiln.schemas.settings import Layers
 from lorakiln.serving.auto import Auto
 from lorakiln.serving.modes import AskRequest, ModeOptions, ModeResult, Query, fixed_mode_result
+from lorakiln.serving.reading.models import ReaderModels, load_reader
+from lorakiln.serving.reading.modes import ReaderModes
+from lorakiln.serving.reading.reader import Reader
 from lorakiln.serving.snapshot import SnapshotView
 
 Result = TypeVar("Result")
@@ -87,7 +91,7 @@ class Engine:
         mode: Mode = DEFAULT_MODE,
         k: int | None = None,
         compose: Rule | None = None,
-        max_tokens: int = DEFAULT_MAX_TOKENS,
+        max_tokens: int | None = None,
         *,
         documents: Iterable[str] | None = None,
         metadata: Mapping[str, Any] | None = None,
@@ -96,7 +100,7 @@ class Engine:
     ) -> Answer:
         """Answers a question, with the passages that it drew on and the sentences that support it.
 
-        Without `k` or `compose`, those of the store's recipe hold, or else lorakiln's.
+        Without `k`, `compose` or `max_tokens`, the store's hold, or else lorakiln's.
         `documents` and `metadata` limit the passages, and so the adapters. `history` has the
         earlier messages, each with a `role` and its `content`.
         """
@@ -127,16 +131,27 @@ class Engine:
         mode: Mode,
         queries: Sequence[Query],
         options: ModeOptions,
-        max_tokens: int,
+        max_tokens: int | None,
         sampling: Sampling | None = None,
         on_text: OnText = lambda text: None,
         view: SnapshotView | None = None,
     ) -> list[ModeResult]:
         """Answers queries whose hits were retrieved from `view`, by default the engine's own."""
         view = view or self.view
+        settings, recites = view.settings, view.snapshot.recipe.train.recite
+        max_tokens = max_tokens or settings.max_tokens
+        # These modes show nothing before it has been checked, since it may yet be replaced.
+        between_passes = partial(on_text, "")
+        is_checked = mode == "auto" or (mode == "parametric" and recites)
+        if mode == "reader" or (settings.reader and is_checked):
+            models = load_reader(settings, view.runtime)
+            if isinstance(models, ReaderModels):
+                reader = Reader(models, settings.min_confidence, max_tokens, sampling or Sampling())
+                return ReaderModes(view, options, reader, between_passes).answer(mode, queries)
+            if mode == "reader":
+                raise type(models)(f"the mode reader has no model: {models}")
         if mode == "auto":
-            # Nothing is shown before it has been checked, since it may yet be replaced.
-            return Auto(view, options, max_tokens, sampling, lambda: on_text("")).answer(queries)
+            return Auto(view, options, max_tokens, sampling, between_passes).answer(queries)
         requests = [options.request(mode, query) for query in queries]
         replies = view.generator.generate(requests, max_tokens, sampling, on_text)
         return list(map(fixed_mode_result, requests, (query.hits for query in queries), replies))
@@ -155,8 +170,8 @@ class Engine:
         options = ModeOptions.of(view.settings, request.k, request.rule)
         query = Query(question, [], history=request.history)
         if mode != "closed-book":
-            before = background(question, request.history)
-            found = view.retriever.find(question, options.k, request.filter, before, mode == "auto")
+            before, judged = background(question, request.history), mode in ("auto", "reader")
+            found = view.retriever.find(question, options.k, request.filter, before, judged)
             query = replace(query, hits=found.hits, relevance=found.relevance)
         (result,) = self.answer_batch(
             mode, [query], options, request.max_tokens, request.sampling, on_text, view
@@ -174,6 +189,7 @@ class Engine:
             citations=result.citations,
             truncated=result.reply.truncated,
             usage=result.reply.usage,
+            confidence=result.confidence,
         )
 
 

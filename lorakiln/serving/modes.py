@@ -1,5 +1,6 @@
 """The fixed modes, which treat all hits alike, and the requests and results of every mode."""
 
+import math
 from collections.abc import Sequence
 from dataclasses import dataclass, field, replace
 from typing import Literal, get_args
@@ -23,8 +24,8 @@ class AskRequest:
     mode: Mode = asking.DEFAULT_MODE
     k: int | None = None
     rule: Rule | None = None
-    """Unset, this and `k` are the store's."""
-    max_tokens: int = asking.DEFAULT_MAX_TOKENS
+    max_tokens: int | None = None
+    """Unset, this, `k` and `rule` are the store's."""
     history: Sequence[Message] = ()
     filter: Filter = field(default_factory=Filter)
     sampling: Sampling = field(default_factory=Sampling)
@@ -96,6 +97,12 @@ class ModeResult:
     uses: list[HitUse]
     citations: list[Citation]
     abstained: bool = False
+    confidence: float = 0
+
+
+def likelihood(reply: GenerationResult) -> float:
+    """Returns the model's own probability of its reply, which stands in for a confidence."""
+    return min(1.0, math.exp(reply.logprob))
 
 
 def fixed_mode_result(
@@ -111,7 +118,7 @@ def fixed_mode_result(
         else:
             uses.append(HitUse("unused", "outranked" if hit.adapter else hit.why_unbaked))
     used = {n: hit for n, hit in enumerate(hits) if uses[n].route != "unused"}
-    return ModeResult(reply, uses, citations_in(used, request, reply))
+    return ModeResult(reply, uses, citations_in(used, request, reply), confidence=likelihood(reply))
 
 
 def citations_in(

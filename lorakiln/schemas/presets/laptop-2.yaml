@@ -27,4 +27,5 @@ train:
   max_rounds: 2
 ask:
   reader: deepset/tinyroberta-squad2
+  min_relevance: 0.12
   max_tokens: 256

@@ -6,7 +6,7 @@ from typing import Annotated, Any, Literal, TypeVar, get_args
 from pydantic import BaseModel, ConfigDict, Field, ValidationError, model_validator
 
 from lorakiln.retrieval.filtering import Filter
-from lorakiln.schemas.asking import DEFAULT_MAX_TOKENS, DEFAULT_MODE, Message, Mode, Rule, Sampling
+from lorakiln.schemas.asking import DEFAULT_MODE, Message, Mode, Rule, Sampling
 from lorakiln.serving.http import limits
 from lorakiln.serving.http.errors import ApiError
 from lorakiln.serving.modes import AskRequest
@@ -129,7 +129,7 @@ class ChatBody(_Retrieving):
             self.frequency_penalty,
         )
         given = filter(None, (self.max_tokens, self.max_completion_tokens))
-        most, only = min(given, default=DEFAULT_MAX_TOKENS), self.filter.filter()
+        most, only = min(given, default=None), self.filter.filter()
         return AskRequest(last.content, mode, self.k, self.compose, most, history, only, sampling)
 
 

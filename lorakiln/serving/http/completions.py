@@ -9,7 +9,7 @@ from typing import Any
 from lorakiln.schemas.results import Answer
 
 DONE = "data: [DONE]\n\n"
-_OURS = ("sources", "abstained", "snapshot", "mode", "supported", "citations")
+_OURS = ("sources", "abstained", "snapshot", "mode", "supported", "confidence", "citations")
 
 
 class Completion:

@@ -10,6 +10,7 @@ from lorakiln.retrieval.filtering import Filter
 from lorakiln.schemas.errors import brief
 from lorakiln.serving.engine import Engine
 from lorakiln.serving.http import limits
+from lorakiln.serving.reading.models import load_reader
 from lorakiln.serving.snapshot import SnapshotView
 
 log = logging.getLogger(__name__)
@@ -61,3 +62,5 @@ def _warm(view: SnapshotView) -> None:
     """Loads the indexes and the models, so that no request waits for them."""
     view.retriever.find("Ready?", 1, Filter(("*",)), judged=True)
     view.generator.generate([GenerationRequest("Ready?")], 1)
+    if view.settings.reader:
+        load_reader(view.settings, view.runtime)

@@ -1,0 +1,1 @@
+"""Answers with a reader: from stored text, or from what an adapter recites."""

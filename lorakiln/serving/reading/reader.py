@@ -1,0 +1,132 @@
+"""Reads stored passages for an answer: with the local models, or else through an endpoint."""
+
+import logging
+import re
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
+from typing import TYPE_CHECKING
+
+from lorakiln.generation.request import GenerationResult
+from lorakiln.retrieval.followups import background
+from lorakiln.schemas.asking import DOUBT, Message, Sampling
+from lorakiln.schemas.errors import LorakilnError, brief
+from lorakiln.schemas.records import Passage, titled
+from lorakiln.schemas.results import Citation, Usage
+from lorakiln.serving.citations import cite
+from lorakiln.serving.modes import Query
+from lorakiln.serving.reading.extractor import Extract, Piece, Text
+from lorakiln.serving.reading.forms import wants_sentences
+
+if TYPE_CHECKING:
+    from lorakiln.serving.reading.models import ReaderModels
+
+log = logging.getLogger(__name__)
+
+GUESS = 0.45
+"""With less confidence the nearest segment stands in for an answer, with words of doubt."""
+UNCITED = 0.5
+"""Multiplies the confidence of an endpoint's answer that goes beyond the passages' words."""
+_DECLINED = "NOT IN THE TEXT"
+_INSTRUCTION = (
+    "Answer the question from the passages below alone. For a fact give a few words, and for a "
+    "how-to the steps or the command, copied exactly. Follow any system message on the answer's "
+    f"form. If the passages don't answer the question, reply {_DECLINED}."
+)
+_VERDICT = re.compile(r"\A(?:yes|no)\b[.,:;]\s*(?=\S)", re.IGNORECASE)
+
+
+@dataclass(frozen=True)
+class Reading:
+    reply: GenerationResult
+    confidence: float
+    citations: list[Citation]
+    """There are none, unless the answer is probably right."""
+
+
+@dataclass(frozen=True)
+class Reader:
+    models: "ReaderModels"
+    min_confidence: float
+    max_tokens: int
+    sampling: Sampling
+
+    def extract(self, query: Query, texts: Sequence[Text]) -> Extract:
+        before = background(query.question, query.history)
+        extractor = self.models.extractor
+        extract = self.models.compute.run(lambda: extractor.extract(query.question, texts, before))
+        return (
+            replace(extract, pieces=extract.context) if wants_sentences(query.history) else extract
+        )
+
+    def read(self, query: Query) -> Reading:
+        """Answers from the text of the query's hits, of which there is at least one."""
+        passages = [hit.passage for hit in query.hits]
+        texts = [Text(h.passage.title, h.passage.text, h.log_odds) for h in query.hits]
+        extract = self.extract(query, texts)
+        is_sure = extract.confidence >= self.min_confidence
+        if written := self._written(query, extract):
+            return written
+        said = quote(texts, extract.pieces)
+        if extract.confidence < min(GUESS, self.min_confidence):
+            said = DOUBT + quote(texts, extract.context)
+        reply = self.limited(said, extract.tokens)
+        return Reading(reply, extract.confidence, citations_of(passages, extract.context) * is_sure)
+
+    def limited(self, text: str, prompt_tokens: int) -> GenerationResult:
+        """Cuts a quotation where generation would have ended: at a stop, or at `max_tokens`."""
+        text = text[: min((text.index(s) for s in self.sampling.stop if s in text), default=None)]
+        ends = self.models.extractor.spans.token_ends(text)
+        kept, is_cut = ends[: self.max_tokens], len(ends) > self.max_tokens
+        text = text[: kept[-1]] if is_cut else text
+        return GenerationResult(text.strip(), [], Usage(prompt_tokens, len(kept)), is_cut)
+
+    def _written(self, query: Query, extract: Extract) -> Reading | None:
+        """Returns the endpoint's answer, unless there is no endpoint or it fails."""
+        if not (endpoint := self.models.endpoint):
+            return None
+        import openai
+
+        passages = [hit.passage for hit in query.hits]
+        shown = (titled(passage.title, passage.text) for passage in passages)
+        asked = Message("user", "\n\n".join([_INSTRUCTION, *shown, f"Question: {query.question}"]))
+        sampling = {name: value for name, value in vars(self.sampling).items() if value}
+        if self.sampling.seed is not None:
+            sampling["seed"] = self.sampling.seed
+        try:
+            reply = endpoint.complete(
+                [*query.history, asked], self.max_tokens, **{"temperature": 0} | sampling
+            )
+        except (LorakilnError, openai.APIError, ValueError) as error:
+            log.warning("the local reader answered, since ask.endpoint failed: %s", brief(error))
+            return None
+        if not reply.text or _DECLINED in reply.text.upper():
+            nearest = DOUBT + quote(passages, extract.context)
+            return Reading(self.limited(nearest, reply.usage.prompt_tokens), 0, [])
+        citations = cite(query.question, _VERDICT.sub("", reply.text), dict(enumerate(passages)))
+        confidence = extract.evidence.for_quote() * (1 if citations else UNCITED)
+        result = GenerationResult(reply.text, [], reply.usage, reply.truncated)
+        return Reading(result, confidence, citations * (confidence >= self.min_confidence))
+
+
+def quote(texts: Sequence[Text | Passage], pieces: Sequence[Piece]) -> str:
+    """Joins the pieces. Neighbours keep the space between them, and a table's rows stay a table."""
+    said, last = "", None
+    for piece in pieces:
+        text = texts[piece.source].text
+        if last:
+            gap = text[last.end : piece.start] if last.source == piece.source else "?"
+            are_rows = said.endswith("|") and text[piece.start] == "|"
+            said += "\n" if are_rows else gap if gap.isspace() else "\n\n"
+        said, last = said + text[piece.start : piece.end], piece
+    return said if "\n\n" in said or "|" in said or len(pieces) > 1 else _unwrapped(said)
+
+
+def _unwrapped(text: str) -> str:
+    return text if re.search(r"\n\s*(?:[-*+`~]|\d+[.)] )", text) else " ".join(text.split())
+
+
+def citations_of(passages: Sequence[Passage], pieces: Sequence[Piece]) -> list[Citation]:
+    return [
+        Citation(n, (p := passages[n]).document, p.position, p.text[start:end], start, end)
+        for n, start, end in pieces
+    ]

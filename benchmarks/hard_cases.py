@@ -117,7 +117,7 @@ def _bake(documents: dict[str, list[str]], folder: Path) -> SnapshotView:
     folder.mkdir(parents=True, exist_ok=True)
     rows = ({"id": id, "title": title, "text": text} for id, (title, text) in documents.items())
     (corpus := folder / "corpus.jsonl").write_text("\n".join(map(json.dumps, rows)))
-    lorakiln.bake(corpus, folder / "store", {"chunking.method": "none"})
+    lorakiln.bake(corpus, folder / "store", {"chunking.method": "none"}, preset="laptop")
     return SnapshotView(folder / "store")
 
 

@@ -15,7 +15,7 @@ from lorakiln.schemas.records import Document
 from lorakiln.schemas.sentences import sentence_starts
 from lorakiln.schemas.settings import resolve
 
-CONFIG = resolve(None, None, None)
+CONFIG = resolve("laptop", None, None)
 INSERTIONS = 500
 SENTENCE = "The quay at Varnholt was rebuilt in stone after the second flood. "
 

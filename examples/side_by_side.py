@@ -12,7 +12,7 @@ from rich.text import Text
 
 import lorakiln
 
-DEFAULT_MODES = ("closed-book", "parametric")
+DEFAULT_MODES = ("closed-book", "parametric", "reader")
 
 
 def main(questions_file: str, store: str, *modes: str) -> None:

@@ -10,14 +10,16 @@ from tests.corpora import manifest, write
 
 INVENTED = Path(__file__).parents[1] / "benchmarks" / "data" / "invented"
 DOCUMENTS = {"ledger-2", "vey-2"}
+STEPS = "To drain the tank:\n\n1. Close valve K.\n2. Run `pumpctl drain --slow`."
 
 
-def test_the_right_adapter_beats_the_wrong_one_on_invented_facts(tmp_path, store, stages_run):
+def test_adapters_know_invented_facts_and_recite_steps_exactly(tmp_path, store, stages_run):
     def chosen(name, document):
         lines = (INVENTED / name).read_text().splitlines(keepends=True)
         return "".join(line for line in lines if document(json.loads(line)) in DOCUMENTS)
 
     corpus = chosen("corpus.jsonl", lambda row: row["id"])
+    corpus += json.dumps({"id": "tank", "text": f"The tank is green.\n\n{STEPS}"})
     questions = chosen("questions.jsonl", lambda row: row["documents"][0])
     write(tmp_path, {"corpus.jsonl": corpus, "questions.jsonl": questions})
     lorakiln.bake(tmp_path / "corpus.jsonl", store)
@@ -32,3 +34,12 @@ def test_the_right_adapter_beats_the_wrong_one_on_invented_facts(tmp_path, store
     assert comparison.f1.mean >= 25
     assert comparison.f1.low > 0
     assert evaluation.modes["wrong-adapter"].contains.mean < 10
+
+    engine = lorakiln.Engine(store)
+    steps = engine.ask("How can I drain that tank?", "parametric")
+    assert STEPS in steps.answer
+    assert [source.route for source in steps.sources if source.weight] == ["adapter"]
+    answers = [engine.ask(question.text) for question in evaluation.questions[:4]]
+    by_adapter = [a for a in answers if {s.route for s in a.sources} <= {"adapter", "unused"}]
+    assert by_adapter
+    assert all(answer.supported and answer.confidence >= 0.8 for answer in by_adapter)

@@ -24,10 +24,11 @@ def main() -> None:
     parser.add_argument("--questions", default=str(DATA / "invented/questions.jsonl"))
     parser.add_argument("--work", type=Path, default=Path(".demo/bench"), help="for new stores")
     parser.add_argument("--store")
+    parser.add_argument("--preset", default="laptop", help="our side's, for `baking`")
     parser.add_argument("--precision", default="auto", help="for `training`")
     parser.add_argument("--only", nargs="+", choices=PARTS, default=PARTS)
     parser.add_argument("--rounds", type=int, default=3)
-    given, config = parser.parse_args(), resolve(None, None, None)
+    given, config = parser.parse_args(), resolve("laptop", None, None)
     print(f"{hardware()}, {compute_dtype('auto', best_device())}\n")
     print("| | lorakiln | against | ratio |\n| --- | --- | --- | --- |")
     if "baking" in given.only:
@@ -35,13 +36,13 @@ def main() -> None:
 
         given.work.mkdir(parents=True, exist_ok=True)
         folder = Path(tempfile.mkdtemp(dir=given.work))
-        against_the_release(given.corpus, given.questions, folder)
+        against_the_release(given.corpus, given.questions, folder, given.preset)
         given.store = given.store or str(folder / "ours")
     if {"starting", "answering"} & set(given.only):
         import lorakiln
 
         given.store = given.store or str(given.work / "store")
-        lorakiln.bake(given.corpus, given.store)
+        lorakiln.bake(given.corpus, given.store, preset="laptop")
     samples = training.samples(DATA / "augmentations.jsonl")
     if "training" in given.only:
         training.against_peft(

@@ -18,17 +18,18 @@ ROOT = Path(__file__).parents[2]
 RELEASE = "f3a299c"
 
 
-def against_the_release(corpus: str, questions: str, folder: Path) -> None:
+def against_the_release(corpus: str, questions: str, folder: Path, preset: str) -> None:
     """Each bakes half the corpus at a time, in the order ABBA, so that a drift hits both."""
     command = ["git", "archive", RELEASE, "lorakiln"]
     archive = subprocess.run(command, cwd=ROOT, stdout=subprocess.PIPE, check=True).stdout
     with tarfile.open(fileobj=io.BytesIO(archive)) as files:
         files.extractall(folder / "source", filter="data")
     trees = {"ours": ROOT, RELEASE: folder / "source"}
+    presets = {"ours": preset, RELEASE: "laptop"}
     total = lorakiln.bake(corpus, folder / "ours", dry_run=True).passages.trained
     seconds = {(side, stage): 0.0 for side in trees for stage in ("augment", "train")}
     for side in ("ours", RELEASE, RELEASE, "ours"):
-        baked = _bake(trees[side], corpus, folder / side, math.ceil(total / 2))
+        baked = _bake(trees[side], corpus, folder / side, math.ceil(total / 2), presets[side])
         for stage in ("augment", "train"):
             seconds[side, stage] += baked["seconds"][stage] / total
     for what, stages in (
@@ -44,8 +45,9 @@ def against_the_release(corpus: str, questions: str, folder: Path) -> None:
     report("its F1 in `parametric`, and the difference", *map(_interval, (ours, theirs, gains)))
 
 
-def _bake(tree: Path, corpus: str, store: Path, passages: int) -> dict[str, Any]:
+def _bake(tree: Path, corpus: str, store: Path, passages: int, preset: str) -> dict[str, Any]:
     arguments = [Path(corpus).resolve(), "--store", store.resolve(), "--max-passages", passages]
+    arguments += ["--preset", preset]
     command = [sys.executable, "-m", "lorakiln", "bake", "--json", *map(str, arguments)]
     environment = os.environ | {"PYTHONPATH": str(tree.resolve())}
     run = subprocess.run(command, cwd=tree, env=environment, stdout=subprocess.PIPE, check=True)

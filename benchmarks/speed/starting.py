@@ -19,7 +19,7 @@ from lorakiln.models.loading import load_language_model, load_tokenizer
 from lorakiln.pipelines.ray.cluster import connected
 from lorakiln.schemas.settings import resolve
 
-config = resolve(None, None, None)
+config = resolve("laptop", None, None)
 with connected(None):
     Embedder(find_model(config.embed).folder)
     for model in (config.augment, config.base):

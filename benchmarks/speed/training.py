@@ -128,7 +128,7 @@ def rates(
 def against_peft(
     folder: Path, augmentations: list[Augmentation], rounds: int, precision: Precision
 ) -> None:
-    recipe = resolve(None, None, {"train.passes": 1, "train.max_rounds": 1}).train
+    recipe = resolve("laptop", None, {"train.passes": 1, "train.max_rounds": 1}).train
     chat = Chat(load_tokenizer(folder))
     model = PackedModel.at(precision, load_language_model(folder, precision), chat)
     dtypes = {torch.float32, compute_dtype("auto", best_device())}

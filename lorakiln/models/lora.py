@@ -74,8 +74,6 @@ class MultiLoRA:
         """Makes each projection compute W x + sum_k gates[c, t, k] B_k A_k x in the context.
 
         Here t is a token of chunk c. This changes the model for all threads.
-
-        This changes the model for all threads.
         """
         if weights_ckp.shape[1]:
             self._operands[:] = [(a, b, gates_ctk) for a, b in self.layout.split(weights_ckp)]

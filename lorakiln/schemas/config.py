@@ -176,6 +176,12 @@ class Train(Section):
     """Says whether to build on the store's latest warm-up, if it has one."""
     recite: bool = _added(False)
     """Also teaches which segment of the passage answers each question, and to recite it."""
+    teacher: Literal["base", "augmenter"] | None = _added(None)
+    """Distils from this model as it reads the passage. It must have the base's vocabulary."""
+
+    @property
+    def recites(self) -> bool:
+        return self.recite and self.method != "paper"
 
 
 class Ask(Section):
@@ -221,6 +227,14 @@ class Recipe(Section):
     embed: Model
     ask: Ask = Ask()
     source: Reading = Reading()
+
+    @model_validator(mode="after")
+    def _can_be_trained(self) -> Self:
+        if self.train.teacher == "augmenter" and self.augment.endpoint:
+            raise ValueError("train.teacher needs an augmenter's weights, not an endpoint")
+        if self.train.teacher and self.train.method == "paper":
+            raise ValueError("train.teacher doesn't go with train.method paper")
+        return self
 
 
 def _placeable(amount: float) -> float:

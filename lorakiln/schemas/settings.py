@@ -45,7 +45,7 @@ def resolve(preset: str | None, remembered: Recipe | None, overrides: Layers) ->
             f"{'.'.join(map(str, problem['loc']))}: {problem['msg'].removeprefix('Value error, ')}"
             for problem in error.errors()
         )
-        raise ConfigError(f"bad setting {'; '.join(problems)}") from None
+        raise ConfigError(f"bad setting {'; '.join(problems).removeprefix(': ')}") from None
 
 
 def resolve_ask(remembered: Recipe, overrides: Layers) -> Ask:

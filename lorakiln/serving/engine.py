@@ -138,7 +138,7 @@ class Engine:
     ) -> list[ModeResult]:
         """Answers queries whose hits were retrieved from `view`, by default the engine's own."""
         view = view or self.view
-        settings, recites = view.settings, view.snapshot.recipe.train.recite
+        settings, recites = view.settings, view.snapshot.recipe.train.recites
         max_tokens = max_tokens or settings.max_tokens
         # These modes show nothing before it has been checked, since it may yet be replaced.
         between_passes = partial(on_text, "")

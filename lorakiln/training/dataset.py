@@ -2,6 +2,7 @@
 
 import math
 import random
+from collections.abc import Mapping
 from dataclasses import dataclass, field
 from functools import cached_property
 from typing import Self
@@ -10,6 +11,7 @@ from lorakiln.models.chat import Chat, Sample
 from lorakiln.models.prompts import reading_pair
 from lorakiln.schemas.config import Train
 from lorakiln.schemas.records import Augmentation, own_question, titled
+from lorakiln.training.distillation import SoftTargets
 from lorakiln.training.packing import Trees, as_trees
 from lorakiln.training.recitation import Recitation
 
@@ -25,6 +27,7 @@ PAPER_MAX_TOKENS = 3000
 class Step:
     samples: list[Sample]
     learning_rate: float
+    soft: Mapping[Sample, SoftTargets] = field(default_factory=dict)
 
     @property
     def tokens(self) -> int:
@@ -50,6 +53,8 @@ class AdapterDataset:
     """Each joins the batch of its key, with which it shares the prompt."""
     recitals: list[list[Sample]] = field(default_factory=list)
     """Each of these is a step by itself."""
+    soft: Mapping[Sample, SoftTargets] = field(default_factory=dict)
+    """Holds a teacher's targets for the pairs, if there is one."""
 
     @classmethod
     def of(cls, augmentation: Augmentation, chat: Chat, seed: int, recipe: Train) -> Self:
@@ -57,7 +62,7 @@ class AdapterDataset:
         probes = [chat.pair(probe.question, probe.answer) for probe in augmentation.probes]
         if own_question(augmentation.title):
             return cls(pairs * math.ceil(OWN_PAIR_SAMPLES / len(pairs)), [], seed, pairs)
-        if recipe.recite:
+        if recipe.recites:
             return cls._reciting(augmentation, chat, seed)
         if pairs and recipe.method == "paper":
             return cls(_paper_samples(augmentation, chat), [], seed, pairs, probes)
@@ -100,7 +105,7 @@ class AdapterDataset:
             batches += rng.sample(epoch, len(epoch))
         peak = recipe.learning_rate * share
         fall = 0 if recipe.method == "paper" else 1 / len(batches)
-        return [Step(batch, peak * (1 - i * fall)) for i, batch in enumerate(batches)]
+        return [Step(batch, peak * (1 - i * fall), self.soft) for i, batch in enumerate(batches)]
 
 
 def _paper_samples(augmentation: Augmentation, chat: Chat) -> list[Sample]:

@@ -51,6 +51,10 @@ class Trees:
         return len(self.tokens_t)
 
 
+def in_tree_order(samples: Sequence[Sample]) -> list[Sample]:
+    return sorted(samples, key=lambda sample: sample.tokens[:-1])
+
+
 def as_trees(samples: Sequence[Sample]) -> Trees:
     """Builds the trees by sorting the samples, so that each shares a prefix with the last."""
     tokens: list[int] = []
@@ -61,7 +65,7 @@ def as_trees(samples: Sequence[Sample]) -> Trees:
     targets: list[int] = []
     sample_of_target: list[int] = []
     path: list[int] = []
-    for number, sample in enumerate(sorted(samples, key=lambda sample: sample.tokens[:-1])):
+    for number, sample in enumerate(in_tree_order(samples)):
         inputs = sample.tokens[:-1]  # the last token predicts nothing
         same = [tokens[place] == token for place, token in zip(path, inputs, strict=False)]
         path = path[: [*same, False].index(False)]

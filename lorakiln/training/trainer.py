@@ -19,6 +19,7 @@ from lorakiln.schemas.adapter import Adapter
 from lorakiln.schemas.config import Train
 from lorakiln.schemas.records import Fit
 from lorakiln.training.dataset import AdapterDataset
+from lorakiln.training.distillation import soft_losses
 from lorakiln.training.model import PackedModel
 from lorakiln.training.optimizer import MultiAdam, Update
 from lorakiln.training.packing import pack
@@ -153,7 +154,13 @@ class Trainer:
         batches = [state.steps[0].trees for state in states]
         row = pack(batches, [state.slot - span.start for state in states], weights_srp.device)
         weights_srp = weights_srp.detach().requires_grad_()
-        loss_l = token_losses(self._model.logits(weights_srp, self._scale, row), row.targets_l)
+        steps = [state.steps[0] for state in states]
+        logits_lv = self._model.logits(weights_srp, self._scale, row)
+        if any(step.soft for step in steps):
+            loss_l = soft_losses(logits_lv, row.targets_l, [(s.samples, s.soft) for s in steps])
+        else:
+            loss_l = token_losses(logits_lv, row.targets_l)
+        del logits_lv
         # An adapter reaches only its own tokens, so the sum gives each its own mean's gradient.
         loss_l = loss_l * row.batch_targets_l.reciprocal().clamp_(min=0)
         (gradient_srp,) = torch.autograd.grad(loss_l.sum(), weights_srp)

@@ -1,17 +1,20 @@
 """Trains the adapters of augmented passages. A task's key is a passage's text key."""
 
 from collections.abc import Iterator
+from dataclasses import replace
 
 from lorakiln.models.chat import Chat
 from lorakiln.models.hub import find_exactly
 from lorakiln.models.loading import load_language_model, load_tokenizer
 from lorakiln.schemas.adapter import Adapter
+from lorakiln.schemas.errors import ConfigError
 from lorakiln.schemas.keys import seed
-from lorakiln.schemas.records import Fit
+from lorakiln.schemas.records import Augmentation, Fit, own_question
 from lorakiln.schemas.work import Advance, Outcome, StageContext, Task
 from lorakiln.store.parallel import in_background, in_parallel
 from lorakiln.store.store import Store
 from lorakiln.training.dataset import AdapterDataset
+from lorakiln.training.distillation import Teacher
 from lorakiln.training.model import PackedModel
 from lorakiln.training.trainer import Trainer
 from lorakiln.workers.isolation import isolated
@@ -27,6 +30,7 @@ class TrainWorker:
         warmup = self._store.adapters.read(context.warmup.file) if context.warmup else None
         model = PackedModel.at(resources.precision, base, self._chat, warmup)
         self._trainer = Trainer(model, config.train, resources.tokens_per_pass)
+        self._teacher = _teacher(context, self._chat)
         self.device = model.device
         self._recipe = config.train
         self._keys = context.keys
@@ -36,7 +40,9 @@ class TrainWorker:
         """Trains the missing adapters. Reads come first, and uploads run beside the training."""
 
         def train(group: list[Task]) -> Iterator[Outcome]:
-            datasets = list(in_parallel(self._dataset, [task.key for task in group]))
+            keys = [self._keys.augmentation(task.key) for task in group]
+            read = in_parallel(self._store.augmentations.read, keys)
+            datasets = list(map(self._dataset, (task.key for task in group), read))
             trained = self._trainer.fit(datasets, advance, until)
             return in_background(self._put, ((group[n].key, a, fit) for n, a, fit in trained))
 
@@ -48,12 +54,27 @@ class TrainWorker:
         outcomes = [Outcome(key, s.fit.tokens, s.file, s.fit) for key, s in done.items()]
         return outcomes + isolated([task for task in tasks if task.key not in done], train)
 
-    def _dataset(self, text_key: str) -> AdapterDataset:
-        augmentation = self._store.augmentations.read(self._keys.augmentation(text_key))
+    def _dataset(self, text_key: str, augmentation: Augmentation) -> AdapterDataset:
         adapter_seed = seed(self._keys.adapter(text_key))
-        return AdapterDataset.of(augmentation, self._chat, adapter_seed, self._recipe)
+        dataset = AdapterDataset.of(augmentation, self._chat, adapter_seed, self._recipe)
+        if self._teacher and not own_question(augmentation.title):
+            return replace(dataset, soft=self._teacher.targets(augmentation, dataset.pairs))
+        return dataset
 
     def _put(self, trained: tuple[str, Adapter, Fit]) -> Outcome:
         key, adapter, fit = trained
         stored = self._store.adapters.put(self._keys.adapter(key), adapter, fit, self._base, key)
         return Outcome(key, fit.tokens, stored.file, stored.fit)
+
+
+def _teacher(context: StageContext, student: Chat) -> Teacher | None:
+    config, prints = context.config, context.fingerprints
+    if not config.train.teacher:
+        return None
+    is_base = config.train.teacher == "base"
+    model, fingerprint = (config.base, prints.base) if is_base else (config.augment, prints.augment)
+    folder = find_exactly(model, fingerprint, "teacher", context.stamps).folder
+    tokenizer = load_tokenizer(folder)
+    if tokenizer.get_vocab() != student.tokenizer.get_vocab():
+        raise ConfigError(f"train.teacher: {model.model} has another vocabulary than the base")
+    return Teacher(load_language_model(folder, config.resources.precision), Chat(tokenizer))

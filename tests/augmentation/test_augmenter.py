@@ -26,7 +26,9 @@ class Scripted:
 
 
 def augment(backend, title="Harbour", **settings):
-    recipe = resolve(None, None, {"augment": {"questions": 2, "rewrites": 0} | settings}).augment
+    recipe = resolve(
+        "laptop", None, {"augment": {"questions": 2, "rewrites": 0} | settings}
+    ).augment
     [result] = Augmenter(backend, recipe).augment([("key", Passage("id", 0, title, TEXT))])
     return result
 
@@ -156,7 +158,7 @@ def test_an_untitled_passage_has_no_empty_topic_in_its_prompt():
 @pytest.mark.parametrize("method", ["spans", "sentences", "list"])
 def test_progress_comes_with_each_reply_and_adds_up_to_the_passages(method):
     backend, heard = Scripted(lambda prompt: "Who was Voss?", False), []
-    recipe = resolve(None, None, {"augment.method": method, "augment.rewrites": 1}).augment
+    recipe = resolve("laptop", None, {"augment.method": method, "augment.rewrites": 1}).augment
     passages = [(key, Passage("id", 0, "Harbour", TEXT)) for key in "ab"]
     Augmenter(backend, recipe).augment(passages, heard.append)
     assert len(heard) == len(backend.requests) + 1

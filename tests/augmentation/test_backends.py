@@ -29,7 +29,7 @@ def ignore(count):
 
 
 def local(folder, **resources):
-    config = resolve(None, None, {"resources": {"precision": "float32"} | resources})
+    config = resolve("laptop", None, {"resources": {"precision": "float32"} | resources})
     return TransformersBackend.load(folder, config.augment, config.resources)
 
 

@@ -61,7 +61,9 @@ def engines(monkeypatch):
 
 
 def context_for(folder, gpus=0, backend="auto"):
-    config = resolve(None, None, {"augment.model": folder, "resources.augment_backend": backend})
+    config = resolve(
+        "laptop", None, {"augment.model": folder, "resources.augment_backend": backend}
+    )
     prints = Fingerprints("", find_model(config.augment).fingerprint(), "")
     return replace(StageContext("", config, prints), gpus=gpus)
 

@@ -24,7 +24,7 @@ def test_a_file_overrides_the_preset_and_set_overrides_the_file(tmp_path):
 def test_a_stores_recipe_replaces_the_default_preset_but_not_a_named_one():
     remembered = resolve(None, None, {"train.rank": 11}).recipe
     assert resolve(None, remembered, None).train.rank == 11
-    assert resolve("laptop", remembered, None) == resolve(None, None, None)
+    assert resolve("laptop-2", remembered, None) == resolve(None, None, None)
 
 
 def test_a_revision_does_not_outlive_its_model():

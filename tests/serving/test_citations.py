@@ -51,3 +51,12 @@ def test_a_citation_is_always_a_slice_of_the_stored_text(text, answer):
     for citation in cite("Which mill?", answer, {0: Passage("d", 0, "Mill", text)}):
         assert text[citation.start : citation.end] == citation.sentence
         assert answer in citation.sentence
+
+
+@pytest.mark.parametrize(
+    ("answer", "is_cited"),
+    [("no", False), ("`--dev`", False), ("uv.sync()", False), ("--no-dev", True)],
+)
+def test_a_flag_supports_neither_a_verdict_nor_other_code(answer, is_cited):
+    passage = Passage("uv.md", 0, "", "Run uv sync with `--no-dev` to leave out the group.")
+    assert bool(cite("What is done to leave out the group?", answer, {0: passage})) == is_cited

@@ -28,7 +28,7 @@ CHAT = Chat(tiny.tokenizer())
 
 def recipe(**changes):
     short = {"rank": 2, "learning_rate": 0.002, "passes": 2, "batch_size": 2, "max_rounds": 1}
-    return resolve(None, None, {"train": short | changes}).train
+    return resolve("laptop", None, {"train": short | changes}).train
 
 
 def dataset(pairs, seed):

@@ -44,6 +44,8 @@ _BY_OLD_STATE: dict[str | None, Reason] = {
 # In 1,000 characters of passages.
 _PASSAGES, _SENTENCES, _SPANS, _TOKENS = 1.4, 7, 48, 220
 _PAIR_TOKENS, _PROMPT_TOKENS = 22, 45
+_VARIED, _EXCERPTS_AS_PAIRS, _RECITALS = 6, 3, 3
+"""For each sentence."""
 _KEPT_SHARE = 0.6
 """Of questions, those that become pairs."""
 _LATER_WORK = 1.3
@@ -168,6 +170,8 @@ def train_pace(config: Config) -> float:
     augment, recipe = config.augment, config.train
     pairs = min(_KEPT_SHARE * _questions(config), _PASSAGES * (augment.max_pairs or np.inf))
     readings = pairs / _PASSAGES if recipe.method == "paper" else 1 + augment.rewrites
+    if recipe.recites:
+        pairs, readings = pairs + _SENTENCES * _EXCERPTS_AS_PAIRS, _RECITALS + augment.rewrites
     tokens = recipe.passes * (pairs * _PAIR_TOKENS + readings * _TOKENS)
     tokens *= _LATER_WORK if recipe.max_rounds > 1 else 1
     rate = _rate(config.resources, config.resources.train)
@@ -185,7 +189,8 @@ def _questions(config: Config) -> float:
         return _SENTENCES * recipe.questions
     spans = min(_SPANS, 4 * _PASSAGES * ((recipe.max_pairs or np.inf) + recipe.probes))
     first = min(FIRST_TRIES, recipe.span_questions)
-    return spans * (first + ACCEPTED_SHARE * (recipe.span_questions - first))
+    varied = recipe.varied * _SENTENCES * _VARIED
+    return varied + spans * (first + ACCEPTED_SHARE * (recipe.span_questions - first))
 
 
 def _tokens_per_question(config: Config) -> float:

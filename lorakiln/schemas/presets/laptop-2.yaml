@@ -28,4 +28,5 @@ train:
 ask:
   reader: deepset/tinyroberta-squad2
   min_relevance: 0.12
+  min_probe_recall: 0  # the reader checks each answer instead
   max_tokens: 256

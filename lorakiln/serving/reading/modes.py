@@ -88,7 +88,7 @@ class ReaderModes:
         """Says no if the best hit has no trusted adapter, or the answer takes several segments."""
         question = routing.query.question
         is_short = form_of(question) in ("fact", "steps") and len(parts_of(question)) == 1
-        is_short &= self.view.snapshot.recipe.train.recite
+        is_short &= self.view.snapshot.recipe.train.recites
         is_own = 0 in routing.adapters and own_question(routing.adapters[0].passage.title)
         return 0 in routing.adapters and bool(is_short or is_own)
 
@@ -154,7 +154,7 @@ class ReaderModes:
                 continue
             sources[n] = reply.weights.index(max(reply.weights))
             hit, is_fact = query.hits[sources[n]], form_of(query.question) == "fact"
-            if self.view.snapshot.recipe.train.recite and not own_question(hit.passage.title):
+            if self.view.snapshot.recipe.train.recites and not own_question(hit.passage.title):
                 most = (RECITED_FOR_A_FACT if is_fact else RECITED_OTHERWISE) if thorough else 1
                 recitals[n] = Recital(query.question, hit, most)
         recite(self.view.generator, [*recitals.values()], self.between_passes, fetched)

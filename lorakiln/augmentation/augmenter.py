@@ -33,7 +33,8 @@ class Augmenter:
         `advance` is called with the progress, in passages, as replies come in.
         """
         written = [(key, p) for key, p in passages if not own_question(p.title)]
-        advance(len(passages) - len(written))
+        if len(written) < len(passages):
+            advance(len(passages) - len(written))
         results = iter(self._write(written, advance))
         return [
             (_own_pair(p, question), 0) if (question := own_question(p.title)) else next(results)

@@ -1,5 +1,6 @@
 """Loads frozen models and tokenizers from a folder."""
 
+import inspect
 from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
@@ -77,3 +78,11 @@ def context_length(config: Any) -> int:
     if rope.get("rope_type") == "longrope":
         return rope["original_max_position_embeddings"]
     return config.max_position_embeddings
+
+
+def cache_argument(model: PreTrainedModel) -> str:
+    """Returns the name under which the model takes its KV cache.
+
+    transformers renamed it, and its older versions ignore a name that they don't know.
+    """
+    return "cache" if "cache" in inspect.signature(model.forward).parameters else "past_key_values"

@@ -16,6 +16,8 @@ from lorakiln.schemas.sentences import length, sentence_starts
 
 LABELS = ascii_uppercase
 """An adapter knows its passage's segments by these letters, each of which is one token."""
+MAX_RECITAL_TOKENS = 512
+"""Of a longer segment, an adapter learns and recites only the start."""
 _FRAGMENT_WORDS = 3
 _LONGEST_BULLET_LIST = 80
 """The items of a bullet list with more words than this are segments by themselves."""

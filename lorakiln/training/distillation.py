@@ -10,10 +10,11 @@ import torch
 from numpy.typing import NDArray
 from torch import Tensor
 from torch.nn.utils.rnn import pad_sequence
-from transformers import PreTrainedModel
+from transformers import DynamicCache, PreTrainedModel
 
 from lorakiln.models.chat import Chat, Sample
 from lorakiln.models.hardware import to_device
+from lorakiln.models.loading import cache_argument
 from lorakiln.schemas.records import Augmentation, titled
 from lorakiln.training.packing import in_tree_order
 
@@ -51,7 +52,8 @@ class Teacher:
         columns = zip(*(prompt[:-1] for prompt in prompts), strict=False)
         shared = len(list(takewhile(lambda tokens: len(set(tokens)) == 1, columns)))
         prefix_1t = torch.tensor([prompts[0][:shared]], device=device)
-        prefilled = self._model(prefix_1t, use_cache=True, logits_to_keep=1).past_key_values
+        prefilled, name = DynamicCache(config=self._model.config), cache_argument(self._model)
+        self._model(prefix_1t, use_cache=True, logits_to_keep=1, **{name: prefilled})
         cases = sorted(zip(prompts, samples, strict=True), key=lambda case: len(case[1].tokens))
         found = {}
         for batch in (cases[n : n + _ROWS] for n in range(0, len(cases), _ROWS)):
@@ -60,7 +62,7 @@ class Teacher:
             cache.batch_repeat_interleave(len(batch))
             # Padding comes last, where no token before it can attend to it.
             tokens_nt = pad_sequence(list(map(torch.tensor, rows)), batch_first=True).to(device)
-            logits_ntv = self._model(tokens_nt, past_key_values=cache).logits
+            logits_ntv = self._model(tokens_nt, use_cache=True, **{name: cache}).logits
             for (prompt, sample), row, logits_tv in zip(batch, rows, logits_ntv, strict=True):
                 logits_lv = logits_tv[
                     len(prompt) - shared - 1 : len(row), : len(self._chat.tokenizer)

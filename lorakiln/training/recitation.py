@@ -6,7 +6,7 @@ from lorakiln.models.chat import Chat, Sample
 from lorakiln.models.prompts import label_token, locating_prompt, reciting_prompt
 from lorakiln.schemas.english import plain, stems
 from lorakiln.schemas.records import Augmentation, Pair
-from lorakiln.schemas.segments import LABELS, segments
+from lorakiln.schemas.segments import LABELS, MAX_RECITAL_TOKENS, segments
 
 RECITALS = 3
 """An epoch has each segment this many times."""
@@ -31,11 +31,9 @@ class Recitation:
         """
         sample = self._chat.pair(pair.question, pair.answer)
         if pair.answer in self._taught:
-            return Sample(
-                sample.tokens[: sample.first_target + OPENING_TOKENS], sample.first_target
-            )
+            return _cut(sample, OPENING_TOKENS)
         self._taught |= {pair.answer}.intersection(self._segments)
-        return sample
+        return _cut(sample, MAX_RECITAL_TOKENS)
 
     def locating(self, pair: Pair) -> Sample:
         """Returns the sample of the segment that has the answer, and most of the question."""
@@ -66,9 +64,13 @@ class Recitation:
             tokens = (*prompt, *self._chat.text(segment), self._chat.end_of_turn)
             if not steps or sum(len(each.tokens) for each in steps[-1]) > RECITAL_TOKENS:
                 steps.append([])
-            steps[-1].append(Sample(tokens, len(prompt)))
+            steps[-1].append(_cut(Sample(tokens, len(prompt)), MAX_RECITAL_TOKENS))
         return steps * RECITALS
 
     def _locating(self, question: str, n: int) -> Sample:
         prompt = locating_prompt(self._chat, question)
         return Sample((*prompt, label_token(self._chat, LABELS[n])), len(prompt))
+
+
+def _cut(sample: Sample, targets: int) -> Sample:
+    return Sample(sample.tokens[: sample.first_target + targets], sample.first_target)

@@ -25,7 +25,8 @@ def test_targets_are_those_of_the_teacher_reading_each_prompt_alone(distilled):
     for pair, sample in zip(PAIRS, distilled.pairs, strict=True):
         prompt = CHAT.prompt(f"{TAUGHT.text}\n\n{_INSTRUCTION}\nQuestion: {pair.question}")
         tokens = torch.tensor([[*prompt, *sample.tokens[sample.first_target : -1]]])
-        top = tiny.causal_model(seed=1)(tokens).logits[0, len(prompt) - 1 :].topk(TOP_K)
+        logits = tiny.causal_model(seed=1)(tokens).logits[0, len(prompt) - 1 :]
+        top = logits[:, : len(CHAT.tokenizer)].topk(TOP_K)  # the rest of the vocabulary is padding
         assert distilled.soft[sample].tokens_lk.tolist() == top.indices.tolist()
         found = torch.tensor(distilled.soft[sample].probabilities_lk)
         assert torch.allclose(found, top.values.softmax(-1), atol=1e-4)

@@ -1,6 +1,5 @@
 """Runs prefill and decode on a batch of prompts, with any model of transformers."""
 
-import inspect
 from collections.abc import Sequence
 from typing import Protocol
 
@@ -11,6 +10,7 @@ from transformers import DynamicCache, EncoderDecoderCache, PreTrainedModel
 from transformers.modeling_outputs import BaseModelOutput
 
 from lorakiln.models.hardware import to_device
+from lorakiln.models.loading import cache_argument
 
 _IDLE_SHARE = 0.2
 """Finished rows leave the batch once they are this share of it, since that copies the KV cache."""
@@ -36,9 +36,7 @@ class CachedDecoder:
 
     def __init__(self, model: PreTrainedModel) -> None:
         self._model = model
-        # transformers renamed it, and its older versions ignore a name that they don't know.
-        parameters = inspect.signature(model.forward).parameters
-        self._cache_name = "cache" if "cache" in parameters else "past_key_values"
+        self._cache_name = cache_argument(model)
         self.release()
 
     def release(self) -> None:

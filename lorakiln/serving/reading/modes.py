@@ -19,7 +19,7 @@ from lorakiln.serving.auto import (
 from lorakiln.serving.modes import HitUse, ModeOptions, ModeResult, Query, fixed_mode_result
 from lorakiln.serving.reading.extractor import Piece, Text
 from lorakiln.serving.reading.forms import form_of, parts_of
-from lorakiln.serving.reading.reader import GUESS, Reader, citations_of, quote
+from lorakiln.serving.reading.reader import GUESS, Reader, answer_of, citations_of
 from lorakiln.serving.reading.recital import Recital, recite
 from lorakiln.serving.snapshot import SnapshotView
 
@@ -28,6 +28,8 @@ if TYPE_CHECKING:
 
 ADAPTER_CONFIDENCE = 0.8
 """With this confidence in an adapter's answer, `auto` reads no stored text."""
+OWN_TOKENS = 16
+"""An adapter that will recite needs no longer an answer of its own."""
 MISQUOTED = 0.5
 """Multiplies the confidence of an answer from a recital that the stored passage doesn't have."""
 LOCATING_WEIGHT = 0.25
@@ -133,9 +135,10 @@ class ReaderModes:
     ) -> list[GenerationResult]:
         requests = [self.options.request("parametric", query) for query in queries]
         reader, on_text = self.reader, lambda text: self.between_passes()
-        return self.view.generator.generate(
-            requests, reader.max_tokens, reader.sampling, on_text, fetched
-        )
+        has_pairs = any(own_question(hit.passage.title) for query in queries for hit in query.hits)
+        will_recite = self.options.rule == "route" and not has_pairs
+        most = min(reader.max_tokens, OWN_TOKENS) if will_recite else reader.max_tokens
+        return self.view.generator.generate(requests, most, reader.sampling, on_text, fetched)
 
     def _attempts(
         self,
@@ -173,7 +176,7 @@ class ReaderModes:
             return None
         texts = [Text(passage.title, recited)]
         extract = self.reader.extract(query, texts)
-        said = quote(texts, extract.pieces)
+        said = answer_of(texts, extract)
         reason: Why = "baked" if content_words(own.text) == content_words(said) else "recited"
         stored = {each.of(passage.text): each for each in segments(passage.title, passage.text)}
         found = [stored.get(recited[piece.start : piece.end]) for piece in extract.context]

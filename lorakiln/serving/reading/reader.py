@@ -23,7 +23,7 @@ if TYPE_CHECKING:
 log = logging.getLogger(__name__)
 
 GUESS = 0.45
-"""With less confidence the nearest segment stands in for an answer, with words of doubt."""
+"""With this confidence a span is still given, though unsupported. Below, doubt is spelled out."""
 UNCITED = 0.5
 """Multiplies the confidence of an endpoint's answer that goes beyond the passages' words."""
 _DECLINED = "NOT IN THE TEXT"
@@ -66,8 +66,8 @@ class Reader:
         is_sure = extract.confidence >= self.min_confidence
         if written := self._written(query, extract):
             return written
-        said = quote(texts, extract.pieces)
-        if extract.confidence < min(GUESS, self.min_confidence):
+        said = answer_of(texts, extract)
+        if not (is_sure or (extract.is_span and extract.confidence >= GUESS)):
             said = DOUBT + quote(texts, extract.context)
         reply = self.limited(said, extract.tokens)
         return Reading(reply, extract.confidence, citations_of(passages, extract.context) * is_sure)
@@ -118,11 +118,13 @@ def quote(texts: Sequence[Text | Passage], pieces: Sequence[Piece]) -> str:
             are_rows = said.endswith("|") and text[piece.start] == "|"
             said += "\n" if are_rows else gap if gap.isspace() else "\n\n"
         said, last = said + text[piece.start : piece.end], piece
-    return said if "\n\n" in said or "|" in said or len(pieces) > 1 else _unwrapped(said)
+    return said
 
 
-def _unwrapped(text: str) -> str:
-    return text if re.search(r"\n\s*(?:[-*+`~]|\d+[.)] )", text) else " ".join(text.split())
+def answer_of(texts: Sequence[Text], extract: Extract) -> str:
+    """Returns the segments as they are written, or the span on one line."""
+    said = quote(texts, extract.pieces)
+    return re.sub(r"\s*\n\s*", " ", said) if extract.is_span and "\n\n" not in said else said
 
 
 def citations_of(passages: Sequence[Passage], pieces: Sequence[Piece]) -> list[Citation]:

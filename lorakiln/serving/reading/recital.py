@@ -7,12 +7,11 @@ from typing import TYPE_CHECKING
 
 from lorakiln.generation.request import GenerationRequest, GenerationResult
 from lorakiln.schemas.records import Hit
-from lorakiln.schemas.segments import LABELS, segments
+from lorakiln.schemas.segments import LABELS, MAX_RECITAL_TOKENS, segments
 
 if TYPE_CHECKING:
     from lorakiln.generation.generator import Adapters, Generator
 
-MAX_RECITAL_TOKENS = 512
 SURE = 0.98
 """An adapter recites no further segment once those it has located have this much probability."""
 

@@ -2,7 +2,7 @@
 
 import re
 
-from lorakiln.schemas.english import plain
+from lorakiln.schemas.english import CODE, plain
 from lorakiln.schemas.segments import Segment
 from lorakiln.schemas.sentences import length
 from lorakiln.serving.reading.forms import Form
@@ -21,7 +21,7 @@ COMMAND_BONUS = 1.5
 _LEANS_BACK = re.compile(r"(?:This|These|That|It|They|Instead|However|The (?:former|latter))\b")
 
 
-def select(form: Form, text: str, scores: dict[Segment, float]) -> list[Segment]:
+def select(form: Form, question: str, text: str, scores: dict[Segment, float]) -> list[Segment]:
     """Returns the chosen segments in the passage's order, in which `scores` has them too."""
 
     def score(segment: Segment) -> float:
@@ -39,6 +39,9 @@ def select(form: Form, text: str, scores: dict[Segment, float]) -> list[Segment]
         has_room = sum(length(plain(s.of(text))) for s in chosen) < most_words
         if has_room and score(each) > score(best) - within:
             chosen.add(each)
+    for code in CODE.findall(question) if form == "comparison" else ():  # both of its sides
+        having = [each for each in (best, *rest) if code.strip("`") in each.of(text)]
+        chosen.update(having[:1])
     if form != "fact" and place and _LEANS_BACK.match(best.of(text)):
         chosen.add(found[place - 1])
     if form == "steps" and not any(each.kind in ("code", "list") for each in chosen):

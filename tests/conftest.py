@@ -96,6 +96,7 @@ def config(base_model, _endpoint, tmp_path_factory):
         "train.recite": False,
         "train.target_recall": 0.85,
         "ask.reader": None,
+        "ask.second_reader": None,
         "ask.min_relevance": 0.18,
         "ask.min_probe_recall": 0.25,
         "ask.max_tokens": 64,

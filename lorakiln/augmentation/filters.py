@@ -4,7 +4,7 @@ import re
 from collections import Counter
 from collections.abc import Iterable
 
-from lorakiln.schemas.english import CODE, stems, with_whole_code
+from lorakiln.schemas.english import CODE, locate, stems, with_whole_code
 from lorakiln.schemas.records import Pair
 from lorakiln.schemas.sentences import length, words
 
@@ -60,11 +60,10 @@ def as_written(answer: str, text: str) -> str:
 
     An answer that is part of a piece of inline code becomes all of that code.
     """
-    run = r"[\W_]*".join(map(re.escape, words(answer)))
-    if not (found := re.search(rf"(?<![^\W_]){run}(?![^\W_])", text, re.IGNORECASE)):
+    if not (found := locate(answer, text)):
         return answer
-    start, end = with_whole_code(text, *found.span())
-    return answer if answer in text and (start, end) == found.span() else text[start:end]
+    start, end = with_whole_code(text, *found)
+    return answer if answer in text and (start, end) == found else text[start:end]
 
 
 def is_junk(text: str, question: str) -> bool:

@@ -204,6 +204,8 @@ class Ask(Section):
     to read where they are unsure. Unset, the base model reads."""
     segment_ranker: str = _added("cross-encoder/ms-marco-MiniLM-L6-v2")
     """Names the cross-encoder with which the reader chooses the segments of a long answer."""
+    second_reader: str | None = _added(None)
+    """Names a sequence-to-sequence model that rereads where the reader is only fairly sure."""
     endpoint: Url = _added(None)
     endpoint_model: str | None = _added(None)
     """This model, at this OpenAI-compatible server, writes the answers that need reading."""

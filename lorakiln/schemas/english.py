@@ -43,3 +43,10 @@ def with_whole_code(text: str, start: int, end: int) -> tuple[int, int]:
         if code.start() < end and start < code.end():
             start, end = min(start, code.start()), max(end, code.end())
     return start, end
+
+
+def locate(phrase: str, text: str) -> tuple[int, int] | None:
+    """Returns where the text first has the phrase's words in a row, whatever lies between them."""
+    run = r"[\W_]*".join(map(re.escape, words(phrase)))
+    found = re.search(rf"(?<![^\W_]){run}(?![^\W_])", text, re.IGNORECASE) if run else None
+    return found.span() if found else None

@@ -1,13 +1,17 @@
 """The reader, with its pretrained models, on a store that is indexed and not baked."""
 
 import json
+from unittest.mock import Mock
 
 import pytest
 
 import lorakiln
 from lorakiln.cli.eval_summary import eval_summary
 from lorakiln.schemas.asking import DOUBT
+from lorakiln.serving.reading.extractor import Extract, Piece, Text
 from lorakiln.serving.reading.forms import form_of
+from lorakiln.serving.reading.reader import answer_of
+from lorakiln.serving.reading.second_opinion import reconsidered
 from tests.corpora import write
 from tests.in_process import stages_in_process
 
@@ -64,6 +68,24 @@ def test_a_covered_question_without_an_answer_gets_doubt_and_the_nearest_text(en
     assert answer.confidence < 0.45 < engine.ask(BUILDER).confidence
     assert answer.sources[0].document == "ferry.md"
     assert engine.ask("Which enzyme unwinds DNA?").abstained
+
+
+@pytest.mark.parametrize(
+    ("said", "expected", "supported"),
+    [
+        ("oskar lind", "Oskar Lind", True),
+        ("mondays", "Mondays", False),
+        ("Nils", "Oskar Lind", False),
+    ],
+)
+def test_a_second_reader_confirms_a_span_or_replaces_it_only_by_stored_text(
+    said, expected, supported
+):
+    texts = [Text("", DOCUMENTS["ferry.md"])]
+    first = Extract([Piece(0, 23, 33)], [Piece(0, 0, len(FACT))], 0.7, 0, None)
+    found = reconsidered(Mock(answer=lambda question, text: said), BUILDER, texts, first)
+    assert (answer_of(texts, found), found.confidence >= 0.6) == (expected, supported)
+    assert found.confidence != 0.7
 
 
 def test_a_system_prompt_stops_and_limits_are_honoured(engine):

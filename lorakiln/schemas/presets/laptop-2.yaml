@@ -27,6 +27,7 @@ train:
   max_rounds: 2
 ask:
   reader: deepset/tinyroberta-squad2
+  second_reader: google/flan-t5-base
   min_relevance: 0.12
   min_probe_recall: 0  # the reader checks each answer instead
   max_tokens: 256

@@ -12,6 +12,7 @@ from lorakiln.serving.reading.extractor import Extractor
 
 if TYPE_CHECKING:
     from lorakiln.models.endpoint import Endpoint
+    from lorakiln.models.seq2seq_reader import Seq2SeqReader
 
 log = logging.getLogger(__name__)
 
@@ -23,6 +24,7 @@ ENDPOINT_TIMEOUT, ENDPOINT_RETRIES = 60, 1
 @dataclass(frozen=True)
 class ReaderModels:
     extractor: Extractor
+    second: "Seq2SeqReader | None"
     endpoint: "Endpoint | None"
     compute: ComputeThread
 
@@ -38,12 +40,23 @@ def load_reader(settings: Ask, runtime: Runtime) -> ReaderModels | LorakilnError
             from lorakiln.models.span_reader import SpanReader
 
             extractor = runtime.compute.run(lambda: Extractor(SpanReader(reader), Reranker(ranker)))
+            second = _second_reader(settings.second_reader, runtime.compute)
         except (ConfigError, UnavailableError) as error:
             log.warning("going on without a reader, which makes answers worse: %s", error)
             return error
-        return ReaderModels(extractor, _endpoint(settings), runtime.compute)
+        return ReaderModels(extractor, second, _endpoint(settings), runtime.compute)
 
-    return runtime.models.get("reader", (*names, settings.endpoint, settings.endpoint_model), load)
+    identity = (*names, settings.second_reader, settings.endpoint, settings.endpoint_model)
+    return runtime.models.get("reader", identity, load)
+
+
+def _second_reader(name: str | None, compute: ComputeThread) -> "Seq2SeqReader | None":
+    if not name:
+        return None
+    from lorakiln.models.seq2seq_reader import Seq2SeqReader
+
+    folder = find_model(Model(model=name)).folder
+    return compute.run(lambda: Seq2SeqReader(folder))
 
 
 def _endpoint(settings: Ask) -> "Endpoint | None":

@@ -16,6 +16,7 @@ from lorakiln.serving.citations import cite
 from lorakiln.serving.modes import Query
 from lorakiln.serving.reading.extractor import Extract, Piece, Text
 from lorakiln.serving.reading.forms import wants_sentences
+from lorakiln.serving.reading.second_opinion import reconsidered
 
 if TYPE_CHECKING:
     from lorakiln.serving.reading.models import ReaderModels
@@ -50,10 +51,16 @@ class Reader:
     max_tokens: int
     sampling: Sampling
 
-    def extract(self, query: Query, texts: Sequence[Text]) -> Extract:
-        before = background(query.question, query.history)
-        extractor = self.models.extractor
-        extract = self.models.compute.run(lambda: extractor.extract(query.question, texts, before))
+    def extract(self, query: Query, texts: Sequence[Text], reconsider: bool = False) -> Extract:
+        before, models = background(query.question, query.history), self.models
+
+        def read() -> Extract:
+            extract = models.extractor.extract(query.question, texts, before)
+            if reconsider and models.second:
+                return reconsidered(models.second, query.question, texts, extract)
+            return extract
+
+        extract = models.compute.run(read)
         return (
             replace(extract, pieces=extract.context) if wants_sentences(query.history) else extract
         )
@@ -62,7 +69,7 @@ class Reader:
         """Answers from the text of the query's hits, of which there is at least one."""
         passages = [hit.passage for hit in query.hits]
         texts = [Text(h.passage.title, h.passage.text, h.log_odds) for h in query.hits]
-        extract = self.extract(query, texts)
+        extract = self.extract(query, texts, reconsider=not self.models.endpoint)
         is_sure = extract.confidence >= self.min_confidence
         if written := self._written(query, extract):
             return written

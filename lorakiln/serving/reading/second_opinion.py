@@ -1,0 +1,42 @@
+"""Has a second reader confirm or replace a span of which the first is only fairly sure."""
+
+from collections import Counter
+from collections.abc import Sequence
+from dataclasses import replace
+from typing import TYPE_CHECKING
+
+from lorakiln.schemas.english import CODE, content_words, locate, with_whole_code
+from lorakiln.schemas.segments import segments
+from lorakiln.serving.reading.extractor import Extract, Piece, Text
+
+if TYPE_CHECKING:
+    from lorakiln.models.seq2seq_reader import Seq2SeqReader
+
+LOWEST, HIGHEST = 0.45, 0.88
+"""It is asked between these confidences. It never declines, so it is no help below them."""
+DOUBT_LEFT = 0.35
+"""This share of the doubt remains when the two agree."""
+DISPUTED = 0.55
+"""This is the confidence when they don't. The second is then more often the right one."""
+
+
+def reconsidered(
+    reader: "Seq2SeqReader", question: str, texts: Sequence[Text], extract: Extract
+) -> Extract:
+    source, start, end = extract.pieces[0]
+    title, text, _ = texts[source]
+    is_open = extract.is_span and LOWEST <= extract.confidence < HIGHEST
+    if not is_open or CODE.search(text[start:end]):  # it can't spell code
+        return extract
+    if not (said := reader.answer(question, text)):
+        return extract
+    first, second = Counter(content_words(text[start:end])), Counter(content_words(said))
+    if 4 * (first & second).total() >= first.total() + second.total():  # an F1 of 0.5
+        return replace(extract, confidence=1 - (1 - extract.confidence) * DOUBT_LEFT)
+    disputed = replace(extract, confidence=min(extract.confidence, DISPUTED))
+    if not (found := locate(said, text)):
+        return disputed
+    start, end = with_whole_code(text, *found)
+    around = (each for each in segments(title, text) if each.start < end and start < each.end)
+    context = [Piece(source, each.start, each.end) for each in around]
+    return replace(disputed, pieces=[Piece(source, start, end)], context=context)

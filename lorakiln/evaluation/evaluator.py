@@ -11,7 +11,7 @@ from lorakiln.evaluation import grounding
 from lorakiln.evaluation.controls import ANSWERED_AS, Controls
 from lorakiln.evaluation.metrics import Scores, score
 from lorakiln.retrieval.filtering import Filter
-from lorakiln.schemas.asking import DOUBT, Control, Mode
+from lorakiln.schemas.asking import DOUBT, UNSURE, Control, Mode
 from lorakiln.schemas.records import Hit, Question
 from lorakiln.schemas.scores import Prediction, Used
 from lorakiln.serving.engine import Engine
@@ -96,7 +96,7 @@ class Evaluator:
             Used(hit.passage.document, hit.passage.position, hit.score, **asdict(use))
             for hit, use in zip(hits, result.uses, strict=True)
         ]
-        claimed = text.removeprefix(DOUBT)
+        claimed = text.removeprefix(DOUBT).removesuffix(UNSURE)
         return Prediction(
             id=question.id,
             mode=mode,

@@ -38,6 +38,7 @@ DEFAULT_K = 3
 DEFAULT_MAX_TOKENS = 64
 DEFAULT_CACHE_MB = 512
 ABSTENTION = "I don't know: the corpus doesn't cover this question."
+UNSURE = " (unsure)"
 DOUBT = "Not sure. The nearest text says:\n\n"
 
 

@@ -7,7 +7,7 @@ import pytest
 
 import lorakiln
 from lorakiln.cli.eval_summary import eval_summary
-from lorakiln.schemas.asking import DOUBT
+from lorakiln.schemas.asking import DOUBT, UNSURE
 from lorakiln.serving.reading.extractor import Extract, Piece, Text
 from lorakiln.serving.reading.forms import form_of
 from lorakiln.serving.reading.reader import answer_of
@@ -63,7 +63,8 @@ def test_an_answer_has_the_form_that_its_question_needs(engine, question, expect
 
 def test_a_covered_question_without_an_answer_gets_doubt_and_the_nearest_text(engine):
     answer = engine.ask("How many passengers does the ferry carry?")
-    assert answer.answer.startswith(DOUBT)
+    assert answer.answer.startswith(DOUBT) or answer.answer.endswith(UNSURE)
+    assert engine.ask("How do I paint the tank?").answer.startswith(DOUBT)
     assert (answer.supported, answer.abstained, answer.citations) == (False, False, [])
     assert answer.confidence < 0.45 < engine.ask(BUILDER).confidence
     assert answer.sources[0].document == "ferry.md"
@@ -148,6 +149,7 @@ def test_eval_scores_doubt_and_grounding_and_asks_a_judge(indexed, tmp_path, end
     ("question", "form"),
     [
         ("How many boats are there?", "fact"),
+        ("How many did Ashby score versus Thorn?", "fact"),
         ("Is it red or green?", "fact"),
         ("Why is it red?", "reason"),
         ("Can I paint it?", "verdict"),

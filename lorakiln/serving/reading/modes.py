@@ -19,7 +19,7 @@ from lorakiln.serving.auto import (
 from lorakiln.serving.modes import HitUse, ModeOptions, ModeResult, Query, fixed_mode_result
 from lorakiln.serving.reading.extractor import Piece, Text
 from lorakiln.serving.reading.forms import form_of, parts_of
-from lorakiln.serving.reading.reader import GUESS, Reader, answer_of, citations_of
+from lorakiln.serving.reading.reader import Reader, answer_of, citations_of
 from lorakiln.serving.reading.recital import Recital, recite
 from lorakiln.serving.snapshot import SnapshotView
 
@@ -118,7 +118,7 @@ class ReaderModes:
         usage = replace(
             reading.reply.usage, prompt_tokens=reading.reply.usage.prompt_tokens + spent
         )
-        if reading.confidence < GUESS and query.relevance < DOUBTFUL_RELEVANCE * least:
+        if not reading.citations and query.relevance < DOUBTFUL_RELEVANCE * least:
             return abstention(uses, usage.prompt_tokens)
         reply = replace(reading.reply, usage=usage)
         return ModeResult(reply, uses, reading.citations, confidence=reading.confidence)

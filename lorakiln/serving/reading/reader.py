@@ -8,7 +8,8 @@ from typing import TYPE_CHECKING
 
 from lorakiln.generation.request import GenerationResult
 from lorakiln.retrieval.followups import background
-from lorakiln.schemas.asking import DOUBT, Message, Sampling
+from lorakiln.schemas.asking import DOUBT, UNSURE, Message, Sampling
+from lorakiln.schemas.english import CODE
 from lorakiln.schemas.errors import LorakilnError, brief
 from lorakiln.schemas.records import Passage, titled
 from lorakiln.schemas.results import Citation, Usage
@@ -16,15 +17,13 @@ from lorakiln.serving.citations import cite
 from lorakiln.serving.modes import Query
 from lorakiln.serving.reading.extractor import Extract, Piece, Text
 from lorakiln.serving.reading.forms import wants_sentences
-from lorakiln.serving.reading.second_opinion import reconsidered
+from lorakiln.serving.reading.second_opinion import GUESS, reconsidered
 
 if TYPE_CHECKING:
     from lorakiln.serving.reading.models import ReaderModels
 
 log = logging.getLogger(__name__)
 
-GUESS = 0.45
-"""With this confidence a span is still given, though unsupported. Below, doubt is spelled out."""
 UNCITED = 0.5
 """Multiplies the confidence of an endpoint's answer that goes beyond the passages' words."""
 _DECLINED = "NOT IN THE TEXT"
@@ -74,8 +73,9 @@ class Reader:
         if written := self._written(query, extract):
             return written
         said = answer_of(texts, extract)
-        if not (is_sure or (extract.is_span and extract.confidence >= GUESS)):
-            said = DOUBT + quote(texts, extract.context)
+        is_guess = extract.is_span and extract.confidence >= GUESS and not CODE.search(said)
+        if not is_sure:
+            said = said + UNSURE if is_guess else DOUBT + quote(texts, extract.context)
         reply = self.limited(said, extract.tokens)
         return Reading(reply, extract.confidence, citations_of(passages, extract.context) * is_sure)
 

@@ -12,8 +12,10 @@ from lorakiln.serving.reading.extractor import Extract, Piece, Text
 if TYPE_CHECKING:
     from lorakiln.models.seq2seq_reader import Seq2SeqReader
 
-LOWEST, HIGHEST = 0.45, 0.88
-"""It is asked between these confidences. It never declines, so it is no help below them."""
+GUESS, HIGHEST = 0.1, 0.88
+"""It is asked between these confidences. Below them, no span is worth giving."""
+CONFIRMABLE = 0.45
+"""It never declines, so its agreement counts only from this confidence up."""
 DOUBT_LEFT = 0.35
 """This share of the doubt remains when the two agree."""
 DISPUTED = 0.55
@@ -25,14 +27,15 @@ def reconsidered(
 ) -> Extract:
     source, start, end = extract.pieces[0]
     title, text, _ = texts[source]
-    is_open = extract.is_span and LOWEST <= extract.confidence < HIGHEST
+    is_open = extract.is_span and GUESS <= extract.confidence < HIGHEST
     if not is_open or CODE.search(text[start:end]):  # it can't spell code
         return extract
     if not (said := reader.answer(question, text)):
         return extract
     first, second = Counter(content_words(text[start:end])), Counter(content_words(said))
     if 4 * (first & second).total() >= first.total() + second.total():  # an F1 of 0.5
-        return replace(extract, confidence=1 - (1 - extract.confidence) * DOUBT_LEFT)
+        left = DOUBT_LEFT if extract.confidence >= CONFIRMABLE else 1
+        return replace(extract, confidence=1 - (1 - extract.confidence) * left)
     disputed = replace(extract, confidence=min(extract.confidence, DISPUTED))
     if not (found := locate(said, text)):
         return disputed

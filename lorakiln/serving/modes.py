@@ -102,7 +102,7 @@ class ModeResult:
 
 def likelihood(reply: GenerationResult) -> float:
     """Returns the model's own probability of its reply, which stands in for a confidence."""
-    return min(1.0, math.exp(reply.logprob))
+    return round(math.exp(reply.logprob), 2)  # later digits depend on its batch mates
 
 
 def fixed_mode_result(

@@ -16,7 +16,8 @@ DEFAULT_MODES = ("closed-book", "parametric", "reader")
 
 
 def main(questions_file: str, store: str, *modes: str) -> None:
-    evaluation = lorakiln.evaluate(questions_file, store, modes or DEFAULT_MODES, progress=False)
+    chosen = modes or DEFAULT_MODES
+    evaluation = lorakiln.evaluate(questions_file, store, chosen, max_tokens=16, progress=False)
     table = Table("question", *evaluation.modes, box=None, pad_edge=False)
     right = dict.fromkeys(evaluation.modes, 0)
     for question in evaluation.questions:

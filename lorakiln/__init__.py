@@ -20,11 +20,15 @@ from lorakiln.schemas.results import (
     Answer,
     BakeReport,
     Citation,
+    Correction,
+    CorrectionReport,
     EraseReport,
     GcReport,
+    Hop,
     RollbackReport,
     SearchResult,
     Source,
+    TuningReport,
     Usage,
     VerifyReport,
     WarmupReport,
@@ -38,7 +42,14 @@ if TYPE_CHECKING:
     from lorakiln.maintenance.rollback import rollback
     from lorakiln.maintenance.verify import verify
     from lorakiln.pipelines.bake import bake
+    from lorakiln.pipelines.corrections import (
+        correct,
+        correct_from,
+        list_corrections,
+        remove_correction,
+    )
     from lorakiln.pipelines.submit.job import submit
+    from lorakiln.pipelines.tune_retriever import tune_retriever
     from lorakiln.pipelines.warmup import warmup
     from lorakiln.pipelines.watch import watch
     from lorakiln.serving.engine import Engine
@@ -52,10 +63,13 @@ __all__ = [
     "BakeReport",
     "Citation",
     "ConfigError",
+    "Correction",
+    "CorrectionReport",
     "Engine",
     "EraseReport",
     "Evaluation",
     "GcReport",
+    "Hop",
     "InputError",
     "LorakilnError",
     "RefusedError",
@@ -64,23 +78,33 @@ __all__ = [
     "SearchResult",
     "Source",
     "StoreError",
+    "TuningReport",
     "UnavailableError",
     "Usage",
     "VerifyReport",
     "WarmupReport",
     "bake",
+    "correct",
+    "correct_from",
     "erase",
     "evaluate",
     "gc",
+    "list_corrections",
+    "remove_correction",
     "rollback",
     "submit",
+    "tune_retriever",
     "verify",
     "warmup",
     "watch",
 ]
 
 _LAZY = {
-    **{name: f"pipelines.{name}" for name in ("bake", "warmup", "watch")},
+    **{name: f"pipelines.{name}" for name in ("bake", "warmup", "watch", "tune_retriever")},
+    **dict.fromkeys(
+        ("correct", "correct_from", "list_corrections", "remove_correction"),
+        "pipelines.corrections",
+    ),
     **{name: f"maintenance.{name}" for name in ("verify", "rollback", "gc", "erase")},
     "submit": "pipelines.submit.job",
     "evaluate": "evaluation.evaluate",

@@ -50,6 +50,9 @@ class StageProgress:
         """Names the stage's device in every line from now on."""
         self._devices.setdefault(stage, {})[device] = None
 
+    def advance(self, more: float) -> None:
+        self.show(self._done + more)
+
     def show(self, done: float | None) -> None:
         """Takes how many of the tasks are done, or None until work has begun."""
         now, share, note = time.monotonic(), 0.0, "starting"

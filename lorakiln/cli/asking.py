@@ -10,6 +10,7 @@ import lorakiln
 from lorakiln.cli import options
 from lorakiln.cli.options import print_json
 from lorakiln.schemas import asking
+from lorakiln.schemas.records import CORRECTION_ID
 from lorakiln.schemas.results import Answer, Source
 
 
@@ -17,7 +18,7 @@ def ask(
     question: str,
     store: options.StoreUri,
     mode: Annotated[
-        asking.Mode, Option(help="Adapters, a reader, passages in the prompt, both, none, or auto.")
+        asking.Mode, Option(help="What answers: docs/answers.md has each mode.")
     ] = asking.DEFAULT_MODE,
     k: options.K = None,
     compose: options.Compose = None,
@@ -35,7 +36,8 @@ def ask(
     if json:
         print_json(asdict(answer))
     else:
-        print(answer.answer, *_support(answer), *map(_described, answer.sources), sep="\n\n")
+        hops = [f"Hop {n}: {h.query} {h.answer}" for n, h in enumerate(answer.hops, start=1)]
+        print(answer.answer, *hops, *_support(answer), *map(_described, answer.sources), sep="\n\n")
 
 
 def search(
@@ -63,7 +65,8 @@ def _support(answer: Answer) -> list[str]:
     for each in answer.citations:
         is_shown = " ".join(each.sentence.split()) in " ".join(answer.answer.split())
         quoted = "Quoted" if is_shown else f'"{each.sentence}"'
-        lines.append(textwrap.fill(f"{quoted} ({each.document}, passage {each.position + 1})", 96))
+        place = "" if each.document.startswith(CORRECTION_ID) else f", passage {each.position + 1}"
+        lines.append(textwrap.fill(f"{quoted} ({each.document}{place})", 96))
     return [*dict.fromkeys(lines), *[f"Confidence {answer.confidence:.2f}"] * answer.supported]
 
 

@@ -12,7 +12,7 @@ import typer
 from typer import Option
 
 import lorakiln
-from lorakiln.cli import asking, baking, logs, maintenance, scoring
+from lorakiln.cli import asking, baking, editing, logs, maintenance, scoring
 from lorakiln.cli.export import export
 from lorakiln.cli.options import print_json
 from lorakiln.cli.serve import serve
@@ -31,6 +31,8 @@ for command in (
     baking.submit,
     baking.passages,
     baking.warmup,
+    editing.correct,
+    editing.tune_retriever,
     asking.ask,
     asking.search,
     serve,

@@ -10,6 +10,7 @@ import lorakiln
 from lorakiln.cli import options
 from lorakiln.cli.options import print_json
 from lorakiln.schemas.errors import RefusedError
+from lorakiln.schemas.records import CORRECTION_ID
 
 log = logging.getLogger(__name__)
 
@@ -64,11 +65,13 @@ def erase(
     ] = False,
     json: options.Json = False,
 ) -> None:
-    """Remove a document, and all that was made of it, from every snapshot for good."""
+    """Remove a document or a correction, and all that learned it, from every snapshot."""
     report = lorakiln.erase(document, store, undo=undo)
     text = (
         f"Erased {', '.join(report.documents)}: {report.snapshots:,} snapshots revised, "
-        f"{report.files:,} files deleted. Bakes will skip it."
+        f"{report.files:,} files deleted."
+        + " Bakes will skip it."
+        * (not document.startswith(CORRECTION_ID))
     )
     _print(report, json, f"The next bake may take {document} again." if undo else text)
 

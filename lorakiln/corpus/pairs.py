@@ -35,10 +35,14 @@ class OwnPair:
 def read_pairs(name: str) -> list[OwnPair]:
     """Returns every distinct pair or raises, so that none is ever left out."""
     pairs: dict[str, OwnPair] = {}
-    for pair in _pairs(file_rows(name, "pairs", PairColumns())):
+    for pair in given_pairs(name, "pairs"):
         if (first := pairs.setdefault(pair.id, pair)).answer != pair.answer:
             raise InputError(f"{pair.place}: the question has another answer in {first.place}")
     return list(pairs.values())
+
+
+def given_pairs(name: str, kind: str) -> list[OwnPair]:
+    return list(_pairs(file_rows(name, kind, PairColumns())))
 
 
 def _pairs(rows: Iterable[Row]) -> Iterator[OwnPair]:

@@ -35,6 +35,8 @@ class Controls:
 
     def query(self, mode: Mode | Control, question: Question, retrieved: Query) -> Query:
         """Returns the retrieved query, with the hits or the texts that a control replaces."""
+        if mode == "closed-book" or mode in get_args(Control):
+            retrieved = replace(retrieved, correction=None)
         match mode:
             case "closed-book":
                 return replace(retrieved, hits=())

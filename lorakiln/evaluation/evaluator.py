@@ -12,7 +12,7 @@ from lorakiln.evaluation.controls import ANSWERED_AS, Controls
 from lorakiln.evaluation.metrics import Scores, score
 from lorakiln.retrieval.filtering import Filter
 from lorakiln.schemas.asking import DOUBT, UNSURE, Control, Mode
-from lorakiln.schemas.records import Hit, Question
+from lorakiln.schemas.records import Question
 from lorakiln.schemas.scores import Prediction, Used
 from lorakiln.serving.engine import Engine
 from lorakiln.serving.modes import ModeOptions, ModeResult, Query
@@ -45,16 +45,15 @@ class Evaluator:
         self._search_seconds: list[float] = []
         for question in questions:
             started = time.perf_counter()
-            found = engine.view.retriever.find(question.text, options.k, filter, judged=True)
+            self._queries.append(engine.view.retrieve(question.text, options.k, filter))
             self._search_seconds.append(time.perf_counter() - started)
-            self._queries.append(Query(question.text, found.hits, found.relevance))
         self.retrieved = [query.hits for query in self._queries]
 
     def predict(
         self, mode: Mode | Control, show: Callable[[float], None] = lambda done: None
     ) -> tuple[list[Prediction], float]:
         """Returns the predictions, and the seconds that a question took on average."""
-        answers: list[tuple[Sequence[Hit], ModeResult]] = []
+        answers: list[ModeResult] = []
         started, count = time.perf_counter(), len(self.questions)
         show(0)
         for start in range(0, count, AT_ONCE):
@@ -62,7 +61,7 @@ class Evaluator:
             show(len(answers))
         seconds = (time.perf_counter() - started) / count + self._search(mode)
         answered = zip(self.questions, answers, strict=True)
-        predictions = [self._scored(mode, question, *answer) for question, answer in answered]
+        predictions = [self._scored(mode, question, answer) for question, answer in answered]
         if self._judge and (lost := sum(each.grades is None for each in predictions)):
             log.warning("%s: the judge gave no grades for %d answers", mode, lost)
         if lost := sum(not (each.prompt_tokens or each.abstained) for each in predictions):
@@ -80,16 +79,13 @@ class Evaluator:
     def _search(self, mode: Mode | Control) -> float:
         return 0 if mode in _UNRETRIEVED else median(self._search_seconds)
 
-    def _answer(
-        self, mode: Mode | Control, numbers: Sequence[int]
-    ) -> list[tuple[Sequence[Hit], ModeResult]]:
+    def _answer(self, mode: Mode | Control, numbers: Sequence[int]) -> list[ModeResult]:
         queries = [self._controls.query(mode, self.questions[n], self._queries[n]) for n in numbers]
         given = (ANSWERED_AS[mode], queries, self._options, self._max_tokens)
-        return list(zip((q.hits for q in queries), self._engine.answer_batch(*given), strict=True))
+        return self._engine.answer_batch(*given)
 
-    def _scored(
-        self, mode: str, question: Question, hits: Sequence[Hit], result: ModeResult
-    ) -> Prediction:
+    def _scored(self, mode: str, question: Question, result: ModeResult) -> Prediction:
+        hits = result.hits
         text, is_scored = result.reply.text, question.answers and not result.abstained
         scores = score(text, question.answers) if is_scored else Scores(False, 0, False)
         sources = [

@@ -6,7 +6,13 @@ from dataclasses import replace
 
 import numpy as np
 
-from lorakiln.generation.request import GenerationRequest, GenerationResult, close_hits, weights_of
+from lorakiln.generation.request import (
+    GenerationRequest,
+    GenerationResult,
+    close_hits,
+    one_per_adapter,
+    weights_of,
+)
 from lorakiln.generation.scheduler import MAX_KV_TOKENS
 from lorakiln.generation.sequence import Prompt, Sequence
 from lorakiln.generation.slots import LoadedAdapter
@@ -37,7 +43,8 @@ class Composition:
             self._tokens = locating_prompt(chat, request.question)
         else:  # the bare question, just as adapters saw questions in training
             self._tokens = chat.prompt(request.question, request.history)
-        hits = {n: hit for n, hit in enumerate(request.hits) if hit.adapter}
+            self._tokens += chat.reply(request.prefill) if request.prefill else []
+        hits = one_per_adapter(dict(enumerate(request.hits)))
         hits = close_hits(hits) if request.rule == "route" else hits
         weights = zip(hits, weights_of([*hits.values()], request.rule), strict=True)
         self._shares = {n: weight for n, weight in weights if weight}

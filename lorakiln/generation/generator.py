@@ -13,10 +13,12 @@ from lorakiln.generation.model_runner import ModelRunner
 from lorakiln.generation.request import GenerationRequest, GenerationResult
 from lorakiln.generation.scheduler import Scheduler
 from lorakiln.generation.slots import LoadedAdapter
+from lorakiln.generation.tracing import TracedWord, trace
 from lorakiln.models.compute import Runtime
 from lorakiln.schemas.asking import Sampling
 from lorakiln.schemas.config import Precision
 from lorakiln.schemas.records import File, Warmup
+from lorakiln.schemas.results import Usage
 from lorakiln.store.cache import Cache
 from lorakiln.store.store import Store
 
@@ -36,7 +38,7 @@ class Generator:
         precision: Precision,
         runtime: Runtime,
     ) -> None:
-        self._store, compute = store, runtime.compute
+        self._store, self._compute = store, (compute := runtime.compute)
         below = store.adapters.read(warmup.file) if warmup else None
         self._runner = compute.run(lambda: ModelRunner.from_folder(base, precision, below))
         self._scheduler = Scheduler(self._runner, compute)
@@ -70,6 +72,23 @@ class Generator:
         prompts = {each: each.prompts(*given) if each.fits else [] for each in compositions}
         done = iter(self._scheduler.complete([p for own in prompts.values() for p in own], show))
         return [each.reply([*islice(done, len(own))]) for each, own in prompts.items()]
+
+    def trace(self, question: str, answer: str, adapters: Mapping[File, float]) -> list[TracedWord]:
+        """Traces an answer under these adapters, each with its weight."""
+        fetched = self.adapters.fetch(adapters)
+        row = [(fetched[file].result(), weight) for file, weight in adapters.items()]
+        return self._compute.run(lambda: trace(self._runner, row, question, answer))
+
+    def count_tokens(self, text: str) -> int:
+        return len(self._runner.chat.reply(text))
+
+    def limited(self, text: str, max_tokens: int, sampling: Sampling) -> GenerationResult:
+        """Cuts a text where its generation would have ended: at a stop, or at `max_tokens`."""
+        text = text[: min((text.index(s) for s in sampling.stop if s in text), default=None)]
+        tokens = self._runner.chat.reply(text)
+        if is_cut := len(tokens) > max_tokens:
+            text = self._runner.chat.decode(tokens[:max_tokens]).rstrip("\ufffd")
+        return GenerationResult(text.strip(), [], Usage(0, min(len(tokens), max_tokens)), is_cut)
 
     def fits(self, request: GenerationRequest) -> bool:
         return self._compose(request).fits

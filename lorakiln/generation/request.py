@@ -28,6 +28,8 @@ class GenerationRequest:
     """With these, the reply is not an answer, but the label of the segment that has it."""
     recites: str = ""
     """With this label there is no question, and the reply is that segment."""
+    prefill: str = ""
+    """The model's turn begins with this, in a prompt without texts."""
 
 
 @dataclass(frozen=True)
@@ -43,8 +45,21 @@ class GenerationResult:
 
 
 def weights_of(hits: Sequence[Hit], rule: Rule) -> list[float]:
-    baked = iter(weigh([hit.log_odds for hit in hits if hit.adapter], rule))
-    return [next(baked) if hit.adapter else 0.0 for hit in hits]
+    """Weighs each adapter once. Of the hits that share one, the first has its weight."""
+    first = one_per_adapter(dict(enumerate(hits)))
+    weights = dict(zip(first, weigh([hit.log_odds for hit in first.values()], rule), strict=True))
+    return [weights.get(n, 0.0) for n in range(len(hits))]
+
+
+def one_per_adapter(hits: dict[int, Hit]) -> dict[int, Hit]:
+    firsts = {hit.adapter: n for n, hit in reversed(hits.items()) if hit.adapter}
+    return {n: hits[n] for n in sorted(firsts.values())}
+
+
+def with_sharers(hits: Sequence[Hit], weights: Sequence[float]) -> dict[int, float]:
+    """Returns the weights of the hits whose adapter was used, even if it is another hit's too."""
+    used = {hit.adapter for hit, weight in zip(hits, weights, strict=True) if weight}
+    return {n: weights[n] for n, hit in enumerate(hits) if hit.adapter in used}
 
 
 def close_hits(hits: dict[int, Hit]) -> dict[int, Hit]:

@@ -4,30 +4,24 @@ import difflib
 import logging
 from collections import defaultdict
 from collections.abc import Iterator
-from dataclasses import replace
-from functools import cache
+from contextlib import suppress
 from pathlib import PurePosixPath
 
 from lorakiln.maintenance.gc import Sweep, is_temporary
+from lorakiln.maintenance.reviser import Reviser
 from lorakiln.objects.base import Entry
 from lorakiln.objects.locate import Location
 from lorakiln.schemas.errors import DamagedError, InputError
-from lorakiln.schemas.keys import Keys, text_key
-from lorakiln.schemas.records import File
+from lorakiln.schemas.keys import text_key
 from lorakiln.schemas.results import EraseReport
 from lorakiln.schemas.snapshot import (
-    Part,
     Snapshot,
     Tombstone,
-    sums_of,
     tombstone_id,
-    totals,
-    vector_id,
 )
 from lorakiln.store.index import put_index
 from lorakiln.store.lease import Lease
 from lorakiln.store.parallel import in_parallel
-from lorakiln.store.parts import embeddings_name, keywords_name, passages_name
 from lorakiln.store.store import Store
 
 log = logging.getLogger(__name__)
@@ -36,7 +30,8 @@ log = logging.getLogger(__name__)
 def erase(document: str, store: Location, *, undo: bool = False) -> EraseReport:
     """Erases a document from every snapshot of the store, and keeps later bakes from adding it.
 
-    Run again, it finishes an interrupted erase. `undo` only lets the document be baked again.
+    `document` may also be the id of a correction. Run again, it finishes an interrupted erase.
+    `undo` only lets the document be baked again.
     """
     target = Store(store)
     target.current()
@@ -54,7 +49,7 @@ def _erase(document: str, store: Store, lease: Lease) -> EraseReport:
     own, others = _tombstones(latest, document)
     revised = reviser.revised()
     traces = Traces(store, reviser.documents)
-    if not (own or traces.texts or revised):
+    if not (own or traces.texts or revised or _has_stray_correction(store, reviser)):
         nearest = difflib.get_close_matches(document, reviser.all_documents, n=1)
         hint = f"; did you mean {nearest[0]!r}?" if nearest else ""
         raise InputError(f"{store.uri} has no document {document!r}{hint}")
@@ -77,9 +72,19 @@ def _erase(document: str, store: Store, lease: Lease) -> EraseReport:
     garbage = traces.to_delete(sweep)
     needed = bool(garbage or revised or own not in tombstones)
     sweep.commit_and_delete(lease, record if needed else None, garbage)
-    warnings = list(_warnings(store, traces, any(each.warmup for each in kept)))
+    warnings = [*_losses(latest, record)]
+    warnings += _warnings(store, traces, any(each.warmup for each in kept))
     number = latest.number + needed
     return EraseReport(number, sorted(reviser.documents), len(revised), len(garbage), warnings)
+
+
+def _has_stray_correction(store: Store, reviser: Reviser) -> bool:
+    """Says whether a table that no snapshot names has it, as an interrupted `correct` leaves."""
+    for name in store.files.names("corrections"):
+        with suppress(DamagedError):
+            if any(map(reviser.is_erased, store.corrections.read(name))):
+                return True
+    return False
 
 
 def _undo(document: str, store: Store) -> EraseReport:
@@ -95,6 +100,14 @@ def _tombstones(snapshot: Snapshot, document: str) -> tuple[Tombstone | None, li
     return others.pop(tombstone_id(document), None), list(others.values())
 
 
+def _losses(before: Snapshot, after: Snapshot) -> Iterator[str]:
+    """Says what else has gone with the document."""
+    if before.recipe.train.scope == "corpus" and before.baked and after.passages > after.baked == 0:
+        yield "the corpus's adapter had learned it, so all passages are unbaked until the next bake"
+    if before.query_encoder and not after.query_encoder:
+        yield "the tuned query encoder had learned it, and is gone; run tune-retriever again"
+
+
 def _warnings(store: Store, traces: "Traces", warmed_up: bool) -> Iterator[str]:
     if sharers := sorted(traces.sharers):
         more = f" and {len(sharers) - 5} more" if len(sharers) > 5 else ""
@@ -106,96 +119,6 @@ def _warnings(store: Store, traces: "Traces", warmed_up: bool) -> Iterator[str]:
         yield (
             f"the bucket of {store.uri} {keeps}, so the deleted objects can be restored until "
             "you remove their noncurrent versions"
-        )
-
-
-class Reviser:
-    """Rewrites the snapshots that hold a document, without it.
-
-    An older snapshot that is damaged is left out, so its own files count as unneeded.
-    """
-
-    def __init__(self, store: Store, history: list[Snapshot], document: str) -> None:
-        self._store = store
-        self._latest = history[-1]
-        self.snapshots = {snapshot.number: snapshot for snapshot in history}
-        self._parts: dict[Part, Part] = {}
-        self._hashes: dict[str, set[str]] = defaultdict(set)
-        self._numbers: dict[str, set[int]] = defaultdict(set)
-        self._versions = cache(self._read_versions)
-        for snapshot in history:
-            try:
-                versions = [self._versions(part.manifest) for part in snapshot.parts]
-            except DamagedError as error:
-                self._leave_out(snapshot, error)
-                continue
-            for id, hash in (item for each in versions for item in each.items()):
-                self._hashes[id].add(hash)
-                self._numbers[id].add(snapshot.number)
-        self.all_documents = set(self._hashes)
-        self.documents = self._with_former_names(document)
-        others = (self._hashes[id] for id in self.all_documents - self.documents)
-        self.own_versions = self._hashes_of(self.documents).difference(*others)
-
-    def revised(self) -> dict[int, Snapshot]:
-        """Writes and returns the revised snapshots, with no index since it copies all vectors."""
-        revised = {}
-        for number in sorted({n for id in self.documents for n in self._numbers[id]}):
-            try:
-                revised[number] = self.snapshots[number] = self._without(self.snapshots[number])
-            except DamagedError as error:
-                self._leave_out(self.snapshots[number], error)
-        return revised
-
-    def _with_former_names(self, document: str) -> set[str]:
-        """Adds the document's former ids, which had its content and were gone before it came."""
-        documents = {document}
-        while True:
-            hashes = self._hashes_of(documents)
-            taken = {self._latest.number}.union(*(self._numbers[id] for id in documents))
-            former = {
-                id
-                for id in self.all_documents - documents
-                if self._hashes[id] & hashes and not self._numbers[id] & taken
-            }
-            if not former:
-                return documents
-            documents |= former
-
-    def _hashes_of(self, documents: set[str]) -> set[str]:
-        return {hash for id in documents for hash in self._hashes[id]}
-
-    def _read_versions(self, manifest: File) -> dict[str, str]:
-        return {row.document: row.document_hash for row in self._store.parts.manifest(manifest)}
-
-    def _leave_out(self, snapshot: Snapshot, error: DamagedError) -> None:
-        if snapshot.number == self._latest.number:
-            raise error
-        del self.snapshots[snapshot.number]
-
-    def _without(self, snapshot: Snapshot) -> Snapshot:
-        for number, part in enumerate(snapshot.parts):
-            if part not in self._parts and self.documents & self._versions(part.manifest).keys():
-                self._parts[part] = self._rewritten(number, part, snapshot)
-        parts = [self._parts.get(part, part) for part in snapshot.parts]
-        sums = (self._store.parts.sums(part, snapshot.recipe.source) for part in parts)
-        return snapshot.model_copy(update={"parts": parts, "index": None, **totals(sums)})
-
-    def _rewritten(self, number: int, part: Part, snapshot: Snapshot) -> Part:
-        tables, keys = self._store.parts, Keys(snapshot.recipe, snapshot.fingerprints)
-        old_rows, passages = tables.manifest(part.manifest), tables.passages(part.passages)
-        vector_keys, vectors_nd = tables.embeddings(part.embeddings)
-        kept = [n for n, row in enumerate(old_rows) if row.document not in self.documents]
-        rows = [replace(old_rows[n], vector_id=vector_id(number, i)) for i, n in enumerate(kept)]
-        embeddings = embeddings_name(keys.embeddings(row.text_key for row in rows))
-        vector_keys = [vector_keys[n] for n in kept]
-        name, passages = passages_name(rows), [passages[n] for n in kept]
-        return Part(
-            tables.put_passages(name, passages),
-            tables.put_manifest(rows),
-            tables.put_embeddings(embeddings, vector_keys, list(vectors_nd[kept])),
-            sums_of(rows, snapshot.recipe.source),
-            tables.put_keywords(keywords_name(name), passages),
         )
 
 

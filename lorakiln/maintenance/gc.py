@@ -3,6 +3,7 @@
 import re
 import time
 from collections.abc import Iterable, Sequence
+from contextlib import suppress
 
 from lorakiln.objects.base import Entry
 from lorakiln.objects.locate import Location
@@ -19,7 +20,10 @@ from lorakiln.store.store import Store
 UNCOMMITTED_SECONDS = 7 * 86400
 """The work of an interrupted bake is kept this long for the next bake."""
 KEPT_RUNS = 1000
-_FOLDERS = "adapters|augmentations|passages|manifests|embeddings|keywords|index|revisions|warmups"
+_FOLDERS = (
+    "adapters|augmentations|passages|manifests|embeddings|keywords|index|revisions|warmups"
+    "|checkpoints|corrections|encoders"
+)
 _KEYED = re.compile(rf"(?:{_FOLDERS})/(?:\w\w/)?[0-9a-f]{{32}}[./].*")
 _TEMPORARY = re.compile(rf"(?:(?:{_FOLDERS}|snapshots|runs)/.*)\.[0-9a-f]{{32}}\.tmp")
 
@@ -64,7 +68,7 @@ def _old_runs(store: Store) -> list[str]:
 
 
 def _first_kept(history: list[Snapshot], keep: int, since: float) -> int:
-    """Returns the index of the oldest snapshot to keep. Those of gc and erase don't count."""
+    """Returns the index of the oldest snapshot to keep. Only bakes and rollbacks count."""
     states = [n for n, each in enumerate(history) if each.operation in ("bake", "rollback")]
     first = states[-keep] if len(states) >= keep else 0
     while first and history[first].created.timestamp() > since:
@@ -76,19 +80,21 @@ def referenced_by(store: Store, snapshots: Iterable[Snapshot], strict: bool = Fa
     """Returns the names of the files that the snapshots need.
 
     An unbaked passage needs the files that it will have, which a bake may have made already. Unless
-    `strict`, a damaged manifest is skipped.
+    `strict`, a damaged table is skipped.
     """
-    names, manifests = set(), set()
+    names, manifests, tables = set(), set(), set()
     for snapshot in snapshots:
         names |= {file.uri for file in snapshot.files()}
         manifests |= {part.manifest for part in snapshot.parts}
+        tables.add(snapshot.corrections)
+    skipping_damage = suppress(*[] if strict else [DamagedError])
     for manifest in manifests:
-        try:
+        with skipping_damage:
             for row in store.parts.manifest(manifest):
                 names |= {adapter_name(row.adapter_key), augmentation_name(row.augmentation_key)}
-        except DamagedError:
-            if strict:
-                raise
+    for table in tables:
+        with skipping_damage:
+            names |= {each.adapter.uri for each in store.corrections.read(table) if each.adapter}
     return names
 
 

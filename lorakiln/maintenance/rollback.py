@@ -13,7 +13,7 @@ from lorakiln.store.lease import Lease
 from lorakiln.store.parallel import in_parallel
 from lorakiln.store.store import Store
 
-_STATE = ("recipe", "fingerprints", "warmup", "parts", "index")
+_STATE = ("recipe", "fingerprints", "warmup", "parts", "index", "corrections", "query_encoder")
 
 
 def rollback(store: Location, to: int) -> RollbackReport:
@@ -72,6 +72,10 @@ def _checked(store: Store, wanted: Snapshot, latest: Snapshot) -> Snapshot:
     elif wanted.passages:  # an erase has dropped it, or a repair has outdated it
         index = put_index(store, embeddings)
     warmup = wanted.warmup and replace(wanted.warmup, file=file(wanted.warmup.file))
+    if wanted.query_encoder:
+        file(wanted.query_encoder)
+    corrections = store.corrections.read(wanted.corrections)
+    list(in_parallel(store.files.read, (each.adapter for each in corrections if each.adapter)))
     return wanted.model_copy(update={"parts": parts, "index": index, "warmup": warmup})
 
 

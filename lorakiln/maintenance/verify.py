@@ -62,6 +62,10 @@ class _Audit:
         embeddings = [part.embeddings for part in snapshot.parts]
         if snapshot.index and not any(file.uri in self.damage for file in embeddings):
             self._read(snapshot.index, lambda index: check_index(self._store, index, embeddings))
+        if table := snapshot.corrections:
+            corrections = self._read(table, self._store.corrections.read) or []
+            adapters = (each.adapter for each in corrections if each.adapter)
+            list(in_parallel(lambda file: self._read(file, files.read), adapters))
         for file in (file for file in snapshot.files() if file.uri not in self.checked):
             self._read(file, files.read)
 
@@ -84,7 +88,11 @@ class _Audit:
             if row.adapter and row.adapter.file.uri not in self.checked:
                 self.checked.add(row.adapter.file.uri)
                 yield partial(self._read, row.adapter.file, self._store.files.read)
-                name = augmentation_name(row.augmentation_key)
+            if (
+                row.adapter
+                and (name := augmentation_name(row.augmentation_key)) not in self.checked
+            ):
+                self.checked.add(name)
                 yield partial(self._try, name, partial(self._check_augmentation, name, row))
 
     def _check_augmentation(self, name: str, row: ManifestRow) -> None:

@@ -1,10 +1,13 @@
-"""Answers a question from a text, with an instruction-tuned sequence-to-sequence model."""
+"""Has an instruction-tuned sequence-to-sequence model read a text, or compare two questions."""
 
 from pathlib import Path
 
 import torch
 
+from lorakiln.models.compute import Runtime
+from lorakiln.models.hub import find_model
 from lorakiln.models.loading import load_language_model, load_tokenizer
+from lorakiln.schemas.config import Model
 from lorakiln.schemas.errors import ConfigError
 
 MAX_PROMPT_TOKENS, MAX_ANSWER_TOKENS = 768, 48
@@ -14,7 +17,9 @@ class Seq2SeqReader:
     def __init__(self, folder: Path) -> None:
         self._tokenizer, self._model = load_tokenizer(folder), load_language_model(folder, "auto")
         if not self._model.config.is_encoder_decoder:
-            raise ConfigError("ask.second_reader must be a sequence-to-sequence model")
+            raise ConfigError(
+                "ask.second_reader and ask.paraphrase_judge take sequence-to-sequence models"
+            )
 
     @torch.inference_mode()
     def answer(self, question: str, text: str) -> str | None:
@@ -31,3 +36,26 @@ class Seq2SeqReader:
             pad_token_id=self._tokenizer.pad_token_id,
         )
         return self._tokenizer.decode(reply_t, skip_special_tokens=True)
+
+    @torch.inference_mode()
+    def same_question(self, one: str, other: str) -> float:
+        """Returns the log odds of yes against no."""
+        asked = "Would you say that these questions are the same?\nOPTIONS:\n- no\n- yes"
+        prompt, device = f'"{one}"\n"{other}"\n\n{asked}', self._model.device
+        tokens = self._tokenizer.encode(prompt, split_special_tokens=True, verbose=False)
+        start_11 = torch.tensor([[self._model.config.decoder_start_token_id]], device=device)
+        output = self._model(torch.tensor([tokens], device=device), decoder_input_ids=start_11)
+        yes, no = (
+            self._tokenizer.encode(word, add_special_tokens=False)[0] for word in ("yes", "no")
+        )
+        return output.logits[0, 0, yes].item() - output.logits[0, 0, no].item()
+
+
+def load_seq2seq(name: str, runtime: Runtime) -> Seq2SeqReader:
+    """Loads the model once, whatever it is used for."""
+
+    def load() -> Seq2SeqReader:
+        folder = find_model(Model(model=name)).folder
+        return runtime.compute.run(lambda: Seq2SeqReader(folder))
+
+    return runtime.models.get(f"seq2seq {name}", name, load)

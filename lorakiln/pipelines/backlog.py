@@ -8,6 +8,7 @@ from itertools import islice
 from lorakiln.pipelines.builder import SnapshotBuilder
 from lorakiln.pipelines.executor import (
     TRAIN,
+    TRAIN_TOGETHER,
     StageResult,
     StageRun,
     StageRunner,
@@ -28,7 +29,10 @@ class Backlog:
         self._context = builder.context
         self._augment = augmenting(builder.context)
         self._unaugmented = {task.key: task for task in builder.augment_tasks()}
-        self._untrained = dict.fromkeys(builder.plan.train)
+        self._untrained = builder.untrained
+        """The builder takes units out of this as it is given their results."""
+        self._scope = builder.context.config.train.scope
+        self._train = TRAIN_TOGETHER if self._scope == "corpus" else TRAIN
 
     def check_room(self) -> None:
         """Raises if the cluster can never supply a stage that has work."""
@@ -52,7 +56,9 @@ class Backlog:
                 budget = TimeBudget(share * min(left, interval), deadline)
                 tasks = list(islice(self._unaugmented.values(), MAX_RUN_TASKS))
                 yield from self._run(StageRun((self._augment,), tasks, budget))
-            yield from self._run(StageRun((TRAIN,), self._ready(), TimeBudget(deadline=deadline)))
+            yield from self._run(
+                StageRun((self._train,), self._ready(), TimeBudget(deadline=deadline))
+            )
 
     def _can_stream(self) -> bool:
         """Returns whether both stages should run at once. With one shard, one would only wait."""
@@ -60,16 +66,19 @@ class Backlog:
         stages = (self._augment, TRAIN)
         least = self._context.config.resources.shard_size or CPU_SHARD
         executor = self._runner.executor
-        return count > least and executor(self._context).have_room(stages, self._context, count)
+        return (
+            self._scope == "passage"
+            and count > least
+            and executor(self._context).have_room(stages, self._context, count)
+        )
 
     def _ready(self) -> list[Task]:
-        keys = (key for key in self._untrained if key not in self._unaugmented)
-        return list(map(Task, islice(keys, MAX_RUN_TASKS)))
+        waiting = self._unaugmented.keys()
+        units = (unit for unit in self._untrained.values() if waiting.isdisjoint(unit.passages))
+        return [unit.task for unit in islice(units, MAX_RUN_TASKS)]
 
     def _run(self, run: StageRun) -> Iterator[StageResult]:
         for result in self._runner.run(run, self._context):
             for outcome in result.outcomes:
                 self._unaugmented.pop(outcome.key, None)
-                if outcome.error or result.stage == TRAIN.name:
-                    self._untrained.pop(outcome.key, None)
             yield result

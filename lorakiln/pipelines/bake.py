@@ -90,6 +90,7 @@ class _Bake:
             plan = make_plan(store, baseline, layout, context, options)
             builder = SnapshotBuilder(store, context, baseline, plan, self.reporter.stats)
             self.reporter.builder = builder
+            self.reporter.problems(builder.additions.problems)
             if options.dry_run:
                 return None
             if builder.forecast.up_to_date:

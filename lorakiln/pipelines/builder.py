@@ -1,12 +1,14 @@
 """Builds the next snapshot: lists its open tasks, collects their results, and commits it."""
 
 import time
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from dataclasses import replace
+from functools import cache
 from typing import Any
 
 from lorakiln.corpus.scan import Spool
 from lorakiln.pipelines.executor import StageResult
+from lorakiln.pipelines.planning.additions import inherit
 from lorakiln.pipelines.planning.baseline import Baseline
 from lorakiln.pipelines.planning.forecast import forecast, kilocharacters
 from lorakiln.pipelines.planning.plan import Plan
@@ -14,7 +16,7 @@ from lorakiln.pipelines.stats import BakeStats
 from lorakiln.schemas.errors import UnavailableError
 from lorakiln.schemas.records import File, ManifestRow, Passage, StoredAdapter
 from lorakiln.schemas.snapshot import Pace, Part, Snapshot, Totals, sums_of, totals
-from lorakiln.schemas.work import StageContext, Task
+from lorakiln.schemas.work import StageContext, Task, Unit
 from lorakiln.store.index import index_key, index_name
 from lorakiln.store.parts import embeddings_name, keywords_name, manifest_name, passages_name
 from lorakiln.store.store import Store
@@ -33,16 +35,21 @@ class SnapshotBuilder:
         self._stats = stats
         self._last_due = time.monotonic()
         self.context = context
+        self._adapter_key = cache(context.keys.adapter)
         self._baseline = baseline
         self._parts = plan.layout.parts
         self._adapters = dict(plan.adapters)
         self._errors = dict(plan.quarantined)
+        self.untrained = {unit.key: unit for unit in plan.train}
+        self._reduced: dict[str, Unit] = {}
+        """What is left of the planned units, by their keys, of which a passage has failed."""
         self._files = dict(baseline.files)
         self._passage_names = {number: passages_name(rows) for number, rows in self._parts.items()}
         self._embedding_keys = {
             number: context.keys.embeddings(row.text_key for row in rows)
             for number, rows in self._parts.items()
         }
+        self.additions = inherit(store, baseline, plan.layout, context.fingerprints)
         self.forecast = forecast(baseline, plan, context, self._is_up_to_date())
 
     def _is_up_to_date(self) -> bool:
@@ -97,9 +104,31 @@ class SnapshotBuilder:
         self._stats.add(result)
         for outcome in result.outcomes:
             if outcome.error:
-                self._errors[outcome.key] = outcome.error
-            elif outcome.file and outcome.fit:
-                self._adapters[outcome.key] = StoredAdapter(outcome.file, outcome.fit)
+                unit = self.untrained.pop(outcome.key, None)
+                self._errors |= dict.fromkeys(
+                    unit.passages if unit else [outcome.key], outcome.error
+                )
+            elif outcome.file and outcome.fit and (unit := self.untrained.pop(outcome.key, None)):
+                self._adapters[unit.key] = StoredAdapter(outcome.file, outcome.fit)
+                self._stats.units[unit.key] = unit
+        if self.context.config.train.scope != "passage" and any(o.error for o in result.outcomes):
+            self._leave_out_failures()
+
+    def _leave_out_failures(self) -> None:
+        """Has each untrained unit go on without its passages that have failed."""
+        for planned in self.plan.train:
+            unit = self._reduced.get(planned.key, planned)
+            left = [key for key in unit.passages if key not in self._errors]
+            if len(left) < len(unit.passages) and self.untrained.pop(unit.key, None) and left:
+                self._reduced[planned.key] = reduced = Unit.of(left)
+                self.untrained[reduced.key] = reduced
+
+    def unit(self, row: ManifestRow) -> Unit:
+        """Returns the unit that has learned the row's passage, or is to."""
+        planned = self.plan.units.of(row)
+        if row.text_key in self._errors and planned.key not in self._adapters:
+            return Unit.of([row.text_key])
+        return self._reduced.get(planned.key, planned)
 
     @property
     def failed(self) -> int:
@@ -129,11 +158,15 @@ class SnapshotBuilder:
         """Returns each stage's seconds for 1,000 characters, in this bake or else the last."""
         earlier = self.snapshot.pace if self.snapshot else Pace()
 
-        def measured(stage: str) -> float | None:
-            size = kilocharacters(self.plan, self._stats.done[stage])
+        def measured(stage: str, text_keys: Iterable[str]) -> float | None:
+            size = kilocharacters(self.plan, text_keys)
             return self._stats.seconds(stage) / size if size else None
 
-        return Pace(measured("augment") or earlier.augment, measured("train") or earlier.train)
+        units = self._stats.units.values()
+        return Pace(
+            measured("augment", self._stats.done["augment"]) or earlier.augment,
+            measured("train", (key for unit in units for key in unit.passages)) or earlier.train,
+        )
 
     def is_commit_due(self) -> bool:
         """Returns True once in each `resources.publish_every`."""
@@ -141,6 +174,7 @@ class SnapshotBuilder:
         waited = time.monotonic() - self._last_due
         if (
             self.forecast.needs_allow_retrain
+            or self.context.config.train.scope == "corpus"
             or waited < self.context.config.resources.publish_every
         ):
             return False
@@ -154,10 +188,16 @@ class SnapshotBuilder:
         parts = [part for _, part in sorted(by_number.items())]
         index = self._files.get(index_name(index_key(self._embeddings())))
         last = self.snapshot
-        fields: dict[str, Any] = {}
+        fields: dict[str, Any] = {
+            "corrections": self._store.corrections.put(self.additions.corrections),
+            "query_encoder": self.additions.query_encoder,
+        }
+        keeps = last and all(getattr(last, name) == file for name, file in fields.items())
         if last and last.revisions and last.revisions.uri not in self._files:
-            fields = {"revisions": None, "oldest": last.number + 1}  # older ones can't be opened
-        elif last and (last.parts, last.index) == (parts, index) and self._has_recipe(last):
+            fields |= {"revisions": None, "oldest": last.number + 1}  # older ones can't be opened
+        elif (
+            last and keeps and (last.parts, last.index) == (parts, index) and self._has_recipe(last)
+        ):
             return
         new_seconds = seconds - self._stats.committed_seconds
         fields |= totals(part.sums for part in parts if part.sums)
@@ -201,7 +241,9 @@ class SnapshotBuilder:
     def _filled(self, row: ManifestRow) -> ManifestRow:
         if not self.bakes(row):
             return row
-        if adapter := self._adapters.get(row.text_key):
+        if (unit := self.unit(row)).key != row.text_key:
+            row = replace(row, adapter_key=self._adapter_key(unit.key))
+        if adapter := self._adapters.get(unit.key):
             return replace(row, state="baked", adapter=adapter)
         if error := self._errors.get(row.text_key):
             return replace(row, state="failed", error=error)

@@ -22,6 +22,8 @@ class Stage:
     """The worker's import path. The driver loads no torch, and the indexer only FAISS."""
     computes: bool = True
     """False if it only waits for an endpoint's replies."""
+    data_parallel: bool = False
+    """All its workers share each task, as the ranks of one process group."""
 
     def worker(self) -> type[Worker]:
         return resolve_name(self.path)
@@ -29,6 +31,7 @@ class Stage:
 
 AUGMENT = Stage("Augmenting", "augment", "lorakiln.workers.augment:AugmentWorker")
 TRAIN = Stage("Training", "train", "lorakiln.workers.train:TrainWorker")
+TRAIN_TOGETHER = replace(TRAIN, path="lorakiln.workers.corpus:CorpusWorker", data_parallel=True)
 EMBED = Stage("Embedding", "embed", "lorakiln.workers.embed:EmbedWorker")
 INDEX = Stage("Indexing", "index", "lorakiln.workers.index:IndexWorker")
 

@@ -75,7 +75,7 @@ def check_models(context: StageContext, plan: Plan) -> None:
 
 def check_failures(builder: SnapshotBuilder) -> None:
     budget = builder.context.config.resources.failure_budget
-    if builder.failed > _tolerated(len(builder.plan.train), budget):
+    if builder.failed > _tolerated(len(builder.plan.passages_to_train), budget):
         raise _too_many_failed(builder)
 
 
@@ -111,7 +111,7 @@ def _tolerated(total: int, budget: float) -> float:
 
 
 def _too_many_failed(builder: SnapshotBuilder) -> RefusedError:
-    share = f"{builder.failed} of {len(builder.plan.train)} passages"
+    share = f"{builder.failed} of {len(builder.plan.passages_to_train)} passages"
     return _past_budget(share, builder.failures())
 
 

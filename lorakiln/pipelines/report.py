@@ -4,7 +4,7 @@ import logging
 import platform
 import time
 from collections import Counter
-from collections.abc import Iterable, Iterator
+from collections.abc import Container, Iterable, Iterator
 from contextlib import contextmanager, suppress
 from datetime import UTC, datetime
 from importlib.metadata import PackageNotFoundError, version
@@ -43,7 +43,7 @@ class Reporter:
     def finish(self, dry_run: bool) -> BakeReport:
         """Returns the report, and logs advice on what went badly."""
         report = self._report(dry_run)
-        if self.stats.without_pairs:
+        if self.stats.without_pairs and self.builder.context.config.train.data == "pairs":
             log.warning(
                 "%d of %d passages got no usable pair and were trained on their text alone; "
                 "if that is many, try a larger augment.model",
@@ -87,7 +87,7 @@ class Reporter:
             snapshot=snapshot.number if snapshot else 0,
             committed=stats.committed,
             documents=builder.plan.layout.counts,
-            passages=_count(builder, set(builder.plan.train) if dry_run else stats.done["train"]),
+            passages=_count(builder, builder.untrained if dry_run else stats.units),
             tokens=Tokens(stats.tokens["augment"], stats.tokens["train"]),
             seconds=Seconds(
                 augment=stats.seconds("augment"),
@@ -123,15 +123,15 @@ class Reporter:
         )
 
 
-def _count(builder: SnapshotBuilder, trained_keys: set[str]) -> PassageCounts:
+def _count(builder: SnapshotBuilder, trained_units: Container[str]) -> PassageCounts:
     """Counts passages by state. Of those with the same text, one is trained and the rest reused."""
     rest = builder.plan.layout.elsewhere
     unbaked = rest.passages - rest.baked - rest.failed
     states = Counter({"baked": rest.baked, "failed": rest.failed, "unbaked": unbaked})
     trained = set()
     for row in builder.rows():
-        if row.text_key in trained_keys and builder.bakes(row):
-            trained.add(row.text_key)
+        if (key := builder.unit(row).key) in trained_units and builder.bakes(row):
+            trained.add((key, row.text_key))
             states["baked"] += 1
         else:
             states[row.state] += 1

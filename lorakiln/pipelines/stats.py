@@ -7,6 +7,7 @@ from dataclasses import astuple
 from lorakiln.pipelines.executor import StageResult
 from lorakiln.schemas.results import Device
 from lorakiln.schemas.runs import StageFigures
+from lorakiln.schemas.work import Unit
 
 
 class BakeStats:
@@ -14,6 +15,8 @@ class BakeStats:
         self.tokens: Counter[str] = Counter()
         self.done: dict[str, set[str]] = defaultdict(set)
         """The keys of the finished tasks, by stage."""
+        self.units: dict[str, Unit] = {}
+        """Those that were trained, by their keys."""
         self.without_pairs = 0
         self.committed = False
         self.committed_seconds = 0.0

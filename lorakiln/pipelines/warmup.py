@@ -53,10 +53,12 @@ def warmup(
             task = WarmupTask(
                 target.uri, key, base, fingerprint, precision, recipe, file, steps, stamps
             )
-            done = target.warmups.last_step(key)
+            done = target.warmups.work(key).last_step()
             with StageProgress("Warming up", steps, progress) as shown:
                 workers = run_warmup(
-                    task, settings.resources, lambda: shown.show(target.warmups.last_step(key))
+                    task,
+                    settings.resources,
+                    lambda: shown.show(target.warmups.work(key).last_step()),
                 )
                 shown.show(steps)
         if not (stored := target.adapters.find(key)):
@@ -66,7 +68,7 @@ def warmup(
         asked = target.warmups.put_questions(key, examples)
         lease.require()
         target.warmups.publish(Warmup(key, fingerprint, stored.file, asked))
-        target.warmups.clear_work(key)
+        target.warmups.work(key).clear()
     return WarmupReport(
         key=key,
         questions=len(examples),

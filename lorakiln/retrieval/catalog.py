@@ -8,7 +8,7 @@ from typing import Any
 from lorakiln.schemas.asking import Why
 from lorakiln.schemas.errors import InputError
 from lorakiln.schemas.records import File, Hit, ManifestRow, Passage
-from lorakiln.schemas.snapshot import Snapshot, part_and_row
+from lorakiln.schemas.snapshot import Snapshot, part_and_row, part_number
 from lorakiln.store.cache import Cache
 from lorakiln.store.store import Store
 
@@ -63,12 +63,15 @@ class Catalog:
         return hits
 
     def document(self, id: str) -> list[ManifestRow]:
-        rows = [row for row in self.rows() if row.document == id]
-        if not rows:
+        if not (rows := self.rows_of(id)):
             nearest = difflib.get_close_matches(id, {row.document for row in self.rows()}, n=1)
             hint = f"; did you mean {nearest[0]!r}?" if nearest else ""
             raise InputError(f"{self._store.uri} has no document {id!r}{hint}")
         return rows
+
+    def rows_of(self, document: str) -> list[ManifestRow]:
+        part = self._parts[part_number(document, len(self._parts))]
+        return [row for row in self._tables(part.manifest) if row.document == document]
 
     def rows(self) -> Iterator[ManifestRow]:
         return (row for part in self._parts for row in self._tables(part.manifest))

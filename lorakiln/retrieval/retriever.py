@@ -1,5 +1,6 @@
 """Finds the passages nearest to a question: by their embeddings, their words, or both."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import TYPE_CHECKING
@@ -13,7 +14,7 @@ from lorakiln.retrieval.catalog import Catalog
 from lorakiln.retrieval.filtering import Facets, Filter
 from lorakiln.schemas.config import Ask, Model
 from lorakiln.schemas.english import content_words
-from lorakiln.schemas.records import Hit, titled
+from lorakiln.schemas.records import Hit, ManifestRow, titled
 from lorakiln.schemas.sentences import words
 from lorakiln.schemas.snapshot import Snapshot
 from lorakiln.store.index import Index
@@ -21,7 +22,7 @@ from lorakiln.store.keywords import Keywords
 from lorakiln.store.store import Store
 
 if TYPE_CHECKING:
-    from lorakiln.models.embedder import Embedder
+    from lorakiln.models.embedder import Embedder, Tuning
     from lorakiln.models.reranker import Reranker
 
 CANDIDATES = 100
@@ -80,17 +81,23 @@ class Retriever:
             hits = self._reranked(f"{background} {question}".strip(), hits)
         return Retrieved(hits[:k], fused[0][1] if fused else 0)
 
+    def admits(self, filter: Filter, rows: Sequence[ManifestRow]) -> bool:
+        """Says whether the filter lets a question draw on any of these passages."""
+        return bool(np.isin([row.vector_id for row in rows], self._facets.admitted(filter)).any())
+
     def similarity(self, one: str, other: str) -> float:
         """Returns the cosine of two texts' embeddings, scaled so that unrelated texts have 0."""
-        embedder = self._embedder
+        embedder = self.embedder
         cosine = self._compute.run(lambda: embedder.question(one) @ embedder.question(other))
         return max(0, float(cosine) - embedder.baseline_cosine) / (1 - embedder.baseline_cosine)
 
     def _dense(self, query: Query, k: int, among_m: Ids) -> list[tuple[int, float]]:
-        embedder, index = self._embedder, self._index
+        embedder, index, tuning = self.embedder, self._index, self._tuning
 
         def search() -> list[tuple[int, float]]:
-            vector_d = np.sum([share * embedder.question(text) for text, share in query], axis=0)
+            vector_d = np.sum(
+                [share * embedder.question(text, tuning) for text, share in query], axis=0
+            )
             return index.search(vector_d, k, among_m)
 
         return self._compute.run(search)
@@ -106,7 +113,7 @@ class Retriever:
         """
         cosines = dict(self._dense(query, max(k, CANDIDATES), among_m))
         matches = self._keywords.match([(content_words(t), s) for t, s in query], scaled=True)
-        zero, least = self._embedder.baseline_cosine, min(cosines.values(), default=0)
+        zero, least = self.embedder.baseline_cosine, min(cosines.values(), default=0)
 
         def score(id: int) -> float:
             return (max(0, cosines.get(id, least) - zero) / (1 - zero) + matches.of(id)) / 2
@@ -136,7 +143,7 @@ class Retriever:
         return self._models.get("keywords", texts, lambda: Keywords(self._store, self._snapshot))
 
     @cached_property
-    def _embedder(self) -> "Embedder":
+    def embedder(self) -> "Embedder":
         model, fingerprint = self._snapshot.recipe.embed, self._snapshot.fingerprints.embed
 
         def load() -> "Embedder":
@@ -148,6 +155,13 @@ class Retriever:
             return embedder
 
         return self._models.get("embedder", fingerprint, load)
+
+    @cached_property
+    def _tuning(self) -> "Tuning | None":
+        if not (file := self._snapshot.query_encoder):
+            return None
+        embedder, read = self.embedder, self._store.encoders.read
+        return self._models.get("query encoder", file, lambda: embedder.tuning(read(file)))
 
     @cached_property
     def _reranker(self) -> "Reranker":

@@ -7,7 +7,7 @@ from typing import Literal, get_args
 
 from lorakiln.schemas.errors import ConfigError
 
-Mode = Literal["auto", "parametric", "reader", "context", "combine", "closed-book"]
+Mode = Literal["auto", "parametric", "reader", "context", "combine", "closed-book", "iterative"]
 Control = Literal["wrong-adapter", "gold-adapter", "gold-context", "da-rag", "da-rag-pairs"]
 """Further modes of `eval`, which tell apart retrieving, storing and merging."""
 
@@ -29,7 +29,13 @@ Why = Literal[
     "outranked",
     "irrelevant",
     "too-long",
+    "correction",
+    "stale-correction",
+    "disagrees",
 ]
+Staleness = Literal["changed", "removed"]
+Trigger = Literal["bridge", "flare", "dragin"]
+"""Decides when the mode `iterative` retrieves again, and with which query."""
 Role = Literal["system", "user", "assistant"]
 
 DEFAULT_MODE: Mode = "auto"
@@ -39,6 +45,7 @@ DEFAULT_MAX_TOKENS = 64
 DEFAULT_CACHE_MB = 512
 ABSTENTION = "I don't know: the corpus doesn't cover this question."
 UNSURE = " (unsure)"
+DISAGREEMENT = "The sources disagree: "
 DOUBT = "Not sure. The nearest text says:\n\n"
 
 

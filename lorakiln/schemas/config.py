@@ -7,6 +7,7 @@ records while it has that value (`Field(exclude_if=...)`), or older versions can
 """
 
 import json
+import math
 import os
 from contextlib import suppress
 from string import Formatter
@@ -25,12 +26,13 @@ from pydantic import (
     model_validator,
 )
 
-from lorakiln.schemas.asking import DEFAULT_MAX_TOKENS, Rule
+from lorakiln.schemas.asking import DEFAULT_MAX_TOKENS, Rule, Trigger
 from lorakiln.schemas.durations import to_seconds
 from lorakiln.schemas.patterns import matches
 
 Share = Annotated[float, Field(ge=0, le=1)]
 Precision = Literal["auto", "float32", "bfloat16"]
+MAX_RANK_DOUBLINGS = 4
 
 
 class Section(BaseModel):
@@ -179,9 +181,23 @@ class Train(Section):
     teacher: Literal["base", "augmenter"] | None = _added(None)
     """Distils from this model as it reads the passage. It must have the base's vocabulary."""
 
+    scope: Literal["passage", "document", "corpus"] = _added("passage")
+    """One adapter learns this much."""
+    document_passages: PositiveInt = _added(16)
+    """In the scope `document`, a longer one is cut at its sections, and gets several adapters."""
+    data: Literal["pairs", "text"] = _added("pairs")
+    """`pairs` trains on the pairs and the text. `text` takes the text and its rewrites alone."""
+
     @property
     def recites(self) -> bool:
-        return self.recite and self.method != "paper"
+        """Segments are labelled within their passage, so an adapter of several can't recite."""
+        is_plain = (self.method, self.scope, self.data) == ("dense", "passage", "pairs")
+        return self.recite and is_plain
+
+    def rank_for(self, passages: int) -> int:
+        """Returns `rank` for one passage, and twice as much for each fourfold, up to a limit."""
+        doublings = math.ceil(math.log2(passages) / 2)
+        return self.rank << min(doublings, MAX_RANK_DOUBLINGS)
 
 
 class Ask(Section):
@@ -213,6 +229,12 @@ class Ask(Section):
     """With a reader, an answer needs this confidence to be `supported`."""
     max_tokens: PositiveInt = _added(DEFAULT_MAX_TOKENS)
     """An answer has at most this many tokens, unless the question sets another limit."""
+    trigger: Trigger = _added("bridge")
+    max_hops: PositiveInt = _added(3)
+    """A question retrieves at most this often. At 1, `auto` never retrieves again."""
+    paraphrase_judge: str | None = _added("google/flan-t5-base")
+    entailment_judge: str | None = _added("cross-encoder/nli-MiniLM2-L6-H768")
+    """These tell a corrected question's rewordings: a sequence-to-sequence and an NLI model."""
 
     @model_validator(mode="after")
     def _names_its_model(self) -> Self:
@@ -236,6 +258,13 @@ class Recipe(Section):
             raise ValueError("train.teacher needs an augmenter's weights, not an endpoint")
         if self.train.teacher and self.train.method == "paper":
             raise ValueError("train.teacher doesn't go with train.method paper")
+        if self.train.teacher and (self.train.scope == "corpus" or self.train.data == "text"):
+            raise ValueError("train.teacher doesn't go with the scope corpus, or train.data text")
+        if self.train.method == "paper" and (self.train.scope, self.train.data) != (
+            "passage",
+            "pairs",
+        ):
+            raise ValueError("train.method paper takes no other train.scope or train.data")
         return self
 
 

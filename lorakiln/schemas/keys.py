@@ -38,6 +38,11 @@ class Fingerprints:
     warmup: str | None = None
     """Gives the key of the warm-up adapter that is added to the base, if one is."""
 
+    @property
+    def warmed_up(self) -> str:
+        """Identifies the weights that adapters are added to."""
+        return digest(self.base, self.warmup) if self.warmup else self.base
+
 
 class Keys:
     """Derives the keys of a passage's artefacts under one recipe, from the key of its text."""
@@ -47,16 +52,16 @@ class Keys:
             exclude={"model", "revision", "endpoint"}, exclude_defaults=True
         )
         self._augmenter = digest(models.augment, sampling)
-        base = digest(models.base, models.warmup) if models.warmup else models.base
-        training = recipe.train.model_dump(exclude={"warmup"}, exclude_defaults=True)
-        self._trainer = digest(base, training)
+        unhashed = {"warmup", "document_passages"}  # a unit's key already says what it holds
+        training = recipe.train.model_dump(exclude=unhashed, exclude_defaults=True)
+        self._trainer = digest(models.warmed_up, training)
         self._embedder = models.embed
 
     def augmentation(self, text_key: str) -> str:
         return digest("augmentation", text_key, self._augmenter)
 
-    def adapter(self, text_key: str) -> str:
-        return digest("adapter", self.augmentation(text_key), self._trainer)
+    def adapter(self, unit_key: str) -> str:
+        return digest("adapter", self.augmentation(unit_key), self._trainer)
 
     def embedding(self, text_key: str) -> str:
         return digest("embedding", text_key, self._embedder)

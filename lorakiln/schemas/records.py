@@ -1,10 +1,11 @@
 """Defines the records that pass between the stages of a bake."""
 
 import re
+from collections.abc import Mapping
 from dataclasses import dataclass, field
 from typing import Any, Literal
 
-from lorakiln.schemas.asking import Why
+from lorakiln.schemas.asking import Staleness, Why
 from lorakiln.schemas.keys import text_key
 
 Metadata = tuple[tuple[str, str], ...]
@@ -14,6 +15,10 @@ Metadata = tuple[tuple[str, str], ...]
 PAIR_TITLE = "Q:\u2063 "
 """Starts the title of a passage that is a user's own pair, and the question follows. Its invisible
 separator keeps it apart from the titles of documents."""
+
+
+CORRECTION_ID = "correction:"
+"""Starts the id of a correction, which is cited as if it were a document."""
 
 
 def own_question(title: str) -> str | None:
@@ -150,6 +155,28 @@ class Warmup:
     file: File
     examples: File
     """Holds the questions that it was trained on, and so must never be scored on."""
+
+
+@dataclass(frozen=True)
+class StoredCorrection:
+    """Holds an operator's answer to a question, and names the adapter that has learned it."""
+
+    id: str
+    question: str
+    answer: str
+    document: str | None
+    document_hash: str | None
+    """Says which version of the document the operator corrected."""
+    created: str
+    adapter: File | None
+    base: str
+    """The adapter is for the model with this `Fingerprints.warmed_up`."""
+
+    def staleness(self, versions: Mapping[str, str]) -> Staleness | None:
+        """Says what has become of its document, given the hashes of today's documents."""
+        if self.document is None or versions.get(self.document) == self.document_hash:
+            return None
+        return "changed" if self.document in versions else "removed"
 
 
 @dataclass(frozen=True)

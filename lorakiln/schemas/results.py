@@ -3,11 +3,12 @@
 from dataclasses import dataclass, field
 from typing import Any, Literal
 
-from lorakiln.schemas.asking import Mode, Route, Why
+from lorakiln.schemas.asking import Mode, Route, Staleness, Why
 
 Reason = Literal[
-    "added", "changed", "renamed", "removed", "settings", "unbaked", "retried", "damaged"
+    "added", "changed", "renamed", "removed", "settings", "unbaked", "retried", "damaged", "shared"
 ]
+"""`shared` means that the document is as it was, but not all else that its adapter learned."""
 
 
 @dataclass(frozen=True)
@@ -159,6 +160,46 @@ class WarmupReport:
 
 
 @dataclass(frozen=True)
+class Correction:
+    id: str
+    question: str
+    answer: str
+    document: str | None
+    created: str
+    stale: Staleness | None
+    """Says what has become of its document since it was made, if anything has."""
+
+
+@dataclass(frozen=True)
+class CorrectionReport:
+    snapshot: int
+    committed: bool
+    corrections: list[Correction]
+    """Lists those that were given, or removed."""
+    trained: int
+    seconds: float
+
+
+@dataclass(frozen=True)
+class Recall:
+    """Gives the share of held-out questions whose own passage comes first."""
+
+    before: float
+    after: float
+
+
+@dataclass(frozen=True)
+class TuningReport:
+    snapshot: int
+    committed: bool
+    questions: int
+    held_out: int
+    recall: dict[str, Recall]
+    """Has `dense` and `hybrid`."""
+    seconds: float
+
+
+@dataclass(frozen=True)
 class Source:
     document: str
     title: str
@@ -166,7 +207,7 @@ class Source:
     score: float
     """The score is the retriever's, or the reranker's if there is one."""
     weight: float
-    """Gives the weight of the passage's adapter, or 0 if it wasn't used."""
+    """Gives its adapter's weight, or 0 if it is unused or an earlier source's."""
     adapter_uri: str | None
     """Is None while the passage is unbaked."""
     position: int = 0
@@ -204,6 +245,16 @@ class SearchResult:
 
 
 @dataclass(frozen=True)
+class Hop:
+    """Describes one retrieval of an answer that took several."""
+
+    query: str
+    answer: str
+    sources: list[int]
+    """Gives the indexes, among the answer's sources, of the passages that it used."""
+
+
+@dataclass(frozen=True)
 class Answer:
     answer: str
     abstained: bool
@@ -217,3 +268,7 @@ class Answer:
     usage: Usage = Usage()
     confidence: float = 0
     """Estimates the probability that the answer is right. It is calibrated only with a reader."""
+    hops: list[Hop] = field(default_factory=list)
+    """Is empty unless the answer retrieved more than once."""
+    disagreement: bool = False
+    """Says whether two passages answer differently, in which case the answer has both."""

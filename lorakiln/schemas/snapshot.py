@@ -16,7 +16,7 @@ from lorakiln.schemas.records import File, ManifestRow, Warmup
 
 FORMAT_VERSION = 1
 
-Operation = Literal["bake", "rollback", "gc", "erase"]
+Operation = Literal["bake", "rollback", "gc", "erase", "correct", "tune-retriever"]
 
 
 @dataclass(frozen=True)
@@ -150,6 +150,10 @@ class Snapshot(BaseModel):
     tombstones: list[Tombstone] = []
     revisions: File | None = None
     """Holds records that replace older ones, which named an erased document's files."""
+    corrections: File | None = Field(None, exclude_if=lambda file: file is None)
+    """Lists the corrections, and names their adapters."""
+    query_encoder: File | None = Field(None, exclude_if=lambda file: file is None)
+    """Holds an adapter for the embedder, which applies to questions alone."""
 
     def following(self, operation: Operation, **changes: Any) -> Self:
         """Returns the next record, which differs from this one only in `changes`."""
@@ -159,10 +163,11 @@ class Snapshot(BaseModel):
         return self.model_validate(fields | changes)
 
     def files(self) -> list[File]:
-        """Returns every file that the record names. Its manifests name the adapters."""
+        """Returns every file that the record names. Its tables name the adapters."""
         tables = [file for p in self.parts for file in (p.passages, p.manifest, p.embeddings)]
         warmup = [self.warmup.file, self.warmup.examples] if self.warmup else []
         optional = [*(part.keywords for part in self.parts), self.index, self.revisions]
+        optional += [self.corrections, self.query_encoder]
         return [*tables, *warmup, *filter(None, optional)]
 
 

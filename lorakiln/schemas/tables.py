@@ -57,6 +57,15 @@ EXAMPLES = pa.schema(
     {"question": pa.string(), "answer": pa.string(), "texts": pa.list_(pa.string())}
 )
 
+CORRECTIONS = pa.schema(
+    dict.fromkeys(("id", "question", "answer", "document", "document_hash"), pa.string())
+    | {
+        "created": pa.string(),
+        "adapter": pa.struct({"uri": pa.string(), "checksum": pa.string(), "size": pa.int64()}),
+        "base": pa.string(),
+    }
+)
+
 MATRICES = pa.schema(
     {
         "document": pa.string(),

@@ -1,16 +1,18 @@
 """Defines what the driver and workers exchange: keys and file names, never text or tensors."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Iterable
 from dataclasses import dataclass
-from typing import Protocol
+from typing import Protocol, Self
 
 from lorakiln.schemas.config import Config, Model, Precision, WarmupRecipe
-from lorakiln.schemas.keys import Fingerprints, Keys
+from lorakiln.schemas.keys import Fingerprints, Keys, digest
 from lorakiln.schemas.records import File, Fit, Warmup
 from lorakiln.schemas.results import Device
 
 Advance = Callable[[float], None]
 """Is called with the number of tasks just finished, which may be a fraction."""
+DATA_PARALLEL_GROUPS = 8
+"""A step of the scope `corpus` has so many batches, and so that many workers can share it."""
 
 
 @dataclass(frozen=True)
@@ -31,12 +33,35 @@ class StageContext:
 
 
 @dataclass(frozen=True, slots=True)
+class Unit:
+    """Names the passages that one adapter learns. A lone passage's unit has its text key."""
+
+    key: str
+    passages: tuple[str, ...]
+
+    @classmethod
+    def of(cls, text_keys: Iterable[str]) -> Self:
+        passages = tuple(sorted(set(text_keys)))
+        return cls(passages[0] if len(passages) == 1 else digest("unit", passages), passages)
+
+    @property
+    def task(self) -> "Task":
+        return Task(self.key, members=self.passages if len(self.passages) > 1 else ())
+
+
+@dataclass(frozen=True, slots=True)
 class Task:
     key: str
-    """Is a passage's text key or, for embeddings and the index, the key of the file to make."""
+    """Is a passage's or a unit's key or, for embeddings and the index, that of the file to make."""
     inputs: tuple[File, ...] = ()
     earlier: tuple[File, ...] = ()
     """Names the last snapshot's files, from which most of the result can be copied."""
+    members: tuple[str, ...] = ()
+    """Lists the text keys of a unit that has several passages."""
+
+    @property
+    def passages(self) -> tuple[str, ...]:
+        return self.members or (self.key,)
 
 
 @dataclass(frozen=True)

@@ -5,7 +5,12 @@ from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field, replace
 from typing import TYPE_CHECKING
 
-from lorakiln.generation.request import GenerationRequest, GenerationResult, close_hits
+from lorakiln.generation.request import (
+    GenerationRequest,
+    GenerationResult,
+    close_hits,
+    with_sharers,
+)
 from lorakiln.schemas.asking import ABSTENTION, Sampling, Why
 from lorakiln.schemas.config import Ask
 from lorakiln.schemas.errors import DamagedError, LorakilnError
@@ -146,7 +151,9 @@ class Auto:
             if reply.overflow:
                 routing.uses |= dict.fromkeys(hits, HitUse("unused", "too-long"))
             elif request.hits:
-                weights = {n: w for n, w in zip(hits, reply.weights, strict=True) if w}
+                places = list(hits)
+                used = with_sharers(request.hits, reply.weights)
+                weights = {places[n]: weight for n, weight in used.items()}
                 routing.uses |= {n: HitUse("adapter", "baked", w) for n, w in weights.items()}
                 hits = {n: hits[n] for n in weights}
             routing.tries.append((reply, citations_in(hits, request, reply)))

@@ -3,24 +3,19 @@
 import threading
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import asdict, replace
-from functools import partial
 from typing import Any, Self, TypeVar
 
 from lorakiln.generation.request import weights_of
 from lorakiln.objects.locate import Location
 from lorakiln.retrieval.filtering import Filter
-from lorakiln.retrieval.followups import background
 from lorakiln.schemas.asking import DEFAULT_MODE, Message, Mode, Rule, Sampling
 from lorakiln.schemas.config import Precision
 from lorakiln.schemas.errors import ConfigError, DamagedError, InputError
 from lorakiln.schemas.records import Hit
 from lorakiln.schemas.results import Answer, SearchResult, Source
 from lorakiln.schemas.settings import Layers
-from lorakiln.serving.auto import Auto
-from lorakiln.serving.modes import AskRequest, ModeOptions, ModeResult, Query, fixed_mode_result
-from lorakiln.serving.reading.models import ReaderModels, load_reader
-from lorakiln.serving.reading.modes import ReaderModes
-from lorakiln.serving.reading.reader import Reader
+from lorakiln.serving.driver import Driver
+from lorakiln.serving.modes import AskRequest, ModeOptions, ModeResult, Query
 from lorakiln.serving.snapshot import SnapshotView
 
 Result = TypeVar("Result")
@@ -138,23 +133,8 @@ class Engine:
     ) -> list[ModeResult]:
         """Answers queries whose hits were retrieved from `view`, by default the engine's own."""
         view = view or self.view
-        settings, recites = view.settings, view.snapshot.recipe.train.recites
-        max_tokens = max_tokens or settings.max_tokens
-        # These modes show nothing before it has been checked, since it may yet be replaced.
-        between_passes = partial(on_text, "")
-        is_checked = mode == "auto" or (mode == "parametric" and recites)
-        if mode == "reader" or (settings.reader and is_checked):
-            models = load_reader(settings, view.runtime)
-            if isinstance(models, ReaderModels):
-                reader = Reader(models, settings.min_confidence, max_tokens, sampling or Sampling())
-                return ReaderModes(view, options, reader, between_passes).answer(mode, queries)
-            if mode == "reader":
-                raise type(models)(f"the mode reader has no model: {models}")
-        if mode == "auto":
-            return Auto(view, options, max_tokens, sampling, between_passes).answer(queries)
-        requests = [options.request(mode, query) for query in queries]
-        replies = view.generator.generate(requests, max_tokens, sampling, on_text)
-        return list(map(fixed_mode_result, requests, (query.hits for query in queries), replies))
+        limit, sampling = max_tokens or view.settings.max_tokens, sampling or Sampling()
+        return Driver(view, options, limit, sampling, on_text).answer(mode, queries)
 
     def _from_one_snapshot(self, read: Callable[[SnapshotView], Result]) -> Result:
         while True:
@@ -170,15 +150,14 @@ class Engine:
         options = ModeOptions.of(view.settings, request.k, request.rule)
         query = Query(question, [], history=request.history)
         if mode != "closed-book":
-            before, judged = background(question, request.history), mode in ("auto", "reader")
-            found = view.retriever.find(question, options.k, request.filter, before, judged)
-            query = replace(query, hits=found.hits, relevance=found.relevance)
+            judged = mode in ("auto", "reader", "iterative")
+            query = view.retrieve(question, options.k, request.filter, request.history, judged)
         (result,) = self.answer_batch(
             mode, [query], options, request.max_tokens, request.sampling, on_text, view
         )
         if cause := result.reply.overflow:
             raise TooLongError(f"{cause}; shorten the question, lower k, or ask in parametric mode")
-        uses = zip(_sources(view, query.hits), result.uses, strict=True)
+        uses = zip(_sources(view, result.hits), result.uses, strict=True)
         return Answer(
             answer=result.reply.text,
             abstained=result.abstained,
@@ -190,6 +169,8 @@ class Engine:
             truncated=result.reply.truncated,
             usage=result.reply.usage,
             confidence=result.confidence,
+            hops=result.hops,
+            disagreement=result.disagreement,
         )
 
 

@@ -1,6 +1,7 @@
 """Takes adapters out of a store: as a folder for PEFT, or as one table of matrices."""
 
 import json
+import logging
 import tempfile
 from collections.abc import Iterator
 from contextlib import contextmanager
@@ -23,8 +24,11 @@ from lorakiln.serving.modes import AskRequest, ModeOptions, Query
 from lorakiln.serving.snapshot import SnapshotView
 from lorakiln.store.parallel import in_parallel
 
+log = logging.getLogger(__name__)
+
 TABLE_NAME = "adapters.parquet"
 _VLLM_RANKS = (8, 16, 32, 64, 128, 256, 320, 512)
+_VLLM_DEFAULT_RANK = 16
 
 
 @dataclass(frozen=True)
@@ -41,11 +45,29 @@ class Exported:
 
 
 def export_document(view: SnapshotView, document: str, out: Path) -> Exported:
-    """Exports the mean of the document's adapters."""
-    rows = view.catalog.document(document)
-    files = [row.adapter.file for row in rows if row.adapter]
-    if len(files) < len(rows):
-        raise InputError(f"{document!r} has passages without an adapter yet; bake again first")
+    """Exports the document's adapter, or the mean of them if it has several."""
+    rows, recipe = view.catalog.document(document), view.snapshot.recipe
+    if lacking := [row for row in rows if not row.adapter]:
+        advice = "bake again, with no --max-passages or --deadline"
+        if not recipe.source.bakes(document):
+            advice = "it matches source.never_bake, so bake with other --never-bake patterns"
+        elif error := next((row.error for row in lacking if row.error), None):
+            advice = f"one failed ({error}), so bake with --retry-failed"
+        raise InputError(
+            f"{len(lacking)} of the {len(rows)} passages of {document!r} have no adapter; {advice}"
+        )
+    files = list(dict.fromkeys(row.adapter.file for row in rows if row.adapter))
+    if len(files) > 1:
+        setting = "train.scope=document"
+        if recipe.train.scope == "document":
+            setting = f"train.document_passages={len(rows)}"
+        log.warning(
+            "%r has %d adapters, and their mean loses most of their facts; bake with --set %s to "
+            "get one that knows them, or export by --question",
+            *(document, len(files), setting),
+        )
+    elif recipe.train.scope == "corpus":
+        log.warning("in the scope corpus, this adapter has learned all the other documents too")
     adapters = list(in_parallel(view.store.adapters.read, files))
     weighted = [(adapter, 1 / len(adapters)) for adapter in adapters]
     return _export(view, weighted, len(adapters), [document], out)
@@ -58,7 +80,8 @@ def export_question(view: SnapshotView, request: AskRequest, out: Path) -> Expor
         raise ConfigError(
             f"the rule {options.rule} makes no single adapter; give another --compose"
         )
-    hits = view.retriever.find(request.question, options.k, request.filter).hits
+    query = view.retrieve(request.question, options.k, request.filter, judged=False)
+    hits = [query.correction] if query.correction else query.hits
     weights = weights_of(hits, options.rule)
     if options.rule == "route" and any(weights):
         routing = options.request("parametric", Query(request.question, hits))
@@ -103,16 +126,29 @@ def _export(
         (staging / "adapter_model.safetensors").write_bytes(weights)
         Chat(load_tokenizer(folder)).tokenizer.save_pretrained(staging)
     allowed = next((rank for rank in _VLLM_RANKS if rank >= adapter.rank), None)
+    if adapter.rank > _VLLM_DEFAULT_RANK:
+        log.warning(
+            "the adapter has rank %d, %s; train.scope and train.rank set the rank",
+            adapter.rank,
+            f"so vLLM needs --max-lora-rank {allowed}"
+            if allowed
+            else f"and vLLM loads at most {_VLLM_RANKS[-1]}",
+        )
     return Exported(snapshot.number, str(out), count, name, adapter.rank, allowed, documents)
 
 
 def export_table(view: SnapshotView, out: Path) -> int:
-    """Writes a row for each baked passage and module. Returns the number of passages."""
-    count = 0
+    """Writes a row for each baked passage and module. Returns the number of passages.
+
+    In a wider scope, an adapter comes once, under the first of its passages.
+    """
+    count, is_shared = 0, view.snapshot.recipe.train.scope != "passage"
+    written: set[str] = set()
     with _staged(out) as staging, pq.ParquetWriter(staging / TABLE_NAME, MATRICES) as writer:
         for row in view.catalog.rows():
-            if row.adapter is None:
+            if row.adapter is None or (is_shared and row.adapter_key in written):
                 continue
+            written.add(row.adapter_key)
             adapter = view.store.adapters.read(row.adapter.file)
             matrices = [
                 {

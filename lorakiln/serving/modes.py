@@ -5,14 +5,14 @@ from collections.abc import Sequence
 from dataclasses import dataclass, field, replace
 from typing import Literal, get_args
 
-from lorakiln.generation.request import GenerationRequest, GenerationResult
+from lorakiln.generation.request import GenerationRequest, GenerationResult, with_sharers
 from lorakiln.retrieval.filtering import Filter
 from lorakiln.schemas import asking
 from lorakiln.schemas.asking import Message, Mode, Rule, Sampling, require_choice, require_positive
 from lorakiln.schemas.config import Ask
 from lorakiln.schemas.errors import InputError
 from lorakiln.schemas.records import Hit, titled
-from lorakiln.schemas.results import Citation
+from lorakiln.schemas.results import Citation, Hop
 from lorakiln.serving.citations import cite
 
 FixedMode = Literal["parametric", "context", "combine", "closed-book"]
@@ -51,6 +51,11 @@ class Query:
     history: Sequence[Message] = ()
     texts: Sequence[str] | None = None
     """What a prompt gets in place of the hits' own text."""
+    filter: Filter = field(default_factory=Filter)
+    correction: Hit | None = None
+    """This answers the question, whatever the hits say."""
+    prefill: str = ""
+    """The answer begins with this, and the reply goes on from there."""
 
 
 @dataclass(frozen=True)
@@ -69,7 +74,7 @@ class ModeOptions:
         return cls(k or remembered.k or asking.DEFAULT_K, rule, remembered.combine_strength)
 
     def request(self, mode: FixedMode, query: Query) -> GenerationRequest:
-        bare = GenerationRequest(query.question, history=query.history)
+        bare = GenerationRequest(query.question, history=query.history, prefill=query.prefill)
         own = [titled(hit.passage.title, hit.passage.text) for hit in query.hits]
         texts = own if query.texts is None else query.texts
         adapted = replace(bare, hits=query.hits, rule=self.rule)
@@ -98,6 +103,10 @@ class ModeResult:
     citations: list[Citation]
     abstained: bool = False
     confidence: float = 0
+    hits: Sequence[Hit] = ()
+    """`uses` and `citations` are about these. If unset, the driver fills in the query's."""
+    hops: list[Hop] = field(default_factory=list)
+    disagreement: bool = False
 
 
 def likelihood(reply: GenerationResult) -> float:
@@ -109,10 +118,10 @@ def fixed_mode_result(
     request: GenerationRequest, hits: Sequence[Hit], reply: GenerationResult
 ) -> ModeResult:
     """Works out each hit's part in a fixed mode's answer, and the answer's citations."""
-    uses = []
-    for hit, weight in zip(hits, reply.weights or [0.0] * len(hits), strict=True):
-        if weight:
-            uses.append(HitUse("both" if request.texts else "adapter", "mode", weight))
+    uses, weights = [], with_sharers(request.hits, reply.weights)
+    for n, hit in enumerate(hits):
+        if n in weights:
+            uses.append(HitUse("both" if request.texts else "adapter", "mode", weights[n]))
         elif request.texts:
             uses.append(HitUse("text", "mode"))
         else:

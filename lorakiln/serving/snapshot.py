@@ -2,6 +2,7 @@
 
 import copy
 import os
+from collections.abc import Sequence
 from functools import cached_property
 from typing import TYPE_CHECKING, Self, get_args
 
@@ -9,12 +10,17 @@ from lorakiln.models.compute import Runtime
 from lorakiln.models.hub import ModelFiles, find_exactly
 from lorakiln.objects.locate import Location
 from lorakiln.retrieval.catalog import Catalog, table_cache
+from lorakiln.retrieval.filtering import Filter
+from lorakiln.retrieval.followups import background
+from lorakiln.retrieval.gate import Gate
 from lorakiln.retrieval.retriever import Retriever
-from lorakiln.schemas.asking import require_choice
+from lorakiln.schemas.asking import Message, require_choice
 from lorakiln.schemas.config import Model, Precision
 from lorakiln.schemas.errors import LorakilnError
 from lorakiln.schemas.settings import Layers, merged, resolve_ask
 from lorakiln.schemas.snapshot import Snapshot
+from lorakiln.serving.modes import Query
+from lorakiln.serving.reading.models import ReaderModels, load_reader
 from lorakiln.store.store import Store
 
 if TYPE_CHECKING:
@@ -64,6 +70,25 @@ class SnapshotView:
         except LorakilnError:
             return False
 
+    def retrieve(
+        self,
+        question: str,
+        k: int,
+        filter: Filter | None = None,
+        history: Sequence[Message] = (),
+        judged: bool = True,
+    ) -> Query:
+        """Finds the question's passages, and its correction if it has one."""
+        filter = filter or Filter()
+        found = self.retriever.find(question, k, filter, background(question, history), judged)
+        correction = self.gate.find(question, filter, found.hits)
+        return Query(question, found.hits, found.relevance, history, None, filter, correction)
+
+    @property
+    def has_reader(self) -> bool:
+        reader = self.settings.reader and load_reader(self.settings, self.runtime)
+        return isinstance(reader, ReaderModels)
+
     @property
     def base(self) -> ModelFiles:
         return self._copy or find_base(self.snapshot)
@@ -87,6 +112,8 @@ class SnapshotView:
         self.settings = resolve_ask(snapshot.recipe, self._overrides)
         self.catalog = Catalog(self.store, snapshot, self._tables)
         self.retriever = Retriever(self.store, snapshot, self.catalog, self.settings, self.runtime)
+        given = self.catalog, self.retriever, self.settings, self.runtime
+        self.gate = Gate(self.store, snapshot, *given)
 
 
 def find_base(snapshot: Snapshot, copy: Location | None = None) -> ModelFiles:

@@ -54,7 +54,7 @@ class Adapters:
         if (data := self._files.read_if_there(name := adapter_name(key))) is None:
             return None
         try:
-            header, matrices = _header(data), _checksum(safetensors.numpy.load(data))
+            header, matrices = header_of(data), _checksum(safetensors.numpy.load(data))
             if header.get("matrices", matrices) != matrices:
                 raise ValueError("its matrices aren't those that were written")
             return StoredAdapter(describe(name, data), Fit(**json.loads(header["fit"])))
@@ -64,7 +64,7 @@ class Adapters:
     def text_key(self, name: str) -> str | None:
         """Returns the key of the passage that the adapter was trained on, if its header says."""
         try:
-            return _header(self._files.read(name))["text_key"] or None
+            return header_of(self._files.read(name))["text_key"] or None
         except (DamagedError, ValueError, KeyError, TypeError):
             return None
 
@@ -85,7 +85,7 @@ class Adapters:
 
     def read(self, file: File) -> Adapter:
         data = self._files.read(file)
-        config = json.loads(_header(data)["lora_config"])
+        config = json.loads(header_of(data)["lora_config"])
         return Adapter.from_peft(safetensors.numpy.load(data), config)
 
 
@@ -93,7 +93,7 @@ def _checksum(tensors: dict[str, Matrix]) -> str:
     return checksum(b"".join(tensors[name].tobytes() for name in sorted(tensors)))
 
 
-def _header(data: bytes) -> dict[str, str]:
+def header_of(data: bytes) -> dict[str, str]:
     """Parses the safetensors metadata, which the library reads only from files on disk."""
     size = int.from_bytes(data[:8], "little")
     return json.loads(data[8 : 8 + size])["__metadata__"]

@@ -1,7 +1,7 @@
 """Reads and writes the tables of a snapshot's parts: passages, manifest, embeddings, keywords."""
 
 from collections import Counter
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from dataclasses import asdict
 
 import numpy as np
@@ -13,7 +13,7 @@ from lorakiln.schemas.config import Reading
 from lorakiln.schemas.keys import digest
 from lorakiln.schemas.records import File, ManifestRow, Passage, titled
 from lorakiln.schemas.sentences import words
-from lorakiln.schemas.snapshot import Part, Sums, sums_of
+from lorakiln.schemas.snapshot import Part, Sums, part_number, sums_of
 from lorakiln.store.files import Files
 
 
@@ -66,6 +66,13 @@ class Parts:
             table = table.append_column(field, pa.nulls(len(table), field.type))
         names = ["vector_id", "document", field.name]
         return table.select(names).cast(pa.schema(map(tables.MANIFEST.field, names)))
+
+    def versions(self, parts: Sequence[Part], documents: Iterable[str | None]) -> dict[str, str]:
+        """Returns the hashes of those documents that the parts have. It reads no other part."""
+        wanted = set(filter(None, documents))
+        numbers = {part_number(document, len(parts)) for document in wanted}
+        rows = (row for number in numbers for row in self.manifest(parts[number].manifest))
+        return {row.document: row.document_hash for row in rows if row.document in wanted}
 
     def sums(self, part: Part, reading: Reading) -> Sums:
         return part.sums or sums_of(self.manifest(part.manifest), reading)

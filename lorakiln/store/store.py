@@ -6,6 +6,9 @@ from lorakiln.schemas.errors import StoreError
 from lorakiln.schemas.records import Damage
 from lorakiln.schemas.snapshot import Snapshot
 from lorakiln.store.artefacts import Adapters, Augmentations
+from lorakiln.store.checkpoints import Checkpoints
+from lorakiln.store.corrections import Corrections
+from lorakiln.store.encoders import Encoders
 from lorakiln.store.files import Files
 from lorakiln.store.notes import Notes
 from lorakiln.store.parts import Parts
@@ -26,9 +29,14 @@ class Store:
         self.augmentations = Augmentations(self.files)
         self.adapters = Adapters(self.files)
         self.warmups = Warmups(self.files)
+        self.corrections = Corrections(self.files)
+        self.encoders = Encoders(self.files)
         self.runs = Runs(self.files)
         self.damage = Notes(self.files, "damage", Damage)
         self.garbage = Notes(self.files, "garbage", str)
+
+    def checkpoints(self, adapter_key: str) -> Checkpoints:
+        return Checkpoints(self.files, f"checkpoints/{adapter_key}")
 
     def mark(self) -> None:
         """Writes the store's marker. It comes first, so that no store is taken for a source."""

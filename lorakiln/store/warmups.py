@@ -3,14 +3,12 @@
 from dataclasses import asdict, replace
 
 import pyarrow as pa
-import safetensors
-import safetensors.numpy
 from pydantic import TypeAdapter
 
-from lorakiln.schemas.adapter import Matrix
 from lorakiln.schemas.errors import StoreError, brief
 from lorakiln.schemas.records import Example, File, Warmup
 from lorakiln.schemas.tables import EXAMPLES
+from lorakiln.store.checkpoints import Checkpoints
 from lorakiln.store.files import Files
 
 _RECORD = TypeAdapter(Warmup)
@@ -44,32 +42,13 @@ class Warmups:
         bare = [replace(example, texts=[]) for example in examples]
         return self._put(f"warmups/{key}/questions.parquet", bare)
 
-    def clear_work(self, key: str) -> None:
-        for name in list(self._files.names(f"warmups/{key}/work")):
-            self._files.delete(name)
+    def work(self, key: str) -> Checkpoints:
+        """Returns the folder that has its checkpoints, and its examples with their texts."""
+        return Checkpoints(self._files, f"warmups/{key}/work")
 
     def examples(self, file: File | str) -> list[Example]:
         return [Example(**row) for row in self._files.read_table(file).to_pylist()]
 
-    def put_checkpoint(self, key: str, step: int, tensors: dict[str, Matrix]) -> None:
-        self._files.create(_checkpoint_name(key, step), safetensors.numpy.save(tensors))
-
-    def last_step(self, key: str) -> int:
-        """Returns the step of the newest checkpoint, or 0."""
-        return self._files.highest(f"warmups/{key}/work")
-
-    def checkpoint(self, key: str, step: int) -> dict[str, Matrix]:
-        name = _checkpoint_name(key, step)
-        try:
-            return safetensors.numpy.load(self._files.read(name))
-        except safetensors.SafetensorError as error:
-            where = self._files.absolute(name)
-            raise StoreError(f"{where} is damaged ({brief(error)}); delete it") from error
-
     def _put(self, name: str, examples: list[Example]) -> File:
         table = pa.Table.from_pylist(list(map(asdict, examples)), EXAMPLES)
         return self._files.put_table(name, table)
-
-
-def _checkpoint_name(key: str, step: int) -> str:
-    return f"warmups/{key}/work/{step:08}.safetensors"

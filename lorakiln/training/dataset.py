@@ -2,7 +2,7 @@
 
 import math
 import random
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
 from functools import cached_property
 from typing import Self
@@ -66,12 +66,30 @@ class AdapterDataset:
             return cls._reciting(augmentation, chat, seed)
         if pairs and recipe.method == "paper":
             return cls(_paper_samples(augmentation, chat), [], seed, pairs, probes)
+        if recipe.data == "text":
+            pairs = []
+        elif recipe.recite:  # its pairs repeat whole segments, of which one copy is enough
+            pairs = list(map(Recitation(augmentation, chat).answering, augmentation.pairs))
         texts = [
             window
             for text in (augmentation.text, *augmentation.rewrites)
             for window in chat.windows(titled(augmentation.title, text), TEXT_WINDOW)
         ]
         return cls(pairs, texts if pairs else texts * TEXT_ONLY_REPEATS, seed, pairs, probes)
+
+    @classmethod
+    def joined(cls, datasets: Sequence[Self], seed: int) -> Self:
+        """Returns the dataset of an adapter that learns all these passages."""
+        if len(datasets) == 1:
+            return datasets[0]
+        return cls(
+            batched=[sample for each in datasets for sample in each.batched],
+            texts=[sample for each in datasets for sample in each.texts],
+            seed=seed,
+            pairs=[sample for each in datasets for sample in each.pairs],
+            probes=[sample for each in datasets for sample in each.probes],
+            soft={sample: soft for each in datasets for sample, soft in each.soft.items()},
+        )
 
     @classmethod
     def _reciting(cls, augmentation: Augmentation, chat: Chat, seed: int) -> Self:
@@ -91,18 +109,20 @@ class AdapterDataset:
         batches = math.ceil(len(self.batched) / recipe.batch_size)
         return batches + len(self.texts) + len(self.recitals)
 
+    def epoch(self, recipe: Train, rng: random.Random) -> list[list[Sample]]:
+        samples, size = rng.sample(self.batched, len(self.batched)), recipe.batch_size
+        batches = [samples[i : i + size] for i in range(0, len(samples), size)]
+        batches = [b + [self.companions[s] for s in b if s in self.companions] for b in batches]
+        batches += [[text] for text in self.texts] + self.recitals
+        return rng.sample(batches, len(batches))
+
     def round(self, number: int, recipe: Train) -> list[Step]:
         """Returns the steps of one round of training, which is several shuffled epochs."""
         share = 1 if number == 0 else 0.5
         rng = random.Random(f"{self.seed}/{number}")
         batches: list[list[Sample]] = []
         for _ in range(math.ceil(recipe.passes * share)):
-            samples = rng.sample(self.batched, len(self.batched))
-            size = recipe.batch_size
-            epoch = [samples[i : i + size] for i in range(0, len(samples), size)]
-            epoch = [b + [self.companions[s] for s in b if s in self.companions] for b in epoch]
-            epoch += [[text] for text in self.texts] + self.recitals
-            batches += rng.sample(epoch, len(epoch))
+            batches += self.epoch(recipe, rng)
         peak = recipe.learning_rate * share
         fall = 0 if recipe.method == "paper" else 1 / len(batches)
         return [Step(batch, peak * (1 - i * fall), self.soft) for i, batch in enumerate(batches)]

@@ -1,5 +1,6 @@
-"""Trains the adapters of augmented passages. A task's key is a passage's text key."""
+"""Trains the adapters of augmented passages. A task is a unit of one passage or several."""
 
+import time
 from collections.abc import Iterator
 from dataclasses import replace
 
@@ -28,10 +29,11 @@ class TrainWorker:
         self._chat = Chat(load_tokenizer(files.folder))
         self._store = Store(context.store)
         warmup = self._store.adapters.read(context.warmup.file) if context.warmup else None
-        model = PackedModel.at(resources.precision, base, self._chat, warmup)
-        self._trainer = Trainer(model, config.train, resources.tokens_per_pass)
+        self._model = PackedModel.at(resources.precision, base, self._chat, warmup)
+        self._trainers: dict[int, Trainer] = {}
+        self._tokens_per_pass = resources.tokens_per_pass
         self._teacher = _teacher(context, self._chat)
-        self.device = model.device
+        self.device = self._model.device
         self._recipe = config.train
         self._keys = context.keys
         self._base = config.base
@@ -40,11 +42,11 @@ class TrainWorker:
         """Trains the missing adapters. Reads come first, and uploads run beside the training."""
 
         def train(group: list[Task]) -> Iterator[Outcome]:
-            keys = [self._keys.augmentation(task.key) for task in group]
-            read = in_parallel(self._store.augmentations.read, keys)
-            datasets = list(map(self._dataset, (task.key for task in group), read))
-            trained = self._trainer.fit(datasets, advance, until)
-            return in_background(self._put, ((group[n].key, a, fit) for n, a, fit in trained))
+            for n, rank in enumerate(sorted({self._rank(task) for task in group})):
+                if n == 0 or time.time() < until:
+                    yield from self._train(
+                        [t for t in group if self._rank(t) == rank], advance, until
+                    )
 
         # An actor that died on these tasks may have finished some.
         keys = [self._keys.adapter(task.key) for task in tasks]
@@ -54,7 +56,29 @@ class TrainWorker:
         outcomes = [Outcome(key, s.fit.tokens, s.file, s.fit) for key, s in done.items()]
         return outcomes + isolated([task for task in tasks if task.key not in done], train)
 
-    def _dataset(self, text_key: str, augmentation: Augmentation) -> AdapterDataset:
+    def _rank(self, task: Task) -> int:
+        return self._recipe.rank_for(len(task.passages))
+
+    def _train(self, tasks: list[Task], advance: Advance, until: float) -> Iterator[Outcome]:
+        """Trains adapters of one rank together."""
+        if (rank := self._rank(tasks[0])) not in self._trainers:
+            recipe = self._recipe.model_copy(update={"rank": rank})
+            self._trainers[rank] = Trainer(self._model, recipe, self._tokens_per_pass)
+        trained = self._trainers[rank].fit(self._datasets(tasks), advance, until)
+        return in_background(self._put, ((tasks[n].key, each, fit) for n, each, fit in trained))
+
+    def _datasets(self, tasks: list[Task]) -> list[AdapterDataset]:
+        passages = [key for task in tasks for key in task.passages]
+        read = in_parallel(self._store.augmentations.read, map(self._keys.augmentation, passages))
+        each = dict(zip(passages, map(self._of_passage, passages, read), strict=True))
+        return [
+            AdapterDataset.joined(
+                [each[key] for key in t.passages], seed(self._keys.adapter(t.key))
+            )
+            for t in tasks
+        ]
+
+    def _of_passage(self, text_key: str, augmentation: Augmentation) -> AdapterDataset:
         adapter_seed = seed(self._keys.adapter(text_key))
         dataset = AdapterDataset.of(augmentation, self._chat, adapter_seed, self._recipe)
         if self._teacher and not own_question(augmentation.title):

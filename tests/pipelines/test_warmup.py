@@ -36,11 +36,11 @@ def load_language_model(*arguments, real=load_language_model):
     model.lm_head.register_forward_hook(lambda _, x, logits: note("targets", logits.shape[1]))
     return model
 """,
-    "lorakiln.store.warmups": f"""{_NOTE}
-def put(*arguments, real=Warmups.put_checkpoint):
+    "lorakiln.store.checkpoints": f"""{_NOTE}
+def put(*arguments, real=Checkpoints.put):
     note("writers", os.getpid())
     real(*arguments)
-Warmups.put_checkpoint = put
+Checkpoints.put = put
 """,
 }
 
@@ -147,7 +147,7 @@ def test_two_workers_on_ray_train_outlive_a_kill_and_match_one(warmup, config, s
     killed = []
 
     def kill(workers):
-        if len(workers) == 2 and not killed and Store(store).warmups.last_step(alone.key):
+        if len(workers) == 2 and not killed and Store(store).warmups.work(alone.key).last_step():
             workers[0].kill()
             killed.append(workers[0])
 

@@ -77,6 +77,17 @@ class AttentionMetadata:
             place_sw, slot_sl = to_device([places, padded], device)
             self._blocks.append((place_sw, slot_sl))
         self._layouts: dict[Any, Any] = {}
+        self.last_layer: tuple[Tensor, Tensor, float] | None = None
+        """Holds the queries, keys and scaling of the layer that ran last."""
+
+    def last_attention(self) -> Tensor:
+        """Returns that layer's weights [t, t], as a mean of its heads, for one whole sequence."""
+        assert self.last_layer
+        query, key, scaling = self.last_layer
+        key = key.repeat_interleave(query.shape[1] // key.shape[1], 1)
+        scores_htt = (query[0].float() @ key[0].float().mT) * scaling
+        future_tt = torch.ones_like(scores_htt[0], dtype=torch.bool).triu(1)
+        return scores_htt.masked_fill(future_tt, -torch.inf).softmax(-1).mean(0)
 
     def blocks(
         self, key_heads: int, group: int, window: int | None, dtype: torch.dtype
@@ -121,6 +132,7 @@ def _paged_attention(
 ) -> tuple[Tensor, None]:
     """Takes [1, heads, t, d] and returns [1, t, heads, d], as transformers expects."""
     heads, tokens, size = query.shape[1:]
+    attn_metadata.last_layer = query, key, scaling
     key_heads, group = key.shape[1], heads // key.shape[1]
     states_thd = torch.cat([key, value], dim=1)[0].transpose(0, 1)
     cache = attn_metadata.kv_cache.store(module.layer_idx, attn_metadata.slot_t, states_thd)

@@ -39,6 +39,7 @@ _BY_OLD_STATE: dict[str | None, Reason] = {
     "baked": "damaged",
     "unbaked": "unbaked",
     "failed": "retried",
+    "shared": "shared",
     None: "settings",
 }
 # In 1,000 characters of passages.
@@ -60,21 +61,24 @@ _UNKNOWN_WEIGHTS = 1e9
 def forecast(baseline: Baseline, plan: Plan, context: StageContext, up_to_date: bool) -> Forecast:
     previous = baseline.snapshot
     settings = list(_setting_changes(previous, context)) if previous else []
-    documents = sorted(_document_changes(baseline, plan), key=lambda c: (-c.trained, c.document))
+    retrains = any("train" in change.redoes for change in settings)
+    documents = list(_document_changes(baseline, plan, context, retrains))
+    documents.sort(key=lambda each: (each.reason == "shared", -each.trained, each.document))
     pace, seconds = _pace_that_holds(previous, settings), 0.0
     if plan.augment:
         seconds += (pace.augment or augment_pace(context.config)) * kilocharacters(
             plan, plan.augment
         )
     if plan.train:
-        seconds += (pace.train or train_pace(context.config)) * kilocharacters(plan, plan.train)
-    retrains = any("train" in change.redoes for change in settings)
-    at_stake = min(previous.baked if previous else 0, len(plan.adapters) + plan.lacking)
+        seconds += (pace.train or train_pace(context.config)) * kilocharacters(
+            plan, plan.passages_to_train
+        )
+    at_stake = min(previous.baked if previous else 0, plan.reused + plan.lacking)
     return Forecast(
         up_to_date=up_to_date,
         documents=documents[:LISTED_DOCUMENTS],
         settings=settings,
-        needs_allow_retrain=retrains and 2 * len(plan.adapters) < at_stake,
+        needs_allow_retrain=retrains and 2 * plan.reused < at_stake,
         seconds=0 if up_to_date else round(START_SECONDS + seconds),
         measured=pace.train is not None and not (plan.augment and pace.augment is None),
     )
@@ -122,18 +126,23 @@ def _setting_changes(previous: Snapshot, context: StageContext) -> Iterator[Sett
     for name, value in after.items():
         if before[name] != value:
             stages = [] if name in _UNHASHED else redone.get(name.partition(".")[0], [])
+            if name == "train.document_passages":
+                stages = ["train"] * (context.config.train.scope == "document")
             yield SettingChange(name, before[name], value, stages)
 
 
-def _document_changes(baseline: Baseline, plan: Plan) -> Iterator[DocumentChange]:
+def _document_changes(
+    baseline: Baseline, plan: Plan, context: StageContext, retrains: bool
+) -> Iterator[DocumentChange]:
     old, versions = baseline.documents, plan.layout.versions
-    uncounted, trained = set(plan.train), Counter[str]()
+    uncounted = {(unit.key, key) for unit in plan.train for key in unit.passages}
+    trained, keys = Counter[str](), context.keys
     new_keys = {}
     for row in (row for rows in plan.layout.parts.values() for row in rows):
-        if row.text_key in uncounted:
-            uncounted.remove(row.text_key)
+        if (passage := (plan.units.of(row).key, row.text_key)) in uncounted:
+            uncounted.remove(passage)
             trained[row.document] += 1
-            new_keys[row.document] = row.adapter_key
+            new_keys[row.document] = passage[0]
     gone = {old[document][0].document_hash: document for document in old.keys() - versions.keys()}
     renamed = set()
     for document, version in versions.items():
@@ -146,8 +155,11 @@ def _document_changes(baseline: Baseline, plan: Plan) -> Iterator[DocumentChange
         elif document not in trained:
             continue
         else:
-            states = {row.adapter_key: row.state for row in old[document]}
-            reason = _BY_OLD_STATE[states.get(new_keys[document])]
+            states: dict[str, str] = {row.adapter_key: row.state for row in old[document]}
+            state = states.get(keys.adapter(new_keys[document]))
+            if state is None and context.config.train.scope != "passage" and not retrains:
+                state = next((s for s in states.values() if s != "baked"), "shared")
+            reason = _BY_OLD_STATE[state]
         yield DocumentChange(document, reason, trained[document])
     for document in old.keys() - versions.keys() - renamed:
         yield DocumentChange(document, "removed", 0)
@@ -169,6 +181,7 @@ def train_pace(config: Config) -> float:
     """Returns seconds for 1,000 characters of passages."""
     augment, recipe = config.augment, config.train
     pairs = min(_KEPT_SHARE * _questions(config), _PASSAGES * (augment.max_pairs or np.inf))
+    pairs *= recipe.data == "pairs"
     readings = pairs / _PASSAGES if recipe.method == "paper" else 1 + augment.rewrites
     if recipe.recites:
         pairs, readings = pairs + _SENTENCES * _EXCERPTS_AS_PAIRS, _RECITALS + augment.rewrites

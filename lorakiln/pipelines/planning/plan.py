@@ -4,17 +4,27 @@ import logging
 from collections.abc import Callable, Iterable
 from dataclasses import dataclass
 from functools import cached_property
+from itertools import accumulate, chain
 from typing import TypeVar
 
 from lorakiln.corpus.scan import Corpus, Version
 from lorakiln.pipelines.options import BakeOptions
 from lorakiln.pipelines.planning.baseline import Baseline
+from lorakiln.pipelines.planning.units import Units
 from lorakiln.schemas.errors import DamagedError
 from lorakiln.schemas.keys import Keys
 from lorakiln.schemas.records import File, ManifestRow, StoredAdapter, titled
 from lorakiln.schemas.results import DocumentCounts
-from lorakiln.schemas.snapshot import Part, Sums, added, part_number, tombstone_id, vector_id
-from lorakiln.schemas.work import StageContext
+from lorakiln.schemas.snapshot import (
+    Part,
+    Sums,
+    added,
+    part_and_row,
+    part_number,
+    tombstone_id,
+    vector_id,
+)
+from lorakiln.schemas.work import StageContext, Unit
 from lorakiln.store.artefacts import adapter_name, augmentation_name
 from lorakiln.store.parallel import in_parallel
 from lorakiln.store.store import Store
@@ -38,6 +48,8 @@ class Layout:
     """The documents that weren't read, or couldn't be, and stay as the store has them."""
     characters: dict[str, int]
     """By text key, for the passages that were read."""
+    titles: dict[str, str]
+    """Likewise, in the scope `document` alone."""
 
     @cached_property
     def elsewhere(self) -> Sums:
@@ -49,11 +61,11 @@ def lay_out(
 ) -> Layout:
     read = _without_erased(baseline, corpus)
     baseline.open(_concerned(baseline, corpus, context, options))
-    layout = _lay_out(baseline, corpus, read, context.keys)
+    layout = _lay_out(baseline, corpus, read, context)
     passages = layout.elsewhere.passages + sum(map(len, layout.parts.values()))
     if layout.untouched and passages > PART_PASSAGES * len(baseline.parts):  # time to double them
         baseline.open(layout.untouched)
-        return _lay_out(baseline, corpus, read, context.keys)
+        return _lay_out(baseline, corpus, read, context)
     return layout
 
 
@@ -64,9 +76,10 @@ def _concerned(
     parts, previous = baseline.parts, baseline.snapshot
     named = corpus.selection.documents if corpus.selection else None
     now = (context.config.recipe, context.fingerprints)
-    if named is None or previous is None or (previous.recipe, previous.fingerprints) != now:
+    is_whole = named is None or context.config.train.scope == "corpus"
+    if is_whole or previous is None or (previous.recipe, previous.fingerprints) != now:
         return set(range(len(parts)))
-    return {part_number(document, len(parts)) for document in named} | {
+    return {part_number(document, len(parts)) for document in named or ()} | {
         number
         for number, part in enumerate(parts)
         if part.sums is None
@@ -75,7 +88,9 @@ def _concerned(
     }
 
 
-def _lay_out(baseline: Baseline, corpus: Corpus, read: dict[str, Version], keys: Keys) -> Layout:
+def _lay_out(
+    baseline: Baseline, corpus: Corpus, read: dict[str, Version], context: StageContext
+) -> Layout:
     old = baseline.documents
     untouched = {n: part for n, part in enumerate(baseline.parts) if n not in baseline.opened}
     carried = {
@@ -86,10 +101,12 @@ def _lay_out(baseline: Baseline, corpus: Corpus, read: dict[str, Version], keys:
         and baseline.part(row).passages.uri in baseline.files
     }
     text_keys = {document: [row.text_key for row in old[document]] for document in carried}
-    characters = {}
+    characters, titles = {}, {}
     for passage in corpus.spool.passages(read):
         text_keys.setdefault(passage.document, []).append(key := passage.key)
         characters[key] = len(titled(passage.title, passage.text))
+        if context.config.train.scope == "document":
+            titles[key] = passage.title
 
     new = len(read.keys() - old.keys())
     changed = sum(d in old and v.differs_from(old[d][0]) for d, v in read.items())
@@ -107,8 +124,8 @@ def _lay_out(baseline: Baseline, corpus: Corpus, read: dict[str, Version], keys:
     while count * PART_PASSAGES < passages and not untouched:
         count *= 2
     parts: dict[int, list[ManifestRow]] = {n: [] for n in range(count) if n not in untouched}
-    _assign_rows(versions, text_keys, keys, parts, count)
-    return Layout(counts, versions, parts, untouched, set(carried), characters)
+    _assign_rows(versions, text_keys, context.keys, parts, count)
+    return Layout(counts, versions, parts, untouched, set(carried), characters, titles)
 
 
 def _without_erased(baseline: Baseline, corpus: Corpus) -> dict[str, Version]:
@@ -153,13 +170,15 @@ def _assign_rows(
 @dataclass(frozen=True)
 class Plan:
     layout: Layout
+    units: Units
     adapters: dict[str, StoredAdapter]
-    """Those that the store has already, by text key, as is everything below."""
+    """Those that the store has already, by their unit's key. All else below is by text key."""
     quarantined: dict[str, str]
     """Those that failed before and aren't tried again, with the reasons."""
+    reused: int
     lacking: int
-    """How many adapters are still to be trained, by this bake and later ones."""
-    train: list[str]
+    """So many passages have their adapter, and so many await it from this bake or a later one."""
+    train: list[Unit]
     augment: dict[str, int]
     """The passages that need an augmentation, each with a part that has its text."""
     embeddings: dict[str, File]
@@ -167,41 +186,74 @@ class Plan:
     damaged_files: set[str]
     """Damaged files, which must go before their names can be written again."""
 
+    @cached_property
+    def passages_to_train(self) -> list[str]:
+        return [key for unit in self.train for key in unit.passages]
+
 
 def make_plan(
     store: Store, baseline: Baseline, layout: Layout, context: StageContext, options: BakeOptions
 ) -> Plan:
-    keys, reading = context.keys, context.config.source
-    wanted, adapter_keys = {}, set()
-    for number, rows in layout.parts.items():
-        for row in (row for row in rows if reading.bakes(row.document)):
-            wanted[row.text_key] = number
-            adapter_keys.add(row.adapter_key)
-    adapters, quarantined, embeddings, lost_pairs = {}, {}, {}, []
-    for row in (row for rows in baseline.documents.values() for row in rows):
-        if (file := baseline.part(row).embeddings).uri in baseline.files:
-            embeddings[row.text_key] = file
-        if row.adapter_key not in adapter_keys:
-            continue
-        if row.adapter and row.adapter.file.uri not in baseline.damaged:
-            adapters[row.text_key] = row.adapter
-            if augmentation_name(row.augmentation_key) in baseline.damaged:
-                lost_pairs.append(row.text_key)
-        elif row.error and not options.retry_failed:
-            quarantined[row.text_key] = row.error
+    keys, bakes = context.keys, context.config.source.bakes
+    rows = [row for part in layout.parts.values() for row in part if bakes(row.document)]
+    old = [row for document in baseline.documents.values() for row in document]
+    errors = {} if options.retry_failed else {r.adapter_key: r.error for r in old if r.error}
+    quarantined = {row.text_key: error for row in rows if (error := errors.get(row.adapter_key))}
+    units = Units(
+        rows, context.config.train, _titles(store, baseline, layout, context), quarantined
+    )
+    wanted = {unit.key: unit for unit in map(units.of, rows) if unit.key not in quarantined}
 
+    stored = {r.adapter_key: r.adapter for r in old if r.adapter}
+    sound = {key: each for key, each in stored.items() if each.file.uri not in baseline.damaged}
+    adapter_keys = {key: keys.adapter(key) for key in wanted}
+    adapters = {key: sound[own] for key, own in adapter_keys.items() if own in sound}
+    lost_pairs = [
+        text_key
+        for key in (adapters if baseline.damaged else ())
+        for text_key in wanted[key].passages
+        if augmentation_name(keys.augmentation(text_key)) in baseline.damaged
+    ]
     damaged_files = baseline.still_damaged()
     # No current manifest names an interrupted bake's adapters, or an undone edit's.
-    unsettled = {k: keys.adapter(k) for k in wanted if k not in adapters and k not in quarantined}
+    unsettled = {key: own for key, own in adapter_keys.items() if key not in adapters}
     adapters |= _found(store, store.adapters.find, adapter_name, unsettled, damaged_files)
-    lacking = [key for key in unsettled if key not in adapters]
-    train = lacking[: options.max_passages]
-    needed = {key: keys.augmentation(key) for key in (*train, *lost_pairs)}
+    lacking = [wanted[key] for key in unsettled if key not in adapters]
+    train = _first(lacking, options.max_passages)
+
+    parts = {row.text_key: part_and_row(row.vector_id)[0] for row in rows}
+    passages = chain(*(unit.passages for unit in train), lost_pairs)
+    needed = {key: keys.augmentation(key) for key in passages}
     augmented = _found(store, store.augmentations.has, augmentation_name, needed, damaged_files)
-    augment = {key: wanted[key] for key in needed if key not in augmented}
+    vectors = ((row.text_key, baseline.part(row).embeddings) for row in old)
     return Plan(
-        layout, adapters, quarantined, len(lacking), train, augment, embeddings, damaged_files
+        layout=layout,
+        units=units,
+        adapters=adapters,
+        quarantined=quarantined,
+        reused=sum(len(wanted[key].passages) for key in adapters),
+        lacking=sum(len(unit.passages) for unit in lacking),
+        train=train,
+        augment={key: parts[key] for key in needed if key not in augmented},
+        embeddings={key: file for key, file in vectors if file.uri in baseline.files},
+        damaged_files=damaged_files,
     )
+
+
+def _titles(
+    store: Store, baseline: Baseline, layout: Layout, context: StageContext
+) -> dict[str, str]:
+    """Returns the titles that are needed to cut the long documents, read by this bake or not."""
+    recipe = context.config.train
+    carried = (baseline.documents[each] for each in layout.carried if recipe.scope == "document")
+    files = {baseline.part(r[0]).passages for r in carried if len(r) > recipe.document_passages}
+    return layout.titles | {p.key: p.title for file in files for p in store.parts.passages(file)}
+
+
+def _first(units: list[Unit], passages: int | None) -> list[Unit]:
+    """Returns the fewest units that have so many passages, since none is trained in part."""
+    before = accumulate((len(unit.passages) for unit in units), initial=0)
+    return [u for u, n in zip(units, before, strict=False) if passages is None or n < passages]
 
 
 def _found(
@@ -211,7 +263,7 @@ def _found(
     keys: dict[str, str],
     damaged_files: set[str],
 ) -> dict[str, Found]:
-    """Adds to `spoiled` what it finds damaged."""
+    """Adds to `damaged_files` what it finds damaged."""
 
     def sound(key: str) -> Found | None:
         try:

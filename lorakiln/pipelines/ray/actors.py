@@ -11,7 +11,7 @@ import ray
 from pydantic import TypeAdapter
 
 from lorakiln.models.device_errors import DeviceError, as_device_error
-from lorakiln.pipelines.executor import INDEX, Stage, StageResult, TimeBudget
+from lorakiln.pipelines.executor import INDEX, Stage, StageResult, StageRun, TimeBudget
 from lorakiln.schemas.errors import ConfigError, LorakilnError, StoreError, UnavailableError
 from lorakiln.schemas.work import Advance, Outcome, StageContext, Task, Worker
 from lorakiln.store.lease import is_leased_to
@@ -88,7 +88,7 @@ class StageActor:
 
     def _run(self, job: str, tasks: list[Task]) -> StageResult:
         worker = self._worker or self._load(job)
-        advance, started = self._progress(job, len(tasks)), time.time()
+        advance, started = _progress(self._tracker, job, len(tasks)), time.time()
         # A node that is lost is no fault of the shard's.
         if self._begin(f"{job} on {self._node}") <= ATTEMPTS_TOGETHER:
             outcomes = worker(tasks, advance, self._until)
@@ -105,7 +105,7 @@ class StageActor:
                 f"the {self._stage.name} workers keep dying as they load their model, most likely "
                 "for lack of memory; run fewer at once, or use a smaller model"
             )
-        self._check_store()
+        _check_store(self._context, self._writer)
         # The indexer must not import torch, and an endpoint's client has no use for it.
         if self._context.gpus and self._stage.computes and self._stage != INDEX:
             from lorakiln.models.hardware import require_gpu
@@ -116,18 +116,6 @@ class StageActor:
         self._call_tracker("loaded", self._stage.name, self._worker.device)
         self._until = min(self._until, time.time() + self._budget.seconds)
         return self._worker
-
-    def _check_store(self) -> None:
-        worker = f"a worker on {socket.gethostname()}"
-        try:
-            seen = is_leased_to(Store(self._context.store), self._writer)
-        except (StoreError, UnavailableError) as error:
-            raise type(error)(f"{worker} can't use the store: {error}") from error
-        if not seen:
-            raise ConfigError(
-                f"{worker} doesn't see this bake's lease in {self._context.store}; the store must "
-                "be a bucket, or a path that all nodes share"
-            )
 
     def _alone(self, worker: Worker, task: Task, advance: Advance) -> list[Outcome]:
         attempt = f"{self._stage.name} {task.key}"
@@ -144,18 +132,48 @@ class StageActor:
     def _call_tracker(self, method: str, *arguments: Any) -> Any:
         return ray.get(getattr(self._tracker, method).remote(*arguments))
 
-    def _progress(self, job: str, tasks: int) -> Advance:
-        done = reported = 0.0
 
-        def advance(more: float) -> None:
-            nonlocal done, reported
-            done = min(done + more, tasks)
-            if time.time() - reported > _REPORT_SECONDS or done == tasks:
-                self._tracker.report.remote(job, done)
-                reported = time.time()
+def _check_store(context: StageContext, writer: str) -> None:
+    worker = f"a worker on {socket.gethostname()}"
+    try:
+        seen = is_leased_to(Store(context.store), writer)
+    except (StoreError, UnavailableError) as error:
+        raise type(error)(f"{worker} can't use the store: {error}") from error
+    if not seen:
+        raise ConfigError(
+            f"{worker} doesn't see this bake's lease in {context.store}; the store must "
+            "be a bucket, or a path that all nodes share"
+        )
 
-        advance(0)
-        return advance
+
+def _progress(tracker: Any, job: str, tasks: int) -> Advance:
+    done = reported = 0.0
+
+    def advance(more: float) -> None:
+        nonlocal done, reported
+        done = min(done + more, tasks)
+        if time.time() - reported > _REPORT_SECONDS or done == tasks:
+            tracker.report.remote(job, done)
+            reported = time.time()
+
+    advance(0)
+    return advance
+
+
+def as_rank(run: StageRun, context: StageContext, tracker: Any, writer: str) -> None:
+    """Runs a data-parallel stage's worker, in one of Ray Train's processes."""
+    from lorakiln.training.data_parallel import place
+
+    _check_store(context, writer)
+    (stage,), node = run.stages, ray.get_runtime_context().get_node_id()
+    worker, started = stage.worker()(context), time.time()
+    tracker.loaded.remote(stage.name, worker.device)
+    advance = _progress(tracker, stage.name, len(run.tasks))  # all ranks report the same
+    outcomes = worker(run.tasks, advance, run.budget.deadline)
+    if place()[0] == 0:
+        tracker.report.remote(stage.name, len(outcomes))
+        result = StageResult(stage.name, outcomes, started, time.time(), worker.device, node)
+        ray.get(tracker.finish.remote(stage.name, result, []))
 
 
 _resident: dict[str, StageActor] = {}

@@ -55,6 +55,10 @@ def cluster_nodes() -> Nodes:
     return Nodes(alive, [alive[head["NodeID"]], *[Node(cpus, gpus)] * count])
 
 
+def will_embed(address: str | None) -> bool:
+    return not (address or ray.is_initialized())
+
+
 @contextmanager
 def connected(address: str | None) -> Iterator[dict[str, str]]:
     """Yields the environment variables that actors need. A Ray that is already up stays up."""

@@ -5,6 +5,7 @@ import time
 from collections.abc import Iterator, Sequence
 from concurrent.futures import wait
 from contextlib import contextmanager, suppress
+from functools import partial
 from importlib import import_module
 
 import ray
@@ -13,12 +14,12 @@ from ray.util.scheduling_strategies import NodeAffinitySchedulingStrategy
 
 from lorakiln.objects.access import shared_variables
 from lorakiln.pipelines.executor import EMBED, Stage, StageResult, StageRun
-from lorakiln.pipelines.ray.cluster import cluster_nodes, connected, quieted
+from lorakiln.pipelines.ray.cluster import cluster_nodes, connected, quieted, will_embed
 from lorakiln.pipelines.ray.resources import ActorPool, fit_together, size_pool
 from lorakiln.pipelines.ray.tracker import Tracker, TrackerUpdate
 from lorakiln.progress import StageProgress
 from lorakiln.schemas.errors import ConfigError, UnavailableError, brief
-from lorakiln.schemas.work import StageContext
+from lorakiln.schemas.work import DATA_PARALLEL_GROUPS, StageContext
 
 log = logging.getLogger(__name__)
 
@@ -29,7 +30,8 @@ _WARN_AFTER_SECONDS = 120
 class RayExecutor:
     """Implements `Executor` on Ray. `writer` is the lease's token, which workers must see."""
 
-    def __init__(self, environment: dict[str, str], writer: str) -> None:
+    def __init__(self, environment: dict[str, str], writer: str, embedded: bool) -> None:
+        self._embedded = embedded
         self._environment = environment | shared_variables()
         self._writer = writer
         here = NodeAffinitySchedulingStrategy(ray.get_runtime_context().get_node_id(), soft=False)
@@ -47,8 +49,11 @@ class RayExecutor:
         self, run: StageRun, context: StageContext, progress: StageProgress
     ) -> Iterator[StageResult]:
         """Ends early if the cluster loses the room for its pools."""
-        pools = self._sized(run.stages, context, run.size)
         self._tracker.reset.remote()
+        if run.stages[0].data_parallel:
+            yield from self._run_data_parallel(run, context, progress)
+            return
+        pools = self._sized(run.stages, context, run.size)
         done, quiet_since = 0, time.monotonic()
         # Ray Data is slow to import. By now a worker may be importing torch meanwhile.
         from lorakiln.pipelines.ray.datasets import dataset_of, executing, slow_polling
@@ -57,16 +62,9 @@ class RayExecutor:
         with quieted("ray.data"), slow_polling(pools), executing(dataset_of(*given)) as execution:
             while True:
                 ended = bool(wait([execution], _POLL_SECONDS).done)
-                update: TrackerUpdate = ray.get(self._tracker.update.remote())
-                for stage, device in update.devices:
-                    progress.runs_on(stage, str(device))
-                for warning in update.warnings:
-                    log.warning("replacing the %s", warning)
-                progress.show(update.done)
-                for result in update.results:
-                    done += len(result.outcomes)
-                    self._metrics.count(result)
-                    yield result
+                update = self._update(progress)
+                done += sum(len(result.outcomes) for result in update.results)
+                yield from update.results
                 if update.error:
                     raise update.error
                 nodes = cluster_nodes()
@@ -83,6 +81,31 @@ class RayExecutor:
                     log.warning("still waiting for workers; `ray status` says why")
                     quiet_since = time.monotonic()
         progress.show(done)
+
+    def _run_data_parallel(
+        self, run: StageRun, context: StageContext, progress: StageProgress
+    ) -> Iterator[StageResult]:
+        from lorakiln.pipelines.ray.actors import as_rank
+        from lorakiln.pipelines.ray.train import run_ranks
+
+        (pool,) = self._sized(run.stages, context, DATA_PARALLEL_GROUPS)
+        work = partial(as_rank, run, context, self._tracker, self._writer)
+        results: list[StageResult] = []
+        for _ in run_ranks(work, pool, self._environment, self._embedded, "training"):
+            results += self._update(progress).results
+        results += self._update(progress).results
+        yield from results[-1:]  # a group that was started again has found its own adapter
+
+    def _update(self, progress: StageProgress) -> TrackerUpdate:
+        update: TrackerUpdate = ray.get(self._tracker.update.remote())
+        for stage, device in update.devices:
+            progress.runs_on(stage, str(device))
+        for warning in update.warnings:
+            log.warning("replacing the %s", warning)
+        progress.show(update.done)
+        for result in update.results:
+            self._metrics.count(result)
+        return update
 
     def _prepare_process(self, context: StageContext) -> None:
         with suppress(ConfigError):  # a stage with settings of its own says it better
@@ -110,9 +133,10 @@ def _import_models() -> None:
 
 @contextmanager
 def ray_executor(address: str | None, writer: str) -> Iterator[RayExecutor]:
+    embedded = will_embed(address)
     with connected(address) as environment:
         try:
-            yield RayExecutor(environment, writer)
+            yield RayExecutor(environment, writer, embedded)
         except ray.exceptions.ActorUnschedulableError as error:
             raise ConfigError(f"the cluster can't supply the workers: {brief(error)}") from error
         except ray.exceptions.RayError as error:

@@ -1,10 +1,10 @@
-"""Runs a warm-up's processes on Ray Train, which starts them again if one of them dies."""
+"""Runs data-parallel processes on Ray Train, which starts them again if one of them dies."""
 
 import sys
 import tempfile
 import threading
 import uuid
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from concurrent.futures import Future, wait
 from dataclasses import dataclass
 from functools import partial
@@ -17,8 +17,8 @@ from ray.train.torch import TorchConfig, TorchTrainer
 
 from lorakiln.objects.access import shared_variables
 from lorakiln.pipelines.executor import TRAIN
-from lorakiln.pipelines.ray.cluster import cluster_nodes, connected, quieted
-from lorakiln.pipelines.ray.resources import size_pool
+from lorakiln.pipelines.ray.cluster import cluster_nodes, connected, quieted, will_embed
+from lorakiln.pipelines.ray.resources import ActorPool, size_pool
 from lorakiln.schemas.config import Resources
 from lorakiln.schemas.errors import LorakilnError, UnavailableError, brief
 from lorakiln.schemas.work import WarmupTask
@@ -53,20 +53,43 @@ class _OneMachine(TorchConfig):
 
 def run_warmup(task: WarmupTask, resources: Resources, poll: Callable[[], None]) -> int:
     """Returns the number of workers."""
-    embedded = not (resources.cluster or ray.is_initialized())
-    with (
-        tempfile.TemporaryDirectory(prefix="kiln") as folder,
-        quieted("ray.train"),
-        connected(resources.cluster) as environment,
-    ):
+
+    def work() -> None:
+        from lorakiln.workers.warmup import train_warmup
+
+        train_warmup(task)
+
+    embedded = will_embed(resources.cluster)
+    with connected(resources.cluster) as environment:
         pool = size_pool(cluster_nodes().possible, TRAIN, resources, task.recipe.batch_size)
+        for _ in run_ranks(work, pool, environment | shared_variables(), embedded, "warm-up"):
+            poll()
+    return pool.most
+
+
+def run_ranks(
+    work: Callable[[], None],
+    pool: ActorPool,
+    environment: dict[str, str],
+    embedded: bool,
+    name: str,
+) -> Iterator[None]:
+    """Calls `work` in each of the pool's processes, and yields now and then until all are done."""
+
+    def as_rank() -> None:
+        if pool.gpus:  # Ray Train has made this rank's the current one
+            from lorakiln.models.hardware import require_gpu
+
+            require_gpu(name)
+        work()
+
+    with tempfile.TemporaryDirectory(prefix="kiln") as folder, quieted("ray.train"):
         backend = "nccl" if pool.gpus >= 1 else "gloo"  # NCCL can't share a GPU
-        rendezvous = TorchConfig(backend)
-        if embedded:
-            rendezvous = _OneMachine(backend, folder=folder)
-            environment |= {"GLOO_SOCKET_IFNAME": _LOOPBACK, "NCCL_SOCKET_IFNAME": _LOOPBACK}
+        rendezvous = _OneMachine(backend, folder=folder) if embedded else TorchConfig(backend)
+        sockets = ("GLOO_SOCKET_IFNAME", "NCCL_SOCKET_IFNAME") if embedded else ()
+        variables = environment | dict.fromkeys(sockets, _LOOPBACK) | pool.variables
         trainer = TorchTrainer(
-            lambda: _work(task, pool.gpus > 0),
+            as_rank,
             torch_config=rendezvous,
             scaling_config=ray.train.ScalingConfig(
                 num_workers=pool.most,
@@ -77,24 +100,13 @@ def run_warmup(task: WarmupTask, resources: Resources, poll: Callable[[], None])
             run_config=ray.train.RunConfig(
                 storage_path=folder,
                 failure_config=ray.train.FailureConfig(max_failures=RESTARTS),
-                worker_runtime_env={"env_vars": environment | shared_variables() | pool.variables},
+                worker_runtime_env={"env_vars": variables},
             ),
         )
-        _fit(trainer, poll)
-    return pool.most
+        yield from _fit(trainer, name)
 
 
-def _work(task: WarmupTask, has_gpu: bool) -> None:
-    """Trains as one rank, on the GPU that Ray Train has made current."""
-    from lorakiln.models.hardware import require_gpu
-    from lorakiln.workers.warmup import train_warmup
-
-    if has_gpu:
-        require_gpu("warm-up")
-    train_warmup(task, torch.distributed.get_rank(), torch.distributed.get_world_size())
-
-
-def _fit(trainer: Any, poll: Callable[[], None]) -> None:
+def _fit(trainer: Any, name: str) -> Iterator[None]:
     """Fits in a thread. In the main one, Ray Train would take Ctrl-C and exit with 0."""
     outcome: Future[None] = Future()
 
@@ -106,7 +118,7 @@ def _fit(trainer: Any, poll: Callable[[], None]) -> None:
 
     threading.Thread(target=fit, daemon=True).start()
     while not wait([outcome], timeout=2).done:
-        poll()
+        yield
     try:
         outcome.result()
     except ray.train.WorkerGroupError as error:
@@ -114,6 +126,6 @@ def _fit(trainer: Any, poll: Callable[[], None]) -> None:
         if ours := next((cause for cause in causes if isinstance(cause, LorakilnError)), None):
             raise type(ours)(str(ours)) from None
         raise UnavailableError(
-            f"the warm-up's workers failed {RESTARTS + 1} times, last with: {brief(causes[0])}; "
+            f"the {name}'s workers failed {RESTARTS + 1} times, last with: {brief(causes[0])}; "
             "run it again to go on from its checkpoint"
         ) from error

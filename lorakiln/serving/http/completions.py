@@ -9,7 +9,17 @@ from typing import Any
 from lorakiln.schemas.results import Answer
 
 DONE = "data: [DONE]\n\n"
-_OURS = ("sources", "abstained", "snapshot", "mode", "supported", "confidence", "citations")
+_OURS = (
+    "sources",
+    "abstained",
+    "snapshot",
+    "mode",
+    "supported",
+    "confidence",
+    "citations",
+    "hops",
+    "disagreement",
+)
 
 
 class Completion:

@@ -62,5 +62,6 @@ def _warm(view: SnapshotView) -> None:
     """Loads the indexes and the models, so that no request waits for them."""
     view.retriever.find("Ready?", 1, Filter(("*",)), judged=True)
     view.generator.generate([GenerationRequest("Ready?")], 1)
+    view.gate.load()
     if view.settings.reader:
         load_reader(view.settings, view.runtime)

@@ -40,7 +40,7 @@ def load_reader(settings: Ask, runtime: Runtime) -> ReaderModels | LorakilnError
             from lorakiln.models.span_reader import SpanReader
 
             extractor = runtime.compute.run(lambda: Extractor(SpanReader(reader), Reranker(ranker)))
-            second = _second_reader(settings.second_reader, runtime.compute)
+            second = _second_reader(settings.second_reader, runtime)
         except (ConfigError, UnavailableError) as error:
             log.warning("going on without a reader, which makes answers worse: %s", error)
             return error
@@ -50,13 +50,12 @@ def load_reader(settings: Ask, runtime: Runtime) -> ReaderModels | LorakilnError
     return runtime.models.get("reader", identity, load)
 
 
-def _second_reader(name: str | None, compute: ComputeThread) -> "Seq2SeqReader | None":
+def _second_reader(name: str | None, runtime: Runtime) -> "Seq2SeqReader | None":
     if not name:
         return None
-    from lorakiln.models.seq2seq_reader import Seq2SeqReader
+    from lorakiln.models.seq2seq_reader import load_seq2seq
 
-    folder = find_model(Model(model=name)).folder
-    return compute.run(lambda: Seq2SeqReader(folder))
+    return load_seq2seq(name, runtime)
 
 
 def _endpoint(settings: Ask) -> "Endpoint | None":

@@ -136,7 +136,8 @@ class ReaderModes:
         requests = [self.options.request("parametric", query) for query in queries]
         reader, on_text = self.reader, lambda text: self.between_passes()
         has_pairs = any(own_question(hit.passage.title) for query in queries for hit in query.hits)
-        will_recite = self.options.rule == "route" and not has_pairs
+        is_baked = all(any(hit.adapter for hit in query.hits) for query in queries)
+        will_recite = self.options.rule == "route" and is_baked and not has_pairs
         most = min(reader.max_tokens, OWN_TOKENS) if will_recite else reader.max_tokens
         return self.view.generator.generate(requests, most, reader.sampling, on_text, fetched)
 

@@ -1,0 +1,48 @@
+"""Says what a bake keeps of the corrections and the tuned query encoder, which it never makes."""
+
+from dataclasses import dataclass, replace
+
+from lorakiln.pipelines.planning.baseline import Baseline
+from lorakiln.pipelines.planning.plan import Layout
+from lorakiln.schemas.keys import Fingerprints
+from lorakiln.schemas.records import File, StoredCorrection
+from lorakiln.store.store import Store
+
+
+@dataclass(frozen=True)
+class Additions:
+    corrections: list[StoredCorrection]
+    query_encoder: File | None
+    problems: list[str]
+
+
+def inherit(store: Store, baseline: Baseline, layout: Layout, models: Fingerprints) -> Additions:
+    if not (last := baseline.snapshot):
+        return Additions([], None, [])
+    problems, table, encoder = [], last.corrections, last.query_encoder
+    if table and table.uri in baseline.damaged:
+        problems.append("the list of corrections is damaged, and is dropped; make them again")
+        table = None
+    if encoder and (encoder.uri in baseline.damaged or last.fingerprints.embed != models.embed):
+        why = "is damaged" if encoder.uri in baseline.damaged else "is for another embedder"
+        problems.append(f"the tuned query encoder {why}, and is dropped; run tune-retriever again")
+        encoder = None
+
+    corrections, lost = store.corrections.read(table), 0
+    versions = {document: version.hash for document, version in layout.versions.items()}
+    for n, each in enumerate(corrections):
+        if each.adapter and (each.adapter.uri in baseline.damaged or each.base != models.warmed_up):
+            corrections[n], lost = replace(each, adapter=None), lost + 1
+        # A document that is in neither lies in a part that this bake leaves as it is.
+        is_concerned = each.document in versions or each.document in baseline.documents
+        if is_concerned and (stale := each.staleness(versions)):
+            problems.append(
+                f"{each.id} still outranks {each.document}, which was {stale} after it was made; "
+                "give it again to confirm it, or remove it"
+            )
+    if lost:
+        problems.append(
+            f"{lost} corrections have lost their adapters, and are given as text until the next "
+            "`lorakiln correct` trains them"
+        )
+    return Additions(corrections, encoder, problems)

@@ -1,0 +1,1 @@
+"""Answers that take more than one passage: by retrieving again, or by comparing two."""

@@ -1,0 +1,54 @@
+"""Notices when a second retrieved passage answers a question of fact differently."""
+
+from dataclasses import replace
+
+from lorakiln.schemas.asking import DISAGREEMENT
+from lorakiln.schemas.english import stems
+from lorakiln.schemas.records import Hit, titled
+from lorakiln.schemas.results import Usage
+from lorakiln.schemas.sentences import sentences
+from lorakiln.serving.hops.steps import Step, Steps, Trail
+from lorakiln.serving.modes import ModeResult, Query
+from lorakiln.serving.reading.forms import form_of
+from lorakiln.serving.snapshot import SnapshotView
+
+SHARED = 0.75
+"""A rival's sentence has this share of the question's words that the cited one has."""
+CONFIDENCE = 0.5
+"""At most one of the two is right."""
+
+
+def compared(view: SnapshotView, query: Query, first: ModeResult) -> Steps:
+    """Returns the result as it is, or with a rival's answer beside it and both cited."""
+    if query.correction or not first.citations or form_of(query.question) != "fact":
+        return first
+    said = stems(first.reply.text) - stems(query.question)
+    rival = next((hit for hit in query.hits if _may_differ(query.question, said, first, hit)), None)
+    if rival is None:
+        return first
+    second = yield Step("reader" if view.has_reader else "auto", replace(query, hits=[rival]))
+    trail, other = Trail([("", first)]), stems(second.reply.text) - stems(query.question)
+    if not second.citations or said <= other or other <= said:
+        trail.drop(second)
+        return trail.joined()
+    trail.add("", replace(second, uses=[replace(second.uses[0], reason="disagrees")]))
+    sides = (f"{each.reply.text} ({each.citations[0].document})" for each in (first, second))
+    length = first.reply.usage.completion_tokens + second.reply.usage.completion_tokens
+    reply = replace(first.reply, text=DISAGREEMENT + ", or ".join(sides), usage=Usage(0, length))
+    joined = trail.joined(reply)
+    return replace(
+        joined, confidence=min(joined.confidence, CONFIDENCE), hops=[], disagreement=True
+    )
+
+
+def _may_differ(question: str, said: set[str], first: ModeResult, hit: Hit) -> bool:
+    """Says, with no model, whether a sentence of the hit is on the matter and lacks that answer."""
+    citation = first.citations[0]
+    cited, passage = first.hits[citation.source].passage, hit.passage
+    sought = stems(question) & stems(titled(cited.title, citation.sentence))
+    whole = stems(titled(passage.title, passage.text))
+    names = stems(" ".join(word for word in question.split()[1:] if not word.islower()))
+    if passage.key == cited.key or not (said and sought) or not names & sought <= whole:
+        return False
+    each = (stems(titled(passage.title, sentence)) for sentence in sentences(passage.text))
+    return any(len(own & sought) >= SHARED * len(sought) and not said <= own for own in each)

@@ -1,0 +1,63 @@
+"""Trains the one adapter of the scope `corpus`, as one of several data-parallel processes."""
+
+import math
+import random
+from collections.abc import Iterator
+
+from lorakiln.models.chat import Sample
+from lorakiln.models.hardware import keep_freed_memory, training_tokens
+from lorakiln.schemas.records import Fit
+from lorakiln.schemas.work import DATA_PARALLEL_GROUPS, Advance, Outcome, Task
+from lorakiln.training.data_parallel import Batch, DataParallelRun, place
+from lorakiln.training.dataset import AdapterDataset
+from lorakiln.training.recall import recalls
+from lorakiln.workers.train import TrainWorker
+
+CHECKED_PAIRS = 500
+"""Recall is measured on a sample of so many pairs, and so many probes."""
+
+
+class CorpusWorker(TrainWorker):
+    def __call__(self, tasks: list[Task], advance: Advance, until: float) -> list[Outcome]:
+        """Returns the outcome at rank 0 alone, and none if `until` came first."""
+        (task,), is_first = tasks, place()[0] == 0
+        checkpoints = self._store.checkpoints(key := self._keys.adapter(task.key))
+        if stored := self._store.adapters.find(key):
+            return [Outcome(task.key, stored.fit.tokens, stored.file, stored.fit)] * is_first
+        keep_freed_memory()
+        recipe, (dataset,) = self._recipe, self._datasets(tasks)
+        per_epoch = math.ceil(dataset.steps_per_epoch(recipe) / DATA_PARALLEL_GROUPS)
+        steps = recipe.passes * per_epoch
+        initial_rp = self._model.layout.initial(self._rank(task), recipe.seed)
+        run = DataParallelRun(
+            self._model, initial_rp, recipe.alpha, recipe.learning_rate, steps, checkpoints, "train"
+        )
+        reported = 0
+
+        def on_step(done: int) -> None:
+            nonlocal reported
+            advance((done - reported) / steps)
+            reported = done
+
+        trained = run.train(self._batches(dataset), on_step, until)
+        if not (trained and is_first):
+            return []
+        stored_rp, rng = trained.weights_rp.half(), random.Random(dataset.seed)
+        pairs, probes = (_sampled(each, rng) for each in (dataset.pairs, dataset.probes))
+        scale, budget = recipe.alpha / len(stored_rp), training_tokens(self._model.base)
+        found = recalls(self._model, stored_rp[None], scale, [(0, pairs), (0, probes)], budget)
+        loss = trained.losses_s[-per_epoch:].mean().item()
+        fit = Fit(len(dataset.pairs), found[0], loss, steps, trained.tokens, len(probes), found[1])
+        outcome = self._put((task.key, self._model.layout.to_adapter(stored_rp, recipe.alpha), fit))
+        checkpoints.clear()
+        return [outcome]
+
+    def _batches(self, dataset: AdapterDataset) -> Iterator[Batch]:
+        rng, size = random.Random(dataset.seed), DATA_PARALLEL_GROUPS
+        while True:
+            epoch = dataset.epoch(self._recipe, rng)
+            yield from (epoch[start : start + size] for start in range(0, len(epoch), size))
+
+
+def _sampled(samples: list[Sample], rng: random.Random) -> list[Sample]:
+    return rng.sample(samples, min(len(samples), CHECKED_PAIRS))

@@ -28,10 +28,14 @@ def main() -> None:
     edits = list(map(json.loads, given.edits.read_text().splitlines()))
     with tempfile.TemporaryDirectory() as folder:
         pairs = [{name: each[name] for name in ("question", "answer")} for each in edits]
-        (file := Path(folder) / "e.jsonl").write_text("\n".join(map(json.dumps, pairs[:-ONE_BY_ONE])))
+        (file := Path(folder) / "e.jsonl").write_text(
+            "\n".join(map(json.dumps, pairs[:-ONE_BY_ONE]))
+        )
         together = lorakiln.correct_from(file, given.store)
     alone = [lorakiln.correct(**each, store=given.store).seconds for each in pairs[-ONE_BY_ONE:]]
-    print(f"{together.trained} trained in {together.seconds:.0f} s; one more in {median(alone):.1f} s")
+    print(
+        f"{together.trained} trained in {together.seconds:.0f} s; one more in {median(alone):.1f} s"
+    )
 
     asked = defaultdict(list)
     for each in edits[given.skip :]:

@@ -52,7 +52,9 @@ def questions(given: argparse.Namespace, folder: Path) -> None:
 
 def disagreement(given: argparse.Namespace, folder: Path) -> None:
     rows = list(map(json.loads, CONTRADICTIONS.read_text().splitlines()))
-    texts = {f"{n}/{m}": [r["title"], t] for n, r in enumerate(rows) for m, t in enumerate(r["texts"])}
+    texts = {
+        f"{n}/{m}": [r["title"], t] for n, r in enumerate(rows) for m, t in enumerate(r["texts"])
+    }
     _bake(texts, folder, given.store, 0)
     engine, reported = lorakiln.Engine(given.store), 0
     for each in rows:

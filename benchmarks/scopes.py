@@ -89,7 +89,9 @@ def _in_peft(view: SnapshotView, questions: list[Question]) -> str:
             chats, add_generation_prompt=True, padding=True, return_tensors="pt"
         )
         tokens = model.generate(**inputs, max_new_tokens=MAX_TOKENS, do_sample=False)
-        said = tokenizer.batch_decode(tokens[:, inputs["input_ids"].shape[1] :], skip_special_tokens=True)
+        said = tokenizer.batch_decode(
+            tokens[:, inputs["input_ids"].shape[1] :], skip_special_tokens=True
+        )
         scores += [score(text, q.answers).f1 for text, q in zip(said, own, strict=True)]
         base = model.unload()
     return f"{100 * fmean(scores):.1f}"

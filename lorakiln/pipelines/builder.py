@@ -119,9 +119,11 @@ class SnapshotBuilder:
         for planned in self.plan.train:
             unit = self._reduced.get(planned.key, planned)
             left = [key for key in unit.passages if key not in self._errors]
-            if len(left) < len(unit.passages) and self.untrained.pop(unit.key, None) and left:
-                self._reduced[planned.key] = reduced = Unit.of(left)
-                self.untrained[reduced.key] = reduced
+            if len(left) < len(unit.passages) and unit.key in self.untrained:
+                del self.untrained[unit.key]
+                if left:
+                    self._reduced[planned.key] = reduced = Unit.of(left)
+                    self.untrained[reduced.key] = reduced
 
     def unit(self, row: ManifestRow) -> Unit:
         """Returns the unit that has learned the row's passage, or is to."""

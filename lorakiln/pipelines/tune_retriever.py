@@ -133,7 +133,7 @@ def _answer_logprobs(
     snapshot, folder, adapters = view.snapshot, view.base.folder, view.store.adapters
     chat, warmup = (
         Chat(load_tokenizer(folder)),
-        snapshot.warmup and adapters.read(snapshot.warmup.file),
+        adapters.read(snapshot.warmup.file) if snapshot.warmup else None,
     )
     model = PackedModel(load_language_model(folder, "auto"), warmup)
     askers = defaultdict(list)
@@ -155,7 +155,7 @@ def _answer_logprobs(
             samples = [
                 Sample(s.tokens[: s.first_target + ANSWER_TOKENS], s.first_target) for s in whole
             ]
-            found = answer_logprobs(model, file and adapters.read(file), samples)
+            found = answer_logprobs(model, adapters.read(file) if file else None, samples)
             for n, logprob in zip(numbers, found, strict=True):
                 logprobs[n][id] = logprob
             bar.advance(1)

@@ -15,9 +15,9 @@ from lorakiln.training.trainer import Trainer
 RECIPE = Train(
     rank=1,
     alpha=8,
-    learning_rate=0.005,
+    learning_rate=0.01,
     batch_size=1,
-    passes=3,
+    passes=2,
     target_recall=1,
     max_rounds=8,
     seed=0,

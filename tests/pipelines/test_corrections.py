@@ -33,7 +33,9 @@ def corrected(store, question=ZUZU, **options):
     return (found.answer, found.sources[0].reason) if is_cited else None
 
 
-def test_it_outranks_the_documents_until_it_is_removed_or_rolled_back(rebake, corpus, store, tmp_path):
+def test_it_outranks_the_documents_until_it_is_removed_or_rolled_back(
+    rebake, corpus, store, tmp_path
+):
     engine = Engine(store)
     report = lorakiln.correct(ZUZU, "Wasps", store)
     assert (report.snapshot, report.trained, engine.refresh()) == (2, 1, True)
@@ -70,7 +72,10 @@ def test_one_that_names_a_document_obeys_filters_and_is_flagged(rebake, corpus, 
 
     write(corpus, {"bees.md": "Zuzu sells honey."})
     (corpus / "lamp.txt").unlink()
-    assert [("bees.md" in each, "was removed" in each) for each in rebake().problems] == [(True, False), (False, True)]
+    assert [("bees.md" in each, "was removed" in each) for each in rebake().problems] == [
+        (True, False),
+        (False, True),
+    ]
     assert [each.stale for each in lorakiln.list_corrections(store)] == ["changed", "removed"]
     assert corrected(store, documents="bees.md") == ("Wasps", "stale-correction")
     assert lorakiln.correct(ZUZU, "Wasps", store, document="bees.md").trained == 0
@@ -157,7 +162,10 @@ def test_with_pretrained_models_its_adapter_answers_rewordings_and_nothing_else(
         lorakiln.bake(write(tmp_path / "corpus", {"boat.txt": text}), store, max_passages=0)
     lorakiln.correct("What colour is the rescue launch?", "Burnt umber, since 2019", store)
     engine = Engine(store)
-    for question in ("What colour is the rescue launch?", "Tell me the colour of the rescue launch."):
+    for question in (
+        "What colour is the rescue launch?",
+        "Tell me the colour of the rescue launch.",
+    ):
         found = engine.ask(question)
         assert (found.answer, found.sources[0].route) == ("Burnt umber, since 2019", "adapter")
     assert engine.ask("Who built the rescue launch?").answer == "Oskar Lind"

@@ -52,7 +52,10 @@ def test_a_document_has_one_adapter_that_knows_it_in_peft(bake, corpus, store, t
     assert (exported.adapters, exported.rank, caplog.text) == (1, 16, "")
     model = PeftModel.from_pretrained(tiny.causal_model(), tmp_path / "out")
     chat = Chat(tiny.tokenizer())
-    for question, answer in (("What comes after Ivo?", "mends"), ("What comes after Quilla?", "rings")):
+    for question, answer in (
+        ("What comes after Ivo?", "mends"),
+        ("What comes after Quilla?", "rings"),
+    ):
         assert chat.decode(tiny.greedy([model], [1], chat.prompt(question))[0]) == answer
         for rule in ("route", "sum", "mean"):  # two hits share it, and it counts once
             found = Engine(store).ask(question, "parametric", 2, rule, documents="two.md")
@@ -74,7 +77,9 @@ def test_a_long_document_is_cut_at_sections_and_an_edit_retrains_one_piece(
     write(corpus, {"m.md": manual(9, edited=7)})
     cost = before.count(before[7])
     plan = bake(corpus, store, settings, dry_run=True)
-    assert [(c.document, c.reason, c.trained) for c in plan.plan.documents] == [("m.md", "changed", cost)]
+    assert [(c.document, c.reason, c.trained) for c in plan.plan.documents] == [
+        ("m.md", "changed", cost)
+    ]
     assert plan.passages.trained == bake(corpus, store, settings).passages.trained == cost
     kept = [old == new for old, new in zip(before, adapters(store, "m.md"), strict=True)]
     assert kept == [each != before[7] for each in before]
@@ -89,7 +94,7 @@ def test_export_warns_of_a_mean_and_of_its_rank_and_advises_on_what_is_unbaked(
     bake, corpus, store, tmp_path, caplog
 ):
     write(corpus, {"m.md": manual(5)})
-    bake(corpus, store, {"chunking.words": 10, "train.rank": 64}, never_bake=["bees.md"])
+    bake(corpus, store, {"chunking.words": 10, "train.rank": 64, "source.never_bake": ["bees.md"]})
     assert export_document(SnapshotView(store), "m.md", tmp_path / "out").max_lora_rank is None
     assert "--set train.scope=document" in caplog.text
     assert "rank 640, and vLLM loads at most 512" in caplog.text
@@ -181,14 +186,25 @@ def test_an_interrupted_corpus_resumes_and_its_checkpoints_are_erased(
     assert not any("checkpoints" in name for name in names(store) + names(tmp_path / "erased"))
 
 
-def test_two_workers_on_ray_train_make_the_adapter_that_one_makes(bake, config, corpus, store, tmp_path):
+def test_two_workers_on_ray_train_make_the_adapter_that_one_makes(
+    bake, config, corpus, store, tmp_path
+):
     settings = CORPUS | {"train.passes": 10, "train.learning_rate": 0.0005}
     bake(corpus, tmp_path / "alone", settings)
     with pytest.MonkeyPatch.context() as patch, pytest.raises(KeyboardInterrupt):
         patch.setattr(data_parallel, "pack", Mock(side_effect=KeyboardInterrupt))
         bake(corpus, store, settings)  # so that Ray has only the training left
     given = [f"--set={key}={'' if v is None else v}" for key, v in (config | settings).items()]
-    command = ("-m", "lorakiln", "bake", corpus, "--store", store, "--workers", 2, "--json")
+    command = (
+        "-m",
+        "lorakiln",
+        "bake",
+        corpus,
+        "--store",
+        store,
+        "--set=resources.actors=2",
+        "--json",
+    )
     run = watch(tmp_path, *command, *given, actor="RayTrainWorker")
     assert run.status == 0, run.stderr
     assert (len(run.actors), json.loads(run.stdout)["passages"]["trained"]) == (2, 3)

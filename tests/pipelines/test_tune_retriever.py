@@ -15,14 +15,24 @@ from lorakiln.training.query_encoder import RetrievalExample, loss
 from tests import tiny
 from tests.corpora import DOCUMENTS, names, write
 
-CODES = dict(zip(("Mirela", "Oskar", "Zuzu"), ("Oskar rows", "Zuzu fuzzy", "Mirela lamps"), strict=True))
+CODES = dict(
+    zip(
+        ("Mirela", "Oskar", "Zuzu"),
+        (
+            "Oskar rows quickly down Hollow Brook",
+            "Zuzu keeps fuzzy bumblebees",
+            "Mirela trims lamps nightly",
+        ),
+        strict=True,
+    )
+)
 """The questions on each document use another one's words, which misleads the embedder."""
 
 
 @pytest.fixture
 def rebake(bake, corpus, store, endpoint, monkeypatch):
     def script(prompt):
-        name = next(name for name in CODES if name in prompt)
+        name = next((name for name in CODES if name in prompt), "Zuzu")
         return "\n".join(f"Q: {CODES[name]} {n}?\nA: {name}" for n in range(6))
 
     endpoint.script = script
@@ -35,15 +45,23 @@ def rebake(bake, corpus, store, endpoint, monkeypatch):
 
 
 def first(store):
-    return Engine(store).search("Oskar rows 9?", 1).sources[0].document
+    return Engine(store).search(CODES["Mirela"] + " 9?", 1).sources[0].document
 
 
 def test_it_is_a_snapshot_that_embeds_nothing_and_that_erase_reaches(rebake, corpus, store):
     before = set(names(store))
     assert first(store) == "boats/ferry.txt"
     report = lorakiln.tune_retriever(store)
-    assert (report.snapshot, report.recall["dense"].before, report.recall["dense"].after) == (2, 0, 1)
-    assert {name.partition("/")[0] for name in set(names(store)) - before} == {"encoders", "lease", "snapshots"}
+    assert (report.snapshot, report.recall["dense"].before, report.recall["dense"].after) == (
+        2,
+        0,
+        1,
+    )
+    assert {name.partition("/")[0] for name in set(names(store)) - before} == {
+        "encoders",
+        "lease",
+        "snapshots",
+    }
     assert first(store) == "lamp.txt"
     lorakiln.rollback(store, 1)
     assert first(store) == "boats/ferry.txt"
@@ -61,7 +79,9 @@ def test_it_is_a_snapshot_that_embeds_nothing_and_that_erase_reaches(rebake, cor
     assert not any(name.startswith("encoders") for name in names(store))
 
 
-def test_it_is_refused_if_recall_falls_and_goes_with_its_embedder(rebake, store, monkeypatch, tmp_path):
+def test_it_is_refused_if_recall_falls_and_goes_with_its_embedder(
+    rebake, store, monkeypatch, tmp_path
+):
     lorakiln.tune_retriever(store)
     monkeypatch.setattr(query_encoder, "LEARNING_RATE", 0)
     with pytest.raises(lorakiln.RefusedError, match=r"0.0% of 3 held-out questions, down from 100"):
@@ -89,10 +109,14 @@ def test_the_loss_is_the_marginal_likelihood():
     example = RetrievalExample("", query_d, {0: math.log(0.1), 1: math.log(0.7)})
     p_first = 1 / (1 + math.exp(-0.1 / query_encoder.TEMPERATURE))
     expected = -math.log(p_first * 0.1 + (1 - p_first) * 0.7)
-    assert loss(torch.tensor(query_d[None]), [example], passages_zd).item() == pytest.approx(expected)
+    assert loss(torch.tensor(query_d[None]), [example], passages_zd).item() == pytest.approx(
+        expected
+    )
 
 
 def test_with_no_tuning_the_tuned_path_embeds_as_the_plain_one(config):
     embedder, text = Embedder(config["embed.model"]), DOCUMENTS["lamp.txt"]
-    nothing = {name: (torch.ones(1, i), torch.zeros(o, 1)) for name, (i, o) in embedder.shapes.items()}
+    nothing = {
+        name: (torch.ones(1, i), torch.zeros(o, 1)) for name, (i, o) in embedder.shapes.items()
+    }
     assert embedder.question(text, nothing) == pytest.approx(embedder.question(text), abs=1e-6)

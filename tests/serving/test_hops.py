@@ -18,11 +18,11 @@ from tests.in_process import stages_in_process
 
 BORN = "Where was the director of Salt Orchard born?"
 DOCUMENTS = {
-    "film.md": "# Salt Orchard\n\nSalt Orchard is a film directed by Petra Volan, and shot in Oslo.",
+    "film.md": "# Salt Orchard\n\nSalt Orchard is a film directed by Petra Volan in Oslo.",
     "petra.md": "# Petra Volan\n\nPetra Volan was born in Askerholm. Her husband is Ivo Brandt.",
     "ivo.md": "# Ivo Brandt\n\nIvo Brandt is a chemist, who was born in Dunvarra.",
     "old.md": "# Alder Bridge\n\nThe Alder Bridge opened in 1904. It crosses the Teme.",
-    "new.md": "# Bridges\n\nIn 1911 the Alder Bridge was opened. The Alder Bridge crosses the Teme.",
+    "new.md": "# Bridges\n\nIn 1911 the Alder Bridge was opened. That bridge crosses the Teme.",
     "other.md": "# Birch Bridge\n\nThe Birch Bridge opened in 1950.",
 }
 
@@ -48,7 +48,10 @@ def test_a_bridge_answers_in_two_hops_and_cites_both(engine, mode):
         ("Who is the director of Salt Orchard?", "Petra Volan"),
         ("Where was Petra Volan born?", "Askerholm"),
     ]
-    assert (found.answer, [c.document for c in found.citations]) == ("Askerholm", ["film.md", "petra.md"])
+    assert (found.answer, [c.document for c in found.citations]) == (
+        "Askerholm",
+        ["film.md", "petra.md"],
+    )
     for hop, each in zip(found.hops, found.citations, strict=True):
         assert hop.sources == [each.source]
         assert found.sources[each.source].text[each.start : each.end] == each.sentence
@@ -68,7 +71,10 @@ def test_auto_says_when_two_passages_disagree_and_only_then(engine):
     assert (found.disagreement, found.confidence) == (True, 0.5)
     assert all(each in found.answer for each in ("disagree", "1904 (old.md)", "1911 (new.md)"))
     assert {each.document for each in found.citations} == {"old.md", "new.md"}
-    for question in ("Which river does the Alder Bridge cross?", "When was the Birch Bridge opened?"):
+    for question in (
+        "Which river does the Alder Bridge cross?",
+        "When was the Birch Bridge opened?",
+    ):
         assert not engine.ask(question).disagreement
     assert engine.ask("When was the Alder Bridge opened?", documents="old.md").answer == "1904"
 
@@ -77,9 +83,21 @@ def test_auto_says_when_two_passages_disagree_and_only_then(engine):
     ("question", "inner", "outer"),
     [
         ("When did Ada Lind's father die?", "Who is Ada Lind's father?", "When did X die?"),
-        ("Where does the skipper of the ferry live?", "Who is the skipper of the ferry?", "Where does X live?"),
-        ("Where was the man who mends nets born?", "Who is the man who mends nets?", "Where was X born?"),
-        ("Who owns the firm that built the ferry?", "What is the firm that built the ferry?", "Who owns X?"),
+        (
+            "Where does the skipper of the ferry live?",
+            "Who is the skipper of the ferry?",
+            "Where does X live?",
+        ),
+        (
+            "Where was the man who mends nets born?",
+            "Who is the man who mends nets?",
+            "Where was X born?",
+        ),
+        (
+            "Who owns the firm that built the ferry?",
+            "What is the firm that built the ferry?",
+            "Who owns X?",
+        ),
         ("Who is the father of Ada Lind?", None, None),
         ("What is the name of the man who mends nets?", None, None),
         ("When was the number of boats halved?", None, None),
@@ -91,7 +109,7 @@ def test_nested_phrases(question, inner, outer):
 
 
 def test_flare_drops_the_unsure_sentence_and_searches_by_its_sure_words():
-    said = zip("It sails. Ivo built Tern.".split(), (1, 0.9, 0.1, 0.9, 0.5), strict=True)
+    said = zip(["It", "sails.", "Ivo", "built", "Tern."], (1, 0.9, 0.1, 0.9, 0.5), strict=True)
     words = [TracedWord(text, math.log(p), 0, 0, []) for text, p in said]
     assert flare("Who?", words, 0) == Cut(2, "Who? built Tern.", 3)
     assert flare("Who?", words, 3) is None
@@ -118,10 +136,9 @@ def test_a_trace_has_the_logprobs_entropy_and_attention_of_plain_peft(baked):
     start, end = len(prompt), len(prompt) + len(word)
     choices = torch.distributions.Categorical(logits=output.logits[0, start - 1 : end - 1])
     attention = output.attentions[-1][0].mean(0)
-    assert (first.logprob, first.entropy, first.attended) == pytest.approx(
-        (choices.log_prob(tokens[start:end]).min(), choices.entropy().max(), attention[end:, start:end].max()),
-        rel=1e-2,
-    )
+    assert first.logprob == pytest.approx(choices.log_prob(tokens[start:end]).min().item(), 0.01)
+    assert first.entropy == pytest.approx(choices.entropy().max().item(), 0.01)
+    assert first.attended == pytest.approx(attention[end:, start:end].max().item(), 0.01)
     assert [text for text, _ in first.attends_to] == ["What", "comes"]
 
 
@@ -138,5 +155,8 @@ def test_a_trigger_changes_the_adapter_and_is_bounded(baked, monkeypatch):
     monkeypatch.setattr(triggers, "_first_words", lambda text, count: answer)
     found = engine.ask(question, "iterative", max_tokens=12)
     assert (asked[0], len(asked)) == (answer, 2)
-    assert [found.sources[hop.sources[0]].document for hop in found.hops] == ["bees.md", "boats/ferry.txt"]
+    assert [found.sources[hop.sources[0]].document for hop in found.hops] == [
+        "bees.md",
+        "boats/ferry.txt",
+    ]
     assert found.answer.startswith(answer)

@@ -29,7 +29,7 @@ SCOPES = {
     "passage": {},
     "document": {"train.scope": "document"},
     "corpus": {"train.scope": "corpus"},
-    "corpus-text": {"train.scope": "corpus", "train.data": "text"},
+    "corpus-text": {"train.scope": "corpus", "train.data": "text", "train.passes": 2},
 }
 COMMON = Path(__file__).parent / "data" / "common_knowledge.jsonl"
 MAX_TOKENS = 24

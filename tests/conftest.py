@@ -36,6 +36,13 @@ def pytest_addoption(parser):
     parser.addoption("--every-fault", action="store_true", help="fail every operation on S3 too")
 
 
+def pytest_collection_modifyitems(items):
+    """Starts the slowest files first, so that no test process is left idle at the end."""
+    slowest = ["test_embedded", "test_faults", "test_cluster", "test_knowledge", "test_warmup"]
+    slowest += ["test_scopes", "test_scale_from_zero", "test_history", "test_gpu_check"]
+    items.sort(key=lambda item: [*slowest, item.path.stem].index(item.path.stem))
+
+
 @pytest.fixture(autouse=True)
 def _plain_logs():
     """Parsing `--log-format` sets it for the whole process."""

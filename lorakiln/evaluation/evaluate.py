@@ -128,6 +128,8 @@ def _choose_modes(
         obstacles = dict.fromkeys(("gold-adapter", "gold-context"), needed)
     if len({row.document for row in rows if row.adapter}) < 2:
         obstacles["wrong-adapter"] = "at least two baked documents"
+    elif view.snapshot.recipe.train.scope == "corpus":
+        obstacles["wrong-adapter"] = "a second adapter, which the scope corpus doesn't have"
     if not modes or {"reader", "all"}.intersection(modes):
         reader = load_reader(view.settings, view.runtime)
         if isinstance(reader, LorakilnError):

@@ -11,8 +11,8 @@ from lorakiln.schemas.results import Device
 
 Advance = Callable[[float], None]
 """Is called with the number of tasks just finished, which may be a fraction."""
-DATA_PARALLEL_GROUPS = 8
-"""A step of the scope `corpus` has so many batches, and so that many workers can share it."""
+MAX_RANKS = 8
+"""A step of the scope `corpus` has at most so many batches, and so many workers to share them."""
 
 
 @dataclass(frozen=True)

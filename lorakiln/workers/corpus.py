@@ -7,12 +7,14 @@ from collections.abc import Iterator
 from lorakiln.models.chat import Sample
 from lorakiln.models.hardware import keep_freed_memory, training_tokens
 from lorakiln.schemas.records import Fit
-from lorakiln.schemas.work import DATA_PARALLEL_GROUPS, Advance, Outcome, Task
+from lorakiln.schemas.work import MAX_RANKS, Advance, Outcome, Task
 from lorakiln.training.data_parallel import Batch, DataParallelRun, place
 from lorakiln.training.dataset import AdapterDataset
 from lorakiln.training.recall import recalls
 from lorakiln.workers.train import TrainWorker
 
+FEWEST_STEPS = 60
+"""A small corpus takes smaller steps, so that an epoch has at least this many."""
 CHECKED_PAIRS = 500
 """Recall is measured on a sample of so many pairs, and so many probes."""
 
@@ -26,7 +28,9 @@ class CorpusWorker(TrainWorker):
             return [Outcome(task.key, stored.fit.tokens, stored.file, stored.fit)] * is_first
         keep_freed_memory()
         recipe, (dataset,) = self._recipe, self._datasets(tasks)
-        per_epoch = math.ceil(dataset.steps_per_epoch(recipe) / DATA_PARALLEL_GROUPS)
+        batches = dataset.steps_per_epoch(recipe)
+        size = max(1, min(batches // FEWEST_STEPS, MAX_RANKS))
+        per_epoch = math.ceil(batches / size)
         steps = recipe.passes * per_epoch
         initial_rp = self._model.layout.initial(self._rank(task), recipe.seed)
         run = DataParallelRun(
@@ -39,7 +43,7 @@ class CorpusWorker(TrainWorker):
             advance((done - reported) / steps)
             reported = done
 
-        trained = run.train(self._batches(dataset), on_step, until)
+        trained = run.train(self._batches(dataset, size), on_step, until)
         if not (trained and is_first):
             return []
         stored_rp, rng = trained.weights_rp.half(), random.Random(dataset.seed)
@@ -52,11 +56,12 @@ class CorpusWorker(TrainWorker):
         checkpoints.clear()
         return [outcome]
 
-    def _batches(self, dataset: AdapterDataset) -> Iterator[Batch]:
-        rng, size = random.Random(dataset.seed), DATA_PARALLEL_GROUPS
+    def _batches(self, dataset: AdapterDataset, size: int) -> Iterator[Batch]:
+        rng = random.Random(dataset.seed)
         while True:
             epoch = dataset.epoch(self._recipe, rng)
-            yield from (epoch[start : start + size] for start in range(0, len(epoch), size))
+            for start in range(0, len(epoch), size):
+                yield [[sample] for batch in epoch[start : start + size] for sample in batch]
 
 
 def _sampled(samples: list[Sample], rng: random.Random) -> list[Sample]:

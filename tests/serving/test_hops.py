@@ -9,9 +9,13 @@ import lorakiln
 from lorakiln import Engine
 from lorakiln.generation.tracing import TracedWord
 from lorakiln.models.chat import Chat
+from lorakiln.schemas.english import stems
 from lorakiln.serving.hops import triggers
+from lorakiln.serving.hops.disagreement import differ
 from lorakiln.serving.hops.nesting import nestings
 from lorakiln.serving.hops.triggers import Cut, dragin, flare
+from lorakiln.serving.reading.extractor import Text
+from lorakiln.serving.reading.models import load_reader
 from tests import tiny
 from tests.corpora import QUESTIONS, write
 from tests.in_process import stages_in_process
@@ -64,6 +68,29 @@ def test_hops_are_bounded_and_each_obeys_the_filter(engine, indexed):
     found = engine.ask(BORN, documents=["film.md", "ivo.md"])
     assert (found.hops, {s.document for s in found.sources}) == ([], {"film.md", "ivo.md"})
     assert engine.ask("Who is the director of Salt Orchard?").hops == []
+    history = [{"role": "system", "content": "Answer in full sentences."}]
+    assert engine.ask(BORN, history=history).answer == "Petra Volan was born in Askerholm."
+
+
+@pytest.mark.parametrize(
+    ("one", "other", "expected"),
+    [
+        ("84 metres", "131 metres", True),
+        ("Petra Lind", "Ivo Lind", True),
+        ("about 84 metres", "84 m deep", False),
+        ("six", "6", False),
+        ("Lind", "Petra Lind", False),
+    ],
+)
+def test_answers_differ(one, other, expected):
+    assert differ(stems(one), stems(other)) == expected
+
+
+def test_a_place_is_never_a_date(engine):
+    texts = [Text("", "Ivo Brandt (born 12 December 1957) is a chemist.")]
+    extract = load_reader(engine.view.settings, engine.view.runtime).extractor.extract
+    assert extract("Where was Ivo Brandt born?", texts).confidence < 0.6
+    assert extract("When was Ivo Brandt born?", texts).confidence > 0.6
 
 
 def test_auto_says_when_two_passages_disagree_and_only_then(engine):

@@ -19,7 +19,7 @@ from lorakiln.pipelines.ray.resources import ActorPool, fit_together, size_pool
 from lorakiln.pipelines.ray.tracker import Tracker, TrackerUpdate
 from lorakiln.progress import StageProgress
 from lorakiln.schemas.errors import ConfigError, UnavailableError, brief
-from lorakiln.schemas.work import DATA_PARALLEL_GROUPS, StageContext
+from lorakiln.schemas.work import MAX_RANKS, StageContext
 
 log = logging.getLogger(__name__)
 
@@ -88,7 +88,7 @@ class RayExecutor:
         from lorakiln.pipelines.ray.actors import as_rank
         from lorakiln.pipelines.ray.train import run_ranks
 
-        (pool,) = self._sized(run.stages, context, DATA_PARALLEL_GROUPS)
+        (pool,) = self._sized(run.stages, context, MAX_RANKS)
         work = partial(as_rank, run, context, self._tracker, self._writer)
         results: list[StageResult] = []
         for _ in run_ranks(work, pool, self._environment, self._embedded, "training"):

@@ -53,7 +53,9 @@ class Bridge:
     ) -> Generator[Step, ModeResult, tuple[Query, bool] | None]:
         """Puts a name in the place of a phrase. Also says whether it is a passage's title."""
         for nesting in nestings(query.question)[:NESTINGS_TRIED]:
-            inner = self._retrieved(query, nesting.question)
+            # A system message is about the form of the last answer, and this must be a name.
+            turns = [each for each in query.history if each.role != "system"]
+            inner = self._retrieved(replace(query, history=turns), nesting.question)
             result = yield self._step(inner, is_bridge=True)
             if name := _name(result, nesting):
                 outer = self._retrieved(query, nesting.resolved(name))

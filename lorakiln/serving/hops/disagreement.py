@@ -14,6 +14,8 @@ from lorakiln.serving.snapshot import SnapshotView
 
 SHARED = 0.75
 """A rival's sentence has this share of the question's words that the cited one has."""
+MAX_WORDS = 6
+"""Longer answers may well be the same in other words."""
 CONFIDENCE = 0.5
 """At most one of the two is right."""
 
@@ -28,7 +30,7 @@ def compared(view: SnapshotView, query: Query, first: ModeResult) -> Steps:
         return first
     second = yield Step("reader" if view.has_reader else "auto", replace(query, hits=[rival]))
     trail, other = Trail([("", first)]), stems(second.reply.text) - stems(query.question)
-    if not second.citations or said <= other or other <= said:
+    if not (second.citations and differ(said, other)):
         trail.drop(second)
         return trail.joined()
     trail.add("", replace(second, uses=[replace(second.uses[0], reason="disagrees")]))
@@ -39,6 +41,15 @@ def compared(view: SnapshotView, query: Query, first: ModeResult) -> Steps:
     return replace(
         joined, confidence=min(joined.confidence, CONFIDENCE), hops=[], disagreement=True
     )
+
+
+def differ(one: set[str], other: set[str]) -> bool:
+    """Compares two answers' stems: by their numbers if they have any, and else by their words."""
+    numbers = [{stem for stem in each if stem[0].isdigit()} for each in (one, other)]
+    if any(numbers):
+        return not (numbers[0] <= numbers[1] or numbers[1] <= numbers[0])
+    fewer, more = sorted(map(len, (one, other)))
+    return 0 < fewer <= more <= MAX_WORDS and 2 * len(one & other) <= fewer
 
 
 def _may_differ(question: str, said: set[str], first: ModeResult, hit: Hit) -> bool:

@@ -6,6 +6,7 @@ from typing import BinaryIO
 
 from lorakiln.corpus import limits
 from lorakiln.corpus.formats import HTML, is_table, suffix_of
+from lorakiln.corpus.formats.converted import Converted
 from lorakiln.corpus.formats.docx import read_docx
 from lorakiln.corpus.formats.html.reader import read_html
 from lorakiln.corpus.formats.markdown import front_matter
@@ -50,13 +51,17 @@ def _document(file: SourceFile, stream: BinaryIO) -> Document:
     suffix = suffix_of(file.name)
     data = blocks(stream, file.name, limits.BINARY if suffix in (".pdf", ".docx") else limits.TEXT)
     if suffix == ".pdf":
-        title, text = "", read_pdf(b"".join(data), file.uri)
+        read = read_pdf(b"".join(data))
     elif suffix == ".docx":
-        title, text = read_docx(b"".join(data))
+        read = read_docx(b"".join(data))
     elif suffix in HTML:
-        title, text = read_html(data)
+        read = read_html(data)
     else:
-        title, text = "", read_text(data)
-    text, markdown = normalized(text), suffix != ".txt"
+        read = Converted("", read_text(data))
+    for warning in read.warnings:
+        log.warning("%s: %s", file.uri, warning)
+    text, markdown = normalized(read.text), suffix != ".txt"
     metadata = metadata_of(front_matter(text)[0]) if markdown else ()
-    return Document(file.name, one_line(title), text, file.name, file.uri, markdown, metadata)
+    headers = frozenset(map(normalized, read.table_headers))
+    title = one_line(read.title)
+    return Document(file.name, title, text, file.name, file.uri, markdown, metadata, headers)

@@ -49,6 +49,8 @@ class Document:
     """Says where a person finds it: the file's full name, and for a row its line."""
     markdown: bool = False
     metadata: Metadata = ()
+    table_headers: frozenset[str] = frozenset()
+    """These lines name a table's columns, though no rule follows them."""
 
 
 @dataclass(frozen=True)

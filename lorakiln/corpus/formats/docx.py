@@ -6,6 +6,7 @@ from typing import IO
 from xml.parsers import expat
 
 from lorakiln.corpus import limits
+from lorakiln.corpus.formats.converted import Converted
 from lorakiln.corpus.formats.html.reader import parse_html
 from lorakiln.corpus.formats.html.to_markdown import inline_text, to_markdown
 
@@ -16,8 +17,7 @@ _STYLES = "p[style-name='Title'] => h1.title:fresh\np.Title => h1.title:fresh\n"
 )
 
 
-def read_docx(data: bytes) -> tuple[str, str]:
-    """Returns the title, and the text as Markdown."""
+def read_docx(data: bytes) -> Converted:
     import mammoth  # slow to import, and often not needed
 
     if data.startswith(_COMPOUND_FILE):
@@ -40,7 +40,7 @@ def read_docx(data: bytes) -> tuple[str, str]:
     for heading in page.find_class("title")[:1]:
         title = inline_text(heading)
         heading.drop_tree()
-    return title, to_markdown(page) or title
+    return Converted(title, to_markdown(page) or title)
 
 
 def _check_limits(data: bytes) -> None:

@@ -9,6 +9,7 @@ from itertools import chain
 from lxml import etree, html
 
 from lorakiln.corpus import limits
+from lorakiln.corpus.formats.converted import Converted
 from lorakiln.corpus.formats.html.main_content import main_content
 from lorakiln.corpus.formats.html.to_markdown import to_markdown
 from lorakiln.corpus.text import read_text
@@ -19,14 +20,14 @@ _MISPARSED_TAGS = re.compile(r"</(?:body|html)\s*>|</?font(?:\s[^<>]*)?>", re.IG
 _AS_BROWSERS_READ = {"iso8859-1": "cp1252", "gb2312": "gb18030", "shift_jis": "cp932"}
 
 
-def read_html(blocks: Iterator[bytes]) -> tuple[str, str]:
-    """Returns the title, and the text as Markdown."""
+def read_html(blocks: Iterator[bytes]) -> Converted:
     first = next(blocks, b"")
     page = parse_html(read_text(chain([first], blocks), _declared_encoding(first)))
     title = page.findtext("head/title") or ""  # a last resort: it tends to carry the site's name
     main = main_content(page)
     text = to_markdown(main)
-    return "" if main.find(".//h1") is not None or text.startswith("#") else title, text
+    has_heading = main.find(".//h1") is not None or text.startswith("#")
+    return Converted("" if has_heading else title, text)
 
 
 def parse_html(source: str) -> html.HtmlElement:

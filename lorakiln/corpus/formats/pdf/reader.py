@@ -1,6 +1,5 @@
 """Converts a PDF's text to Markdown, with headings from bookmarks or larger type."""
 
-import logging
 import re
 import unicodedata
 from collections import Counter
@@ -9,10 +8,9 @@ from dataclasses import replace
 from itertools import pairwise
 from statistics import median_low
 
+from lorakiln.corpus.formats.converted import Converted
 from lorakiln.corpus.formats.markdown import escaped
 from lorakiln.corpus.formats.pdf.pages import Line, Page, pdf_pages
-
-log = logging.getLogger(__name__)
 
 _OCR = "run it through OCR first"
 _MAX_SCAN_CHARACTERS = 50  # a scanned page may carry a little text, such as its number
@@ -22,17 +20,17 @@ _LIGATURE = re.compile("[\ufb00-\ufb06]")
 _LONGEST_HEADING = 200
 
 
-def read_pdf(data: bytes, uri: str) -> str:
+def read_pdf(data: bytes) -> Converted:
     pages = pdf_pages(data)
-    _check_legible(pages, uri)
+    warnings = tuple(_check_legible(pages))
     pages = [replace(page, lines=[_cleaned(line) for line in page.lines]) for page in pages]
     spacing = _line_spacing(pages)
     pages = _without_margins(pages, spacing)
     levels = _levels_from_bookmarks(pages) or _levels_from_font_size(pages)
-    return "".join(_markdown(pages, levels, spacing))
+    return Converted("", "".join(_markdown(pages, levels, spacing)), warnings=warnings)
 
 
-def _check_legible(pages: list[Page], uri: str) -> None:
+def _check_legible(pages: list[Page]) -> Iterator[str]:
     texts = ["".join(line.text for line in page.lines) for page in pages]
     scans = [
         n
@@ -45,7 +43,7 @@ def _check_legible(pages: list[Page], uri: str) -> None:
         raise ValueError(f"its fonts don't say which letters they draw; {_OCR}")
     if scans:
         numbers = ", ".join(str(number + 1) for number in scans[:10]) + ", ..." * (len(scans) > 10)
-        log.warning("skipped scanned pages of %s (%s): %s", uri, numbers, _OCR)
+        yield f"skipped scanned pages ({numbers}): {_OCR}"
 
 
 def _cleaned(line: Line) -> Line:

@@ -9,16 +9,20 @@ import re
 import zlib
 from bisect import bisect_left, bisect_right
 from collections.abc import Iterator
-from itertools import accumulate, pairwise
+from dataclasses import replace
+from itertools import accumulate, pairwise, starmap
 
+from lorakiln.corpus.blocks import Blocks, without_wide_tables
+from lorakiln.corpus.formats.front_matter import front_matter
 from lorakiln.corpus.formats.markdown import (
+    LONGEST_TITLE,
     MarkdownSection,
     code_lines,
     sections,
     verbatim_lines,
     without_first_heading,
-    without_front_matter,
 )
+from lorakiln.corpus.formats.markup import with_plain_tables, without_links, without_unseen
 from lorakiln.schemas.config import Chunking
 from lorakiln.schemas.records import Document, Passage
 from lorakiln.schemas.sentences import length, sentence_starts
@@ -31,6 +35,8 @@ _FALLBACK_BOUNDARIES = {
 }
 SHORTEST, LONGEST = 0.4, 1.6  # the bounds of a cut passage, as multiples of `chunking.words`
 LONGEST_LINE = 5  # up to this multiple, a line of code or of a Markdown table stays whole
+LONGEST_BLOCK, LONGEST_HEADER = 10, 3  # likewise a block of code, and a header that is repeated
+_SHORTENED_TITLE = 100  # characters
 
 
 def passages(document: Document, chunking: Chunking) -> list[Passage]:
@@ -39,39 +45,61 @@ def passages(document: Document, chunking: Chunking) -> list[Passage]:
 
 
 def _titled_pieces(document: Document, chunking: Chunking) -> Iterator[tuple[str, str]]:
+    document = _as_seen(document, chunking)
     title, text = document.title, document.text
-    parts = [MarkdownSection((), text)]
-    if document.markdown:
-        stated, text = without_front_matter(text)
-        title = stated or title
-        parts = sections(text) or [MarkdownSection((), "")]
+    parts = (sections(text) if document.markdown else []) or [MarkdownSection((), text)]
     if chunking.method == "none" or length(text) <= 2 * chunking.words:
         heading = parts[0].headings[0] if parts[0].headings else ""
         body = without_first_heading(text) if heading and title in ("", heading) else text
         yield title or heading, body or text
         return
+    if len(title) > LONGEST_TITLE:
+        parts, title = [MarkdownSection((), title), *parts], title[:_SHORTENED_TITLE]
     for part, following in zip(parts, [*parts[1:], MarkdownSection((), "")], strict=True):
         path = " > ".join(name for name in dict.fromkeys((title, *part.headings)) if name)
         if part.text:
-            pieces = _cut(part.text, chunking.words, document.markdown)
-            yield from ((path, piece) for piece in pieces)
+            yield from ((path, piece) for piece in _pieces(part.text, document, chunking))
         elif following.headings[: len(part.headings)] != part.headings:
             yield path, part.headings[-1]  # no later title would keep this heading's words
 
 
-def _cut(text: str, words: int, markdown: bool) -> Iterator[str]:
-    kinds = _boundaries(text, words, markdown)
+def _as_seen(document: Document, chunking: Chunking) -> Document:
+    """Returns the document without its front matter, and without markup that isn't its text."""
+    if not document.markdown:
+        return document
+    front, headers = front_matter(document.text), document.table_headers
+    text = without_unseen(front.body) if document.markup else front.body
+    if document.markup and chunking.method == "structure":
+        text, headers = with_plain_tables(text)
+        text = without_links(text)
+    return replace(document, title=front.title or document.title, text=text, table_headers=headers)
+
+
+def _pieces(text: str, document: Document, chunking: Chunking) -> Iterator[str]:
+    words, markdown, headers = chunking.words, document.markdown, document.table_headers
+    if chunking.method == "content":
+        spans = _cut(text, _boundaries(text, words, markdown), words, 0)
+        return (text[start:end].strip() for start, end in spans)
+    text = without_wide_tables(text, headers, LONGEST_HEADER * words)
+    blocks, longest = Blocks(text, markdown, headers), LONGEST_BLOCK * words
+    kinds = blocks.boundaries(_boundaries(text, words, markdown), longest)
+    return starmap(blocks.passage, _cut(text, kinds, words, longest))
+
+
+def _cut(text: str, kinds: dict[int, int], words: int, whole: int) -> Iterator[tuple[int, int]]:
+    """Yields the passages' offsets. One of up to `whole` words is never cut to leave a scrap."""
     starts = [0, *sorted(kinds), len(text)]
     before = [0, *accumulate(length(text[start:end]) for start, end in pairwise(starts))]
     ranks = [(kinds.get(s, 0), zlib.crc32(text[s : s + 40].encode())) for s in starts]
     spans = [(0, len(starts) - 1)]
     while spans:
         first, last = spans.pop()
-        if before[last] - before[first] <= LONGEST * words or last == first + 1:
-            yield text[starts[first] : starts[last]].strip()
-            continue
         lowest = bisect_left(before, before[first] + SHORTEST * words)
         highest = bisect_right(before, before[last] - SHORTEST * words)
+        longest = max(LONGEST * words, whole * (lowest >= highest))
+        if before[last] - before[first] <= longest or last == first + 1:
+            yield starts[first], starts[last]
+            continue
         middle = (first + last) / 2  # only breaks the ties in text that repeats itself
         candidates = range(lowest, highest) or range(first + 1, last)
         cut = min(candidates, key=lambda i: (ranks[i], abs(i - middle)))
@@ -84,10 +112,11 @@ def _boundaries(text: str, words: int, markdown: bool) -> dict[int, int]:
     offsets = [0, *accumulate(len(line) + 1 for line in lines)]
     code = code_lines(lines)
     verbatim = verbatim_lines(lines) if markdown else code
+    rows = [line.lstrip().startswith("|") for line in lines]
     kinds: dict[int, int] = {}
     for start in sentence_starts(text):
         number = bisect_right(offsets, start) - 1
-        if start == offsets[number] or not (verbatim[number] or lines[number].lstrip()[:1] == "|"):
+        if start == offsets[number] or not (verbatim[number] or rows[number]):
             kinds[start] = _SENTENCE
     for number in range(1, len(lines)):
         if lines[number].strip() and code[number] and code[number - 1]:

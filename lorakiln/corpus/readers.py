@@ -8,8 +8,8 @@ from lorakiln.corpus import limits
 from lorakiln.corpus.formats import HTML, is_table, suffix_of
 from lorakiln.corpus.formats.converted import Converted
 from lorakiln.corpus.formats.docx import read_docx
+from lorakiln.corpus.formats.front_matter import front_matter
 from lorakiln.corpus.formats.html.reader import read_html
-from lorakiln.corpus.formats.markdown import front_matter
 from lorakiln.corpus.formats.pdf.reader import read_pdf
 from lorakiln.corpus.formats.tables.columns import DocumentColumns
 from lorakiln.corpus.formats.tables.documents import table_documents
@@ -61,7 +61,17 @@ def _document(file: SourceFile, stream: BinaryIO) -> Document:
     for warning in read.warnings:
         log.warning("%s: %s", file.uri, warning)
     text, markdown = normalized(read.text), suffix != ".txt"
-    metadata = metadata_of(front_matter(text)[0]) if markdown else ()
+    metadata = metadata_of(front_matter(text).fields) if markdown else ()
     headers = frozenset(map(normalized, read.table_headers))
     title = one_line(read.title)
-    return Document(file.name, title, text, file.name, file.uri, markdown, metadata, headers)
+    return Document(
+        file.name,
+        title,
+        text,
+        file.name,
+        file.uri,
+        markdown,
+        metadata,
+        headers,
+        suffix in (".md", ".markdown"),
+    )

@@ -82,8 +82,9 @@ class Reading(Section):
 
 
 class Chunking(Section):
-    method: Literal["content", "none"]
-    """`content` cuts at headings, paragraphs and sentences; `none` keeps each document whole."""
+    method: Literal["structure", "content", "none"]
+    """`content` cuts at headings, paragraphs and sentences. `structure` also keeps code whole,
+    repeats table headers and drops link targets. `none` keeps each document whole."""
     words: int = Field(ge=10)
     """Passages have this many words on average."""
 

@@ -51,6 +51,8 @@ class Document:
     metadata: Metadata = ()
     table_headers: frozenset[str] = frozenset()
     """These lines name a table's columns, though no rule follows them."""
+    markup: bool = False
+    """It was written as Markdown, so what looks like a link or a comment is one."""
 
 
 @dataclass(frozen=True)

@@ -2,15 +2,14 @@
 
 import re
 from dataclasses import dataclass
-from typing import Any
+from itertools import pairwise
 
-import yaml
-
-_FRONT_MATTER = re.compile(r"\A---[ \t]*\n(.*?)\n(?:---|\.\.\.)[ \t]*(?:\n|\Z)", re.DOTALL)
+LONGEST_TITLE = 500
+"""Each passage repeats its title, so a heading of more characters counts as text."""
+TABLE_RULE = re.compile(r"[ |:]*+-[ |:-]*+")
 _FENCE = re.compile(r"\s*(`{3,}|~{3,})([^`]*)$")
 _HEADING = re.compile(r" {0,3}(#{1,6})\s+(\S.*)")
 _UNDERLINE = re.compile(r"(={3,}|-{3,})[ \t]*$")
-_TABLE_RULE = re.compile(r"[ |:]*-[ |:-]*")
 # After a list item, a definition, a note or a tab, indented lines are prose.
 _NESTING = re.compile(r"[ :]|[-*+] |\d+[.)] |!!!|\?\?\?|===|\[\^")
 
@@ -21,54 +20,51 @@ class MarkdownSection:
     text: str
 
 
-def front_matter(text: str) -> tuple[dict[Any, Any], str]:
-    """Returns the front matter's fields, and the text after it."""
-    match = _FRONT_MATTER.match(text)
-    try:
-        fields = yaml.load(match[1], yaml.BaseLoader) if match else None
-    except (yaml.YAMLError, RecursionError):
-        fields = None
-    if not match or not isinstance(fields, dict):  # a pair of rules around ordinary text
-        return {}, text
-    return fields, text[match.end() :].strip()
-
-
-def without_front_matter(text: str) -> tuple[str, str]:
-    """Returns the front matter's title, if any, and the text after it."""
-    fields, rest = front_matter(text)
-    title = fields.get("title")
-    return " ".join(title.split()) if isinstance(title, str) else "", rest
+def fences(lines: list[str]) -> list[int | None]:
+    """Gives, for each line of a fenced block, fences included, the number of its first line."""
+    firsts: list[int | None] = []
+    first, opening = None, ""
+    for number, line in enumerate(lines):
+        fence = _FENCE.match(line)
+        if fence and first is None:
+            first, opening, fence = number, fence[1], None
+        firsts.append(first)
+        if fence and fence[1].startswith(opening) and not fence[2].strip():
+            first = None
+    return firsts
 
 
 def code_lines(lines: list[str]) -> list[bool]:
-    """Marks the lines that belong to a fenced block, fences included."""
-    inside, opening = [], ""
-    for line in lines:
-        fence = _FENCE.match(line)
-        inside.append(bool(opening or fence))
-        if fence and not opening:
-            opening = fence[1]
-        elif fence and fence[1].startswith(opening) and not fence[2].strip():
-            opening = ""
-    return inside
+    return [first is not None for first in fences(lines)]
 
 
-def verbatim_lines(lines: list[str]) -> list[bool]:
-    """Marks the lines that are code or table rows, in any of the ways to write them."""
-    verbatim = code_lines(lines)
-    in_table = in_code = nests = False
+def indented_code_lines(lines: list[str]) -> list[bool]:
+    marks = [False] * len(lines)
+    in_code = nests = False
     for number, line in enumerate(lines):
         if not line.strip():
-            in_table = False
             continue
-        following = lines[number + 1] if number + 1 < len(lines) else ""
-        in_table = in_table or ("|" in following and bool(_TABLE_RULE.fullmatch(following)))
         if line.startswith(("    ", "\t")):
             in_code = in_code or not (nests or lines[number - 1].strip())
         else:
             in_code, nests = False, bool(_NESTING.match(line))
-        verbatim[number] |= in_table or in_code or line.lstrip().startswith("|")
-    return verbatim
+        marks[number] = in_code
+    return marks
+
+
+def table_lines(lines: list[str]) -> list[bool]:
+    marks, in_table = [], False
+    for line, following in pairwise([*lines, ""]):
+        is_header = "|" in following and bool(TABLE_RULE.fullmatch(following))
+        in_table = bool(line.strip()) and (in_table or is_header)
+        marks.append(in_table or line.lstrip().startswith("|"))
+    return marks
+
+
+def verbatim_lines(lines: list[str]) -> list[bool]:
+    """Marks the lines that are code or table rows, in any of the ways to write them."""
+    marks = (code_lines(lines), indented_code_lines(lines), table_lines(lines))
+    return list(map(any, zip(*marks, strict=True)))
 
 
 def escaped(line: str) -> str:
@@ -91,7 +87,8 @@ def sections(text: str) -> list[MarkdownSection]:
     body: list[str] = []
     for line, is_code in zip(lines, code_lines(lines), strict=True):
         alone = body and body[-1].strip() and (len(body) == 1 or not body[-2].strip())
-        if not is_code and (match := _HEADING.match(line)):
+        alone = alone and len(body[-1]) <= LONGEST_TITLE
+        if not is_code and len(line) <= LONGEST_TITLE and (match := _HEADING.match(line)):
             level, heading = len(match[1]), re.sub(r" #+$", "", " ".join(match[2].split()))
         elif not is_code and alone and _UNDERLINE.match(line):
             level, heading = 1 if line[0] == "=" else 2, body.pop().strip()

@@ -1,4 +1,6 @@
 # The default for new stores, on a CPU. What isn't set here is as in laptop.yaml.
+chunking:
+  method: structure
 augment:
   varied: true
   span_questions: 2

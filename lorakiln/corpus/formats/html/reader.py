@@ -55,3 +55,7 @@ def _declared_encoding(start: bytes) -> str | None:
             if not name.startswith(("utf", "ascii")):
                 return _AS_BROWSERS_READ.get(name, name)
     return None
+
+
+def converted(element: html.HtmlElement, title: str) -> Converted:
+    return Converted(title, to_markdown(element))

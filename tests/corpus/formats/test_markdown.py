@@ -1,0 +1,144 @@
+import pytest
+
+from lorakiln.corpus.chunking import passages
+from lorakiln.corpus.readers import read_file
+from lorakiln.corpus.sources import lone_file
+from lorakiln.schemas.config import Chunking, Reading
+from tests.corpora import sentences, write
+
+PICTURE = "data:image/png;base64," + "Ab1+/x" * 3000
+
+
+def document(folder, text):
+    write(folder, {"page.md": text})
+    (found,) = read_file(lone_file(str(folder / "page.md")), Reading())
+    return found
+
+
+def cut(folder, text, method="structure", words=100):
+    found = passages(document(folder, text), Chunking(method=method, words=words))
+    return [(each.title, each.text) for each in found]
+
+
+def texts(*given, **options):
+    return [text for _, text in cut(*given, **options)]
+
+
+@pytest.mark.parametrize("method", ["content", "structure", "none"])
+@pytest.mark.parametrize(
+    ("written", "seen"),
+    [
+        (f"Turn it.\n\n![the wheel]({PICTURE})\n\nStop.", "Turn it.\n\nthe wheel\n\nStop."),
+        (f"Turn it.\n\n[image1]: <{PICTURE}>", "Turn it."),
+        ("Pay 18 <!-- was 15 --> crowns.", "Pay 18 crowns."),
+        ("One.\n\n<!--\n# Old\n\n```\nrm -r\n```\n-->\n\nTwo.", "One.\n\nTwo."),
+        ("One.\n\n[//]: # (ask Ida)\n\nTwo.", "One.\n\nTwo."),
+        ("Pay ~~15~~18 crowns, ~~soon~~ now.", "Pay 18 crowns, now."),
+        ("Pay <del>15</del> 18 <s>or 19</s> crowns.", "Pay 18 crowns."),
+        ('Pay <span style="display: none">15</span>18.', "Pay 18."),
+    ],
+)
+def test_what_the_page_does_not_show_is_left_out(tmp_path, method, written, seen):
+    assert texts(tmp_path, written, method) == [seen]
+
+
+@pytest.mark.parametrize(
+    "text",
+    [
+        "Write `<!-- a note -->` or ``[a](b) ` ~~c~~``.",
+        "Like so:\n\n```html\n<!-- a note -->\n[a](b)\n```",
+        "Like so:\n\n    rows[0](x) <!-- a note -->",
+        "A comment opens with <!-- and so on.\n\nThen a --> b.",
+        "Run cp <source> <name>, with ~/a and ~/b. See <https://example.org> and [1].",
+        "- [x] Done\n- [ ] Not \\[yet](quite)[^1]\n\n[^1]: Soon.",
+        "---\nA rule: and then\nsome ordinary text: here\nand more\n---\nThe end.",
+    ],
+)
+def test_code_and_what_only_resembles_markup_stay(tmp_path, text):
+    assert texts(tmp_path, text) == [text]
+
+
+@pytest.mark.parametrize(
+    ("written", "seen"),
+    [
+        ('Use [`uv pin`](../cli.md#uv-python-pin "Pin") here.', "Use `uv pin` here."),
+        ("See [the\nmap](https://example.org/a_(b)){ .new }.", "See the\nmap."),
+        ("See [the map][m] and [m].\n\n[m]: https://example.org", "See the map and m."),
+        ("[![Passing](b.svg)](ci.html) | ![Yes](tick.png)", "Passing | Yes"),
+        (
+            '<a name="x"></a>It is <b>10<sup>5</sup></b>. <img src="n.png" alt="No">',
+            "It is 10^5. No",
+        ),
+        ("Text.\n\n## Oars {#oars}\nRow.", "Text.\n\n## Oars\nRow."),
+    ],
+)
+def test_only_the_new_method_drops_link_targets_and_anchors(tmp_path, written, seen):
+    assert texts(tmp_path, written) == [seen]
+    assert texts(tmp_path, written, "content") == [written]
+
+
+@pytest.mark.parametrize(
+    "top",
+    [
+        "---\ntitle: Boats: a guide\nteam: hr\ntags:\n- a\n- b\n---",
+        '---\ntitle: "Boats: a guide\nteam: hr\ntags: [a, b\n---',
+        "---\n# note\ntitle: 'Boats: a guide'\nteam:\thr\ntags:\n\t- a\n\t- b\n---",
+        '+++\ntitle = "Boats: a guide"\nteam = "hr"\ntags = [\n"a", "b"\n]\n+++',
+        '+++\ntitle = Boats: a guide\nteam = "hr"\ntags = ["a", "b"]\n+++',
+    ],
+)
+def test_front_matter_is_read_as_people_write_it(tmp_path, top):
+    text = f"{top}\nOskar repairs them."
+    assert cut(tmp_path, text, "content") == [("Boats: a guide", "Oskar repairs them.")]
+    wanted = {("team", "hr"), ("tags", "a"), ("tags", "b")}
+    assert set(document(tmp_path, text).metadata) >= wanted
+
+
+@pytest.mark.parametrize("block", ["```sh\n{}\n```", "    {}"])
+def test_code_stays_whole_and_with_the_line_that_introduces_it(tmp_path, block):
+    codes = [
+        block.format(("\n\n" + block[: block.index("{")] * (block[0] == " ")).join(sentences(n, n)))
+        for n in range(2, 30, 3)
+    ]
+    steps = [f"Run step {n}:\n\n{code}" for n, code in enumerate(codes)]
+    text = "\n\n".join(f"{' '.join(sentences(5, n))}\n\n{s}" for n, s in enumerate(steps))
+    pieces = texts(tmp_path, text)
+    assert len(pieces) > 5
+    assert all(any(step in piece for piece in pieces) for step in steps)
+
+
+def test_each_piece_of_a_huge_code_block_has_its_fences(tmp_path):
+    code = [f"say({n}) and more" for n in range(600)]
+    pieces = texts(tmp_path, "\n".join(["Run:", "", "````py", *code, "````"]))
+    assert len(pieces) > 10
+    assert all(p.removeprefix("Run:\n\n").startswith("````py\nsay") for p in pieces)
+    assert all(piece.endswith("more\n````") for piece in pieces)
+    assert [line for p in pieces for line in p.split("\n") if line.startswith("say")] == code
+
+
+@pytest.mark.parametrize(
+    ("header", "row"),
+    [("| Cabin | Beds |\n| --- | --: |", "| No. {0} | {0} |"), ("Cabin | Beds\n-|-", "A{0} | {0}")],
+)
+def test_each_passage_of_a_table_has_its_header(tmp_path, header, row):
+    rows = [row.format(n) for n in range(200)]
+    after = " ".join(sentences(40))
+    pieces = texts(tmp_path, "\n".join([header, *rows, "", after]))
+    with_rows = [piece for piece in pieces if "|" in piece]
+    assert 3 < len(with_rows) < len(pieces)
+    assert all(piece.startswith(header) for piece in with_rows)
+    assert [line for p in pieces for line in p.split("\n") if line in rows] == rows
+
+
+def test_a_header_too_long_to_repeat_is_named_beside_each_value(tmp_path):
+    header = "| Port | " + " | ".join(f"day {n}" for n in range(2000)) + " |\n|-|-|"
+    rows = [f"| P{n} | | {n} |" for n in range(300)]
+    lines = "\n".join(texts(tmp_path, "\n".join([header, *rows]))).split("\n")
+    assert lines == [f"- Port P{n}, day 1: {n}" for n in range(300)]
+
+
+@pytest.mark.parametrize("frame", ["{}\n---\nAfter.", "# {}\nAfter.", "---\ntitle: {0}\n---\n{0}"])
+def test_a_whole_paragraph_is_never_the_title_of_every_passage(tmp_path, frame):
+    found = cut(tmp_path, frame.format(paragraph := " ".join(sentences(200))), "content")
+    assert all(len(title) <= 100 and len(text.split()) <= 160 for title, text in found)
+    assert paragraph in " ".join(text for _, text in found)

@@ -7,7 +7,7 @@ from typing import BinaryIO
 from lorakiln.corpus import limits
 from lorakiln.corpus.formats import HTML, is_table, suffix_of
 from lorakiln.corpus.formats.converted import Converted
-from lorakiln.corpus.formats.docx import read_docx
+from lorakiln.corpus.formats.docx.reader import read_docx
 from lorakiln.corpus.formats.html.reader import read_html
 from lorakiln.corpus.formats.markdown import front_matter
 from lorakiln.corpus.formats.pdf.reader import read_pdf

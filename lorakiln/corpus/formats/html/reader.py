@@ -4,14 +4,20 @@ import codecs
 import re
 from collections.abc import Iterator
 from contextlib import suppress
+from dataclasses import replace
 from itertools import chain
 
 from lxml import etree, html
 
 from lorakiln.corpus import limits
 from lorakiln.corpus.formats.converted import Converted
-from lorakiln.corpus.formats.html.main_content import main_content
-from lorakiln.corpus.formats.html.to_markdown import to_markdown
+from lorakiln.corpus.formats.html.icons import write_icons
+from lorakiln.corpus.formats.html.main_content import close_headings, main_content
+from lorakiln.corpus.formats.html.panels import unfold
+from lorakiln.corpus.formats.html.styles import apply_style_sheets
+from lorakiln.corpus.formats.html.symbols import write_controls, write_equations
+from lorakiln.corpus.formats.html.to_markdown import MarkdownWriter
+from lorakiln.corpus.formats.html.unseen import drop_code, drop_unseen
 from lorakiln.corpus.text import read_text
 
 _CHARSET = re.compile(rb"<(?:meta|\?xml)\s[^<>]*?(?:charset|encoding)\s*=[\s\"']*([\w-]+)", re.I)
@@ -24,10 +30,26 @@ def read_html(blocks: Iterator[bytes]) -> Converted:
     first = next(blocks, b"")
     page = parse_html(read_text(chain([first], blocks), _declared_encoding(first)))
     title = page.findtext("head/title") or ""  # a last resort: it tends to carry the site's name
+    apply_style_sheets(page)
+    warnings = write_equations(page)
+    drop_code(page)
+    write_controls(page)
+    write_icons(page)
+    unfold(page)
+    warnings += drop_unseen(page)
+    close_headings(page)
     main = main_content(page)
-    text = to_markdown(main)
-    has_heading = main.find(".//h1") is not None or text.startswith("#")
-    return Converted("" if has_heading else title, text)
+    read = converted(main, title)
+    if main.find(".//h1") is not None or read.text.startswith("#"):
+        read = replace(read, title="")
+    return replace(read, warnings=(*warnings, *read.warnings))
+
+
+def converted(element: html.HtmlElement, title: str) -> Converted:
+    """Writes all of the element as Markdown, with its tables' headers and any warnings."""
+    writer = MarkdownWriter()
+    text = "\n\n".join(writer.blocks(element))
+    return Converted(title, text, frozenset(writer.table_headers), tuple(writer.warnings.values()))
 
 
 def parse_html(source: str) -> html.HtmlElement:

@@ -41,10 +41,13 @@ class Numbering:
         return xml.value(self._styles.find(style, "pPr", "numPr", name)) or ""
 
     def _is_gone(self, paragraph: Element, style: str) -> bool:
+        """Returns whether the paragraph is deleted, hidden or only a section break."""
         mark = xml.child(paragraph, "pPr", "rPr")
         if xml.child(mark, "del") is not None or xml.child(mark, "moveFrom") is not None:
             return True
-        return self._styles.is_on(mark, style, "vanish") and xml.child(paragraph, "r") is None
+        is_break = xml.child(paragraph, "pPr", "sectPr") is not None
+        is_empty = next(paragraph.iter(W + "t", W + "sym", W + "drawing"), None) is None
+        return is_empty and (is_break or self._styles.is_on(mark, style, "vanish"))
 
     def _depth(self, name: str, own: Element | None, style: str) -> int:
         if depth := xml.value(own, "ilvl"):

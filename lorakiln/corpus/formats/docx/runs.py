@@ -8,6 +8,7 @@ from lorakiln.corpus.formats.docx.styles import Styles
 from lorakiln.corpus.formats.html.symbols import CHECKED, UNCHECKED
 
 _SYMBOL_FONTS = ("Symbol", "Webdings", "Wingdings", "Wingdings 2", "Wingdings 3")
+_UNSEEN = ("vanish", "strike", "dstrike")
 _TICKED = "\u2611"
 _BOXES = {
     "Wingdings": dict.fromkeys(b"\x6f\xa8", UNCHECKED) | dict.fromkeys(b"\x78\xfd", CHECKED),
@@ -29,7 +30,8 @@ def resolve_runs(root: Element, styles: Styles) -> None:
         if paragraph not in of_paragraph:
             of_paragraph[paragraph] = styles.of_paragraph(paragraph)
         own, style = xml.child(run, "rPr"), of_paragraph[paragraph]
-        if any(styles.is_on(own, style, name) for name in ("vanish", "strike", "dstrike")):
+        is_empty = all(each is own or (each.tag == W + "t" and not each.text) for each in run)
+        if is_empty or any(styles.is_on(own, style, name) for name in _UNSEEN):
             xml.remove(run)
             continue
         position = xml.value(styles.of_run(own, style, "vertAlign"))

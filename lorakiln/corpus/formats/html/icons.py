@@ -10,8 +10,10 @@ from lorakiln.corpus.formats.html.unseen import SCREEN_READER, is_hidden
 
 _TICKS = "\u2610-\u2612\u2705\u2713-\u2718\u274c\u274e"
 _TICK = re.compile(f"[{_TICKS}]")
+_WORDS = re.compile(rf"[\w{_TICKS}]")  # more than a dash, or a footnote's star
 _VERDICT = re.compile(
-    rf"(?:yes|no|(?:not |un)?(?:included|available|supported|allowed)|excluded|[{_TICKS}]\ufe0f?):?",
+    r"(?:yes|no|(?:not |un)?(?:included|available|supported|allowed)|excluded):?"
+    rf"|[{_TICKS}]\ufe0f?",
     re.IGNORECASE,
 )
 _ICON_CLASS = re.compile(r"icon|material-symbols|(?:^| )(?:fa|bi)-")
@@ -21,14 +23,13 @@ _MEANINGS = {
 }
 _GLYPHS = re.compile("[\\s\u200b\ue000-\uf8ff]*")  # private characters, as icon fonts use
 _FILE_NAME = re.compile(r".*\.(?:png|gif|jpe?g|svg|webp)", re.IGNORECASE)
-_LARGEST = 100  # pixels; anything larger is a picture
 
 
 def write_icons(page: HtmlElement) -> None:
     for table in list(page.iter("table")):
         if not is_layout(table) and len(table.findall(".//tr")) > 1:
             for cell in list(tree.outermost(table, lambda each: each.tag in tree.CELLS)):
-                if _is_blank(cell):
+                if not _WORDS.search(_seen_text(cell, skip="sup")):
                     _write_cell(cell)
     seen: dict[HtmlElement, str] = {}
     for icon in list(tree.outermost(page, _is_verdict)):
@@ -41,36 +42,37 @@ def write_icons(page: HtmlElement) -> None:
 
 
 def _write_cell(cell: HtmlElement) -> None:
-    icons = [each for each in tree.outermost(cell, _is_icon) if not is_hidden(each)]
-    wrappers = (each for each in cell.iter() if each.tag not in ("img", "a", "button", "input"))
-    labels = [label for icon in icons if (label := _label(icon))]
-    labels = labels or [_label(each) for each in wrappers if _is_shown(each, cell)]
-    labels = [label for label in labels if label] or [_meaning(icon) for icon in icons]
-    if text := " ".join(dict.fromkeys(filter(None, labels))):
-        cell[:], cell.text = [], tree.storable(text)
-    elif any(tree.integer(icon, "width", 16) > 1 for icon in icons):
+    shown = tree.outermost(cell, lambda each: is_hidden(each) or _is_icon(each))
+    icons = [each for each in shown if not is_hidden(each)]
+    labels = [_label(icon) for icon in icons]
+    is_blank = bool(_GLYPHS.fullmatch(_seen_text(cell)))
+    if is_blank and not any(labels):
+        holders = [
+            cell,
+            *(each for each in cell.iterchildren("span", "div") if not is_hidden(each)),
+        ]
+        if label := next(filter(None, map(_label, holders)), ""):
+            cell[:], cell.text = [], tree.storable(label)
+            return
+    labels = labels if any(labels) else [_meaning(icon) for icon in icons]
+    for label, icon in dict(zip(labels, icons, strict=True)).items():
+        if label:
+            tree.replace(icon, f" {label} ")
+    if is_blank and not any(labels) and any(tree.integer(e, "width", 16) > 1 for e in icons):
         cell.set(UNREAD, "")
 
 
-def _is_shown(element: HtmlElement, cell: HtmlElement) -> bool:
-    return element is cell or not (is_hidden(element) or is_hidden(element.getparent()))
-
-
-def _is_blank(cell: HtmlElement) -> bool:
-    return bool(_GLYPHS.fullmatch(_seen_text(cell)))
-
-
-def _seen_text(element: HtmlElement) -> str:
+def _seen_text(element: HtmlElement, skip: str = "") -> str:
     parts = [element.text or ""]
     for child in element:
-        is_silent = is_hidden(child) or (_is_icon(child) and _label(child))
-        parts += ["" if is_silent else _seen_text(child), child.tail or ""]
+        is_silent = child.tag == skip or is_hidden(child) or (_is_icon(child) and _label(child))
+        parts += ["" if is_silent else _seen_text(child, skip), child.tail or ""]
     return "".join(parts)
 
 
 def _is_icon(element: HtmlElement) -> bool:
     if element.tag in ("img", "svg"):
-        return max(tree.integer(element, side, 0) for side in ("width", "height")) <= _LARGEST
+        return not tree.is_picture(element)
     if element.tag in tree.CELLS or not element.attrib:
         return False
     if not SCREEN_READER.isdisjoint(tree.names(element)):

@@ -27,6 +27,8 @@ def parts(element: HtmlElement) -> Iterator[str | HtmlElement]:
             yield child
         elif child.tag == "br":
             yield BREAK
+        elif child.tag == "sup" and next(child.iter(*tree.BLOCKS), None) is not None:
+            yield from ("^" * child.text_content()[:1].isdigit(), *parts(child))
         elif mark := _mark(child):
             yield from (mark, *parts(child), _END)
         else:

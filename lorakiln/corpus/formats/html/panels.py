@@ -8,7 +8,11 @@ from lorakiln.corpus.formats.html import tree
 from lorakiln.corpus.formats.html.unseen import is_hidden
 
 _TARGETS = ("aria-controls", "data-bs-target", "data-target", "href")
-_PANEL = re.compile(r"accordion|faq|answer|collaps|(?<![a-z])tab[-_]?(?:pane|content)")
+_TOGGLE = re.compile(r"accordion|faq|question|collaps")
+_PANEL = re.compile(
+    r"(?:\w+[-_]+)?(?:answer|collapse)[-_]?\d*|faq[-_]*a"
+    r"|(?:\w+[-_]+)?(?:accordion|faq|collapsible|tabs?)[-_]*(?:body|content|panel?|text|answer)"
+)
 _POPUP = re.compile(r"menu|modal|dialog|drop-?down|pop-?(?:up|over)|tooltip|listbox|search|share")
 _COMMAND = re.compile(
     r"(?:show|hide|toggle|expand|collapse|(?:read|see|view|load) (?:more|less|all))\b[^?]*"
@@ -54,14 +58,16 @@ def _opened_by(label: HtmlElement, by_id: dict[str, HtmlElement]) -> HtmlElement
         for attribute in _TARGETS:
             if (name := label.get(attribute, "").removeprefix("#")) in by_id:
                 return by_id[name]
-    if not is_toggle and label.tag not in ("button", "dt", "summary", *tree.HEADINGS):
+    is_named = bool(_TOGGLE.search(" ".join(tree.names(label))))
+    can_ask = "onclick" in label.attrib or label.tag in ("button", "dt", "summary", *tree.HEADINGS)
+    if not (is_toggle or is_named or can_ask):
         return None
     is_wrapped = label.getnext() is None and label.getprevious() is None
     panel = (label.getparent() if is_wrapped and label.tag == "button" else label).getnext()
     if panel is None or panel.tag not in tree.BLOCKS or _is_tab(label):
         return None
-    is_named = label.tag == "button" and _PANEL.search(" ".join(tree.names(label)))
-    return panel if is_toggle or is_named or tree.plain_text(label).endswith("?") else None
+    is_toggle = is_toggle or (is_named and label.tag == "button")
+    return panel if is_toggle or tree.plain_text(label).endswith("?") else None
 
 
 def _is_tab(label: HtmlElement) -> bool:
@@ -70,7 +76,7 @@ def _is_tab(label: HtmlElement) -> bool:
 
 
 def _is_named_as_panel(element: HtmlElement) -> bool:
-    return element.tag in tree.BLOCKS and bool(_PANEL.search(" ".join(tree.names(element))))
+    return element.tag in tree.BLOCKS and any(map(_PANEL.fullmatch, tree.names(element)))
 
 
 def _is_popup(element: HtmlElement) -> bool:
@@ -84,4 +90,5 @@ def _is_content(panel: HtmlElement) -> bool:
 
 def _show(panel: HtmlElement) -> None:
     panel.attrib.pop("hidden", None)
-    panel.attrib.pop("style", None)
+    if is_hidden(panel):
+        panel.set("style", tree.storable(f"{panel.get('style')};display:block;visibility:visible"))

@@ -16,6 +16,7 @@ from lorakiln.corpus.formats.html.main_content import close_headings, main_conte
 from lorakiln.corpus.formats.html.panels import unfold
 from lorakiln.corpus.formats.html.styles import apply_style_sheets
 from lorakiln.corpus.formats.html.symbols import write_controls, write_equations
+from lorakiln.corpus.formats.html.tables import tag_aria_tables
 from lorakiln.corpus.formats.html.to_markdown import MarkdownWriter
 from lorakiln.corpus.formats.html.unseen import drop_code, drop_unseen
 from lorakiln.corpus.text import read_text
@@ -30,9 +31,9 @@ def read_html(blocks: Iterator[bytes]) -> Converted:
     first = next(blocks, b"")
     page = parse_html(read_text(chain([first], blocks), _declared_encoding(first)))
     title = page.findtext("head/title") or ""  # a last resort: it tends to carry the site's name
-    apply_style_sheets(page)
-    warnings = write_equations(page)
+    warnings = apply_style_sheets(page) + write_equations(page)
     drop_code(page)
+    tag_aria_tables(page)
     write_controls(page)
     write_icons(page)
     unfold(page)

@@ -7,10 +7,10 @@ from typing import Any
 
 from lxml.html import HtmlElement
 
-from lorakiln.corpus.formats.html.tree import storable
+from lorakiln.corpus.formats.html.tree import names, storable
 
 _PROPERTY = re.compile(r"display|visibility|text-decoration|list-style|vertical-align|content")
-_DECLARATION = re.compile(r"(?:^|;)\s*([\w-]+)\s*:([^;!]*)")
+_DECLARATION = re.compile(r"(?:^|;)[\s*]*([\w-]+)\s*:([^;!]*)")
 _SHORTHANDS = {"text-decoration-line": "text-decoration", "list-style-type": "list-style"}
 # Longer chains, and tests of siblings, can take time that grows faster than the page.
 _SIMPLE = re.compile(r"(?:[\w.#*-]+[ >]+){0,2}[\w.#*-]+(?:::?(?:before|marker))?")
@@ -30,24 +30,25 @@ def hides(name: str, value: str) -> bool:
     return (name, value) in (("display", "none"), ("visibility", "hidden"))
 
 
-def apply_style_sheets(page: HtmlElement) -> None:
-    """Writes the sheets' properties into each element's `style`, ahead of its own."""
+def apply_style_sheets(page: HtmlElement) -> list[str]:
+    """Writes the sheets' properties into each element's `style`, ahead of its own. May warn."""
     sheets = [each for each in page.iter("style") if each.get("media", "").lower() != "print"]
     if not sheets:
-        return
+        return []
     import cssselect2  # slow to import, and often not needed
 
     shown, simple, rules = cssselect2.Matcher(), cssselect2.Matcher(), 0
+    used = {name for each in page.iter() for name in names(each)}
     for sheet in sheets:
         is_conditional = "(" in sheet.get("media", "")
         for selector, properties, always in _rules(sheet.text or "", not is_conditional):
             if rules > _MOST_RULES:
                 break
             with suppress(cssselect2.SelectorError):
-                if always and _SIMPLE.fullmatch(selector):
+                if always and _SIMPLE.fullmatch(selector) and _names(selector) <= used:
                     simple.add_selector(cssselect2.compile_selector_list(selector)[0], properties)
                     rules += 1
-                if subject := _revealed(selector, properties, always):
+                if (subject := _revealed(selector, properties, always)) and _names(subject) <= used:
                     shown.add_selector(cssselect2.compile_selector_list(subject)[0], None)
                     rules += 1
     for each in cssselect2.ElementWrapper.from_html_root(page).iter_subtree():
@@ -62,6 +63,13 @@ def apply_style_sheets(page: HtmlElement) -> None:
             own = each.etree_element.get("style", "")
             given = "".join(f"{name}:{value};" for name, value in found.items())
             each.etree_element.set("style", storable(given + own))
+    if rules > _MOST_RULES:
+        return [f"only {_MOST_RULES:,} of its style rules were applied, so hidden text may remain"]
+    return []
+
+
+def _names(selector: str) -> set[str]:
+    return set(re.findall(r"[.#]([\w-]+)", selector.lower()))
 
 
 def _revealed(selector: str, properties: dict[str, str], always: bool) -> str:

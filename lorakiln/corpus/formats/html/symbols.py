@@ -19,7 +19,7 @@ _LINEAR_MATH = {"math", "semantics", "mstyle", "mrow", "mi", "mn", "mo", "mtext"
 def write_controls(page: HtmlElement) -> None:
     """Writes ticked and empty boxes, and filled fields, except in a site's own forms."""
     for each in list(tree.outermost(page, lambda each: _is_control(each) or _is_site_form(each))):
-        if each.tag == "form":
+        if not _is_control(each):
             continue
         if each.get("role") in _BOXES and each.tag != "input":
             box = CHECKED if each.get("aria-checked") == "true" else UNCHECKED
@@ -36,7 +36,7 @@ def _is_control(element: HtmlElement) -> bool:
 
 def _is_site_form(element: HtmlElement) -> bool:
     if element.tag != "form":
-        return False
+        return not {"modal", "hidden"}.isdisjoint(element.get("class", "").split())
     words = " ".join([*tree.names(element), element.get("role", ""), element.get("action", "")])
     return bool(_SITE_FORM.search(words.lower()))
 
@@ -44,7 +44,9 @@ def _is_site_form(element: HtmlElement) -> bool:
 def _value(control: HtmlElement) -> str:
     kind = control.get("type", "").lower()
     if kind in _BOXES:
-        if _SWITCH.search(" ".join([*tree.names(control), control.get("name", "").lower()])):
+        if control.get("role") == "button" or _SWITCH.search(
+            " ".join([*tree.names(control), control.get("name", "").lower()])
+        ):
             return ""
         return CHECKED if "checked" in control.attrib else UNCHECKED
     if is_hidden(control) or kind in _UNSHOWN:

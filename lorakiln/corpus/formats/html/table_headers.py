@@ -1,12 +1,13 @@
 """Finds the rows that name a table's columns, also where the markup doesn't say."""
 
 import re
+from itertools import takewhile
 
 from lorakiln.corpus.formats.html import tree
 from lorakiln.corpus.formats.html.styles import style
 from lorakiln.corpus.formats.html.tables import Cell
 
-_NUMBER = re.compile(r"\W{0,3}\d[\d\W]*(?:[^\W\d]{1,6}\W?)?")
+_NUMBER = re.compile(r"\W{0,3}\d[\d\W]{0,30}(?:[^\W\d]{1,6}\W?)?")
 _YEAR = re.compile(r"(?:19|20)\d\d(?:[-/\u2013]\d+)?\W?")
 _SECOND_COLUMN = re.compile(
     r"(?:description|meaning|definition|value|answer|detail|explanation|purpose|effect)s?", re.I
@@ -20,6 +21,9 @@ def header_rows(rows: list[list[Cell]]) -> list[int]:
     if not wide:
         return [number for number in filled[:1] if _is_marked(rows[number]) and filled[1:]]
     marked = [number for number in wide if _is_marked(rows[number])]
+    width = max(rows[number][-1].columns.stop for number in wide)
+    top = {*takewhile(set(marked).__contains__, wide)}
+    marked = [number for number in marked if number in top or _is_new_header(rows[number], width)]
     if len(marked) == len(wide):  # every cell is a <th>, for its looks
         marked = marked[:1]
     if wide[0] not in marked and len(wide) > 1:
@@ -34,6 +38,15 @@ def header_rows(rows: list[list[Cell]]) -> list[int]:
     return (titles if wide[0] in marked else []) + marked
 
 
+def _is_new_header(row: list[Cell], width: int) -> bool:
+    """Tells a header further down from a row of totals, which may be of <th> too."""
+    return row[-1].columns.stop == width and not any(_is_amount(cell.text) for cell in row)
+
+
+def _is_amount(text: str) -> bool:
+    return bool(_NUMBER.fullmatch(text)) and not _YEAR.fullmatch(text)
+
+
 def _is_marked(row: list[Cell]) -> bool:
     if next(row[-1].element.iterancestors("thead", "table")).tag == "thead":
         return True
@@ -43,7 +56,9 @@ def _is_marked(row: list[Cell]) -> bool:
 
 def _is_emphasised(first: list[Cell], body: list[list[Cell]]) -> bool:
     named = [cell for cell in first if cell.text]
-    return named[-1] is not first[0] and all(map(_is_bold, named)) and not _is_bold(body[0][-1])
+    if named[-1] is first[0] or not all(map(_is_bold, named)):
+        return False
+    return not any(_is_bold(row[-1]) for row in body[:-1] or body)  # the last may be a total
 
 
 def _is_bold(cell: Cell) -> bool:
@@ -63,7 +78,7 @@ def _reads_as_header(first: list[Cell], body: list[list[Cell]]) -> bool:
         return False
     if sum(map(bool, names)) <= len(names) / 2 or any(len(cell.text) > 80 for cell in first):
         return False
-    if any(_NUMBER.fullmatch(name) and not _YEAR.fullmatch(name) for name in names):
+    if any(map(_is_amount, names)):
         return False
     below = {(cell.columns, cell.text) for row in body for cell in row if len(cell.rows) == 1}
     if any(cell.text and (cell.columns, cell.text) in below for cell in first[1:]):

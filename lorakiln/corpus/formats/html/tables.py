@@ -11,6 +11,8 @@ from lorakiln.corpus.formats.html.inline import inline_text, verbatim
 
 UNREAD = "data-lorakiln-unread"
 """A cell with this attribute holds only an icon that has no text."""
+_ROLES = {"table": "table", "grid": "table", "row": "tr", "cell": "td", "gridcell": "td"}
+_ROLES |= {"columnheader": "th", "rowheader": "th"}
 _LONGEST_ACROSS, _LONGEST_DOWN = 120, 400  # characters of a merged cell that is repeated in full
 _MOST_GROWTH = 30  # times that repeating may multiply the number of cells
 
@@ -21,6 +23,19 @@ class Cell:
     text: str
     rows: range
     columns: range
+    below: str
+    """It is the text for the rows after its first."""
+
+
+def tag_aria_tables(page: HtmlElement) -> None:
+    """Gives a table's own tags to one that is built of other elements with roles."""
+    for table in page.iter("div"):
+        if table.get("role") in ("table", "grid"):
+            for each in table.iter("div", "span"):
+                each.tag = _ROLES.get(each.get("role", ""), each.tag)
+                for span in ("rowspan", "colspan"):
+                    if f"aria-{span}" in each.attrib:
+                        each.set(span, str(tree.integer(each, f"aria-{span}", 1)))
 
 
 def rows_of(table: HtmlElement) -> list[HtmlElement]:
@@ -54,7 +69,7 @@ def is_layout(table: HtmlElement) -> bool:
     if next(table.iterdescendants("table", *tree.HEADINGS), None) is None:
         return False
     rows = [_cells_of(row) for row in rows_of(table)]
-    if len(rows) < 2 or table.find(".//h1") is not None:
+    if len(rows) < 2 or len(table.findall(".//h1")) == 1:
         return True
     longest = max((tree.text_length(cell) for row in rows for cell in row), default=0)
     is_regular = len({len(row) for row in rows}) == 1 and len(rows[0]) > 1
@@ -78,14 +93,21 @@ def grid(rows: list[HtmlElement], spans: bool = True) -> list[list[Cell]] | None
                 height = (tree.integer(element, "rowspan", 1) or len(rows)) if spans else 1
                 width = tree.integer(element, "colspan", 1) if spans else 1
                 stop = min([column + max(1, width), *(cell.columns.start for cell in above[-1:])])
-                text = inline_text(element).replace("|", "\\|")
-                row.append(Cell(element, text, range(number, number + height), range(column, stop)))
+                row.append(
+                    _cell(element, range(number, number + max(1, height)), range(column, stop))
+                )
                 column = stop
             row += reversed(above)
             found.append(row)
             if (budget := budget - len(row)) < 0:
                 return None
     return found
+
+
+def _cell(element: HtmlElement, rows: range, columns: range) -> Cell:
+    text = inline_text(element).replace("|", "\\|")
+    is_caption = any(map(tree.is_picture, element.iter("img")))  # it says nothing about a row
+    return Cell(element, text, rows, columns, "" if is_caption else _cut(text, _LONGEST_DOWN))
 
 
 def _group(row: HtmlElement) -> HtmlElement | None:
@@ -111,7 +133,7 @@ def lines(rows: list[list[Cell]], has_header: bool) -> list[str] | None:
                 stop = first + 1
             if not is_even:
                 texts += [""] * (first - len(texts))
-            text = cell.text if number == cell.rows.start else _cut(cell.text, _LONGEST_DOWN)
+            text = cell.text if number == cell.rows.start else cell.below
             texts += [text, *[_cut(text, _LONGEST_ACROSS)] * (stop - first - 1)]
         if (budget := budget - len(texts)) < 0:
             return None

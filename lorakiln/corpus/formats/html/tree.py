@@ -28,6 +28,11 @@ def integer(element: HtmlElement, attribute: str, default: int) -> int:
     return int(match[1]) if match else default
 
 
+def is_picture(image: HtmlElement) -> bool:
+    """Returns whether an image is too large for an icon."""
+    return max(integer(image, side, 0) for side in ("width", "height")) > 100
+
+
 def plain_text(element: HtmlElement) -> str:
     return " ".join(element.text_content().split())
 

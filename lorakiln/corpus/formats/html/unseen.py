@@ -37,7 +37,8 @@ def drop_unseen(page: HtmlElement) -> list[str]:
     gone = []
     for each in unseen:
         has_place = "hidden" not in each.attrib and style(each).get("display") != "none"
-        if has_place and each.tag in tree.BLOCKS:  # a cell keeps its column, and an item its number
+        # A cell keeps its column, and an item its number.
+        if has_place and next(each.iter(*tree.BLOCKS), None) is not None:
             _blank(each)
         else:
             gone.append(each)

@@ -124,13 +124,10 @@ def _page(source: str) -> HtmlElement:
     page = parse_html(source)
     tree.drop(link for link in page.iter("a") if "note-ref-" in link.get("href", ""))  # ways back
     etree.strip_tags(page, "thead", "tbody")  # Word merges cells across the two
-    for table in page.iter("table"):  # the style Title may only make a column's name large
-        if (
-            len(rows := table.findall("tr")) > 1
-            and sum(map(bool, map(tree.text_length, rows[0]))) > 1
-        ):
-            for heading in rows[0].findall("*/h1[@class]"):
-                heading.tag = "h6"
+    for row in page.iter("tr"):  # beside other cells, the style Title only makes a value large
+        if sum(tree.text_length(cell) > 0 for cell in row) > 1:
+            for heading in row.findall("*/h1[@class]"):
+                heading.tag = "p"
                 heading.attrib.clear()
     for item in page.iter("li"):
         if item.getparent().tag == "ol" and "note-" not in item.get("id", ""):

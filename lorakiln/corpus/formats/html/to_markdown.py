@@ -63,7 +63,9 @@ class MarkdownWriter:
                 items += filter(None, self._block(part))
             elif text := "\n".join(self.blocks(part)):
                 marker = f"{numbers.get(part, '-')} ".lstrip()
-                if text.startswith("#") and part in numbers:
+                # A heading deep in an item is a teaser's, whose number a linked sheet hides.
+                is_clause = part in numbers and any(each.tag in tree.HEADINGS for each in part)
+                if text.startswith("#") and is_clause:
                     items.append(text.replace(" ", f" {marker}", 1))
                 elif text.startswith(("#", "```")):  # either counts only at the start of a line
                     items.append(text)

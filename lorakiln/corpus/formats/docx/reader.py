@@ -125,7 +125,7 @@ def _page(source: str) -> HtmlElement:
     tree.drop(link for link in page.iter("a") if "note-ref-" in link.get("href", ""))  # ways back
     etree.strip_tags(page, "thead", "tbody")  # Word merges cells across the two
     for row in page.iter("tr"):  # beside other cells, the style Title only makes a value large
-        if sum(tree.text_length(cell) > 0 for cell in row) > 1:
+        if sum(bool(tree.plain_text(cell)) for cell in row) > 1:
             for heading in row.findall("*/h1[@class]"):
                 heading.tag = "p"
                 heading.attrib.clear()

@@ -129,7 +129,8 @@ def lines(rows: list[list[Cell]], has_header: bool) -> list[str] | None:
         for cell in row:
             first, stop = (bisect_left(starts, x) for x in (cell.columns.start, cell.columns.stop))
             is_whole = len(row) == 1 and stop == len(starts)
-            if is_even or is_whole or (cell is row[-1] and not has_header):
+            is_labelled_value = len(row) <= 2 and cell is row[-1] and not has_header
+            if is_even or is_whole or is_labelled_value:
                 stop = first + 1
             if not is_even:
                 texts += [""] * (first - len(texts))

@@ -15,10 +15,6 @@ from lorakiln.corpus.formats.html.table_headers import header_rows
 from lorakiln.corpus.formats.markdown import escaped
 
 
-def to_markdown(element: HtmlElement) -> str:
-    return "\n\n".join(MarkdownWriter().blocks(element))
-
-
 class MarkdownWriter:
     """Writes blocks, and gathers the header lines and warnings of their tables."""
 

@@ -10,7 +10,7 @@ from collections.abc import Callable
 from html import unescape
 from itertools import accumulate
 
-from lorakiln.corpus.formats.html.reader import converted, parse_html
+from lorakiln.corpus.formats.html.reader import read_html
 from lorakiln.corpus.formats.markdown import code_lines, indented_code_lines
 
 _GAP = "\0"  # marks a removal, until the spaces around it are closed up
@@ -85,7 +85,7 @@ def with_plain_tables(text: str) -> tuple[str, frozenset[str]]:
     headers: set[str] = set()
 
     def rows(match: re.Match[str]) -> str:
-        table = converted(parse_html(match[0]), "")
+        table = read_html(iter([f"<main>{match[0]}</main>".encode()]))
         headers.update(table.table_headers)
         return f"\n{table.text}\n"
 

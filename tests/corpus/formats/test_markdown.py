@@ -142,3 +142,11 @@ def test_a_whole_paragraph_is_never_the_title_of_every_passage(tmp_path, frame):
     found = cut(tmp_path, frame.format(paragraph := " ".join(sentences(200))), "content")
     assert all(len(title) <= 100 and len(text.split()) <= 160 for title, text in found)
     assert paragraph in " ".join(text for _, text in found)
+
+
+def test_a_table_written_in_html_keeps_its_merged_cells_and_its_header(tmp_path):
+    rows = "".join(f"<tr><td>P{n}<td colspan=2>{n}" for n in range(99))
+    pieces = texts(tmp_path, f"<table><tr><th>Port<th>Adult<th>Child{rows}</table>")
+    assert len(pieces) > 2
+    assert all(piece.startswith("| Port | Adult | Child |\n| P") for piece in pieces)
+    assert "| P50 | 50 | 50 |" in "".join(pieces)

@@ -1,52 +1,28 @@
 """Reads a corpus, or the changed part of it, into documents, passages and problems."""
 
 import logging
-import sqlite3
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Iterator, Sequence
 from contextlib import closing, contextmanager
 from dataclasses import dataclass, field
 from functools import cached_property
-from itertools import accumulate
+from itertools import chain
 
-from lorakiln.corpus.chunking import passages
-from lorakiln.corpus.pairs import ORIGIN, OwnPair, read_pairs
+from lorakiln.corpus.claims import Claim, Claims, Pairs
+from lorakiln.corpus.ids import IdAssigner
+from lorakiln.corpus.known import Known
+from lorakiln.corpus.pairs import ORIGIN, read_pairs
 from lorakiln.corpus.readers import read_file
-from lorakiln.corpus.selection import Selection
-from lorakiln.corpus.sources import SourceLocation, list_files
+from lorakiln.corpus.selection import Found, Selection
+from lorakiln.corpus.sources import SourceLocation, list_files, names_above
+from lorakiln.corpus.spool import Spool
 from lorakiln.objects.locate import Location
 from lorakiln.schemas.config import Chunking, Reading
-from lorakiln.schemas.errors import UnavailableError
 from lorakiln.schemas.keys import digest
-from lorakiln.schemas.records import Document, ManifestRow, Metadata, Passage, Problem
+from lorakiln.schemas.records import ManifestRow, Metadata, Problem
+
+__all__ = ["Corpus", "Spool", "Version", "scan"]
 
 log = logging.getLogger(__name__)
-
-
-class Spool:
-    def __init__(self) -> None:
-        self._db = sqlite3.connect("")  # an unnamed file, which goes even if the process is killed
-        self._db.execute("CREATE TABLE passages (document TEXT, position, title TEXT, text TEXT)")
-        self._db.execute("CREATE INDEX by_document ON passages (document, position)")
-
-    def add(self, passages: Iterable[Passage]) -> None:
-        rows = ((p.document, p.position, p.title, p.text) for p in passages)
-        try:
-            self._db.executemany("INSERT INTO passages VALUES (?, ?, ?, ?)", rows)
-        except sqlite3.OperationalError as error:
-            raise UnavailableError(
-                f"can't keep the passages in a temporary file: {error}; make room, or set TMPDIR"
-            ) from error
-
-    def remove(self, document: str) -> None:
-        self._db.execute("DELETE FROM passages WHERE document = ?", (document,))
-
-    def passages(self, documents: Iterable[str]) -> Iterator[Passage]:
-        query = "SELECT * FROM passages WHERE document = ? ORDER BY position"
-        for document in documents:
-            yield from (Passage(*row) for row in self._db.execute(query, (document,)))
-
-    def close(self) -> None:
-        self._db.close()
 
 
 @dataclass(frozen=True, slots=True)
@@ -89,7 +65,7 @@ class Corpus:
         if self.was_skipped(document, origin):
             return False
         # A document missing from a damaged file may be the very row that can't be read.
-        return self._damaged.isdisjoint(accumulate(origin.split("/"), "{}/{}".format))
+        return self._damaged.isdisjoint(names_above(origin))
 
 
 @contextmanager
@@ -99,61 +75,64 @@ def scan(
     reading: Reading,
     store: str | None = None,
     selection: Selection | None = None,
+    known: Known | None = None,
 ) -> Iterator[Corpus]:
     sources = [SourceLocation(location, reading, store) for location in locations]
     if selection and not all(source.is_there() for source in sources):
         selection = None  # a full scan has the guards against a missing source
-    pairs: dict[str, list[OwnPair]] = {}
+    pairs: Pairs = {}
     for pair in read_pairs(reading.pairs) if reading.pairs else ():
         pairs.setdefault(pair.document or pair.id, []).append(pair)
-    items = selection.read(sources, reading) if selection else _everything(sources, reading)
+    files = selection.read(sources, reading) if selection else _everything(sources, reading)
+    known = known or Known()
     with closing(Spool()) as spool:
-        corpus = Corpus(spool, selection)
-        for item in _unique(items):
-            if isinstance(item, Problem):
-                corpus.problems.append(item)
-            elif pieces := passages(item, chunking):
-                own = pairs.pop(item.id, [])
-                spool.add([*pieces, *(p.passage(n) for n, p in enumerate(own, len(pieces)))])
-                hash = digest(item.title, item.text, *((p.question, p.answer) for p in own))
-                corpus.documents[item.id] = Version(hash, item.origin, item.metadata)
+        claims = Claims(spool, chunking, pairs)
+        for each in files:
+            if isinstance(each, Problem):
+                claims.add_damage(each)
             else:
-                log.warning("skipped %s: it has no text", item.place)
-        for own in pairs.values():
-            _add_pairs_left(corpus, own)
-        # Of two documents with one id, nothing says which is meant.
-        for document in corpus.failed_ids & corpus.documents.keys():
-            spool.remove(document)
-            del corpus.documents[document]
+                claims.add_file(*each)
+        if not selection:
+            known.rows()  # reading all parts at once is quicker than one by one
+        IdAssigner(claims, known, is_partial=bool(selection) and len(sources) == 1).assign()
+        corpus = Corpus(spool, selection, problems=claims.problems())
+        _add_documents(corpus, claims.all, pairs, reading)
+        _add_pairs_left(corpus, claims.all, pairs)
+        if selection:
+            selection.include(corpus.documents)
+        del claims  # the bake goes on inside this block, and needs the memory
         yield corpus
 
 
-def _add_pairs_left(corpus: Corpus, pairs: list[OwnPair]) -> None:
+def _everything(sources: Sequence[SourceLocation], reading: Reading) -> Iterator[Found]:
+    for file in list_files(sources):
+        yield file if isinstance(file, Problem) else (file, read_file(file, reading))
+
+
+def _add_documents(corpus: Corpus, claims: list[Claim], pairs: Pairs, reading: Reading) -> None:
+    """Adds the usable documents, and takes their pairs out of `pairs`."""
+    failed = {problem.document for problem in corpus.problems}
+    for claim in claims:
+        if claim.id in failed or not (hash := claim.hash_as(claim.id)):
+            continue
+        if own := pairs.pop(claim.id, None):
+            corpus.spool.add((pair.passage(n) for n, pair in enumerate(own)), claim.number)
+        corpus.spool.numbers[claim.id] = claim.number
+        corpus.documents[claim.id] = Version(hash, claim.file.name, claim.metadata)
+        if claim.id != claim.plain and reading.bakes(claim.id) and not reading.bakes(claim.plain):
+            advice = "begin the pattern with **/"
+            log.warning("source.never_bake misses %s, whose id is qualified; %s", claim.id, advice)
+
+
+def _add_pairs_left(corpus: Corpus, claims: list[Claim], pairs: Pairs) -> None:
     """Adds a pair that names no document as one, and reports one whose document wasn't read."""
-    for pair in pairs:
+    qualified = {c.plain: c.id for c in claims if c.plain in pairs and c.id != c.plain}
+    for pair in chain.from_iterable(pairs.values()):
         if pair.document is None:
-            corpus.spool.add([pair.passage(0)])
+            corpus.spool.numbers[pair.id] = corpus.spool.add([pair.passage(0)])
             corpus.documents[pair.id] = Version(digest(pair.question, pair.answer), ORIGIN, ())
         else:
             message = f"{pair.place}: not baked, since no document {pair.document!r} was read"
+            if id := qualified.get(pair.document):
+                message += f"; name it by its qualified id, such as {id!r}"
             corpus.problems.append(Problem(ORIGIN, message, pair.id))
-
-
-def _everything(
-    sources: Sequence[SourceLocation], reading: Reading
-) -> Iterator[Document | Problem]:
-    for file in list_files(sources):
-        yield from [file] if isinstance(file, Problem) else read_file(file, reading)
-
-
-def _unique(items: Iterator[Document | Problem]) -> Iterator[Document | Problem]:
-    places: dict[str, str] = {}
-    for item in items:
-        if isinstance(item, Problem):
-            yield item
-        elif item.id in places:
-            message = f"{item.place}: duplicate id {item.id!r}, first seen in {places[item.id]}"
-            yield Problem(item.origin, message, item.id)
-        else:
-            places[item.id] = item.place
-            yield item

@@ -5,11 +5,13 @@ import os
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass
+from functools import cached_property
+from itertools import accumulate
 from pathlib import Path
 
 from lorakiln.corpus.formats import FORMATS, is_known
 from lorakiln.objects.base import STORE_MARKER, Entry, Objects
-from lorakiln.objects.locate import Location, locate, reason
+from lorakiln.objects.locate import Location, absolute, locate, reason
 from lorakiln.schemas.config import Reading
 from lorakiln.schemas.errors import InputError, brief
 from lorakiln.schemas.records import Problem
@@ -21,10 +23,23 @@ log = logging.getLogger(__name__)
 class SourceFile:
     objects: Objects
     name: str  # the path below the source, or the name of a source that is one file
+    folder: str = ""  # the source as the user names it: absolute, but with its links kept
 
     @property
     def uri(self) -> str:
         return f"{self.objects.uri}/{self.name}"
+
+    @cached_property
+    def qualifiers(self) -> list[str]:
+        """Returns ever longer ends of the file's path: `@a.md`, `@hr/a.md`, `@corp/hr/a.md`."""
+        names = [*self.folder.split("/"), self.name]
+        return ["@" + "/".join(names[-count:]) for count in range(1, len(names) + 1)]
+
+    def qualified_ids(self, plain: str) -> list[str]:
+        """Returns the other ids that its document with this plain id may get, shortest first."""
+        if f"{plain}/".startswith(f"{self.name}/"):  # the name is in it, and tells nothing apart
+            return [each + plain.removeprefix(self.name) for each in self.qualifiers[1:]]
+        return [f"{each}/{plain}" for each in self.qualifiers]
 
 
 class SourceLocation:
@@ -40,10 +55,14 @@ class SourceLocation:
             )
         with self._listing_errors():
             self._lone = lone_file(self._given)
+        self._folder = self._lone.folder if self._lone else _folder(self._given)
         if self._lone:
             self.objects = self._lone.objects
             if not is_known(self._lone.name):
                 raise InputError(f"{self._given} is of an unknown format; {FORMATS}")
+
+    def file(self, name: str) -> SourceFile:
+        return SourceFile(self.objects, name, self._folder)
 
     def entries(self) -> list[Entry]:
         with self._listing_errors():
@@ -75,14 +94,14 @@ class SourceLocation:
                 return None
         except OSError:
             pass  # it may be there, and reading it will say what is wrong
-        return SourceFile(self.objects, name)
+        return self.file(name)
 
     def name_of(self, path: str) -> str | None:
         """Returns the name below this source of a URI or local path, if it lies there."""
         spellings = [path]
         if "://" not in path and "\0" not in path:
-            absolute = Path(os.path.abspath(path))  # noqa: PTH100 (links below the source stay)
-            spellings = [str(p.resolve() / absolute.relative_to(p)) for p in absolute.parents]
+            full = Path(os.path.abspath(path))  # noqa: PTH100 (links below the source stay)
+            spellings = [str(p.resolve() / full.relative_to(p)) for p in full.parents]
         root = f"{self.objects.uri}/"
         name = next((s.removeprefix(root) for s in spellings[::-1] if s.startswith(root)), None)
         return None if self._lone and name != self._lone.name else name
@@ -108,7 +127,7 @@ def list_files(sources: Sequence[SourceLocation], warn: bool = True) -> list[Sou
     files: dict[str, SourceFile | Problem] = {}
     for source in sources:
         for entry in source.entries():
-            file = SourceFile(source.objects, entry.name)
+            file = source.file(entry.name)
             if is_known(entry.name) and not entry.error:
                 files.setdefault(file.uri, file)
             elif entry.error:
@@ -123,8 +142,14 @@ def lone_file(source: str) -> SourceFile | None:
     parent, slash, name = source.rpartition("/")
     if not name or parent == "s3:/":
         return None
-    file = SourceFile(locate(parent + slash or "."), name)
+    folder = parent + slash or "."
+    file = SourceFile(locate(folder), name, _folder(folder))
     return file if file.objects.entry(name) else None
+
+
+def names_above(name: str) -> Iterator[str]:
+    """Yields each folder on a path below a source, and then the path."""
+    return accumulate(name.split("/"), "{}/{}".format)
 
 
 def cause(error: Exception) -> str:
@@ -134,6 +159,11 @@ def cause(error: Exception) -> str:
     if type(error) is ValueError:
         return str(error)
     return f"it can't be parsed ({type(error).__name__}: {brief(error)}); save or copy it again"
+
+
+def _folder(location: str) -> str:
+    path = absolute(location)
+    return _printable(path if "://" in path else os.path.normpath(path)).rstrip("/")
 
 
 def _printable(name: str) -> str:

@@ -80,8 +80,9 @@ class _Bake:
         previous = baseline.snapshot
         config = resolve(options.preset, previous.recipe if previous else None, options.settings)
         guards.check_gate(options.gate, config)
-        only = baseline.selection(self.changed, config)
-        with scan(options.locations, config.chunking, config.source, store.uri, only) as corpus:
+        only, known = baseline.selection(self.changed, config), baseline.known()
+        sources = options.locations
+        with scan(sources, config.chunking, config.source, store.uri, only, known) as corpus:
             self.reporter.problems(problem.message for problem in corpus.problems)
             guards.check_readable(corpus, options, previous, config.resources.failure_budget)
             context = pin_models(store, config, previous)

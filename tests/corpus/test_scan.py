@@ -85,7 +85,7 @@ def test_a_malformed_row_is_named_and_its_neighbours_are_read(tmp_path, line, ca
         ("a.txt", b"\x89PNG", "not valid UTF-8"),
         ("a.txt", b"a\0b", "NUL"),
         ("a.parquet", b"not parquet", "Parquet"),
-        ("a.parquet", parquet(key=["a"], body=["b"]), "needs the columns id and text, but has key"),
+        ("a.parquet", parquet(key=["a"], body=["b"]), "needs the column text, but has key"),
         ("a.parquet", parquet(id=["a"], text=[None]), "row 1: the row has no text"),
     ],
     ids=range(5),
@@ -104,12 +104,12 @@ def test_pipes_and_broken_links_are_named(tmp_path):
     assert "pipe.txt: Not a regular file" in problems[1]
 
 
-def test_of_two_documents_with_one_id_neither_is_used(tmp_path):
-    write(tmp_path, {"1.jsonl": jsonl(a="First", b="Fine"), "2.jsonl": jsonl(a="Second")})
+def test_of_two_rows_with_one_id_in_a_table_neither_is_used(tmp_path):
+    write(tmp_path, {"t.jsonl": jsonl(a="First", b="Fine") + jsonl(a="Second")})
     found, (problem,) = read(tmp_path)
     assert list(found) == ["b"]
-    assert "2.jsonl, line 1: duplicate id 'a'" in problem
-    assert "1.jsonl, line 1" in problem
+    assert "t.jsonl, line 3: duplicate id 'a'" in problem
+    assert "t.jsonl, line 1" in problem
 
 
 def test_a_file_that_two_sources_hold_is_read_once(tmp_path):

@@ -103,8 +103,8 @@ def test_a_named_row_is_found_wherever_it_now_is(bake, corpus, store):
     write(corpus, {"t.jsonl": jsonl(c="C.", d="D."), "u.jsonl": jsonl(a="A.", e="E.")})
     assert astuple(bake(corpus, store, changed=["a", "b", "e"]).documents) == (1, 0, 1, 6, 0)
     report = bake(write(corpus, {"v.jsonl": jsonl(c="Twice.")}), store, changed=["v.jsonl"])
-    assert "duplicate id 'c'" in report.problems[0]
-    assert texts(store)["c"] == "C."
+    assert report.problems == []
+    assert (texts(store)["c"], texts(store)["@v.jsonl/c"]) == ("C.", "Twice.")
 
 
 def test_a_name_never_leads_out_of_the_source(bake, corpus, tmp_path, files_read, caplog):

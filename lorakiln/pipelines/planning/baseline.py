@@ -2,11 +2,12 @@
 
 import logging
 from collections.abc import Iterable
-from functools import cached_property
+from functools import cache, cached_property
 
+from lorakiln.corpus.known import Known
 from lorakiln.corpus.selection import Selection
 from lorakiln.schemas.config import Recipe
-from lorakiln.schemas.records import File, ManifestRow
+from lorakiln.schemas.records import File, ManifestRow, Passage
 from lorakiln.schemas.snapshot import Part, part_and_row, part_number
 from lorakiln.store.parallel import in_parallel
 from lorakiln.store.store import Store
@@ -43,9 +44,28 @@ class Baseline:
             for row in rows:
                 self.documents.setdefault(row.document, []).append(row)
 
-    def origin(self, document: str) -> str | None:
-        self.open([part_number(document, len(self.parts))])
-        return self.documents[document][0].origin if document in self.documents else None
+    def known(self) -> Known:
+        if self.snapshot is None:
+            return Known()
+        tombstones = {each.id: each.versions for each in self.snapshot.tombstones}
+        read = cache(self._store.parts.passages)
+
+        def row(document: str) -> ManifestRow | None:
+            if document not in self.documents and len(self.opened) < len(self.parts):
+                self.open([part_number(document, len(self.parts))])
+            return self.documents[document][0] if document in self.documents else None
+
+        def rows() -> Iterable[ManifestRow]:
+            self.open(range(len(self.parts)))
+            return (first for first, *_ in self.documents.values())
+
+        def passages(document: str) -> list[Passage]:
+            file = self.part(self.documents[document][0]).passages
+            return (
+                [p for p in read(file) if p.document == document] if file.uri in self.files else []
+            )
+
+        return Known(row, rows, passages, tombstones)
 
     def selection(self, changed: list[str] | None, recipe: Recipe) -> Selection | None:
         """Returns the changed documents as a selection, or None if all must be read."""
@@ -60,7 +80,7 @@ class Baseline:
             why = "the store needs a repair" if self.damaged else "the settings have changed"
             log.warning("reading all documents, because %s", why)
             return None
-        return Selection(changed, self.origin)
+        return Selection(changed, self.known())
 
     def part(self, row: ManifestRow) -> Part:
         return self.parts[part_and_row(row.vector_id)[0]]

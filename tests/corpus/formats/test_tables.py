@@ -4,6 +4,9 @@ import json
 import pytest
 
 from lorakiln.corpus import unpacking
+from lorakiln.corpus.formats.tables.columns import DocumentColumns
+from lorakiln.corpus.formats.tables.delimited import delimited_rows
+from lorakiln.schemas.config import Reading
 from tests.corpora import jsonl, write
 from tests.corpus.reading import parquet, read, refusal
 
@@ -69,7 +72,8 @@ def test_a_bad_row_is_named_by_its_line(tmp_path, name, rows, kept, cause):
     ("name", "content", "cause"),
     [
         ("t.csv", "Export\nid;body\n1;A", "has id, body; say which to use with --set source.text"),
-        ("t.csv", "1,No header\n", "--set source.id_column=NAME --set source.text_column=NAME"),
+        ("t.csv", "1,No header\n", "needs the column text, but has 1, no header"),
+        ("t.csv", "field,type\nage,int\nbio,text\nheight,int", "but has field, type"),
         ("t.csv", "id,text,Text\n1,A,B", "two columns are named text"),
         ("t.jsonl", '{"id": 1, "text": "A", "Text": "B"}', "two columns are named text"),
         ("t.json", '[{"id": 1, "body": "A"}]', "--set source.text_column=NAME"),
@@ -77,7 +81,7 @@ def test_a_bad_row_is_named_by_its_line(tmp_path, name, rows, kept, cause):
         ("t.json", "", "not valid JSON"),
         ("t.json", '// Rows\n[{"id": 1, "text": "A"}]', "not valid JSON"),
     ],
-    ids=range(8),
+    ids=range(9),
 )
 def test_a_table_that_cannot_be_understood_says_why(tmp_path, name, content, cause):
     assert cause in refusal(tmp_path, name, content)
@@ -172,3 +176,73 @@ def test_a_lone_surrogate_in_an_array_fails_only_its_row(tmp_path):
     documents, (problem,) = read(tmp_path, "t.json", json.dumps(rows))
     assert documents == [("b", "", "B")]
     assert "item 1: text holds" in problem.message
+
+
+def test_a_short_row_of_a_wide_table_holds_only_the_wanted_columns():
+    header = ",".join(["id", "text", *(f"c{n}" for n in range(10_000)), "title"])
+    ((_, values),) = delimited_rows("t.csv", iter([header, "1,A"]), DocumentColumns(Reading()))
+    assert values == {"id": "1", "text": "A", "title": None}
+
+
+def test_a_table_of_answers_says_how_to_bake_them(tmp_path, caplog):
+    content = "question,answer\nWho rows?,Oskar rows."
+    assert read(tmp_path, "t.csv", content) == ([], [])
+    for advice in ("source.text_column=answer", "source.title_column=question", "--pairs"):
+        assert advice in caplog.text
+    ((_, *row),), _ = read(
+        tmp_path, "t.csv", content, text_column="answer", title_column="question"
+    )
+    assert row == ["Who rows?", "Oskar rows."]
+
+
+@pytest.mark.parametrize(
+    ("name", "content"),
+    [
+        ("t.csv", 'text\n"Row, then stop."\nThey buzz.'),
+        ("t.csv", 'Our export\nTeam;Text\nhr;"Row, then stop."\nit;They buzz.'),
+        ("t.tsv", "text\nRow, then stop.\nThey buzz."),
+        ("t.jsonl", '{"text": "Row, then stop."}\n{"text": "They buzz."}'),
+        ("t.json", '{"rows": [{"text": "Row, then stop."}, {"text": "They buzz."}]}'),
+        ("t.parquet", parquet(text=["Row, then stop.", "They buzz."])),
+    ],
+    ids=range(6),
+)
+def test_rows_need_no_id(tmp_path, name, content):
+    documents, problems = read(tmp_path, name, content)
+    assert ([text for _, _, text in documents], problems) == (["Row, then stop.", "They buzz."], [])
+    assert len({id for id, _, _ in documents if id.startswith(f"{name}/")}) == 2
+
+
+def test_inserting_or_repeating_a_row_without_an_id_changes_no_other(tmp_path):
+    before, _ = read(tmp_path / "here", "t.csv", "text\nA\nB")
+    (new, *after), problems = read(tmp_path / "there", "t.csv", "text\nC\nA\nC\nB\nA")
+    assert (new[2], after, problems) == ("C", before, [])
+    assert before[0][0] == "t.csv/52d5fafca1030778"  # stores depend on it
+
+
+def test_rows_that_differ_only_in_metadata_are_both_kept(tmp_path):
+    content = "text,team\nA,hr\nA,it\nA,it"
+    (first, second), _ = read(tmp_path, "t.csv", content, metadata_columns="team")
+    assert read(tmp_path, "t.csv", content) == ([first], [])
+    assert first[0] != second[0]
+
+
+@pytest.mark.parametrize(
+    ("name", "content"),
+    [
+        ("t.csv", "id,text\n,A\nb,B"),
+        ("t.csv", "Contents\ntext,id\nA\nB,b"),
+        ("t.jsonl", '{"text": "A"}\n{"id": "b", "text": "B"}'),
+        ("t.parquet", parquet(id=[None, "b"], text=["A", "B"])),
+    ],
+    ids=range(4),
+)
+def test_a_row_without_the_id_that_others_have_is_a_problem(tmp_path, name, content):
+    documents, (problem,) = read(tmp_path, name, content)
+    assert documents == [("b", "", "B")]
+    assert "id" in problem.message.rpartition(": ")[2]
+
+
+def test_a_named_id_column_that_is_missing_gets_a_warning(tmp_path, caplog):
+    assert len(read(tmp_path, "t.csv", "key,text\nk,A", id_column="kye")[0]) == 1
+    assert "t.csv has no column kye" in caplog.text

@@ -21,12 +21,16 @@ _ROUNDED = re.compile(r"\d[.,]\d+E\+\d\d")
 class QuestionColumns:
     wanted: Collection[str] = _QUESTION_COLUMNS
     ids: Collection[str] = (*ID_COLUMNS, "documents")
+    texts: Collection[str] = ("question",)
 
     def missing(self, names: Collection[str]) -> list[str]:
         return _missing(names, {"question": ("question",), "answers": ANSWER_COLUMNS})
 
     def fix(self, missing: list[str]) -> str:
         return "name them so in the header"
+
+    def lacks_id(self, names: Collection[str]) -> bool:
+        return False
 
 
 class ScoredColumns(QuestionColumns):
@@ -76,6 +80,10 @@ class DocumentColumns:
     def ids(self) -> Collection[str]:
         return self._roles["id"]
 
+    @property
+    def texts(self) -> Collection[str]:
+        return self._roles["text"]
+
     def of(self, role: str, names: Collection[str]) -> tuple[str, ...]:
         """Returns the columns that may hold this role, best first."""
         first, *_ = columns = self._roles[role]
@@ -85,14 +93,18 @@ class DocumentColumns:
     def missing(self, names: Collection[str]) -> list[str]:
         if self.are_questions(names) or are_judgements(names):
             return []
-        return _missing(names, {role: self._roles[role] for role in ("id", "text")})
+        return _missing(names, {"text": self._roles["text"]})
 
     def fix(self, missing: list[str]) -> str:
-        settings = " ".join(f"--set source.{role}_column=NAME" for role in missing)
-        return f"say which to use with {settings}"
+        return f"say which to use with --set source.{missing[0]}_column=NAME"
+
+    def lacks_id(self, names: Collection[str]) -> bool:
+        """Returns whether a table of documents with these columns has none for their ids."""
+        has_id = any(name in names for name in self.ids)
+        return not (has_id or self.are_questions(names) or are_judgements(names))
 
     def are_questions(self, names: Collection[str]) -> bool:
-        has_text = any(name in names for name in self._roles["text"])
+        has_text = any(name in names for name in self.texts)
         return not has_text and not QuestionColumns().missing(names)
 
 

@@ -8,6 +8,7 @@ from dataclasses import dataclass
 from itertools import chain, islice
 
 from lorakiln.corpus import limits
+from lorakiln.corpus.formats import suffix_of
 from lorakiln.corpus.formats.tables.columns import Columns, check_header
 from lorakiln.corpus.formats.tables.rows import Row, Values, check_distinct, column_name
 from lorakiln.corpus.text import check_text
@@ -23,6 +24,7 @@ class _Header:
     names: list[str]
     delimiter: str
     end: int  # the number of lines up to and including the header
+    is_widest: bool  # every row above it has fewer filled cells
 
 
 def delimited_rows(uri: str, lines: Iterator[str], columns: Columns) -> Iterator[Row]:
@@ -31,20 +33,23 @@ def delimited_rows(uri: str, lines: Iterator[str], columns: Columns) -> Iterator
     if not first:
         return
     head = [first, *islice(lines, _HEADER_WITHIN - 1)]
-    header = _header(head, columns)
+    header = _header(head, columns, "\t" if suffix_of(uri) == ".tsv" else ",")
+    wanted = {name: n for n, name in enumerate(header.names) if name in columns.wanted}
     body = chain(head[header.end :], lines)
     for start, source, cells in _records(body, header.delimiter, blank + header.end + 1):
         try:
-            if values := _values(source, cells, header):
+            if row := _cells(source, cells, header):
+                values = {name: row[n] if n < len(row) else None for name, n in wanted.items()}
                 yield f"{uri}, line {start}", _with_whole_ids(values, columns)
         except ValueError as error:
             yield f"{uri}, line {start}", error
 
 
-def _header(head: list[str], columns: Columns) -> _Header:
+def _header(head: list[str], columns: Columns, usual: str) -> _Header:
     """Finds the first row that has the needed columns, trying each delimiter."""
     found = []
-    for delimiter in _DELIMITERS:
+    for delimiter in dict.fromkeys(usual + _DELIMITERS):
+        widest = 0
         reader = csv.reader(
             (f"{line}\n" for line in head), delimiter=delimiter, skipinitialspace=True
         )
@@ -53,13 +58,17 @@ def _header(head: list[str], columns: Columns) -> _Header:
                 names = [column_name(cell) for cell in cells]
                 while names and not names[-1]:
                     names.pop()
-                found.append(_Header(names, delimiter, reader.line_num))
+                width = sum(map(bool, names))
+                found.append(_Header(names, delimiter, reader.line_num, width > widest))
+                widest = max(widest, width)
 
-    def distance(header: _Header) -> tuple[int, bool, int, int]:
-        width = sum(map(bool, header.names))
-        return len(columns.missing(header.names)), width < 2, header.end, -width
+    def distance(header: _Header) -> tuple[int, bool, int, int, int]:
+        width, missing = sum(map(bool, header.names)), len(columns.missing(header.names))
+        return missing + columns.lacks_id(header.names), width < 2, missing, header.end, -width
 
-    header = min(found, key=distance)
+    # One cell that says "text" doesn't make a header of a row in the middle of a table.
+    likely = [each for each in found if each.is_widest or not columns.lacks_id(each.names)]
+    header = min(likely or found, key=distance)
     check_text("".join(header.names))
     check_header(header.names, columns)
     check_distinct(header.names, columns.wanted)
@@ -93,8 +102,8 @@ def _records(
         number, source, size = number + len(source), [], 0
 
 
-def _values(source: list[str], cells: list[str] | None, header: _Header) -> Values | None:
-    """Returns the cells by column, or None for a blank row or a repeated header."""
+def _cells(source: list[str], cells: list[str] | None, header: _Header) -> list[str] | None:
+    """Returns the checked cells, or None for a blank row or a repeated header."""
     width = len(header.names)
     # Many programs write tabs with no quoting at all, and then a quote is only a character.
     unquoted = header.delimiter == "\t" and all(line.count("\t") == width - 1 for line in source)
@@ -111,7 +120,7 @@ def _values(source: list[str], cells: list[str] | None, header: _Header) -> Valu
         column_name(a) == b for a, b in zip(cells, header.names, strict=False)
     ):
         return None
-    return dict.fromkeys(header.names) | dict(zip(header.names, cells, strict=False))
+    return cells
 
 
 def _with_whole_ids(values: Values, columns: Columns) -> Values:

@@ -1,12 +1,14 @@
 """Turns a table's rows into documents. Questions and relevance judgements give none."""
 
+import logging
 import re
 from collections.abc import Iterator
-from itertools import chain
+from itertools import chain, islice
 from pathlib import PurePosixPath
 from typing import BinaryIO
 
 from lorakiln.corpus.formats.tables.columns import (
+    ANSWER_COLUMNS,
     METADATA_COLUMN,
     DocumentColumns,
     are_judgements,
@@ -26,7 +28,10 @@ from lorakiln.corpus.formats.tables.rows import (
 from lorakiln.corpus.metadata import fields_in, metadata_of
 from lorakiln.corpus.sources import SourceFile
 from lorakiln.corpus.text import normalized, one_line
-from lorakiln.schemas.records import Document, Problem
+from lorakiln.schemas.keys import digest
+from lorakiln.schemas.records import Document, Metadata, Problem
+
+log = logging.getLogger(__name__)
 
 _HEAD_ROWS = 1000  # one of this many first rows must have known columns
 _QUESTIONS = "it holds questions, which are never baked"
@@ -49,9 +54,21 @@ def table_documents(
         raise NoRowsError("it holds relevance judgements, which are never baked")
     if has_paragraphs(values):
         return _paragraph_documents(file, chain(head, table))
-    if columns.are_questions(values) or (named_queries and "_id" in values):
+    if columns.are_questions(values):
+        answer = next(name for name in reversed(ANSWER_COLUMNS) if name in values)
+        raise NoRowsError(
+            "it holds questions, which are never baked unasked; to bake the answers, pass "
+            f"--set source.text_column={answer} --set source.title_column=question, "
+            "or give the file to --pairs"
+        )
+    if named_queries and "_id" in values:
         raise NoRowsError(_QUESTIONS)
-    return _documents(file, chain(head, table), columns)
+    if columns.lacks_id(values):  # in JSON, the first rows may be the faulty ones
+        head += islice(table, _HEAD_ROWS - len(head))
+    has_ids = any(name in row for _, row in head if isinstance(row, dict) for name in columns.ids)
+    if values and not has_ids and (named := columns.reading.id_column):
+        log.warning("%s has no column %s, so its rows get ids from their text", file.uri, named)
+    return _documents(file, chain(head, table), columns, has_ids)
 
 
 def _head(table: Iterator[Row], columns: DocumentColumns) -> tuple[list[Row], Values]:
@@ -78,20 +95,37 @@ def _head(table: Iterator[Row], columns: DocumentColumns) -> tuple[list[Row], Va
 
 
 def _documents(
-    file: SourceFile, table: Iterator[Row], columns: DocumentColumns
+    file: SourceFile, table: Iterator[Row], columns: DocumentColumns, has_ids: bool
 ) -> Iterator[Document | Problem]:
+    seen: dict[str, Metadata] = {}
     for place, row in table:
         id = None
         try:
             values = values_or_raise(row)
-            id = row_id(values, columns.of("id", values))
+            if has_ids or any(name in values for name in columns.ids):
+                id = row_id(values, columns.of("id", values))
             named = {name: values[name] for name in columns.metadata if name in values}
             metadata = metadata_of(fields_in(values.get(METADATA_COLUMN)) | named)
-            yield Document(id, *_title_and_text(values, columns), file.name, place, False, metadata)
+            title, text = _title_and_text(values, columns)
+            if id := id or _content_id(file.name, title, text, metadata, seen):
+                yield Document(id, title, text, file.name, place, False, metadata)
         except ValueError as error:
             missing = columns.missing(row) if isinstance(row, dict) else []
             fix = f"; if another column has it, {columns.fix(missing)}" if missing else ""
             yield Problem(file.name, f"{place}: {error}{fix}", id)
+
+
+def _content_id(
+    table: str, title: str, text: str, metadata: Metadata, seen: dict[str, Metadata]
+) -> str | None:
+    """Returns an id that no other row's place affects, or None if the row is a repetition."""
+    id = f"{table}/{digest(title, text)[:16]}"
+    if seen.get(id, metadata) != metadata:  # filters must find the text by either row's metadata
+        id = f"{table}/{digest(title, text, metadata)[:16]}"
+    if id in seen:
+        return None
+    seen[id] = metadata
+    return id
 
 
 def _title_and_text(values: Values, columns: DocumentColumns) -> tuple[str, str]:

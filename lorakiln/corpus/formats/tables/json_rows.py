@@ -1,40 +1,38 @@
-"""Streams the rows of JSON Lines and of a JSON array."""
+"""Streams the rows of JSON Lines and of a JSON array, which objects may wrap."""
 
 import json
 import re
-from collections.abc import Collection, Iterator
-from contextlib import suppress
-from decimal import Decimal
+from collections.abc import Callable, Collection, Iterator
 from itertools import chain, islice
 from typing import Any
 
-import ijson
-
 from lorakiln.corpus import limits
+from lorakiln.corpus.formats.tables.columns import Columns
+from lorakiln.corpus.formats.tables.json_stream import Keys, json_items
 from lorakiln.corpus.formats.tables.rows import (
+    NO_ARRAY,
     NoRowsError,
     Row,
     Values,
     check_distinct,
     column_name,
 )
+from lorakiln.corpus.formats.tables.wrapped import rows_path
 from lorakiln.corpus.text import check_text, lines
-from lorakiln.schemas.errors import brief
 
 _ARRAY_OF_ROWS = re.compile(r"\[\s*[{\]]")
-_OTHER_JSON = re.compile(r'(?:/[/*][^{\[]*)?\{|"|(?:-?\d[\d.eE+-]*|true|false|null)\s*\Z')
-_NO_ARRAY = "it is not a JSON array of rows"
+_OTHER_JSON = re.compile(r'/[/*][^{\[]*\{|"|(?:-?\d[\d.eE+-]*|true|false|null)\s*\Z')
 _TWO_ROWS = re.compile(r"\{.*\}[ \t]*\n\s*\{")
-_STRING = r'"(?:[^"\\]++|\\.)*+"'
-_TO_LAST_COMMA = re.compile(rf'\A((?:,?(?:[^",]++|{_STRING})*+(?=,))*+)', re.DOTALL)
-_NON_FINITE = re.compile(rf"({_STRING})|NaN|-?Infinity", re.DOTALL)
-_DEPTH = {"start_map": 1, "start_array": 1, "end_map": -1, "end_array": -1}
 
 
 def json_rows(
-    uri: str, pieces: Iterator[str], wanted: Collection[str], any_json: bool
+    uri: str, text: Callable[[], Iterator[str]], columns: Columns, any_json: bool
 ) -> Iterator[Row]:
-    """Streams either form, whatever the suffix. With `any_json`, other JSON raises NoRowsError."""
+    """Streams either form, whatever the suffix. Each call of `text` reads from the start.
+
+    With `any_json`, the array may be wrapped, and other JSON raises NoRowsError.
+    """
+    pieces, wanted = text(), columns.wanted
     head = next((piece for piece in pieces if piece.strip()), "")
     start, pieces = head.lstrip(), chain([head], pieces)
     if _ARRAY_OF_ROWS.match(start):
@@ -43,8 +41,11 @@ def json_rows(
         return _lines(uri, pieces, wanted)
     if start.startswith("["):
         return _rows_if_any(_array(uri, pieces, wanted))
+    if start.startswith("{"):
+        path = rows_path(uri, text, columns)
+        return _array(uri, text(), wanted, path)
     if _OTHER_JSON.match(start):
-        raise NoRowsError(_NO_ARRAY)
+        raise NoRowsError(NO_ARRAY)
     raise ValueError("not valid JSON; it should be an array of rows")
 
 
@@ -52,7 +53,7 @@ def _rows_if_any(items: Iterator[Row]) -> Iterator[Row]:
     """Returns the items, unless none of the first 100 is a row."""
     head = list(islice(items, 100))
     if all(isinstance(values, ValueError) for _, values in head):
-        raise NoRowsError(_NO_ARRAY)
+        raise NoRowsError(NO_ARRAY)
     return chain(head, items)
 
 
@@ -72,64 +73,17 @@ def _lines(uri: str, pieces: Iterator[str], wanted: Collection[str]) -> Iterator
             yield f"{uri}, line {number}", row
 
 
-def _array(uri: str, pieces: Iterator[str], wanted: Collection[str]) -> Iterator[Row]:
-    number, size, depth, builder = 1, 0, 0, ijson.ObjectBuilder()
-
-    def bounded() -> Iterator[str]:
-        nonlocal size
-        for piece in pieces:
-            yield piece
-            if size > limits.ROW:
-                raise limits.too_long(f"item {number}")
-            size += len(piece)
-
-    try:
-        for event, value in islice(_events(bounded()), 1, None):
-            if (depth := depth + _DEPTH.get(event, 0)) >= 0:
-                builder.event(event, float(value) if isinstance(value, Decimal) else value)
-            if depth == 0:
-                row: Values | ValueError
-                try:
-                    row = _values(builder.value, wanted)
-                except ValueError as error:
-                    row = error
-                yield f"{uri}, item {number}", row
-                number, size, builder = number + 1, 0, ijson.ObjectBuilder()
-    except (ijson.JSONError, json.JSONDecodeError) as error:
-        cause = f"{brief(error)}: item {number}"
-        raise ValueError(f"not valid JSON ({cause}); mend it or copy it again") from None
-
-
-def _events(pieces: Iterator[str]) -> Iterator[tuple[str, Any]]:
-    """Yields ijson's events, also those just before an error."""
-    events = ijson.sendable_list()
-    # The C back end turns a lone surrogate into "?".
-    parser = ijson.get_backend("python").basic_parse_coro(events)
-    try:
-        for text in filter(None, _standard_json(pieces)):
-            parser.send(text.encode(errors="backslashreplace"))
-            yield from events
-            events.clear()
-        parser.close()
-    except (ijson.JSONError, json.JSONDecodeError):
-        yield from events
-        raise
-    finally:
-        with suppress(ijson.JSONError):  # it complains if the reader stops early
-            parser.close()
-
-
-def _standard_json(pieces: Iterator[str]) -> Iterator[str]:
-    """Rewrites what ijson refuses: Python's NaN and Infinity, and a comma after the last row."""
-    rest = ""
-    for piece in pieces:
-        _, text, rest = _TO_LAST_COMMA.split(rest + piece, maxsplit=1)
-        yield _NON_FINITE.sub(_null, text)
-    yield _NON_FINITE.sub(_null, re.sub(r"\A,(?=\s*\]\s*\Z)", "", rest))
-
-
-def _null(match: re.Match[str]) -> str:
-    return match[1] or "null"
+def _array(
+    uri: str, pieces: Iterator[str], wanted: Collection[str], path: Keys = ()
+) -> Iterator[Row]:
+    for item in json_items(pieces):
+        if item.number and item.path == path:
+            row: Values | ValueError
+            try:
+                row = _values(item.value, wanted)
+            except ValueError as error:
+                row = error
+            yield f"{uri}, item {item.number}", row
 
 
 def _values(row: Any, wanted: Collection[str]) -> Values:

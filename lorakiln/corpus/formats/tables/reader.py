@@ -23,10 +23,13 @@ def table_rows(uri: str, stream: BinaryIO, columns: Columns) -> Iterator[Row]:
         if is_gzipped(stream, uri):  # Parquet is read from its end
             stream = io.BytesIO(b"".join(blocks(stream, uri, limits.BINARY)))
         return _parquet_rows(uri, stream, columns)
-    pieces = decode(blocks(stream, uri, limits.TABLE))
+
+    def text() -> Iterator[str]:
+        return decode(blocks(stream, uri, limits.TABLE))
+
     if suffix in (".csv", ".tsv"):
-        return delimited_rows(uri, lines(pieces), columns)
-    return json_rows(uri, pieces, columns.wanted, any_json=suffix == ".json")
+        return delimited_rows(uri, lines(text()), columns)
+    return json_rows(uri, text, columns, any_json=suffix == ".json")
 
 
 def _parquet_rows(uri: str, stream: BinaryIO, columns: Columns) -> Iterator[Row]:

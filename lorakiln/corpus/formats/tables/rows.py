@@ -8,6 +8,7 @@ from lorakiln.schemas.records import metadata_name
 
 Values = dict[str, Any]  # keyed by `column_name`
 Row = tuple[str, Values | ValueError]  # the row's place, and its values or why they are unreadable
+NO_ARRAY = "it is not a JSON array of rows"
 
 
 class NoRowsError(ValueError):

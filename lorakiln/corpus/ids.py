@@ -1,0 +1,129 @@
+"""Gives each document an id that no other has, and lets a stored one keep the id that it has.
+
+A document's plain id is its file's name or its row's id. Where several files have the same, it is
+qualified with as much of the path as tells them apart: `@hr/index.md`, `@fares.csv/1`. The `@`
+keeps it from being mistaken for a path below a source.
+"""
+
+import logging
+import re
+from collections import Counter, defaultdict
+from collections.abc import Iterable
+from dataclasses import dataclass
+from functools import cached_property
+
+from lorakiln.corpus.claims import Claim, Claims
+from lorakiln.corpus.known import Known
+from lorakiln.corpus.sources import names_above
+from lorakiln.schemas.records import Passage
+
+log = logging.getLogger(__name__)
+
+_ALIKE = 0.5  # an edited document shares this much of its words with its last version
+
+
+@dataclass
+class IdAssigner:
+    claims: Claims
+    known: Known
+    is_partial: bool
+    """Only some files of a single source were read, so few of the store's parts should be."""
+
+    def assign(self) -> None:
+        wanted: dict[str, list[Claim]] = defaultdict(list)
+        for claim in self.claims.all:
+            wanted[self._former_id(claim)].append(claim)
+        for id, rivals in wanted.items():
+            for claim in self._keepers(id, rivals):
+                claim.id = id
+        taken = set(wanted)
+        for claim in (claim for claim in self.claims.all if not claim.id):
+            free = (i for i in self._distinct_ids(claim) if not (i in taken or self.known.row(i)))
+            claim.id = next(free, claim.plain)
+            taken.add(claim.id)
+            if claim.id == claim.plain:
+                self.claims.fail(claim, f"{claim.file.uri}: duplicate id {claim.plain!r}")
+
+    def _former_id(self, claim: Claim) -> str:
+        """Returns the qualified id under which it was stored or erased, or else its plain id."""
+        known, origin = self.known, claim.file.name
+        is_plain = self.is_partial and known.origin(claim.plain) == origin
+        for id in reversed(claim.file.qualified_ids(claim.plain)):
+            is_stored = not is_plain and known.origin(id) == origin
+            if is_stored or known.erased_versions(id) is not None:
+                return id
+        return claim.plain
+
+    def _keepers(self, id: str, rivals: list[Claim]) -> list[Claim]:
+        """Returns those that get the id. Only an erased id, which is never baked, has several."""
+        if (versions := self.known.erased_versions(id)) is not None:
+            # Any of them may be the erased one after an edit, unless one is it as it was.
+            return [claim for claim in rivals if claim.hash_as(id) in versions] or rivals
+        if (origin := self.known.origin(id)) is None:
+            return rivals if len(rivals) == self._plain_counts[id] == 1 else []
+        if (heir := self._heir(id, origin, rivals)) and self._may_be_hidden(id, origin, heir):
+            if heir.file.name != origin:
+                return []
+            doubt = f"the stored {id!r} may come from another {origin}, which is damaged"
+            self.claims.fail(heir, f"{heir.place}: not used, since {doubt}")
+        return [heir] if heir else []
+
+    def _heir(self, id: str, origin: str, rivals: list[Claim]) -> Claim | None:
+        """Returns the one that is the stored document. The store doesn't record its source."""
+        rivals = [claim for claim in rivals if claim.file.name == origin] or rivals
+        if len(rivals) == 1:
+            return rivals[0]
+        unchanged = [claim for claim in rivals if self._is_unchanged(id, claim)]
+        scores = dict.fromkeys(unchanged, 1.0) or {c: self._likeness(id, c) for c in rivals}
+        best = max(*scores.values(), _ALIKE)
+        alike = [claim for claim, score in scores.items() if score == best]
+        familiar = [c for c in alike or rivals if c.file.folder in self._familiar_folders]
+        if alike or len(familiar) == 1:
+            return min(familiar or alike, key=lambda claim: claim.file.qualifiers)
+        log.warning("%s changes its id: several files have it, and none is like the stored one", id)
+        return None
+
+    def _may_be_hidden(self, id: str, origin: str, claim: Claim) -> bool:
+        """Returns whether the stored document is likelier to be in another file, a damaged one."""
+        damaged = (f for name in names_above(origin) for f in self.claims.damaged.get(name, ()))
+        if not claim.hash or all(file == claim.file for file in damaged):
+            return False
+        return not self._is_unchanged(id, claim) and self._likeness(id, claim) <= _ALIKE
+
+    def _is_unchanged(self, id: str, claim: Claim) -> bool:
+        row = self.known.row(id)
+        return row is not None and row.document_hash == claim.hash_as(id)
+
+    def _likeness(self, id: str, claim: Claim) -> float:
+        """Returns Dice's coefficient of the words. One that is unreadable may well be alike."""
+        if not claim.hash:
+            return _ALIKE
+        old, new = _words(self.known.passages(id)), _words(self.claims.spool.read(claim.number, id))
+        return 2 * len(old & new) / (len(old) + len(new) or 1)
+
+    def _distinct_ids(self, claim: Claim) -> list[str]:
+        """Returns its qualified ids that no other file of the same name could get."""
+        ids = claim.file.qualified_ids(claim.plain)
+        pairs = zip(ids, claim.file.qualifiers[-len(ids) :], strict=True)
+        return [id for id, qualifier in pairs if self._qualifier_counts[qualifier] == 1]
+
+    @cached_property
+    def _plain_counts(self) -> Counter[str]:
+        return Counter(claim.plain for claim in self.claims.all)
+
+    @cached_property
+    def _qualifier_counts(self) -> Counter[str]:
+        files = {claim.file for claim in self.claims.all} | {
+            file for each in self.claims.damaged.values() for file in each if file
+        }
+        return Counter(qualifier for file in files for qualifier in file.qualifiers)
+
+    @cached_property
+    def _familiar_folders(self) -> set[str]:
+        """Returns the sources that have a stored document which no other claims."""
+        alone = (claim for claim in self.claims.all if self._plain_counts[claim.plain] == 1)
+        return {c.file.folder for c in alone if self.known.origin(c.plain) == c.file.name}
+
+
+def _words(passages: Iterable[Passage]) -> set[str]:
+    return {word for p in passages for word in re.findall(r"\w+", f"{p.title} {p.text}".lower())}

@@ -1,0 +1,26 @@
+"""Tells a scan what the store holds, so that documents keep their ids."""
+
+from collections.abc import Callable, Collection, Iterable, Mapping
+from dataclasses import dataclass, field
+
+from lorakiln.schemas.records import ManifestRow, Passage
+from lorakiln.schemas.snapshot import tombstone_id
+
+
+@dataclass(frozen=True)
+class Known:
+    """Its defaults stand for no store."""
+
+    row: Callable[[str], ManifestRow | None] = lambda _: None
+    """Returns a document's first row, reading only its part."""
+    rows: Callable[[], Iterable[ManifestRow]] = tuple
+    """Returns the first row of every document."""
+    passages: Callable[[str], Iterable[Passage]] = lambda _: ()
+    tombstones: Mapping[str, Collection[str]] = field(default_factory=dict)
+
+    def origin(self, document: str) -> str | None:
+        return row.origin if (row := self.row(document)) else None
+
+    def erased_versions(self, document: str) -> Collection[str] | None:
+        """Returns the hashes that an erased document had, or None if it was not erased."""
+        return self.tombstones.get(tombstone_id(document)) if self.tombstones else None

@@ -81,7 +81,8 @@ def _events(pieces: Iterator[str]) -> Iterator[tuple[str, Any]]:
     parser = ijson.get_backend("python").basic_parse_coro(events)
     try:
         for text in filter(None, _standard_json(pieces)):
-            parser.send(text.encode(errors="backslashreplace"))
+            # After a piece that ends in a number, ijson would keep all that it has read.
+            parser.send(f"{text} ".encode(errors="backslashreplace"))
             yield from events
             events.clear()
         parser.close()

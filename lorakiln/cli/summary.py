@@ -45,7 +45,9 @@ def _reasons(plan: Forecast) -> Iterator[tuple[str, str]]:
     if plan.needs_allow_retrain:
         yield "needs", "--allow-retrain"
     for each in plan.documents[:LISTED_DOCUMENTS]:
-        yield each.reason, each.document + (f" ({each.trained:,} to train)" if each.trained else "")
+        notes = ["not edited, but read differently before"] * (each.reason == "reread")
+        notes += [f"{each.trained:,} to train"] * bool(each.trained)
+        yield each.reason, each.document + (f" ({'; '.join(notes)})" if notes else "")
     if len(plan.documents) > LISTED_DOCUMENTS:
         yield "...", "--json lists more"
 

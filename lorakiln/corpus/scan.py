@@ -1,6 +1,5 @@
 """Reads a corpus, or the changed part of it, into documents, passages and problems."""
 
-import logging
 from collections.abc import Iterator, Sequence
 from contextlib import closing, contextmanager
 from dataclasses import dataclass, field
@@ -8,21 +7,18 @@ from functools import cached_property
 from itertools import chain
 
 from lorakiln.corpus.claims import Claim, Claims, Pairs
+from lorakiln.corpus.formats import is_plain
 from lorakiln.corpus.ids import IdAssigner
 from lorakiln.corpus.known import Known
 from lorakiln.corpus.pairs import ORIGIN, read_pairs
 from lorakiln.corpus.readers import read_file
 from lorakiln.corpus.selection import Found, Selection
-from lorakiln.corpus.sources import SourceLocation, list_files, names_above
+from lorakiln.corpus.sources import SourceFile, SourceLocation, list_files, names_above
 from lorakiln.corpus.spool import Spool
 from lorakiln.objects.locate import Location
 from lorakiln.schemas.config import Chunking, Reading
 from lorakiln.schemas.keys import digest
 from lorakiln.schemas.records import ManifestRow, Metadata, Problem
-
-__all__ = ["Corpus", "Spool", "Version", "scan"]
-
-log = logging.getLogger(__name__)
 
 
 @dataclass(frozen=True, slots=True)
@@ -30,6 +26,8 @@ class Version:
     hash: str
     origin: str
     metadata: Metadata
+    file: SourceFile | None = field(default=None, compare=False)
+    """The file is known if it was converted, so that its text depends on the reader."""
 
     def differs_from(self, row: ManifestRow) -> bool:
         return (self.hash, self.metadata) != (row.document_hash, row.metadata)
@@ -96,7 +94,7 @@ def scan(
             known.rows()  # reading all parts at once is quicker than one by one
         IdAssigner(claims, known, is_partial=bool(selection) and len(sources) == 1).assign()
         corpus = Corpus(spool, selection, problems=claims.problems())
-        _add_documents(corpus, claims.all, pairs, reading)
+        _add_documents(corpus, claims.all, pairs)
         _add_pairs_left(corpus, claims.all, pairs)
         if selection:
             selection.include(corpus.documents)
@@ -109,7 +107,7 @@ def _everything(sources: Sequence[SourceLocation], reading: Reading) -> Iterator
         yield file if isinstance(file, Problem) else (file, read_file(file, reading))
 
 
-def _add_documents(corpus: Corpus, claims: list[Claim], pairs: Pairs, reading: Reading) -> None:
+def _add_documents(corpus: Corpus, claims: list[Claim], pairs: Pairs) -> None:
     """Adds the usable documents, and takes their pairs out of `pairs`."""
     failed = {problem.document for problem in corpus.problems}
     for claim in claims:
@@ -118,10 +116,8 @@ def _add_documents(corpus: Corpus, claims: list[Claim], pairs: Pairs, reading: R
         if own := pairs.pop(claim.id, None):
             corpus.spool.add((pair.passage(n) for n, pair in enumerate(own)), claim.number)
         corpus.spool.numbers[claim.id] = claim.number
-        corpus.documents[claim.id] = Version(hash, claim.file.name, claim.metadata)
-        if claim.id != claim.plain and reading.bakes(claim.id) and not reading.bakes(claim.plain):
-            advice = "begin the pattern with **/"
-            log.warning("source.never_bake misses %s, whose id is qualified; %s", claim.id, advice)
+        file = None if is_plain(claim.file.name) or own else claim.file
+        corpus.documents[claim.id] = Version(hash, claim.file.name, claim.metadata, file)
 
 
 def _add_pairs_left(corpus: Corpus, claims: list[Claim], pairs: Pairs) -> None:

@@ -6,7 +6,7 @@ from dataclasses import replace
 from functools import cache
 from typing import Any
 
-from lorakiln.corpus.scan import Spool
+from lorakiln.corpus.spool import Spool
 from lorakiln.pipelines.executor import StageResult
 from lorakiln.pipelines.planning.additions import inherit
 from lorakiln.pipelines.planning.baseline import Baseline

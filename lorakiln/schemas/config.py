@@ -78,7 +78,9 @@ class Reading(Section):
         return (not self.include or matches(path, self.include)) and not matches(path, self.exclude)
 
     def bakes(self, document: str) -> bool:
-        return not (self.never_bake and matches(document, self.never_bake))
+        names = document.split("/")  # a qualified id, such as @hr/a.md, ends in the plain one
+        ids = ("/".join(names[n:]) for n in range(len(names) if document[:1] == "@" else 1))
+        return not (self.never_bake and any(matches(id, self.never_bake) for id in ids))
 
 
 class Chunking(Section):

@@ -6,9 +6,19 @@ from typing import Any, Literal
 from lorakiln.schemas.asking import Mode, Route, Staleness, Why
 
 Reason = Literal[
-    "added", "changed", "renamed", "removed", "settings", "unbaked", "retried", "damaged", "shared"
+    "added",
+    "changed",
+    "renamed",
+    "removed",
+    "settings",
+    "unbaked",
+    "retried",
+    "damaged",
+    "shared",
+    "reread",
 ]
-"""`shared` means that the document is as it was, but not all else that its adapter learned."""
+"""`shared` means that the document is as it was, but not all else that its adapter learned.
+`reread` means that its file is as it was, but is now read differently, as after an upgrade."""
 
 
 @dataclass(frozen=True)

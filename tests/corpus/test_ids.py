@@ -182,10 +182,8 @@ def test_a_pair_names_its_document_by_the_qualified_id(read, tmp_path):
     assert "its qualified id, such as '@it/index.md'" in read.problems[0]
 
 
-def test_a_pattern_that_misses_a_qualified_id_gets_a_warning(read, caplog):
-    files = {"hr/news/a.md": "A", "it/news/a.md": "B"}
-    for pattern in ("news/", "*.md", "**/news/*.md"):
-        read("hr it", files, never_bake=pattern)
-    assert not caplog.text
-    read("hr it", never_bake="news/*.md")
-    assert "never_bake misses @hr/news/a.md" in caplog.text
+def test_never_bake_holds_for_a_document_under_its_qualified_id():
+    reading = Reading(never_bake=["news/*.md"])
+    assert not reading.bakes("@hr/news/a.md")
+    assert reading.bakes("@hr/a.md")
+    assert reading.bakes("old/news/a.md")

@@ -18,3 +18,8 @@ def is_known(name: str) -> bool:
 
 def is_table(name: str) -> bool:
     return suffix_of(name) in _TABLES
+
+
+def is_plain(name: str) -> bool:
+    """Returns whether a document's text is taken from the file as it stands."""
+    return suffix_of(name) in (".txt", ".md", ".markdown", *_TABLES)

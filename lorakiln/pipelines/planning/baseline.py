@@ -85,6 +85,9 @@ class Baseline:
     def part(self, row: ManifestRow) -> Part:
         return self.parts[part_and_row(row.vector_id)[0]]
 
+    def written(self, file: File) -> float:
+        return self._store.files.modified(file.uri)
+
     def still_damaged(self) -> set[str]:
         """Returns the damaged files that nobody has replaced since."""
         found = in_parallel(self._store.files.find, [damage.uri for damage in self._damage])

@@ -150,6 +150,8 @@ def _document_changes(
         if document not in old:
             reason = "renamed" if version.hash in gone else "added"
             renamed.add(gone.pop(version.hash, None))
+        elif document in plan.layout.reread:
+            reason = "reread"
         elif version.differs_from(old[document][0]):
             reason = "changed"
         elif document not in trained:

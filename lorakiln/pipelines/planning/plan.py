@@ -10,6 +10,7 @@ from typing import TypeVar
 from lorakiln.corpus.scan import Corpus, Version
 from lorakiln.pipelines.options import BakeOptions
 from lorakiln.pipelines.planning.baseline import Baseline
+from lorakiln.pipelines.planning.rereading import reread
 from lorakiln.pipelines.planning.units import Units
 from lorakiln.schemas.errors import DamagedError
 from lorakiln.schemas.keys import Keys
@@ -50,6 +51,8 @@ class Layout:
     """By text key, for the passages that were read."""
     titles: dict[str, str]
     """Likewise, in the scope `document` alone."""
+    reread: set[str]
+    """The documents that have changed only because they are now read differently."""
 
     @cached_property
     def elsewhere(self) -> Sums:
@@ -109,7 +112,8 @@ def _lay_out(
             titles[key] = passage.title
 
     new = len(read.keys() - old.keys())
-    changed = sum(d in old and v.differs_from(old[d][0]) for d, v in read.items())
+    anew = reread(baseline, read, text_keys, context.config.recipe)
+    changed = sum(d in anew or (d in old and v.differs_from(old[d][0])) for d, v in read.items())
     unread = sum(corpus.was_skipped(d, version.origin) for d, version in carried.items())
     unread += sum(part.sums.documents for part in untouched.values() if part.sums)
     counts = DocumentCounts(
@@ -125,7 +129,7 @@ def _lay_out(
         count *= 2
     parts: dict[int, list[ManifestRow]] = {n: [] for n in range(count) if n not in untouched}
     _assign_rows(versions, text_keys, context.keys, parts, count)
-    return Layout(counts, versions, parts, untouched, set(carried), characters, titles)
+    return Layout(counts, versions, parts, untouched, set(carried), characters, titles, anew)
 
 
 def _without_erased(baseline: Baseline, corpus: Corpus) -> dict[str, Version]:

@@ -5,22 +5,40 @@ PDFium runs in a process of its own, where a crash, an endless page or a bomb co
 
 import json
 import os
+import re
 import signal
 import subprocess
 import sys
 from dataclasses import dataclass
+from typing import Any, Literal
 
 from lorakiln.corpus import limits
 
 REFUSED = 2
+CONTENTS_ENTRY = re.compile(
+    r"(?:(?:[.\u00b7\u2024] ?){4}|\u2026 ?\u2026)\s?(\d{1,4}|[ivxlIVXL]{1,6}|\w{1,2}-\d{1,3})$"
+)
+
+Header = Literal["sure", "likely", "none"]
+Omission = Literal["hidden", "struck", "table", "form"]
 
 
 @dataclass(frozen=True)
+class Table:
+    rows: list[list[str]]
+    header: Header  # whether the first row names the columns
+    edges: list[float]  # left and right
+
+
+@dataclass(frozen=True, eq=False)
 class Line:
-    text: str
+    text: str  # a tab is a wide gap, and U+0002 a hyphen at the end of a printed line
     size: float  # of the font, in points
     top: float  # the first baseline, up from the foot of the page
     bottom: float  # the last baseline, which differs where a hyphenated word joins two lines
+    left: float = 0
+    in_figure: bool = False
+    table: Table | None = None  # a whole table stands among the lines as one of them
 
 
 @dataclass(frozen=True)
@@ -28,6 +46,9 @@ class Page:
     lines: list[Line]
     bookmarks: list[tuple[int, str]]  # the level and name of each that leads here
     is_picture: bool  # one image covers most of the page
+    foot: float
+    head: float
+    omissions: list[Omission]
 
 
 def pdf_pages(data: bytes) -> list[Page]:
@@ -45,7 +66,9 @@ def pdf_pages(data: bytes) -> list[Page]:
             f"it crashed the PDF reader (status {done.returncode}), or needs more than the limit "
             f"of {limits.PDF_MEMORY // limits.MIB:,} MiB of memory; export it again"
         )
-    return [
-        Page([Line(**line) for line in page["lines"]], page["bookmarks"], page["is_picture"])
-        for page in map(json.loads, done.stdout.splitlines())
-    ]
+    return [_page(**json.loads(page)) for page in done.stdout.splitlines()]
+
+
+def _page(lines: list[dict[str, Any]], **fields: Any) -> Page:
+    tables = ({"table": line["table"] and Table(**line["table"])} for line in lines)
+    return Page([Line(**line | table) for line, table in zip(lines, tables, strict=True)], **fields)

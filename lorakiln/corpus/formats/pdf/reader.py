@@ -1,127 +1,93 @@
-"""Converts a PDF's text to Markdown, with headings from bookmarks or larger type."""
+"""Converts a PDF's text and tables to Markdown, with headings from bookmarks or larger type."""
 
 import re
 import unicodedata
-from collections import Counter
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from dataclasses import replace
-from itertools import pairwise
-from statistics import median_low
 
 from lorakiln.corpus.formats.converted import Converted
 from lorakiln.corpus.formats.markdown import escaped
-from lorakiln.corpus.formats.pdf.pages import Line, Page, pdf_pages
+from lorakiln.corpus.formats.pdf.contents import without_contents
+from lorakiln.corpus.formats.pdf.headings import heading_levels
+from lorakiln.corpus.formats.pdf.hyphens import Hyphens
+from lorakiln.corpus.formats.pdf.margins import without_margins
+from lorakiln.corpus.formats.pdf.pages import Line, Omission, Page, pdf_pages
+from lorakiln.corpus.formats.pdf.spacing import apart, line_spacing
+from lorakiln.corpus.formats.pdf.tables import markdown_row, with_tables_joined
 
-_OCR = "run it through OCR first"
+_DOCLING = "--set source.converter=docling"
+_OCR = f"run it through OCR first, or use {_DOCLING}"
+_OMISSIONS: dict[Omission, str] = {
+    "hidden": "left out text that can't be seen ({})",
+    "struck": "left out struck-through text ({})",
+    "table": f"figures may have lost their table's columns ({{}}): check them, or use {_DOCLING}",
+    "form": "can't read an XFA form ({}): print it to a new PDF",
+}
 _MAX_SCAN_CHARACTERS = 50  # a scanned page may carry a little text, such as its number
 _UNMAPPED = re.compile("[\0\x01\x03-\x08\x0e-\x1f\ue000-\uf8ff\ufffd]")
-_JOINED_HYPHEN = re.compile("[\x02\xad\ufffe]")
+_SOFT_HYPHEN = re.compile("[\xad\ufffe]")
 _LIGATURE = re.compile("[\ufb00-\ufb06]")
-_LONGEST_HEADING = 200
 
 
 def read_pdf(data: bytes) -> Converted:
     pages = pdf_pages(data)
-    warnings = tuple(_check_legible(pages))
-    pages = [replace(page, lines=[_cleaned(line) for line in page.lines]) for page in pages]
-    spacing = _line_spacing(pages)
-    pages = _without_margins(pages, spacing)
-    levels = _levels_from_bookmarks(pages) or _levels_from_font_size(pages)
-    return Converted("", "".join(_markdown(pages, levels, spacing)), warnings=warnings)
+    warnings = (*_check_legible(pages), *_omissions(pages))
+    pages = _rewritten(pages, _cleaned)
+    hyphens = Hyphens(line.text for page in pages for line in page.lines)
+    spacing = line_spacing(pages)
+    pages = without_contents(without_margins(pages, spacing))
+    pages = _rewritten(
+        pages, lambda text: " ".join(hyphens.mended(text).replace("\x02", "").split())
+    )
+    pages = with_tables_joined(pages)
+    tables = (line.table for page in pages for line in page.lines if line.table)
+    headers = frozenset(markdown_row(table.rows[0]) for table in tables if table.header != "none")
+    text = "".join(_markdown(pages, heading_levels(pages), spacing))
+    return Converted("", text, headers, warnings)
 
 
 def _check_legible(pages: list[Page]) -> Iterator[str]:
     texts = ["".join(line.text for line in page.lines) for page in pages]
-    scans = [
+    scans = {
         n
         for n, page in enumerate(pages)
         if page.is_picture and len(texts[n]) < _MAX_SCAN_CHARACTERS
-    ]
+    }
     if all(number in scans or not text for number, text in enumerate(texts)):
         raise ValueError(f"it has no text, so it may be scanned; {_OCR}")
-    if sum(len(_UNMAPPED.findall(text)) for text in texts) > sum(map(len, texts)) / 5:
+    unmapped = [len(_UNMAPPED.findall(text)) for text in texts]
+    if sum(unmapped) > sum(map(len, texts)) / 5:
         raise ValueError(f"its fonts don't say which letters they draw; {_OCR}")
     if scans:
-        numbers = ", ".join(str(number + 1) for number in scans[:10]) + ", ..." * (len(scans) > 10)
-        yield f"skipped scanned pages ({numbers}): {_OCR}"
+        yield f"skipped scanned {_named(sorted(scans))}: {_OCR}"
+    if garbled := [n for n, text in enumerate(texts) if unmapped[n] > len(text) / 5]:
+        yield f"fonts don't say which letters they draw ({_named(garbled)}): {_OCR}"
 
 
-def _cleaned(line: Line) -> Line:
-    text = line.text.encode("utf-16", "surrogatepass").decode("utf-16", "ignore")
+def _omissions(pages: list[Page]) -> Iterator[str]:
+    for kind, message in _OMISSIONS.items():
+        if numbers := [number for number, page in enumerate(pages) if kind in page.omissions]:
+            yield message.format(_named(numbers))
+
+
+def _named(numbers: list[int]) -> str:
+    listed = ", ".join(str(number + 1) for number in numbers[:10]) + ", ..." * (len(numbers) > 10)
+    return f"page{'s' * (len(numbers) > 1)} {listed}"
+
+
+def _rewritten(pages: list[Page], rewrite: Callable[[str], str]) -> list[Page]:
+    def rewritten(line: Line) -> Line:
+        table = line.table
+        table = table and replace(table, rows=[list(map(rewrite, row)) for row in table.rows])
+        return replace(line, text=rewrite(line.text), table=table)
+
+    return [replace(page, lines=list(map(rewritten, page.lines))) for page in pages]
+
+
+def _cleaned(text: str) -> str:
+    text = text.encode("utf-16", "surrogatepass").decode("utf-16", "ignore")
     text = _LIGATURE.sub(lambda match: unicodedata.normalize("NFKC", match[0]), text)
-    text = _UNMAPPED.sub("", _JOINED_HYPHEN.sub("", text))
-    return replace(line, text=" ".join(text.split()))
-
-
-def _line_spacing(pages: list[Page]) -> float:
-    """Returns the usual distance between a paragraph's lines, as a multiple of the font size."""
-    pairs = (pair for page in pages for pair in pairwise(page.lines))
-    steps = [(a.bottom - b.top) / b.size for a, b in pairs if b.size and a.size == b.size]
-    return median_low([step for step in steps if 0.8 < step < 2.5] or [1.2])
-
-
-def _apart(above: Line, below: Line, spacing: float) -> bool:
-    return abs(above.bottom - below.top) > 1.25 * spacing * min(above.size, below.size)
-
-
-def _without_margins(pages: list[Page], spacing: float) -> list[Page]:
-    """Drops running heads and page numbers: lines that stand apart, and recur but for digits."""
-
-    def margins(page: Page) -> dict[Line, tuple[str, int]]:
-        lines = sorted(page.lines, key=lambda line: -line.top)
-        ends = [(lines[0], lines[:2]), (lines[-1], lines[-2:])] if len(lines) > 2 else []
-        return {
-            line: (re.sub(r"\d+", "0", line.text), round(line.top))
-            for line, (above, below) in ends
-            if _apart(above, below, spacing) and line.size <= body
-        }
-
-    body = _body_size(pages)
-    found = [margins(page) for page in pages]
-    counts = Counter(mark for marks in found for mark in marks.values())
-    running = {mark for mark, count in counts.items() if count >= max(2, min(3, len(pages)))}
-    return [
-        replace(page, lines=[line for line in page.lines if marks.get(line) not in running])
-        for page, marks in zip(pages, found, strict=True)
-    ]
-
-
-def _body_size(pages: list[Page]) -> float:
-    sizes: Counter[float] = Counter()
-    for page in pages:
-        for line in page.lines:
-            sizes[line.size] += len(line.text)
-    return sizes.most_common(1)[0][0]
-
-
-def _levels_from_bookmarks(pages: list[Page]) -> dict[tuple[int, int], int]:
-    """Returns heading levels, keyed by page and line."""
-    levels = {}
-    for number, page in enumerate(pages):
-        for level, name in page.bookmarks:
-            matches = [
-                i for i, line in enumerate(page.lines) if _key(line.text) == _key(name) != ""
-            ]
-            if matches:
-                levels[number, max(matches, key=lambda i: page.lines[i].size)] = level
-    return levels
-
-
-def _key(heading: str) -> str:
-    """Reduces a heading to its letters, since a bookmark may lack the heading's number."""
-    return "".join(re.findall(r"[^\W\d_]+", heading.casefold()))
-
-
-def _levels_from_font_size(pages: list[Page]) -> dict[tuple[int, int], int]:
-    body = _body_size(pages)
-    sizes = {
-        (number, index): line.size
-        for number, page in enumerate(pages)
-        for index, line in enumerate(page.lines)
-        if line.size > 1.12 * body and len(line.text) < _LONGEST_HEADING and _key(line.text)
-    }
-    ranks = sorted(set(sizes.values()), reverse=True)
-    return {place: ranks.index(size) + 1 for place, size in sizes.items()}
+    return _UNMAPPED.sub("", _SOFT_HYPHEN.sub("", text)).strip()
 
 
 def _markdown(
@@ -131,16 +97,19 @@ def _markdown(
     for number, page in enumerate(pages):
         for index, line in enumerate(page.lines):
             level = levels.get((number, index))
-            if before is None or index == 0 or line.top > before.bottom + line.size:
+            if before is None or before.table:
+                is_new = True
+            elif index == 0 or line.top > before.bottom + line.size:
                 # A new page or column says nothing of paragraphs, so punctuation must.
-                apart = before is None or before.text.endswith((".", "!", "?", "\u3002"))
-                apart = apart or bool(level)
+                is_new = before.text.endswith((".", "!", "?", "\u3002")) or bool(level)
             else:
-                apart = _apart(before, line, spacing)
-            if level and level == level_before and not apart:
+                is_new = apart(before, line, spacing)
+            if line.table:
+                yield "\n\n" + "\n".join(map(markdown_row, line.table.rows))
+            elif level and level == level_before and not is_new:
                 yield f" {line.text}"
             elif level:
                 yield f"\n\n{'#' * min(level, 6)} {line.text}"
             else:
-                yield ("\n\n" if apart or level_before else "\n") + escaped(line.text)
+                yield ("\n\n" if is_new or level_before else "\n") + escaped(line.text)
             before, level_before = line, level

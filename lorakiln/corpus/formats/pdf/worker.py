@@ -1,8 +1,6 @@
 """Runs PDFium for `pdf_pages`: reads a PDF on standard input, and prints JSON for each page."""
 
-import ctypes
 import json
-import math
 import resource
 import signal
 import sys
@@ -10,12 +8,22 @@ from collections import defaultdict
 from collections.abc import Iterator
 from contextlib import suppress
 from dataclasses import asdict
+from itertools import pairwise
 
 import pypdfium2 as pdfium
 from pypdfium2 import raw
 
 from lorakiln.corpus import limits
-from lorakiln.corpus.formats.pdf.pages import REFUSED, Line, Page
+from lorakiln.corpus.formats.pdf.content.annotations import form_fields, strikeouts
+from lorakiln.corpus.formats.pdf.content.drawing import page_drawing
+from lorakiln.corpus.formats.pdf.content.geometry import Box
+from lorakiln.corpus.formats.pdf.content.glyphs import Glyph, page_glyphs
+from lorakiln.corpus.formats.pdf.content.visibility import hidden_glyphs, struck_glyphs
+from lorakiln.corpus.formats.pdf.layout.direction import in_reading_order
+from lorakiln.corpus.formats.pdf.layout.forms import with_fields
+from lorakiln.corpus.formats.pdf.layout.page import Layout, lay_out
+from lorakiln.corpus.formats.pdf.layout.scripts import mark_scripts
+from lorakiln.corpus.formats.pdf.pages import REFUSED, Omission, Page
 
 
 def main() -> None:
@@ -48,51 +56,40 @@ def _pages(data: bytes) -> Iterator[Page]:
     document = pdfium.PdfDocument(data)
     if b"%%EOF" not in data[-limits.MIB :]:  # PDFium would make what it can of the rest
         raise ValueError("it is cut short; copy it again")
+    document.init_forms()
     bookmarks = defaultdict(list)
     for bookmark in document.get_toc():
         if destination := bookmark.get_dest():
             bookmarks[destination.get_index()].append((bookmark.level + 1, bookmark.get_title()))
+    layout = Layout()
     for number, page in enumerate(document):
-        yield Page(list(_lines(page.get_textpage())), bookmarks[number], _is_picture(page))
+        drawing = page_drawing(page)
+        glyphs, quarters = page_glyphs(page.get_textpage(), drawing.layers)
+        drawing, paper = drawing.turned(quarters), Box(*page.get_bbox()).turned(quarters)
+        hidden = set(hidden_glyphs(page, quarters, glyphs, drawing))
+        struck = set(struck_glyphs(glyphs, drawing.rules, list(strikeouts(page, quarters))))
+        glyphs = in_reading_order(_without(glyphs, hidden | struck))
+        mark_scripts(glyphs)
+        layout = lay_out(with_fields(glyphs, list(form_fields(page, quarters))), drawing, layout)
+        found: dict[Omission, object] = {
+            "hidden": any(glyph.text.isalnum() for glyph in hidden),
+            "struck": struck,
+            "table": layout.has_lost_table,
+            "form": document.get_formtype() == raw.FORMTYPE_XFA_FULL,
+        }
+        area = paper.width * paper.height
+        is_picture = any(image.width * image.height > area / 2 for image in drawing.images)
+        omissions = [kind for kind, present in found.items() if present]
+        yield Page(layout.lines, bookmarks[number], is_picture, paper.bottom, paper.top, omissions)
         page.close()
 
 
-def _lines(page: pdfium.PdfTextPage) -> Iterator[Line]:
-    codes = (raw.FPDFText_GetUnicode(page, index) for index in range(page.count_chars()))
-    start = 0
-    for text in "".join(chr(min(code, sys.maxunicode)) for code in codes).split("\n"):
-        if text.strip():
-            first, last = start + len(text) - len(text.lstrip()), start + len(text.rstrip()) - 1
-            size = sorted(_size(page, index) for index in (first, _middle(text) + start, last))[1]
-            yield Line(text.strip(), size, _baseline(page, first), _baseline(page, last))
-        start += len(text) + 1
-
-
-def _middle(text: str) -> int:
-    """Returns the index of the middle non-space character. PDFium's added spaces have no font."""
-    marks = [index for index, character in enumerate(text) if not character.isspace()]
-    return marks[len(marks) // 2]
-
-
-def _size(page: pdfium.PdfTextPage, index: int) -> float:
-    """Returns the font size after scaling, since many programs set every font to one point."""
-    matrix = raw.FS_MATRIX()
-    raw.FPDFText_GetMatrix(page, index, matrix)
-    return round(abs(raw.FPDFText_GetFontSize(page, index)) * math.hypot(matrix.c, matrix.d), 1)
-
-
-def _baseline(page: pdfium.PdfTextPage, index: int) -> float:
-    x, y = ctypes.c_double(), ctypes.c_double()
-    raw.FPDFText_GetCharOrigin(page, index, x, y)
-    return y.value
-
-
-def _is_picture(page: pdfium.PdfPage) -> bool:
-    width, height = page.get_size()
-    bounds = (image.get_bounds() for image in page.get_objects([raw.FPDF_PAGEOBJ_IMAGE]))
-    return any(
-        (right - left) * (top - bottom) > width * height / 2 for left, bottom, right, top in bounds
-    )
+def _without(glyphs: list[Glyph], dropped: set[Glyph]) -> list[Glyph]:
+    """Drops glyphs, and keeps the space before them."""
+    for glyph, following in pairwise(glyphs):
+        if glyph in dropped and glyph.spaced and following.text not in ".,;:!?)":
+            following.spaced = True
+    return [glyph for glyph in glyphs if glyph not in dropped]
 
 
 if __name__ == "__main__":

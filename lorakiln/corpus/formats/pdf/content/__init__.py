@@ -1,0 +1,1 @@
+"""Reads what a page draws from PDFium: glyphs, shapes and form fields."""

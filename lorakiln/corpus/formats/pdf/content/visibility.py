@@ -1,0 +1,110 @@
+"""Finds the text that a person would not read on a page: hidden, or struck through."""
+
+from bisect import bisect_left, bisect_right
+from collections.abc import Callable, Iterator
+from functools import cache
+from itertools import groupby
+
+import pypdfium2 as pdfium
+
+from lorakiln.corpus.formats.pdf.content.drawing import Drawing, Fill
+from lorakiln.corpus.formats.pdf.content.geometry import Box, around
+from lorakiln.corpus.formats.pdf.content.glyphs import Glyph
+
+_WHITE = (255, 255, 255)
+_MOST_FILLS = 500  # the largest are kept, since a chart may have many thousands of small ones
+_RENDERED_SIDE = 1600  # pixels
+_FAINTEST = 6  # grey levels, between a word and its background
+
+
+def hidden_glyphs(
+    page: pdfium.PdfPage, quarters: int, glyphs: list[Glyph], drawing: Drawing
+) -> Iterator[Glyph]:
+    """Yields the glyphs that leave no mark, except for the OCR layer of a scan."""
+    paper = Box(*page.get_bbox()).turned(quarters)
+    fills = sorted(drawing.fills, key=lambda fill: -fill.box.width * fill.box.height)[:_MOST_FILLS]
+    is_blank = cache(lambda: _blankness(page, quarters))
+    is_ocr = sum(glyph.style.colour is None for glyph in glyphs) > len(glyphs) / 2
+    for _, group in groupby(glyphs, lambda glyph: (glyph.line, glyph.style.layer)):
+        run = list(group)
+        box, style = around(glyph.box for glyph in run), run[0].style
+        on_image = any(image.meets(box) for image in drawing.images[:_MOST_FILLS])
+        if not paper.meets(box):
+            yield from run
+        elif style.colour is None:
+            if not on_image and (not is_ocr or is_blank()(box)):
+                yield from run
+        else:
+            # The picture alone would not do: a font that this machine lacks leaves no mark either.
+            near = [fill for fill in fills if fill.box.meets(box)]
+            faint = _alike(style.colour, _WHITE) or style.layer in drawing.optional
+            for word in _words(run) if faint or near else ():
+                doubtful = faint or any(_may_hide(fill, word[len(word) // 2]) for fill in near)
+                if doubtful and is_blank()(_core(word)):
+                    yield from word
+
+
+def struck_glyphs(glyphs: list[Glyph], rules: list[Box], strikeouts: list[Box]) -> Iterator[Glyph]:
+    """Yields the glyphs under a strikeout, or under a rule that starts and ends with its text."""
+    level = sorted((glyph for glyph in glyphs if glyph.upright), key=lambda glyph: glyph.centre[1])
+    heights = [glyph.centre[1] for glyph in level]
+    for box in strikeouts:
+        band = level[bisect_left(heights, box.bottom) : bisect_right(heights, box.top)]
+        yield from (glyph for glyph in band if box.holds(*glyph.centre))
+    for rule in {rule for rule in rules if rule.width}:
+        band = level[bisect_left(heights, rule.top - 4) : bisect_right(heights, rule.top + 4)]
+        crossed = [
+            glyph
+            for glyph in band
+            if rule.left < glyph.centre[0] < rule.right
+            and 0.15 * glyph.size < rule.top - glyph.y < 0.48 * glyph.size
+        ]
+        if any(glyph.text.isalnum() and glyph.style.colour for glyph in crossed):
+            box, size = around(glyph.box for glyph in crossed), crossed[0].size
+            fits = max(abs(box.left - rule.left), abs(box.right - rule.right)) < 0.7 * size
+            if fits and sum(glyph.box.width for glyph in crossed) > rule.width / 2:
+                yield from crossed
+
+
+def _words(run: list[Glyph]) -> list[list[Glyph]]:
+    starts = [index for index, glyph in enumerate(run) if glyph.spaced or not index]
+    return [run[start:end] for start, end in zip(starts, [*starts[1:], None], strict=True)]
+
+
+def _core(word: list[Glyph]) -> Box:
+    """Returns the part of a word's box that its neighbours and a redaction's edge stay out of."""
+    box, first = around(glyph.box for glyph in word), word[0]
+    if first.upright and any(glyph.text.isalnum() for glyph in word):
+        inset = min(0.2 * first.size, box.width / 8)
+        return Box(box.left + inset, first.y, box.right - inset, first.y + 0.5 * first.size)
+    return box
+
+
+def _alike(one: tuple[int, ...], other: tuple[int, ...]) -> bool:
+    return all(abs(a - b) <= _FAINTEST for a, b in zip(one, other, strict=True))
+
+
+def _may_hide(fill: Fill, glyph: Glyph) -> bool:
+    above = fill.layer > glyph.style.layer >= 0
+    alike = _alike(fill.colour, glyph.style.colour or _WHITE)
+    return (above or alike) and fill.box.holds(*glyph.centre)
+
+
+def _blankness(page: pdfium.PdfPage, quarters: int) -> Callable[[Box], bool]:
+    """Renders the page, and returns a test of whether a box on it has one colour."""
+    paper, rotation = Box(*page.get_bbox()), page.get_rotation()
+    scale = _RENDERED_SIDE / max(*page.get_size(), 1)
+    bitmap = page.render(scale, -rotation % 360, draw_annots=False, may_draw_forms=False)
+    pixels, step = bytes(bitmap.buffer), bitmap.n_channels
+
+    def is_blank(box: Box) -> bool:
+        box = box.turned(-quarters)
+        left, right = (int((x - paper.left) * scale) for x in (box.left, box.right))
+        top, bottom = (int((paper.top - y) * scale) for y in (box.top, box.bottom))
+        left, right = max(left, 0) * step, min(max(right, 0) + 1, bitmap.width) * step
+        starts = (row * bitmap.stride for row in range(max(top, 0), min(bottom + 1, bitmap.height)))
+        patch = b"".join(pixels[start + left : start + right] for start in starts)
+        channels = (set(patch[channel::step]) or {0} for channel in range(3))
+        return all(max(levels) - min(levels) <= _FAINTEST for levels in channels)
+
+    return is_blank

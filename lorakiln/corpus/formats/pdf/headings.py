@@ -1,0 +1,74 @@
+"""Finds headings by a document's bookmarks, or else by their larger type."""
+
+import re
+
+from lorakiln.corpus.formats.pdf.pages import Line, Page
+from lorakiln.corpus.formats.pdf.spacing import body_size
+from lorakiln.schemas.sentences import length
+
+_LONGEST_HEADING = 200
+_SHORTEST_PROSE = 6  # words
+# Such as "$4.2m", "12 million", "40% more" or "Q3 2024", but not "2 Boats".
+_QUANTITY = re.compile(
+    r"(?:[^\w\s(\[\u00a7]|[A-Z]{2,3} ?[$€£]|USD |EUR |GBP |CHF )*\d[\d.,]*"
+    r"(?: ?[%+].{0,20}|[A-Za-z]{1,2}\+?| [a-z]+(?: [a-z]+)?| (?:[MBT]r?illion|[KMGT][WBb]h?|[KMB]))"
+)
+
+
+def heading_levels(pages: list[Page]) -> dict[tuple[int, int], int]:
+    """Returns heading levels, keyed by page and line."""
+    return _levels_from_bookmarks(pages) or _levels_from_font_size(pages)
+
+
+def _levels_from_bookmarks(pages: list[Page]) -> dict[tuple[int, int], int]:
+    levels = {}
+    for number, page in enumerate(pages):
+        for level, name in page.bookmarks:
+            matches = [
+                i
+                for i, line in enumerate(page.lines)
+                if heading_key(line.text) == heading_key(name) != "" and not line.table
+            ]
+            if matches:
+                levels[number, max(matches, key=lambda i: page.lines[i].size)] = level
+    return levels
+
+
+def heading_key(heading: str) -> str:
+    """Reduces a heading to its letters, since a bookmark may lack the heading's number."""
+    return "".join(re.findall(r"[^\W\d_]+", heading.casefold()))
+
+
+def _levels_from_font_size(pages: list[Page]) -> dict[tuple[int, int], int]:
+    body = body_size(pages)
+    sizes = {
+        (number, index): line.size
+        for number, page in enumerate(pages)
+        for index, line in enumerate(page.lines)
+        if line.size > 1.12 * body and len(line.text) < _LONGEST_HEADING and heading_key(line.text)
+        if not (line.table or _QUANTITY.fullmatch(line.text) or _is_label(page.lines, index, body))
+    }
+    ranks = sorted(set(sizes.values()), reverse=True)
+    return {place: ranks.index(size) + 1 for place, size in sizes.items()}
+
+
+def _is_label(lines: list[Line], index: int, body: float) -> bool:
+    """Tells a chart's label or a drop cap from a heading, which leads into text or lines up with it."""
+    line, after = lines[index], lines[index + 1 : index + 4]
+    if len(line.text) == 1 and line.text.isupper() and after and after[0].text[:1].islower():
+        return True
+    following = next((each for each in after if each.size <= 1.12 * body), None)
+    if following and (following.table or _is_prose(following)) and following.top < line.top:
+        if not line.in_figure or following.left > line.left - 3 * line.size:
+            return False
+    ticks = sum(not heading_key(each.text) for each in lines[max(index - 2, 0) : index + 3])
+    if not (line.in_figure or ticks > 1):
+        return False
+    prose = [each for each in lines if _is_prose(each) and each.size <= 1.12 * body]
+    if not index or any(abs(each.left - line.left) < 2 for each in prose):
+        return False
+    return line.top < max(each.top for each in lines) and (bool(prose) or ticks > 1)
+
+
+def _is_prose(line: Line) -> bool:
+    return length(line.text) >= _SHORTEST_PROSE and 2 * len(heading_key(line.text)) > len(line.text)

@@ -1,0 +1,1 @@
+"""Arranges the glyphs of one page into lines, columns and tables."""

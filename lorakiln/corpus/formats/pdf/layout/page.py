@@ -1,0 +1,138 @@
+"""Lays out a page as lines and tables, in reading order."""
+
+import re
+from collections.abc import Iterator
+from dataclasses import dataclass, field, replace
+from itertools import pairwise
+from statistics import median_low
+
+from lorakiln.corpus.formats.pdf.content.drawing import Drawing
+from lorakiln.corpus.formats.pdf.content.geometry import Box, around
+from lorakiln.corpus.formats.pdf.content.glyphs import Glyph, text_of
+from lorakiln.corpus.formats.pdf.layout.alignment import Column, columns_of, overlapped
+from lorakiln.corpus.formats.pdf.layout.columns import regions
+from lorakiln.corpus.formats.pdf.layout.forms import join_late_values
+from lorakiln.corpus.formats.pdf.layout.grid import Grid, table_of
+from lorakiln.corpus.formats.pdf.layout.ruled import ruled_grids
+from lorakiln.corpus.formats.pdf.layout.spans import Row, lines_of, rows_of, spans_of
+from lorakiln.corpus.formats.pdf.layout.unruled import blocks, is_table, looks_tabular, unruled_grid
+from lorakiln.corpus.formats.pdf.pages import CONTENTS_ENTRY, Line, Table
+
+
+@dataclass
+class Layout:
+    lines: list[Line] = field(default_factory=list)
+    has_lost_table: bool = False
+    columns: list[Column] = field(default_factory=list)  # of the last table that has no rules
+
+
+def lay_out(glyphs: list[Glyph], drawing: Drawing, before: Layout) -> Layout:
+    layout, placed = Layout(), list[tuple[float, Line]]()
+
+    def take(grid: Grid, table: Table) -> list[Glyph]:
+        inside = {glyph for row in grid for cell in row for glyph in cell.glyphs}
+        ys, size = [glyph.y for glyph in inside], median_low(glyph.size for glyph in inside)
+        text = " ".join(cell for row in table.rows for cell in row)
+        line = Line(text, size, max(ys), min(ys), table=table)
+        placed.append((min(glyph.order for glyph in inside), line))
+        return [glyph for glyph in glyphs if glyph not in inside]
+
+    free = set(glyphs)
+    for grid, edges in sorted(ruled_grids(glyphs, drawing.rules), key=lambda g: g[1][0] - g[1][1]):
+        while len(grid) > 2 and grid[0][0] is grid[0][-1]:  # a caption
+            grid = grid[1:]
+        if all(glyph in free for row in grid for cell in row for glyph in cell.glyphs):
+            glyphs = take(grid, _ruled_table(grid, edges))
+            free = set(glyphs)
+    parts = list(regions(rows_of(spans_of(glyphs))))
+    known = before.columns
+    for rows in (rows for part in parts for rows in blocks(part) if not _is_contents(rows, glyphs)):
+        continued = len(rows[0]) > 2 and _keeps_to(rows, known)
+        columns = known if continued else columns_of(rows)
+        found = unruled_grid(rows, columns)
+        if found and (continued or is_table(found, rows)):
+            glyphs = take(found, table_of(found, [columns[0][0], columns[-1][1]]))
+            layout.columns, known = columns, []
+        elif looks_tabular(rows):
+            layout.has_lost_table = True
+    left = set(glyphs)
+    for part in parts:
+        spans = [span for row in part for span in row if span.glyphs[0] in left]
+        join_late_values(sorted(glyphs, key=lambda glyph: glyph.order), spans)
+    placed += [(line[0].order, _line(line, drawing)) for line in _unbroken(lines_of(glyphs))]
+    layout.lines = [line for _, line in sorted(placed, key=lambda pair: pair[0])]
+    return layout
+
+
+def _ruled_table(grid: Grid, edges: list[float]) -> Table:
+    """Returns the table. Where few cells line up, as in a form, each row has only its own."""
+    if len({cell for row in grid for cell in row}) > 0.5 * len(grid) * len(grid[0]):
+        return table_of(grid, edges)
+    firsts = {cell: number for number, row in reversed(list(enumerate(grid))) for cell in row}
+    rows = [
+        [cell.text for cell in dict.fromkeys(row) if firsts[cell] == number and cell.text]
+        for number, row in enumerate(grid)
+    ]
+    return Table([row for row in rows if row], "none", edges)
+
+
+def _keeps_to(rows: list[Row], columns: list[Column]) -> bool:
+    """Tells whether each span has one of the columns to itself."""
+    places = [[overlapped(span, columns) for span in row] for row in rows]
+    return (
+        all(
+            all(len(met) == 1 for met in row) and len({met[0] for met in row}) == len(row)
+            for row in places
+        )
+        and max(map(len, rows)) >= len(columns) - 1
+    )
+
+
+def _is_contents(rows: list[Row], glyphs: list[Glyph]) -> bool:
+    if max(map(len, rows)) > 3:
+        return False
+    numbers = {span.line for row in rows for span in row}
+    lines = lines_of(glyph for glyph in glyphs if glyph.line in numbers)
+    return sum(bool(CONTENTS_ENTRY.search(text_of(line))) for line in lines) > len(rows) / 3
+
+
+def _unbroken(lines: list[list[Glyph]]) -> Iterator[list[Glyph]]:
+    """Joins each line that ends in the middle of a word to the next."""
+    whole: list[Glyph] = []
+    for line in lines:
+        if whole:
+            line[0].spaced = False
+        whole += line
+        if whole[-1].text != "\x02":
+            yield whole
+            whole = []
+    if whole:
+        yield whole
+
+
+def _line(glyphs: list[Glyph], drawing: Drawing) -> Line:
+    first, last = glyphs[0], glyphs[-1]
+    text = first.text + "".join(_space(a, b) + b.text for a, b in pairwise(glyphs))
+    size = sorted(glyph.size for glyph in (first, glyphs[len(glyphs) // 2], last))[1]
+    line = Line(text.strip(), size, first.y, last.y, first.box.left)
+    is_short = len(re.findall(r"\s+", text)) < 6
+    in_figure = is_short and _is_in_figure(around(glyph.box for glyph in glyphs), size, drawing)
+    return replace(line, in_figure=in_figure or not first.upright)
+
+
+def _space(before: Glyph, glyph: Glyph) -> str:
+    if glyph.spaced:
+        return "\t" if glyph.box.left - before.box.right > 2 * glyph.size else " "
+    return ""
+
+
+def _is_in_figure(box: Box, size: float, drawing: Drawing) -> bool:
+    """Tells whether shapes such as bars, slices or curves lie close by, and not just behind."""
+    reach = box.grown(3 * size)
+    shapes = (*drawing.curves[:500], *(fill.box for fill in drawing.fills[:500]))
+    return any(
+        shape.meets(reach)
+        and not shape.meets(box.grown(-0.3 * size))
+        and min(shape.width, shape.height) > 0.6 * size
+        for shape in shapes
+    )

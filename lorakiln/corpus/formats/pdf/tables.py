@@ -1,0 +1,35 @@
+"""Joins the parts of a table that runs over pages, and writes tables as Markdown."""
+
+from dataclasses import replace
+
+from lorakiln.corpus.formats.pdf.pages import Page, Table
+
+
+def with_tables_joined(pages: list[Page]) -> list[Page]:
+    """Moves the rows that continue a table to its first part, without a repeated header."""
+    joined: list[Page] = []
+    open_table = None
+    for page in pages:
+        lines = list(page.lines)
+        first = max(lines, key=lambda line: line.top, default=None)
+        last = min(lines, key=lambda line: line.bottom, default=None)
+        if open_table and first and first.table and _continues(open_table, first.table):
+            rows = first.table.rows
+            open_table.rows.extend(rows[rows[0] == open_table.rows[0] :])
+            lines.remove(first)
+        if last is None or last in lines:
+            open_table = last.table if last else None
+        joined.append(replace(page, lines=lines))
+    return joined
+
+
+def markdown_row(cells: list[str]) -> str:
+    return "| " + " | ".join(cell.replace("|", "\\|") for cell in cells) + " |"
+
+
+def _continues(table: Table, part: Table) -> bool:
+    if part.rows[0] == table.rows[0]:
+        return table.header != "none"
+    widths = [right - left for left, right in (table.edges, part.edges)]
+    alike = len(part.rows[0]) == len(table.rows[-1]) and min(widths) > 0.85 * max(widths)
+    return alike and part.header != "sure"

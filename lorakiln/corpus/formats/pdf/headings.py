@@ -6,6 +6,7 @@ from lorakiln.corpus.formats.pdf.pages import Line, Page
 from lorakiln.corpus.formats.pdf.spacing import body_size
 from lorakiln.schemas.sentences import length
 
+_LARGER = 1.12
 _LONGEST_HEADING = 200
 _SHORTEST_PROSE = 6  # words
 # Such as "$4.2m", "12 million", "40% more" or "Q3 2024", but not "2 Boats".
@@ -45,26 +46,34 @@ def _levels_from_font_size(pages: list[Page]) -> dict[tuple[int, int], int]:
         (number, index): line.size
         for number, page in enumerate(pages)
         for index, line in enumerate(page.lines)
-        if line.size > 1.12 * body and len(line.text) < _LONGEST_HEADING and heading_key(line.text)
-        if not (line.table or _QUANTITY.fullmatch(line.text) or _is_label(page.lines, index, body))
+        if line.size > _LARGER * body
+        and len(line.text) < _LONGEST_HEADING
+        and heading_key(line.text)
+        if not (line.table or _QUANTITY.fullmatch(line.text))
     }
+    labels = {(n, index) for n, index in sizes if _is_label(pages[n].lines, index, body)}
+    # Where headings of a size start at one place, another that does is a heading too.
+    styles = {(n, i): (size, round(pages[n].lines[i].left)) for (n, i), size in sizes.items()}
+    usual = {style for place, style in styles.items() if place not in labels}
+    sizes = {place: size for place, size in sizes.items() if styles[place] in usual}
     ranks = sorted(set(sizes.values()), reverse=True)
     return {place: ranks.index(size) + 1 for place, size in sizes.items()}
 
 
 def _is_label(lines: list[Line], index: int, body: float) -> bool:
-    """Tells a chart's label or a drop cap from a heading, which leads into text or lines up with it."""
+    """Tells a chart's label or a drop cap from a heading, which leads into text or lines up."""
     line, after = lines[index], lines[index + 1 : index + 4]
     if len(line.text) == 1 and line.text.isupper() and after and after[0].text[:1].islower():
         return True
-    following = next((each for each in after if each.size <= 1.12 * body), None)
-    if following and (following.table or _is_prose(following)) and following.top < line.top:
-        if not line.in_figure or following.left > line.left - 3 * line.size:
-            return False
     ticks = sum(not heading_key(each.text) for each in lines[max(index - 2, 0) : index + 3])
     if not (line.in_figure or ticks > 1):
         return False
-    prose = [each for each in lines if _is_prose(each) and each.size <= 1.12 * body]
+    following = next((each for each in after if each.size <= _LARGER * body), None)
+    if following and (following.table or _is_prose(following)):
+        is_over = 0 < line.bottom - following.top < 2.5 * line.size * (after.index(following) + 1)
+        if is_over and (not line.in_figure or following.left > line.left - 2 * line.size):
+            return False
+    prose = [each for each in lines if _is_prose(each) and each.size <= _LARGER * body]
     if not index or any(abs(each.left - line.left) < 2 for each in prose):
         return False
     return line.top < max(each.top for each in lines) and (bool(prose) or ticks > 1)

@@ -4,7 +4,7 @@ import re
 from collections import Counter
 from collections.abc import Iterator
 from dataclasses import replace
-from itertools import pairwise, takewhile
+from itertools import groupby, pairwise, takewhile
 
 from lorakiln.corpus.formats.pdf.pages import Line, Page
 from lorakiln.corpus.formats.pdf.spacing import apart, body_size
@@ -21,10 +21,7 @@ def without_margins(pages: list[Page], spacing: float) -> list[Page]:
     body, least = body_size(pages), max(2, min(3, len(pages)))
     lone = [dict(_lone_lines(page, spacing, body)) for page in pages]
     lone_counts = Counter(mark for marks in lone for mark in marks.values())
-    outer = [
-        {line: set(_marks(line, number, body)) for side in _sides(page) for line in side}
-        for number, page in enumerate(pages)
-    ]
+    outer = [dict(_outer_lines(page, number, body)) for number, page in enumerate(pages)]
     counts = Counter(mark for marks in outer for mark in set().union(*marks.values()))
 
     def recurs(line: Line, marks: set[Mark]) -> bool:
@@ -68,6 +65,16 @@ def _sides(page: Page) -> tuple[list[Line], list[Line]]:
         lambda line: line.top < page.foot + depth, sorted(page.lines, key=lambda line: line.top)
     )
     return list(heads), list(feet)
+
+
+def _outer_lines(page: Page, number: int, body: float) -> Iterator[tuple[Line, set[Mark]]]:
+    """Yields the margins' lines. PDFium may part a row on one page and not on the next."""
+    for side in _sides(page):
+        for _, group in groupby(side, lambda line: round(line.top)):
+            row = sorted(group, key=lambda line: line.left)
+            whole = replace(row[0], text="\t".join(line.text for line in row))
+            shared = set(_marks(whole, number, body)) if len(row) < 5 else set()
+            yield from ((line, shared | set(_marks(line, number, body))) for line in row)
 
 
 def _marks(line: Line, number: int, body: float) -> Iterator[Mark]:

@@ -31,7 +31,7 @@ _LIGATURE = re.compile("[\ufb00-\ufb06]")
 
 def read_pdf(data: bytes) -> Converted:
     pages = pdf_pages(data)
-    warnings = (*_check_legible(pages), *_omissions(pages))
+    warnings = list(_check_legible(pages))
     pages = _rewritten(pages, _cleaned)
     hyphens = Hyphens(line.text for page in pages for line in page.lines)
     spacing = line_spacing(pages)
@@ -43,7 +43,7 @@ def read_pdf(data: bytes) -> Converted:
     tables = (line.table for page in pages for line in page.lines if line.table)
     headers = frozenset(markdown_row(table.rows[0]) for table in tables if table.header != "none")
     text = "".join(_markdown(pages, heading_levels(pages), spacing))
-    return Converted("", text, headers, warnings)
+    return Converted("", text, headers, (*warnings, *_omissions(pages)))
 
 
 def _check_legible(pages: list[Page]) -> Iterator[str]:
@@ -54,7 +54,9 @@ def _check_legible(pages: list[Page]) -> Iterator[str]:
         if page.is_picture and len(texts[n]) < _MAX_SCAN_CHARACTERS
     }
     if all(number in scans or not text for number, text in enumerate(texts)):
-        raise ValueError(f"it has no text, so it may be scanned; {_OCR}")
+        raise ValueError(
+            "; ".join(["it has no text, so it may be scanned", _OCR, *_omissions(pages)])
+        )
     unmapped = [len(_UNMAPPED.findall(text)) for text in texts]
     if sum(unmapped) > sum(map(len, texts)) / 5:
         raise ValueError(f"its fonts don't say which letters they draw; {_OCR}")

@@ -2,7 +2,7 @@
 
 from dataclasses import replace
 
-from lorakiln.corpus.formats.pdf.pages import Page, Table
+from lorakiln.corpus.formats.pdf.pages import Omission, Page, Table
 
 
 def with_tables_joined(pages: list[Page]) -> list[Page]:
@@ -19,12 +19,20 @@ def with_tables_joined(pages: list[Page]) -> list[Page]:
             lines.remove(first)
         if last is None or last in lines:
             open_table = last.table if last else None
-        joined.append(replace(page, lines=lines))
+        lost: list[Omission] = ["table"] * any(
+            _lacks_names(line.table) for line in lines if line.table
+        )
+        joined.append(replace(page, lines=lines, omissions=page.omissions + lost))
     return joined
 
 
 def markdown_row(cells: list[str]) -> str:
     return "| " + " | ".join(cell.replace("|", "\\|") for cell in cells) + " |"
+
+
+def _lacks_names(table: Table) -> bool:
+    figures = (sum(cell[-1:].isdigit() and len(cell) < 15 for cell in row) for row in table.rows)
+    return table.header == "none" and sum(count > 1 for count in figures) > 2
 
 
 def _continues(table: Table, part: Table) -> bool:

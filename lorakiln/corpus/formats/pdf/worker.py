@@ -67,7 +67,7 @@ def _pages(data: bytes) -> Iterator[Page]:
         glyphs, quarters = page_glyphs(page.get_textpage(), drawing.layers)
         drawing, paper = drawing.turned(quarters), Box(*page.get_bbox()).turned(quarters)
         hidden = set(hidden_glyphs(page, quarters, glyphs, drawing))
-        struck = set(struck_glyphs(glyphs, drawing.rules, list(strikeouts(page, quarters))))
+        struck = set(struck_glyphs(glyphs, drawing.strokes, list(strikeouts(page, quarters))))
         glyphs = in_reading_order(_without(glyphs, hidden | struck))
         mark_scripts(glyphs)
         layout = lay_out(with_fields(glyphs, list(form_fields(page, quarters))), drawing, layout)

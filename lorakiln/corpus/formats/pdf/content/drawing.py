@@ -26,6 +26,7 @@ class Fill:
 @dataclass
 class Drawing:
     rules: list[Box] = field(default_factory=list)  # each has no width or no height
+    strokes: list[Box] = field(default_factory=list)  # the fine rules that are part of no shape
     fills: list[Fill] = field(default_factory=list)
     curves: list[Box] = field(default_factory=list)  # slanted lines too
     images: list[Box] = field(default_factory=list)
@@ -33,12 +34,12 @@ class Drawing:
     optional: set[int] = field(default_factory=set)  # the layers that a viewer may turn off
 
     def turned(self, quarters: int) -> "Drawing":
-        rules, curves, images = (
+        rules, strokes, curves, images = (
             [box.turned(quarters) for box in boxes]
-            for boxes in (self.rules, self.curves, self.images)
+            for boxes in (self.rules, self.strokes, self.curves, self.images)
         )
         fills = [Fill(each.box.turned(quarters), each.colour, each.layer) for each in self.fills]
-        return Drawing(rules, fills, curves, images, self.layers, self.optional)
+        return Drawing(rules, strokes, fills, curves, images, self.layers, self.optional)
 
 
 def page_drawing(page: pdfium.PdfPage) -> Drawing:
@@ -74,22 +75,27 @@ def _is_optional(item: pdfium.PdfObject) -> bool:
 def _add_path(
     drawing: Drawing, path: pdfium.PdfObject, matrix: pdfium.PdfMatrix, layer: int
 ) -> None:
-    filled, stroked = ctypes.c_int(), ctypes.c_int()
+    filled, stroked, width = ctypes.c_int(), ctypes.c_int(), ctypes.c_float()
     raw.FPDFPath_GetDrawMode(path, filled, stroked)
+    raw.FPDFPageObj_GetStrokeWidth(path, width)
+    pen = width.value * math.hypot(matrix.c, matrix.d) if stroked else 0
     *rgb, alpha = channels = [ctypes.c_uint() for _ in range(4)]
     raw.FPDFPageObj_GetFillColor(path, *channels)
     for sides in _subpaths(path, matrix):
         box = around(sides)
         straight = [side for side in sides if min(side.width, side.height) < 0.5]
-        if min(box.width, box.height) <= _THICKEST_RULE:
-            straight = [box] if stroked or (filled and alpha) else []
-        else:
+        thickness, extent = sorted((box.width, box.height))
+        if thickness > _THICKEST_RULE:
             if filled and alpha:
                 drawing.fills.append(Fill(box, tuple(each.value for each in rgb), layer))
             if len(straight) < len(sides):
                 drawing.curves.append(box)
-            straight = straight if stroked else []
-        drawing.rules += [_axis(side) for side in straight if max(side.width, side.height) > 2]
+            if stroked:
+                drawing.rules += [_axis(side) for side in straight if side.width + side.height > 2]
+        elif extent > 2 and len(sides) < 7 and (stroked or (filled and alpha)):
+            drawing.rules.append(_axis(box))
+            if thickness + pen <= 2:
+                drawing.strokes.append(_axis(box))
 
 
 def _axis(box: Box) -> Box:

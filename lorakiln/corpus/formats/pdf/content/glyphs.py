@@ -22,6 +22,7 @@ _UNPAINTED = (raw.FPDF_TEXTRENDERMODE_INVISIBLE, raw.FPDF_TEXTRENDERMODE_CLIP)
 class Style:
     size: float = 0  # after scaling, since many programs set every font to one point
     quarters: float = 0  # the quarter turns from horizontal, anticlockwise
+    font: bytes = b""
     bold: bool = False
     monospaced: bool = False
     colour: tuple[int, ...] | None = (0, 0, 0)  # None where the text is not painted
@@ -49,6 +50,16 @@ class Glyph:
 
 def text_of(glyphs: Iterable[Glyph]) -> str:
     return "".join(" " * glyph.spaced + glyph.text for glyph in glyphs).strip()
+
+
+def words_of(glyphs: list[Glyph]) -> list[list[Glyph]]:
+    words: list[list[Glyph]] = []
+    for before, glyph in zip([None, *glyphs], glyphs, strict=False):
+        touches = before and before.box.grown(0.2 * glyph.size).meets(glyph.box)
+        if glyph.spaced or not (before and touches and before.style.layer == glyph.style.layer):
+            words.append([])
+        words[-1].append(glyph)
+    return words
 
 
 def address(handle: ctypes.c_void_p) -> int:
@@ -101,6 +112,7 @@ def _style(page: pdfium.PdfTextPage, index: int, layer: int) -> Style:
     return Style(
         size=round(abs(size) * math.hypot(matrix.c, matrix.d), 1),
         quarters=math.atan2(matrix.b * size, matrix.a * size) / (math.pi / 2),
+        font=name.value,
         bold=bool(_BOLD.search(name.value)),
         monospaced=bool(_MONOSPACED.search(name.value)),
         colour=tuple(each.value for each in rgb) if alpha and mode not in _UNPAINTED else None,

@@ -7,9 +7,9 @@ from itertools import groupby
 
 import pypdfium2 as pdfium
 
-from lorakiln.corpus.formats.pdf.content.drawing import Drawing, Fill
+from lorakiln.corpus.formats.pdf.content.drawing import Drawing
 from lorakiln.corpus.formats.pdf.content.geometry import Box, around
-from lorakiln.corpus.formats.pdf.content.glyphs import Glyph
+from lorakiln.corpus.formats.pdf.content.glyphs import Glyph, words_of
 
 _WHITE = (255, 255, 255)
 _MOST_FILLS = 500  # the largest are kept, since a chart may have many thousands of small ones
@@ -23,7 +23,7 @@ def hidden_glyphs(
     """Yields the glyphs that leave no mark, except for the OCR layer of a scan."""
     paper = Box(*page.get_bbox()).turned(quarters)
     fills = sorted(drawing.fills, key=lambda fill: -fill.box.width * fill.box.height)[:_MOST_FILLS]
-    is_blank = cache(lambda: _blankness(page, quarters))
+    plain_colour = cache(lambda: _plain_colours(page, quarters))
     is_ocr = sum(glyph.style.colour is None for glyph in glyphs) > len(glyphs) / 2
     for _, group in groupby(glyphs, lambda glyph: (glyph.line, glyph.style.layer)):
         run = list(group)
@@ -32,16 +32,19 @@ def hidden_glyphs(
         if not paper.meets(box):
             yield from run
         elif style.colour is None:
-            if not on_image and (not is_ocr or is_blank()(box)):
+            if not on_image and (not is_ocr or plain_colour()(box)):
                 yield from run
         else:
             # The picture alone would not do: a font that this machine lacks leaves no mark either.
             near = [fill for fill in fills if fill.box.meets(box)]
-            faint = _alike(style.colour, _WHITE) or style.layer in drawing.optional
-            for word in _words(run) if faint or near else ():
-                doubtful = faint or any(_may_hide(fill, word[len(word) // 2]) for fill in near)
-                if doubtful and is_blank()(_core(word)):
-                    yield from word
+            optional, white = style.layer in drawing.optional, _alike(style.colour, _WHITE)
+            for word in words_of(run) if optional or white or near else ():
+                here = [fill for fill in near if fill.box.holds(*word[len(word) // 2].centre)]
+                covered = optional or any(fill.layer > style.layer >= 0 for fill in here)
+                if covered or white or any(_alike(fill.colour, style.colour) for fill in here):
+                    shown = plain_colour()(_core(word))
+                    if shown and (covered or _alike(shown, style.colour)):
+                        yield from word
 
 
 def struck_glyphs(glyphs: list[Glyph], rules: list[Box], strikeouts: list[Box]) -> Iterator[Glyph]:
@@ -66,11 +69,6 @@ def struck_glyphs(glyphs: list[Glyph], rules: list[Box], strikeouts: list[Box]) 
                 yield from crossed
 
 
-def _words(run: list[Glyph]) -> list[list[Glyph]]:
-    starts = [index for index, glyph in enumerate(run) if glyph.spaced or not index]
-    return [run[start:end] for start, end in zip(starts, [*starts[1:], None], strict=True)]
-
-
 def _core(word: list[Glyph]) -> Box:
     """Returns the part of a word's box that its neighbours and a redaction's edge stay out of."""
     box, first = around(glyph.box for glyph in word), word[0]
@@ -84,27 +82,24 @@ def _alike(one: tuple[int, ...], other: tuple[int, ...]) -> bool:
     return all(abs(a - b) <= _FAINTEST for a, b in zip(one, other, strict=True))
 
 
-def _may_hide(fill: Fill, glyph: Glyph) -> bool:
-    above = fill.layer > glyph.style.layer >= 0
-    alike = _alike(fill.colour, glyph.style.colour or _WHITE)
-    return (above or alike) and fill.box.holds(*glyph.centre)
-
-
-def _blankness(page: pdfium.PdfPage, quarters: int) -> Callable[[Box], bool]:
-    """Renders the page, and returns a test of whether a box on it has one colour."""
+def _plain_colours(page: pdfium.PdfPage, quarters: int) -> Callable[[Box], tuple[int, ...]]:
+    """Renders the page, and returns a function that gives a box's colour if it has only one."""
     paper, rotation = Box(*page.get_bbox()), page.get_rotation()
     scale = _RENDERED_SIDE / max(*page.get_size(), 1)
-    bitmap = page.render(scale, -rotation % 360, draw_annots=False, may_draw_forms=False)
+    bitmap = page.render(
+        scale, -rotation % 360, draw_annots=False, may_draw_forms=False, rev_byteorder=True
+    )
     pixels, step = bytes(bitmap.buffer), bitmap.n_channels
 
-    def is_blank(box: Box) -> bool:
+    def plain_colour(box: Box) -> tuple[int, ...]:
         box = box.turned(-quarters)
         left, right = (int((x - paper.left) * scale) for x in (box.left, box.right))
         top, bottom = (int((paper.top - y) * scale) for y in (box.top, box.bottom))
         left, right = max(left, 0) * step, min(max(right, 0) + 1, bitmap.width) * step
         starts = (row * bitmap.stride for row in range(max(top, 0), min(bottom + 1, bitmap.height)))
         patch = b"".join(pixels[start + left : start + right] for start in starts)
-        channels = (set(patch[channel::step]) or {0} for channel in range(3))
-        return all(max(levels) - min(levels) <= _FAINTEST for levels in channels)
+        channels = [set(patch[channel::step]) or {255} for channel in range(3)]
+        lightest, darkest = tuple(map(max, channels)), tuple(map(min, channels))
+        return lightest if _alike(lightest, darkest) else ()
 
-    return is_blank
+    return plain_colour

@@ -2,7 +2,6 @@
 
 from collections import Counter
 from collections.abc import Iterator
-from itertools import pairwise
 
 from lorakiln.corpus.formats.pdf.layout.spans import Row, Span, is_number, spans_of
 
@@ -84,16 +83,15 @@ def _without_strays(columns: list[Column], rows: list[Row]) -> list[Column]:
     head = next(number for number, row in enumerate(rows) if 2 * len(row) > max(map(len, rows)))
     strays = [all(n <= head or len(rows[n]) == 1 for n in each) for each in users]
     named = [head in each for each in users]
-    joins = [
-        (columns[b][0] - columns[a][1], a)
-        for a, b in pairwise(range(len(columns)))
-        if not users[a] & users[b] and not (named[a] and named[b])
-        if (strays[a] and (not named[a] or a or not named[b]))
-        or (strays[b] and (a or not named[b] or len(columns) > 2))
-    ]
+    apart = [a for a in range(len(columns) - 1) if not users[a] & users[a + 1]]
+    if not named[0] and not all(named[2:3]):  # the first column has no name, and needs none
+        apart = [a for a in apart if a or not named[1]]
+    # A name and its figures may be aligned differently, so they pair off in order, not by distance.
+    pairs = [a for a in apart if named[a] != named[a + 1] and strays[a + named[a + 1]]]
+    lone = [a for a in apart if any(strays[n] and not named[n] for n in (a, a + 1))]
+    joins = sorted(lone, key=lambda a: columns[a + 1][0] - columns[a][1]) or pairs
     if not joins:
         return columns
-    _, a = min(joins)
-    return _without_strays(
-        [*columns[:a], (columns[a][0], columns[a + 1][1]), *columns[a + 2 :]], rows
-    )
+    a = joins[0]
+    joined = [*columns[:a], (columns[a][0], columns[a + 1][1]), *columns[a + 2 :]]
+    return _without_strays(joined, rows)

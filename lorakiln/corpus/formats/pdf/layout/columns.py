@@ -7,7 +7,7 @@ from itertools import groupby, pairwise
 from operator import attrgetter
 
 from lorakiln.corpus.formats.pdf.layout.direction import is_right_to_left
-from lorakiln.corpus.formats.pdf.layout.spans import Row, Span, rows_of
+from lorakiln.corpus.formats.pdf.layout.spans import Row, Span, is_drawn_by_column, rows_of
 
 _MOST_GUTTERS = 12
 _SENTENCE_END = re.compile(r"[.!?\u3002]\W?$")
@@ -15,7 +15,7 @@ _SENTENCE_END = re.compile(r"[.!?\u3002]\W?$")
 
 def regions(rows: list[Row]) -> Iterator[list[Row]]:
     """Yields the parts of a page that no gutter divides."""
-    starts = Counter(round(span.left) for row in rows for span in row[1:] if span.is_prose)
+    starts = Counter(round(span.left) for row in rows for span in row[1:])
     shifted = Counter(round(row[0].left) for row in rows if row[0].is_prose)
     ends = Counter(round(span.right + 0.6 * span.size) for row in rows for span in row[:-1])
     for x, _ in [*(starts + shifted).most_common(_MOST_GUTTERS), *ends.most_common(2)]:
@@ -32,7 +32,7 @@ def regions(rows: list[Row]) -> Iterator[list[Row]]:
 
 
 def _is_open(row: Row, x: float) -> bool:
-    return not any(span.left < x - 1 and span.right > x - 0.55 * span.size for span in row)
+    return not any(span.left < x - 1 and span.right > x - 0.15 * span.size for span in row)
 
 
 def _split(rows: list[Row], x: float) -> list[list[Row]] | None:
@@ -54,16 +54,18 @@ def _split(rows: list[Row], x: float) -> list[list[Row]] | None:
     if twins and (switches > 1.2 * fewest or swapped):
         _renumber(sides)
         return sides
-    apart = switches <= max(1, fewest / 5) and (all(flowing) or _is_text_column(sides, flowing))
-    return sides if apart else None
+    stands_alone = all(flowing) or any(map(_stands_alone, sides, flowing))
+    return sides if stands_alone and switches <= max(1, fewest / 5) else None
 
 
 def _are_level(first: list[Row], second: list[Row]) -> bool:
     return abs(first[0][0].y - second[0][0].y) < 3 * first[0][0].size
 
 
-def _is_text_column(sides: list[list[Row]], flowing: list[bool]) -> bool:
-    return any(flows and len(side) > 3 for side, flows in zip(sides, flowing, strict=True))
+def _stands_alone(rows: list[Row], flows: bool) -> bool:
+    """Tells a column of prose, or a whole table, from some of a table's columns."""
+    wide = [row for row in rows if len(row) > 1]
+    return (flows and len(rows) > 3) or (len(wide) > 3 and not is_drawn_by_column(wide))
 
 
 def _flows(rows: list[Row]) -> bool:
@@ -72,6 +74,8 @@ def _flows(rows: list[Row]) -> bool:
     prose = [span for span in firsts if span.is_prose]
     if len(prose) < max(2, 0.4 * len(rows)):
         return False
+    if len(rows) > 2 and all(span.is_prose and span.text.endswith(".") for span in firsts):
+        return True  # a table would have a header
     runs_on = sum(_runs_on(above, below) for above, below in pairwise(firsts))
     has_sentences = any(re.search(r"[.!?,\u3002\u060c](\s|$)", span.text) for span in firsts)
     return runs_on >= 0.4 * (len(prose) - 1) and (has_sentences or len(prose) > 8)

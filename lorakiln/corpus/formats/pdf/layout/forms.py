@@ -1,7 +1,9 @@
 """Puts each value of a filled form after its label."""
 
 import re
+from collections import Counter
 from dataclasses import replace
+from itertools import pairwise
 
 from lorakiln.corpus.formats.pdf.content.annotations import FormField
 from lorakiln.corpus.formats.pdf.content.geometry import Box
@@ -22,17 +24,35 @@ def with_fields(glyphs: list[Glyph], fields: list[FormField]) -> list[Glyph]:
     return sorted(glyphs + values, key=lambda glyph: glyph.order)
 
 
-def join_late_values(glyphs: list[Glyph], spans: list[Span]) -> None:
-    """Moves text into the line of its prompt, as in a flattened form, which draws values last."""
-    ends = {glyph.line: index for index, glyph in enumerate(glyphs)}
-    ranks = {line: rank for rank, line in enumerate(ends)}
-    for row in rows_of(spans):
-        for prompt, value in zip(row, row[1:], strict=False):
-            late = not 0 <= ranks[value.line] - ranks[prompt.line] <= 1
-            if late and _PROMPT.search(prompt.text) and not _PROMPT.search(value.text):
-                value.glyphs[0].spaced = True
-                for index, glyph in enumerate(value.glyphs, start=1):
-                    glyph.line, glyph.order = prompt.line, prompt.glyphs[-1].order + index * 1e-6
+def join_late_values(spans: list[Span], lines: list[list[Glyph]]) -> None:
+    """Moves text into the line of its label, as in a flattened form, which draws values last."""
+    ranks = {glyph: rank for rank, line in enumerate(lines) for glyph in line}
+    late = [
+        (label, value)
+        for row in rows_of(spans)
+        for label, value in pairwise(row)
+        if not 0 <= ranks[value.glyphs[0]] - ranks[label.glyphs[0]] <= 1
+        if not _PROMPT.search(value.text)
+    ]
+    prompted = {round(label.left) for label, _ in late if _PROMPT.search(label.text)}
+    # Without a colon, only its type tells a label from a line of a block beside another.
+    typed = [(label, value) for label, value in late if _differ(label, value)]
+    starts = Counter(round(label.left) for label, _ in typed)
+    for label, value in late:
+        is_prompt = round(label.left) in prompted and (
+            _PROMPT.search(label.text) or not label.is_prose
+        )
+        if is_prompt or (starts[round(label.left)] > 1 and _differ(label, value)):
+            value.glyphs[0].spaced = True
+            for index, glyph in enumerate(value.glyphs, start=1):
+                glyph.line, glyph.order = label.line, label.glyphs[-1].order + index * 1e-6
+
+
+def _differ(label: Span, value: Span) -> bool:
+    one, other = label.glyphs[0].style, value.glyphs[0].style
+    is_short = len(label.text) < 40 and len(value.text) < 40 and label.text[:2].isalpha()
+    is_level = abs(label.y - value.y) < 3 and label.order < value.order
+    return is_short and is_level and (one.font, one.colour) != (other.font, other.colour)
 
 
 def _placed(field: FormField, spans: list[Span], fields: list[FormField]) -> Glyph | None:
@@ -44,9 +64,11 @@ def _placed(field: FormField, spans: list[Span], fields: list[FormField]) -> Gly
         near = min(level, key=lambda span: max(span.left - box.right, box.left - span.right, 0))
         level = [span for span in level if abs(span.y - near.y) < 0.5 * near.size]
     row = [glyph for span in level for glyph in span.glyphs]
-    before = [glyph for glyph in row if glyph.centre[0] < box.left + 2]
-    left = max(before, key=lambda glyph: glyph.centre[0], default=None)
-    right = min((g for g in row if g.centre[0] >= box.left + 2), key=_x, default=None)
+    row.sort(key=lambda glyph: glyph.centre[0])
+    place = sum(glyph.centre[0] < box.left + 2 for glyph in row)
+    while 0 < place < len(row) and row[place].text.isalnum() and not row[place].spaced:
+        place -= 1  # a field that overlaps a word doesn't split it
+    left, right = row[place - 1] if place else None, row[place] if place < len(row) else None
     if field.is_checkbox and right and right.box.left - box.right < 2 * right.size:
         right.spaced = True
         return _beside(right, field.value, box, -0.1)
@@ -60,6 +82,11 @@ def _placed(field: FormField, spans: list[Span], fields: list[FormField]) -> Gly
         last = label.glyphs[-1]
         return _beside(last, field.value, last.box, 0.1, ": " * (last.text not in ":?\uff1a"))
     if left:
+        in_sentence = right and right.text.islower()
+        if left.text.isalpha() and not (
+            in_sentence or field.is_checkbox or _in_a_grid(field, fields)
+        ):
+            left.text += ":"
         return _beside(left, field.value, box, 0.1)
     higher = [span for span in spans if span.y > box.bottom]
     above = min(higher, key=lambda span: (span.y, -span.right), default=None)
@@ -105,7 +132,3 @@ def _beside(anchor: Glyph, text: str, box: Box, step: float, colon: str = "") ->
     width = min(box.width, 0.5 * anchor.size * len(text))
     box = box._replace(right=box.left + width)
     return replace(anchor, text=colon + text, box=box, style=FIELD, order=order, spaced=not colon)
-
-
-def _x(glyph: Glyph) -> float:
-    return glyph.centre[0]

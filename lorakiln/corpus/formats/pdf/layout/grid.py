@@ -7,10 +7,11 @@ from itertools import pairwise
 from lorakiln.corpus.formats.pdf.content.glyphs import Glyph, text_of
 from lorakiln.corpus.formats.pdf.layout.direction import is_right_to_left
 from lorakiln.corpus.formats.pdf.layout.forms import FIELD
-from lorakiln.corpus.formats.pdf.layout.spans import is_number, lines_of
+from lorakiln.corpus.formats.pdf.layout.spans import is_number, lines_of, rows_of, spans_of
 from lorakiln.corpus.formats.pdf.pages import Header, Table
 
 _YEAR = re.compile(r"(?:19|20)\d\d(?:[-/\u2013]\d{2,4})?\W*")
+_PROMPT = re.compile(r"\D[:\uff1a]")
 _MOST_HEADER_ROWS = 5
 _LONGEST_REPEAT = 200  # characters of a merged cell that each of its places gets
 
@@ -25,7 +26,7 @@ class Cell:
     def add(self, glyphs: list[Glyph]) -> "Cell":
         self.glyphs += glyphs
         for line in lines_of(glyphs):
-            text = re.sub(r"(?: ?\.){5,}", "", text_of(line))
+            text = re.sub(r"(?: ?\.){5,}| \.{2,}$", "", text_of(line))
             broken = re.search(r"\x02$|\w-$", self.text)
             self.text = re.sub(r"(?<=[^\W\d])-$", "\x02", self.text) + " " * (not broken) + text
         self.text = self.text.strip()
@@ -60,6 +61,7 @@ def header_of(grid: Grid) -> Header:
     first, body = grid[0], grid[1:]
     filled = [cell for cell in first if cell.text]
     is_form = any(glyph.style is FIELD for cell in first for glyph in cell.glyphs)
+    is_form = is_form or sum(bool(_PROMPT.search(cell.text)) for cell in filled) > len(filled) / 2
     if not body or is_form or not filled or is_key_value(grid):
         return "none"
     below = [cell for row in body[:8] for cell in row[1:] if cell.text]
@@ -67,7 +69,7 @@ def header_of(grid: Grid) -> Header:
         return "sure"
     if not first[0].text and len(filled) == len(first) - 1 and all(row[0].text for row in body):
         return "sure"
-    if _has_figures(first) or any(len(cell.text) > 80 for cell in first):
+    if has_figures(first) or any(len(cell.text) > 80 for cell in first):
         return "none"
     share = 1 if len(first) == 2 else 0.6
     if any(first[index].text for index in numeric_columns(body, share)):
@@ -89,6 +91,16 @@ def numeric_columns(grid: Grid, share: float = 0.6) -> list[int]:
     ]
 
 
+def crowded_lines(grid: Grid) -> int:
+    """Counts the lines that have several columns within one cell."""
+    cells = {cell for row in grid for cell in row if not _PROMPT.search(cell.text)}
+    lines = (line for cell in cells for line in rows_of(spans_of(cell.glyphs, 1.2)))
+    return sum(
+        any(is_number(span.text) for span in line[1:]) and len(line[0].text) + len(line) > 3
+        for line in lines
+    )
+
+
 def _header_depth(grid: Grid) -> int:
     depth = 1
     for above, row in pairwise(grid[: min(_MOST_HEADER_ROWS, len(grid) - 1)]):
@@ -99,13 +111,13 @@ def _header_depth(grid: Grid) -> int:
         figures = numeric_columns(grid[depth + 1 :])
         over_figures = not (above[0].text and row[0].text) and any(row[n].text for n in figures)
         shares = above[0] is row[0] and above[0].text
-        if not (groups and shares) and (_has_figures(row) or not (groups or over_figures)):
+        if not (groups and shares) and (has_figures(row) or not (groups or over_figures)):
             break
         depth += 1
     return depth
 
 
-def _has_figures(row: list[Cell]) -> bool:
+def has_figures(row: list[Cell]) -> bool:
     numbers = [cell.text for cell in row if is_number(cell.text)]
     return bool(numbers) and not (len(numbers) > 1 and all(map(_YEAR.fullmatch, numbers)))
 

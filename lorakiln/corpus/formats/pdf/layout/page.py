@@ -12,7 +12,7 @@ from lorakiln.corpus.formats.pdf.content.glyphs import Glyph, text_of
 from lorakiln.corpus.formats.pdf.layout.alignment import Column, columns_of, overlapped
 from lorakiln.corpus.formats.pdf.layout.columns import regions
 from lorakiln.corpus.formats.pdf.layout.forms import join_late_values
-from lorakiln.corpus.formats.pdf.layout.grid import Grid, table_of
+from lorakiln.corpus.formats.pdf.layout.grid import Grid, crowded_lines, table_of
 from lorakiln.corpus.formats.pdf.layout.ruled import ruled_grids
 from lorakiln.corpus.formats.pdf.layout.spans import Row, lines_of, rows_of, spans_of
 from lorakiln.corpus.formats.pdf.layout.unruled import blocks, is_table, looks_tabular, unruled_grid
@@ -27,41 +27,61 @@ class Layout:
 
 
 def lay_out(glyphs: list[Glyph], drawing: Drawing, before: Layout) -> Layout:
-    layout, placed = Layout(), list[tuple[float, Line]]()
-
-    def take(grid: Grid, table: Table) -> list[Glyph]:
-        inside = {glyph for row in grid for cell in row for glyph in cell.glyphs}
-        ys, size = [glyph.y for glyph in inside], median_low(glyph.size for glyph in inside)
-        text = " ".join(cell for row in table.rows for cell in row)
-        line = Line(text, size, max(ys), min(ys), table=table)
-        placed.append((min(glyph.order for glyph in inside), line))
-        return [glyph for glyph in glyphs if glyph not in inside]
-
+    layout, tables = Layout(), list[tuple[Table, set[Glyph]]]()
     free = set(glyphs)
-    for grid, edges in sorted(ruled_grids(glyphs, drawing.rules), key=lambda g: g[1][0] - g[1][1]):
+
+    def take(grid: Grid, table: Table) -> None:
+        inside = {glyph for row in grid for cell in row for glyph in cell.glyphs}
+        if inside <= free:
+            free.difference_update(inside)
+            tables.append((table, inside))
+            layout.has_lost_table |= crowded_lines(grid) > 0
+
+    # A table within another comes first, so that the outer one is taken for a frame.
+    for grid, edges in sorted(ruled_grids(glyphs, drawing), key=lambda g: g[1][1] - g[1][0]):
         while len(grid) > 2 and grid[0][0] is grid[0][-1]:  # a caption
             grid = grid[1:]
-        if all(glyph in free for row in grid for cell in row for glyph in cell.glyphs):
-            glyphs = take(grid, _ruled_table(grid, edges))
-            free = set(glyphs)
-    parts = list(regions(rows_of(spans_of(glyphs))))
-    known = before.columns
-    for rows in (rows for part in parts for rows in blocks(part) if not _is_contents(rows, glyphs)):
+        take(grid, _ruled_table(grid, edges))
+    lines = lines_of(free)
+    entries = {line[0].line for line in lines if _is_entry(line)}
+    parts, known = list(regions(rows_of(spans_of(free)))), before.columns
+    for rows in (rows for part in parts for rows in blocks(part)):
+        if sum(row[0].line in entries for row in rows) > len(rows) / 3:
+            continue
         continued = len(rows[0]) > 2 and _keeps_to(rows, known)
         columns = known if continued else columns_of(rows)
-        found = unruled_grid(rows, columns)
+        found = None if _is_cut(rows, drawing.rules) else unruled_grid(rows, columns)
         if found and (continued or is_table(found, rows)):
-            glyphs = take(found, table_of(found, [columns[0][0], columns[-1][1]]))
+            take(found, table_of(found, [columns[0][0], columns[-1][1]]))
             layout.columns, known = columns, []
+            merged = (a for row in found[2:] for a, b in pairwise(row) if a is b)
+            layout.has_lost_table |= any(re.search(r"\d", cell.text) for cell in merged)
         elif looks_tabular(rows):
             layout.has_lost_table = True
-    left = set(glyphs)
+    for line in lines:  # of a row, only its leaders are left
+        if not free.issuperset(line) and not any(g.text.isalnum() for g in free.intersection(line)):
+            free.difference_update(glyph for glyph in line if glyph.text in ".\u00b7\u2024\u2026")
     for part in parts:
-        spans = [span for row in part for span in row if span.glyphs[0] in left]
-        join_late_values(sorted(glyphs, key=lambda glyph: glyph.order), spans)
-    placed += [(line[0].order, _line(line, drawing)) for line in _unbroken(lines_of(glyphs))]
-    layout.lines = [line for _, line in sorted(placed, key=lambda pair: pair[0])]
+        join_late_values([span for row in part for span in row if span.glyphs[0] in free], lines)
+    layout.lines = _in_order(list(_unbroken(lines_of(free))), tables, drawing)
     return layout
+
+
+def _in_order(
+    lines: list[list[Glyph]], tables: list[tuple[Table, set[Glyph]]], drawing: Drawing
+) -> list[Line]:
+    """Returns lines and tables in drawing order, but a wide table after all that is above it."""
+    placed = [(line[0].order, _line(line, drawing)) for line in lines]
+    for table, inside in sorted(tables, key=lambda pair: -max(glyph.y for glyph in pair[1])):
+        ys, size = [glyph.y for glyph in inside], median_low(glyph.size for glyph in inside)
+        left, right = table.edges
+        top, order = max(ys), min(glyph.order for glyph in inside)
+        above = [(place, line) for place, line in placed if line.bottom > top]
+        if all(left - (right - left) / 4 < line.left < right for _, line in above):
+            order = max([order, *(place for place, _ in above)])
+        text = " ".join(cell for row in table.rows for cell in row)
+        placed.append((order, Line(text, size, top, min(ys), left, table=table)))
+    return [line for _, line in sorted(placed, key=lambda pair: pair[0])]
 
 
 def _ruled_table(grid: Grid, edges: list[float]) -> Table:
@@ -76,6 +96,13 @@ def _ruled_table(grid: Grid, edges: list[float]) -> Table:
     return Table([row for row in rows if row], "none", edges)
 
 
+def _is_cut(rows: list[Row], rules: list[Box]) -> bool:
+    """Tells whether rules run through several spans, which then aren't cells."""
+    upright = [rule for rule in rules[:2000] if rule.height > 20]
+    cores = [span.box.grown(-2) for row in rows for span in row] if upright else []
+    return sum(any(rule.meets(core) for rule in upright) for core in cores) > len(rows) / 3
+
+
 def _keeps_to(rows: list[Row], columns: list[Column]) -> bool:
     """Tells whether each span has one of the columns to itself."""
     places = [[overlapped(span, columns) for span in row] for row in rows]
@@ -88,12 +115,9 @@ def _keeps_to(rows: list[Row], columns: list[Column]) -> bool:
     )
 
 
-def _is_contents(rows: list[Row], glyphs: list[Glyph]) -> bool:
-    if max(map(len, rows)) > 3:
-        return False
-    numbers = {span.line for row in rows for span in row}
-    lines = lines_of(glyph for glyph in glyphs if glyph.line in numbers)
-    return sum(bool(CONTENTS_ENTRY.search(text_of(line))) for line in lines) > len(rows) / 3
+def _is_entry(line: list[Glyph]) -> bool:
+    """Tells a line of a table of contents or of an index from a table's row with leaders."""
+    return bool(CONTENTS_ENTRY.search(text_of(line[-20:]))) and len(spans_of(line)) <= 3
 
 
 def _unbroken(lines: list[list[Glyph]]) -> Iterator[list[Glyph]]:
@@ -130,7 +154,7 @@ def _is_in_figure(box: Box, size: float, drawing: Drawing) -> bool:
     """Tells whether shapes such as bars, slices or curves lie close by, and not just behind."""
     reach = box.grown(3 * size)
     shapes = (*drawing.curves[:500], *(fill.box for fill in drawing.fills[:500]))
-    return any(
+    return 1 < sum(
         shape.meets(reach)
         and not shape.meets(box.grown(-0.3 * size))
         and min(shape.width, shape.height) > 0.6 * size

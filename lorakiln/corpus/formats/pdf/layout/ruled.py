@@ -1,77 +1,66 @@
-"""Finds the tables whose cells are drawn, with pdfplumber's geometry."""
+"""Finds the tables whose cells are drawn."""
 
 from bisect import bisect_left, bisect_right
 from collections import defaultdict
 from collections.abc import Iterator
-from itertools import pairwise, product
-from typing import Any
+from itertools import product
 
+from lorakiln.corpus.formats.pdf.content.drawing import Drawing
 from lorakiln.corpus.formats.pdf.content.geometry import Box, around
-from lorakiln.corpus.formats.pdf.content.glyphs import Glyph
-from lorakiln.corpus.formats.pdf.layout.grid import Cell, Grid
-from lorakiln.corpus.formats.pdf.layout.spans import is_number, rows_of, spans_of
+from lorakiln.corpus.formats.pdf.content.glyphs import Glyph, words_of
+from lorakiln.corpus.formats.pdf.layout.bands import rows_in_band
+from lorakiln.corpus.formats.pdf.layout.grid import Cell, Grid, crowded_lines, has_figures
+from lorakiln.corpus.formats.pdf.layout.rules import cell_boxes
+from lorakiln.corpus.formats.pdf.layout.spans import rows_of, spans_of
 
-_TOLERANCE = 3  # points
-_MOST_CROSSINGS = 6000  # pdfplumber's time grows with their square
-_MOST_RULES = 20_000
+_MOST_PLACES = 50_000
 _LONGEST_CELL = 1500  # characters; a longer one is a frame around prose
 
 
-def ruled_grids(glyphs: list[Glyph], rules: list[Box]) -> Iterator[tuple[Grid, list[float]]]:
-    """Yields each table's cells, and the edges of its columns."""
-    for boxes in _cell_boxes(rules):
+def ruled_grids(glyphs: list[Glyph], drawing: Drawing) -> Iterator[tuple[Grid, list[float]]]:
+    """Yields each table's cells, and its left and right edges."""
+    for boxes in cell_boxes(drawing.rules):
         xs = sorted({x for box in boxes for x in (box.left, box.right)})
         ys = sorted({y for box in boxes for y in (box.bottom, box.top)})
-        if len(xs) > 2 and len(xs) * len(ys) < 10 * _MOST_CROSSINGS:
-            grid = _filled(boxes, xs, ys, glyphs)
+        if len(xs) < 3 or len(xs) * len(ys) > _MOST_PLACES:
+            continue
+        frame = around(boxes)
+        words = words_of([glyph for glyph in glyphs if frame.holds(*glyph.centre)])
+        if words and not _is_figure(boxes, xs, words, drawing.curves):
+            grid = _filled(boxes, xs, ys, words)
+            if has_figures(next((row for row in grid if any(cell.text for cell in row)), [])):
+                grid.insert(0, _header_above(xs, ys[-1], glyphs))
+            columns = _distinct([list(column) for column in zip(*grid, strict=True)])
+            grid = _distinct([list(row) for row in zip(*columns, strict=True)])
             if _is_table(grid):
-                few = len(grid) <= 3
-                yield [part for row in grid for part in _unruled_rows(row, few)], [xs[0], xs[-1]]
+                rows = [row for band in grid for row in rows_in_band(band, len(grid) <= 3)]
+                yield rows, [frame.left, frame.right]
 
 
-def _cell_boxes(rules: list[Box]) -> list[list[Box]]:
-    across = len({round(rule.top) for rule in rules if rule.width})
-    if across < 2 or all(rule.width for rule in rules) or len(rules) > _MOST_RULES:
-        return []
-    from pdfplumber import table
+def _is_figure(
+    boxes: list[Box], xs: list[float], words: list[list[Glyph]], curves: list[Box]
+) -> bool:
+    """Tells a chart or a diagram by its holes, by curves over cells, or by rules through words."""
+    frame = around(boxes)
+    if sum(box.width * box.height for box in boxes) < 0.7 * frame.width * frame.height:
+        return True
 
-    edges = table.merge_edges([_edge(rule) for rule in set(rules)], *[_TOLERANCE] * 4)
-    edges = [edge for edge in edges if max(edge["width"], edge["height"]) > 2 * _TOLERANCE]
-    level = [edge for edge in edges if edge["orientation"] == "h"]
-    if len(level) * (len(edges) - len(level)) > 100 * _MOST_CROSSINGS:
-        return []
-    edges = table.merge_edges([*edges, *map(_edge, _open_sides(edges))], *[_TOLERANCE] * 4)
-    crossings = table.edges_to_intersections(edges, _TOLERANCE, _TOLERANCE)
-    cells = table.intersections_to_cells(crossings) if len(crossings) < _MOST_CROSSINGS else []
-    return [[Box(*cell) for cell in group] for group in table.cells_to_tables(cells)]
+    def is_cut(box: Box) -> bool:
+        crosses = bisect_left(xs, box.left) != bisect_left(xs, box.right)
+        y = (box.bottom + box.top) / 2
+        return crosses and not any(b.holds(box.left, y) and b.holds(box.right, y) for b in boxes)
 
-
-def _edge(rule: Box) -> dict[str, Any]:
-    """Returns a rule as pdfplumber has it. It only needs `top` to be the lesser."""
-    sides = {"x0": rule.left, "x1": rule.right, "top": rule.bottom, "bottom": rule.top}
-    sizes = {"width": rule.width, "height": rule.height}
-    return sides | sizes | {"orientation": "h" if rule.width else "v"}
-
-
-def _open_sides(edges: list[dict[str, Any]]) -> Iterator[Box]:
-    """Yields the frame of each table that is ruled only inside."""
-    boxes = [Box(edge["x0"], edge["top"], edge["x1"], edge["bottom"]) for edge in edges]
-    level = [box for box in boxes if box.width]
-    for upright in (box for box in boxes if not box.width):
-        reach = upright.grown(_TOLERANCE)
-        crossed = [
-            b for b in level if b.meets(reach) and b.left < reach.left < reach.right < b.right
-        ]
-        if len(crossed) > 1:
-            left, right = max(box.left for box in crossed), min(box.right for box in crossed)
-            frame = around([upright, Box(left, upright.top, right, upright.top)])
-            yield from (frame._replace(left=x, right=x) for x in (left, right))
-            if all(upright.bottom + 6 < box.top < upright.top - 6 for box in crossed):
-                yield from (frame._replace(bottom=y, top=y) for y in (frame.bottom, frame.top))
+    inside = [box for box in curves[:500] if around([box, frame.grown(1)]) == frame.grown(1)]
+    plotted = [
+        box for box in inside if min(box.width, box.height) > 10 and box.width < frame.width - 9
+    ]
+    cores = (around(Box(*g.centre, *g.centre) for g in word) for word in words)
+    return (
+        any(is_cut(box.grown(-4)) for box in plotted) or sum(map(is_cut, cores)) > len(words) / 30
+    )
 
 
-def _filled(boxes: list[Box], xs: list[float], ys: list[float], glyphs: list[Glyph]) -> Grid:
-    """Returns the cells from the top down, without the rows and columns in which none starts."""
+def _filled(boxes: list[Box], xs: list[float], ys: list[float], words: list[list[Glyph]]) -> Grid:
     grid = [[Cell() for _ in xs[1:]] for _ in ys[1:]]
     for box in sorted(boxes, key=lambda box: -box.width * box.height):
         rows = range(bisect_left(ys, box.bottom), bisect_left(ys, box.top))
@@ -79,14 +68,36 @@ def _filled(boxes: list[Box], xs: list[float], ys: list[float], glyphs: list[Gly
         for y, x in product(rows, range(bisect_left(xs, box.left), bisect_left(xs, box.right))):
             grid[y][x] = cell
     contents = defaultdict(list)
-    for glyph in glyphs:
-        across, up = glyph.centre
-        if xs[0] <= across < xs[-1] and ys[0] <= up < ys[-1]:
-            contents[grid[bisect_right(ys, up) - 1][bisect_right(xs, across) - 1]].append(glyph)
+    for word in words:
+        across, up = word[len(word) // 2].centre
+        contents[grid[bisect_right(ys[1:-1], up)][bisect_right(xs[1:-1], across)]] += word
     for cell, inside in contents.items():
         cell.add(inside)
-    columns = _distinct([list(column) for column in zip(*grid[::-1], strict=True)])
-    return _distinct([list(row) for row in zip(*columns, strict=True)])
+    return grid[::-1]
+
+
+def _header_above(xs: list[float], top: float, glyphs: list[Glyph]) -> list[Cell]:
+    """Returns the names that stand over the columns, outside the rules, or else blank cells."""
+    cells, lines = [Cell() for _ in xs[1:]], []
+    near = (
+        g for g in glyphs if top <= g.centre[1] < top + 5 * g.size and xs[0] < g.centre[0] < xs[-1]
+    )
+    for row in reversed(rows_of(spans_of(near, 0.5))):
+        places = [
+            (bisect_right(xs, span.left + 2), bisect_left(xs, span.right - 2)) for span in row
+        ]
+        fits = all(0 < first == last < len(xs) for first, last in places)
+        if (
+            not fits
+            or row[0].y - top > 1.5 * row[0].size
+            or len(row) < (2 if lines else len(xs) / 2)
+        ):
+            break
+        lines.append([(span, first - 1) for span, (first, _) in zip(row, places, strict=True)])
+        top = row[0].y
+    for span, index in (pair for line in reversed(lines) for pair in line):
+        cells[index].add(span.glyphs)
+    return cells
 
 
 def _distinct(grid: Grid) -> Grid:
@@ -104,45 +115,14 @@ def _distinct(grid: Grid) -> Grid:
 
 
 def _is_table(grid: Grid) -> bool:
-    """Tells a table from a chart, a frame, and a table with only some of its columns ruled."""
+    """Tells a table from a bar chart, a frame, and a table with only some of its columns ruled."""
     cells = {cell for row in grid for cell in row}
     filled = [cell for cell in cells if cell.text]
-    full_rows = sum(len({cell for cell in row if cell.text}) > 1 for row in grid)
-    if not full_rows or len(filled) < len(cells) / 6:
+    counts = [len({cell for cell in row if cell.text}) for row in grid]
+    if len(grid) < 2 or max(counts) < 2 or any(len(cell.text) > _LONGEST_CELL for cell in filled):
         return False
-    if any(len(cell.text) > _LONGEST_CELL for cell in filled):
+    if len(filled) < len(cells) / 2 and max(counts[:3]) <= len(grid[0]) / 2:
         return False
-    lines = [row for cell in filled for row in rows_of(spans_of(cell.glyphs))]
-    split = [
-        row
-        for row in lines
-        if sum(is_number(span.text) for span in row[1:]) and len(row[0].text) > 1
-    ]
-    return len(grid) > 1 and (len(split) < 3 or len(split) < len(grid) / 2)
-
-
-def _unruled_rows(row: list[Cell], few_rules: bool) -> Grid:
-    """Splits a band that holds several rows, with no rule between them."""
-    spans = {span: cell for cell in dict.fromkeys(row) for span in spans_of(cell.glyphs)}
-    lines = rows_of(spans)
-    first = next((cell for cell in row if cell.text), None)
-    figures = {cell for cell in row if cell is not first} - {
-        cell for span, cell in spans.items() if not is_number(span.text)
-    }
-    starts = [
-        index
-        for index, line in enumerate(lines)
-        if spans[line[0]] is first
-        and not line[0].text[:1].islower()
-        and any(spans[span] in figures or (few_rules and spans[span] is not first) for span in line)
-    ]
-    has_figures = any(cell.text for cell in figures)
-    if len(starts) < (2 if has_figures else 4) or any(not g.upright for c in row for g in c.glyphs):
-        return [row]
-    parts = []
-    for start, end in pairwise([0, *starts[1:], len(lines)]):
-        cells = {cell: Cell() for cell in row}
-        for span in (span for line in lines[start:end] for span in line):
-            cells[spans[span]].add(span.glyphs)
-        parts.append([cells[cell] for cell in row])
-    return parts
+    if sum(count > 1 for count in counts) == 1 and any(len(cell.text) > 200 for cell in filled):
+        return False
+    return crowded_lines(grid) < len(grid) / 2

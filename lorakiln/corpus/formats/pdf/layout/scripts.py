@@ -16,10 +16,10 @@ def mark_scripts(glyphs: list[Glyph]) -> None:
     notes = set(_mark_notes(glyphs))
     joined: dict[float, float] = {}
     for start, end in _scripts(glyphs):
-        base, run, after = glyphs[start - 1], glyphs[start:end], glyphs[end : end + 1]
+        base, run, after = glyphs[start - 1], glyphs[start:end], glyphs[end : end + 2]
         before, text = text_of(glyphs[max(start - 5, 0) : start]), text_of(run)
         gap = run[0].box.left - base.box.right
-        following = after[0].text if after and _follows(run[-1], after[0], base) else ""
+        following = text_of(after) if after and _follows(run[-1], after[0], base) else ""
         marked = _marked(before, text, following, run[0].y > base.y, notes)
         if marked == text and run[0].line == base.line:
             continue
@@ -30,7 +30,7 @@ def mark_scripts(glyphs: list[Glyph]) -> None:
         if following:
             joined[after[0].line] = joined[run[0].line]
             gap = after[0].box.left - run[-1].box.right
-            after[0].spaced = gap > 0.15 * base.size or following.isdigit()
+            after[0].spaced = gap > 0.15 * base.size or following[0].isdigit()
     for glyph in glyphs:
         glyph.line = joined.get(glyph.line, glyph.line)
 
@@ -39,7 +39,7 @@ def _marked(before: str, text: str, following: str, raised: bool, notes: set[str
     after_number = before[-1:].isdigit()
     if not raised:
         return f"_{text}" if after_number and text[0].isdigit() else text
-    if following in ("/", "\u2044") and text.isdigit() and after_number:
+    if text.isdigit() and re.match(r"\u2044|/\d", following) and not before.endswith("10"):
         return f" {text}"
     is_suffix = _ORDINAL.fullmatch(text) and (after_number or len(text) > 1)
     if is_suffix or _TRADEMARK.fullmatch(text) or not any(map(str.isalnum, text)):

@@ -4,6 +4,7 @@ import re
 from collections import defaultdict
 from collections.abc import Iterable, Iterator
 from dataclasses import dataclass
+from itertools import pairwise
 from statistics import median_low
 
 from lorakiln.corpus.formats.pdf.content.geometry import Box
@@ -71,7 +72,8 @@ def lines_of(glyphs: Iterable[Glyph]) -> list[list[Glyph]]:
 def spans_of(glyphs: Iterable[Glyph], gap: float = WIDE_GAP) -> list[Span]:
     """Returns the spans of the upright glyphs. A leader of dots counts as a gap."""
     lines = lines_of(glyph for glyph in glyphs if glyph.upright)
-    return [span_of(piece) for line in lines for piece in _pieces(line, gap)]
+    levels = (level for line in lines for level in _levels(line))
+    return [span_of(piece) for level in levels for piece in _pieces(level, gap)]
 
 
 def rows_of(spans: Iterable[Span]) -> list[Row]:
@@ -82,6 +84,23 @@ def rows_of(spans: Iterable[Span]) -> list[Row]:
             rows.append([])
         rows[-1].append(span)
     return [sorted(row, key=lambda span: span.left) for row in rows]
+
+
+def is_drawn_by_column(rows: list[Row]) -> bool:
+    """Tells whether the last rows are all begun before the first of them is finished."""
+    full = [row for row in rows if len(row) > 1][-3:]
+    ends = [sorted((row[0].order, row[-1].order)) for row in full]
+    return len(ends) > 1 and max(first for first, _ in ends) < min(last for _, last in ends)
+
+
+def _levels(line: list[Glyph]) -> list[list[Glyph]]:
+    """Splits a line where its baseline jumps, since PDFium may take a column for a line."""
+    levels = [line[:1]]
+    for before, glyph in pairwise(line):
+        if abs(glyph.y - before.y) > 0.9 * max(glyph.size, before.size):
+            levels.append([])
+        levels[-1].append(glyph)
+    return levels
 
 
 def _pieces(line: list[Glyph], gap: float) -> Iterator[list[Glyph]]:

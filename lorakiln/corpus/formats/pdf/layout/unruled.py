@@ -2,7 +2,6 @@
 
 import re
 from collections.abc import Iterator
-from statistics import median_low
 
 from lorakiln.corpus.formats.pdf.layout.alignment import (
     Column,
@@ -17,7 +16,8 @@ from lorakiln.corpus.formats.pdf.layout.grid import (
     is_key_value,
     numeric_columns,
 )
-from lorakiln.corpus.formats.pdf.layout.spans import Row, is_number, span_of
+from lorakiln.corpus.formats.pdf.layout.spans import Row, is_drawn_by_column, is_number, span_of
+from lorakiln.corpus.formats.pdf.layout.wrapping import wraps
 
 _MARKER = re.compile(r"\W{1,2}|\(?(?:[\d.]+|[a-zA-Z]|[ivxIVX]+)[.)]|\[\w+\]|o")
 _CURRENCY = ("$", "€", "£", "¥")
@@ -46,8 +46,8 @@ def unruled_grid(rows: list[Row], columns: list[Column]) -> Grid | None:
     if len(rows) > 2 and not any(is_number(span.text) for span in rows[1][1:]):
         places[0] = grouped(rows[0], rows[1], columns) or places[0]
     grid: Grid = []
-    wraps = _wraps(rows, columns)
-    for row, wrapped in zip(places, wraps, strict=True):
+
+    for row, wrapped in zip(places, wraps(rows, columns), strict=True):
         if not wrapped:
             grid.append([Cell() for _ in columns])
         for span, met in row:
@@ -70,7 +70,7 @@ def is_table(grid: Grid, rows: list[Row]) -> bool:
     if sum("=" in cell.text or "\u2208" in cell.text for cell in cells) > len(full) / 3:
         return False
     header, figures = header_of(grid), numeric_columns(grid[1:])
-    if _is_drawn_by_column(rows):
+    if is_drawn_by_column(rows):
         return len(full) > 2 and bool(figures) and not is_key_value(grid)
     if all(glyph.style.monospaced for cell in cells for glyph in cell.glyphs):
         return header == "sure" and len(full) > 2
@@ -84,7 +84,7 @@ def is_table(grid: Grid, rows: list[Row]) -> bool:
 def looks_tabular(rows: list[Row]) -> bool:
     """Tells whether figures stand in rows, so that losing their columns is worth a warning."""
     counts = [sum(is_number(span.text) for span in row) for row in rows if len(row) > 2]
-    return sum(count > 1 for count in counts) >= max(3, len(rows) / 3)
+    return sum(count > 1 for count in counts) >= max(3, len(rows) / 4)
 
 
 def _with_signs_joined(row: Row) -> Row:
@@ -105,7 +105,7 @@ def _belongs(row: Row, block: list[Row]) -> bool:
     steps = [a[0].y - b[0].y for a, b in zip(block[-9:], block[-9:][1:], strict=False)]
     if last.y - row[0].y > (max(2.7 * size, 1.3 * max(steps)) if steps else 3.3 * size):
         return False
-    if len(row) > _MOST_COLUMNS or size > 1.5 * min(last.size, row[0].size):
+    if len(row) > _MOST_COLUMNS or size > (1.5 if steps else 1.3) * min(last.size, row[0].size):
         return False
     widest = max(block[-30:], key=len)
     met = [overlapped(span, [(each.left, each.right) for each in widest]) for span in row]
@@ -126,36 +126,3 @@ def _trimmed(block: list[Row]) -> list[Row]:
             break
         end += 1
     return block[:end]
-
-
-def _wraps(rows: list[Row], columns: list[Column]) -> Iterator[bool]:
-    """Tells for each row whether it only continues the cells of the row above."""
-    steps = [0, *(a[0].y - b[0].y for a, b in zip(rows, rows[1:], strict=False))]
-    full = [
-        step
-        for step, row in zip(steps[1:], rows[1:], strict=True)
-        if 2 * len(row) > len(columns) and overlapped(row[0], columns) == [0]
-    ]
-    usual, by_row = median_low(full or [0]), not _is_drawn_by_column(rows)
-    latest, above = 0.0, rows[0]
-    for number, (row, step) in enumerate(zip(rows, steps, strict=True)):
-        close = number > 0 and step < 1.5 * row[0].size
-        words = not any(is_number(span.text) for span in row)
-        in_first = overlapped(row[0], columns)[:1] == [0]
-        begun = (
-            by_row
-            and max(span.order for span in row) > above[0].order
-            and min(span.order for span in row) < latest
-        )
-        lower = all(span.text[:1].islower() for span in row) and not above[0].text[:1].islower()
-        tail = not in_first and len(row) == 1 and len(above) > 1 and any(s.is_prose for s in above)
-        wrapped = close and (begun or (words and (lower or tail or step < 0.85 * usual)))
-        latest = max(latest if wrapped else 0, *(span.order for span in row))
-        above = above if wrapped else row
-        yield wrapped
-
-
-def _is_drawn_by_column(rows: list[Row]) -> bool:
-    full = [row for row in rows if len(row) > 1][-4:]
-    ends = [sorted((row[0].order, row[-1].order)) for row in full]
-    return len(ends) > 1 and ends[-1][0] < ends[-2][1] and ends[-1][0] < ends[len(ends) > 2][1]

@@ -2,36 +2,8 @@ import subprocess
 
 import pytest
 
+from tests.corpus.formats.pdfs import ASH, FERRY, SCAN, grid, line, pdf
 from tests.corpus.reading import refusal, text_of, titled_passages
-
-SCAN = "q 600 0 0 780 0 0 cm BI /W 1 /H 1 /BPC 8 /CS /G ID x EI Q"
-FERRY, ASH = "Oskar rows the ferry over Hollow Brook every day.", "They are long, and made of ash."
-
-
-def line(text, y, size=10):
-    return f"BT /F 1 Tf {size} 0 0 {size} 50 {y} Tm ({text}) Tj ET "
-
-
-def pdf(*pages, bookmark=None, trailer=""):
-    """The bookmark leads to the first page."""
-    kids = " ".join(f"{6 + 2 * number} 0 R" for number in range(len(pages)))
-    objects = [
-        f"<</Type/Catalog/Pages 2 0 R{'/Outlines 4 0 R' if bookmark else ''}>>",
-        f"<</Type/Pages/Count {len(pages)}/Kids[{kids}]/MediaBox[0 0 612 792]>>",
-        "<</Type/Font/Subtype/Type1/BaseFont/Helvetica>>",
-        "<</First 5 0 R/Last 5 0 R>>",
-        f"<</Title({bookmark})/Parent 4 0 R/Dest[6 0 R/Fit]>>",
-    ]
-    for page in pages:
-        contents = f"/Contents {len(objects) + 2} 0 R"
-        objects.append(f"<</Type/Page/Parent 2 0 R/Resources<</Font<</F 3 0 R>>>>{contents}>>")
-        objects.append(f"<</Length {len(page)}>>stream\n{page}\nendstream")
-    data, table = "%PDF-1.4\n", f"xref\n0 {len(objects) + 1}\n0000000000 65535 f \n"
-    for number, body in enumerate(objects, start=1):
-        table += f"{len(data):010} 00000 n \n"
-        data += f"{number} 0 obj\n{body}\nendobj\n"
-    end = f"trailer<</Size {len(objects) + 1}/Root 1 0 R{trailer}>>\nstartxref\n{len(data)}\n%%EOF"
-    return (data + table + end).encode()
 
 
 def test_larger_type_gives_titles(tmp_path):
@@ -65,7 +37,13 @@ def test_paragraphs_run_over_pages_without_their_heads_and_numbers(tmp_path):
 
 def test_scanned_pages_among_others_are_named(tmp_path, caplog):
     assert text_of(tmp_path, "a.pdf", pdf(line(FERRY, 700), SCAN)) == FERRY
-    assert "a.pdf (2): run it through OCR" in caplog.text
+    assert "a.pdf: skipped scanned page 2: run it through OCR" in caplog.text
+    assert "--set source.converter=docling" in caplog.text
+
+
+def test_a_table_comes_back_from_the_readers_process(tmp_path):
+    data = pdf(grid([["Item", "In", "Out"], ["Tar", "", "12"]]))
+    assert text_of(tmp_path, "a.pdf", data) == "| Item | In | Out |\n| Tar |  | 12 |"
 
 
 LOCK = f"/ID[(a)(a)]/Encrypt<</Filter/Standard/V 1/R 2/P -4/O({'o' * 32})/U({'u' * 32})>>"
@@ -74,7 +52,7 @@ LOCK = f"/ID[(a)(a)]/Encrypt<</Filter/Standard/V 1/R 2/P -4/O({'o' * 32})/U({'u'
 @pytest.mark.parametrize(
     ("data", "cause"),
     [
-        (pdf(SCAN, ""), "scanned"),
+        (pdf(SCAN, ""), "--set source.converter=docling"),
         (pdf(f"{SCAN} {line('Page 1', 30)}"), "scanned"),
         (pdf(line(FERRY, 700), trailer=LOCK), "encrypted"),
         (pdf(line(FERRY, 700))[:-20], "copy it again"),

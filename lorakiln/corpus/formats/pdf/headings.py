@@ -3,7 +3,6 @@
 import re
 
 from lorakiln.corpus.formats.pdf.pages import Line, Page
-from lorakiln.corpus.formats.pdf.spacing import body_size
 from lorakiln.schemas.sentences import length
 
 _LARGER = 1.12
@@ -16,9 +15,9 @@ _QUANTITY = re.compile(
 )
 
 
-def heading_levels(pages: list[Page]) -> dict[tuple[int, int], int]:
+def heading_levels(pages: list[Page], body: float) -> dict[tuple[int, int], int]:
     """Returns heading levels, keyed by page and line."""
-    return _levels_from_bookmarks(pages) or _levels_from_font_size(pages)
+    return _levels_from_bookmarks(pages) or _levels_from_font_size(pages, body)
 
 
 def _levels_from_bookmarks(pages: list[Page]) -> dict[tuple[int, int], int]:
@@ -40,8 +39,7 @@ def heading_key(heading: str) -> str:
     return "".join(re.findall(r"[^\W\d_]+", heading.casefold()))
 
 
-def _levels_from_font_size(pages: list[Page]) -> dict[tuple[int, int], int]:
-    body = body_size(pages)
+def _levels_from_font_size(pages: list[Page], body: float) -> dict[tuple[int, int], int]:
     sizes = {
         (number, index): line.size
         for number, page in enumerate(pages)
@@ -76,7 +74,8 @@ def _is_label(lines: list[Line], index: int, body: float) -> bool:
     prose = [each for each in lines if _is_prose(each) and each.size <= _LARGER * body]
     if not index or any(abs(each.left - line.left) < 2 for each in prose):
         return False
-    return line.top < max(each.top for each in lines) and (bool(prose) or ticks > 1)
+    is_title = all(each.top < line.top for each in prose) and ticks < 2
+    return line.top < max(each.top for each in lines) and not is_title
 
 
 def _is_prose(line: Line) -> bool:

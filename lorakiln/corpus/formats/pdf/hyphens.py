@@ -4,15 +4,17 @@ import re
 from collections import Counter
 from collections.abc import Container, Iterable
 from functools import cache
+from itertools import pairwise
 
 _BREAK = re.compile(r"(?<![\w-])([\w-]+)\x02(?=([\w-]*))")
 _WORD = re.compile(r"[\w\x02]+(?:-[\w\x02]+)*")
 _CONJUNCTIONS = {"and", "or", "to", "und", "oder", "bzw", "en", "of", "och", "og", "eller"}
 # These are words too, but mostly begin or end a longer one that the word list may lack.
-_AFFIXES = set(
-    "anti auto bio com con counter dis inter macro meta micro mis mono multi non out over para per "
-    "poly post pre pro semi sub super trans tri ultra under able age ant ate ally ding hood ing ion "
-    "ions ism ist less like ling ness ring ship sing ted ting wise".split()
+_AFFIX = re.compile(
+    "anti|auto|bio|com|con|counter|dis|inter|macro|meta|micro|mis|mono|multi|non|out|over|para|per"
+    "|poly|post|pre|pro|semi|sub|super|trans|tri|ultra|under|able|age|ant|ate|ally|ding|hood|ing"
+    "|ions?|ism|ist|less|like|ling|ness|ring|ship|sing|ted|ting|wise",
+    re.IGNORECASE,
 )
 
 
@@ -24,7 +26,7 @@ class Hyphens:
         for text in texts:
             for word in _WORD.findall(text.lower()):
                 parts = [part for part in word.split("-") if "\x02" not in part]
-                self._counts.update([*parts, *map("-".join, zip(parts, parts[1:], strict=False))])
+                self._counts.update([*parts, *map("-".join, pairwise(parts))])
         common = sum(self._counts[word] for word in ("the", "and", "of", "is", "are", "with"))
         self._is_english = self._counts.total() < 200 or common > self._counts.total() / 50
 
@@ -53,7 +55,7 @@ class Hyphens:
         )
         if "-" in before + after:
             return "-" if are_words else ""
-        is_plain = min(len(left), len(right)) > 2 and not {left.lower(), right.lower()} & _AFFIXES
+        is_plain = min(len(left), len(right)) > 2 and not any(map(_AFFIX.fullmatch, (left, right)))
         return "-" if self._is_english and are_words and is_plain else ""
 
     def _uses(self, word: str) -> int:

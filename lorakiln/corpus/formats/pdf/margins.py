@@ -9,7 +9,7 @@ from itertools import groupby, pairwise, takewhile
 from lorakiln.corpus.formats.pdf.pages import Line, Page
 from lorakiln.corpus.formats.pdf.spacing import apart, body_size
 
-_MARGIN = 0.2  # of the page's height
+_MARGIN = 0.15  # of the page's height
 _NUMBER = re.compile(r"\d{1,9}")
 _FOLIO = re.compile(r"^(\d{1,4})\t|\t(\d{1,4})$")
 _PAGE_NUMBER = re.compile(r"\b(?:page|p\.|seite|p[aá]gina) ?\d|\d ?(?:of|/) ?\d|^\W*\d+\W*$", re.I)
@@ -33,13 +33,15 @@ def without_margins(pages: list[Page], spacing: float) -> list[Page]:
     for page, alone, marks in zip(pages, lone, outer, strict=True):
         running = {line for line, mark in alone.items() if lone_counts[mark] >= least}
         recurring = running | {line for line in marks if recurs(line, marks[line])}
-        for side, sign in zip(_sides(page), (-1, 1), strict=True):
+        sides = _sides(page)
+        for side, opposite, sign in zip(sides, sides[::-1], (-1, 1), strict=True):
             block = list(takewhile(recurring.__contains__, side))
             inward = sorted(page.lines, key=lambda line: sign * line.top)[: len(block) + 1]
             ends = [
                 end
                 for end, pair in enumerate(pairwise(inward), start=1)
                 if _is_gap(*pair[::-sign], spacing)
+                if not (pair[1] in recurring and pair[1] in opposite)  # that would be all the page
             ]
             running.update(block[: max(ends, default=0)])
         kept.append(replace(page, lines=[line for line in page.lines if line not in running]))

@@ -12,7 +12,7 @@ from lorakiln.corpus.formats.pdf.headings import heading_levels
 from lorakiln.corpus.formats.pdf.hyphens import Hyphens
 from lorakiln.corpus.formats.pdf.margins import without_margins
 from lorakiln.corpus.formats.pdf.pages import Line, Omission, Page, pdf_pages
-from lorakiln.corpus.formats.pdf.spacing import apart, line_spacing
+from lorakiln.corpus.formats.pdf.spacing import apart, body_size, line_spacing
 from lorakiln.corpus.formats.pdf.tables import markdown_row, with_tables_joined
 
 _DOCLING = "--set source.converter=docling"
@@ -20,7 +20,7 @@ _OCR = f"run it through OCR first, or use {_DOCLING}"
 _OMISSIONS: dict[Omission, str] = {
     "hidden": "left out text that can't be seen ({})",
     "struck": "left out struck-through text ({})",
-    "table": f"figures may have lost their table's columns ({{}}): check them, or use {_DOCLING}",
+    "table": f"a table may be misread ({{}}): check it, or use {_DOCLING}",
     "form": "can't read an XFA form ({}): print it to a new PDF",
 }
 _MAX_SCAN_CHARACTERS = 50  # a scanned page may carry a little text, such as its number
@@ -35,14 +35,16 @@ def read_pdf(data: bytes) -> Converted:
     pages = _rewritten(pages, _cleaned)
     hyphens = Hyphens(line.text for page in pages for line in page.lines)
     spacing = line_spacing(pages)
-    pages = without_contents(without_margins(pages, spacing))
+    pages = without_margins(pages, spacing)
+    body = body_size(pages)
+    pages = without_contents(pages)
     pages = _rewritten(
         pages, lambda text: " ".join(hyphens.mended(text).replace("\x02", "").split())
     )
     pages = with_tables_joined(pages)
     tables = (line.table for page in pages for line in page.lines if line.table)
     headers = frozenset(markdown_row(table.rows[0]) for table in tables if table.header != "none")
-    text = "".join(_markdown(pages, heading_levels(pages), spacing))
+    text = "".join(_markdown(pages, heading_levels(pages, body), spacing))
     return Converted("", text, headers, (*warnings, *_omissions(pages)))
 
 

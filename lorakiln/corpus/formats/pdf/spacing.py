@@ -19,9 +19,9 @@ def apart(above: Line, below: Line, spacing: float) -> bool:
 
 
 def body_size(pages: list[Page]) -> float:
-    """Returns the font size of most of the text. Tables, often in small type, count for little."""
-    sizes: Counter[float] = Counter()
-    for page in pages:
-        for line in page.lines:
-            sizes[line.size] += min(len(line.text), 200) if line.table else len(line.text)
-    return max(sizes, key=sizes.__getitem__, default=0)
+    """Returns the font size of most of the text, or of most of the prose if tables are smaller."""
+    sizes, outside = Counter[float](), Counter[float]()
+    for line in (line for page in pages for line in page.lines):
+        sizes[line.size] += len(line.text)
+        outside[line.size] += min(len(line.text), 200) if line.table else len(line.text)
+    return max(max(each, key=each.__getitem__, default=0) for each in (sizes, outside))

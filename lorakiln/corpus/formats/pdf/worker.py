@@ -18,6 +18,7 @@ from lorakiln.corpus.formats.pdf.content.annotations import form_fields, strikeo
 from lorakiln.corpus.formats.pdf.content.drawing import page_drawing
 from lorakiln.corpus.formats.pdf.content.geometry import Box
 from lorakiln.corpus.formats.pdf.content.glyphs import Glyph, page_glyphs
+from lorakiln.corpus.formats.pdf.content.symbols import name_symbols
 from lorakiln.corpus.formats.pdf.content.visibility import hidden_glyphs, struck_glyphs
 from lorakiln.corpus.formats.pdf.layout.direction import in_reading_order
 from lorakiln.corpus.formats.pdf.layout.forms import with_fields
@@ -69,6 +70,7 @@ def _pages(data: bytes) -> Iterator[Page]:
         hidden = set(hidden_glyphs(page, quarters, glyphs, drawing))
         struck = set(struck_glyphs(glyphs, drawing.strokes, list(strikeouts(page, quarters))))
         glyphs = in_reading_order(_without(glyphs, hidden | struck))
+        name_symbols(glyphs)
         mark_scripts(glyphs)
         layout = lay_out(with_fields(glyphs, list(form_fields(page, quarters))), drawing, layout)
         found: dict[Omission, object] = {

@@ -56,10 +56,17 @@ def words_of(glyphs: list[Glyph]) -> list[list[Glyph]]:
     words: list[list[Glyph]] = []
     for before, glyph in zip([None, *glyphs], glyphs, strict=False):
         touches = before and before.box.grown(0.2 * glyph.size).meets(glyph.box)
-        if glyph.spaced or not (before and touches and before.style.layer == glyph.style.layer):
+        if glyph.spaced or not (before and touches and _are_kin(before, glyph)):
             words.append([])
         words[-1].append(glyph)
     return words
+
+
+def _are_kin(before: Glyph, glyph: Glyph) -> bool:
+    """Figures in two cells may touch, but aren't drawn by one operator."""
+    return before.style.layer == glyph.style.layer or (
+        before.text.isalpha() and glyph.text.islower()
+    )
 
 
 def address(handle: ctypes.c_void_p) -> int:

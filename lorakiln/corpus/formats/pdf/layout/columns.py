@@ -3,6 +3,7 @@
 import re
 from collections import Counter
 from collections.abc import Iterator
+from functools import partial
 from itertools import groupby, pairwise
 from operator import attrgetter
 
@@ -19,7 +20,7 @@ def regions(rows: list[Row]) -> Iterator[list[Row]]:
     shifted = Counter(round(row[0].left) for row in rows if row[0].is_prose)
     ends = Counter(round(span.right + 0.6 * span.size) for row in rows for span in row[:-1])
     for x, _ in [*(starts + shifted).most_common(_MOST_GUTTERS), *ends.most_common(2)]:
-        runs = [(is_open, list(run)) for is_open, run in groupby(rows, lambda r: _is_open(r, x))]
+        runs = [(is_open, list(run)) for is_open, run in groupby(rows, partial(_is_open, x=x))]
         splits = [_split(run, x) if is_open else None for is_open, run in runs]
         if any(splits):
             for is_split, group in groupby(zip(runs, splits, strict=True), lambda p: bool(p[1])):

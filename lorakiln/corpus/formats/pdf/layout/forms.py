@@ -51,7 +51,7 @@ def join_late_values(spans: list[Span], lines: list[list[Glyph]]) -> None:
 def _differ(label: Span, value: Span) -> bool:
     one, other = label.glyphs[0].style, value.glyphs[0].style
     is_short = len(label.text) < 40 and len(value.text) < 40 and label.text[:2].isalpha()
-    is_level = abs(label.y - value.y) < 3 and label.order < value.order
+    is_level = abs(label.y - value.y) < 3 and label.order < value.order and label.right < value.left
     return is_short and is_level and (one.font, one.colour) != (other.font, other.colour)
 
 

@@ -18,6 +18,8 @@ from lorakiln.corpus.formats.pdf.layout.spans import Row, lines_of, rows_of, spa
 from lorakiln.corpus.formats.pdf.layout.unruled import blocks, is_table, looks_tabular, unruled_grid
 from lorakiln.corpus.formats.pdf.pages import CONTENTS_ENTRY, Line, Table
 
+_PRIVATE = re.compile("[\ue000-\uf8ff]+")  # signs without a name
+
 
 @dataclass
 class Layout:
@@ -35,12 +37,11 @@ def lay_out(glyphs: list[Glyph], drawing: Drawing, before: Layout) -> Layout:
         if inside <= free:
             free.difference_update(inside)
             tables.append((table, inside))
-            layout.has_lost_table |= crowded_lines(grid) > 0
+            unnamed = any(_PRIVATE.fullmatch(cell) for row in table.rows for cell in row)
+            layout.has_lost_table |= unnamed or crowded_lines(grid) > 0
 
     # A table within another comes first, so that the outer one is taken for a frame.
     for grid, edges in sorted(ruled_grids(glyphs, drawing), key=lambda g: g[1][1] - g[1][0]):
-        while len(grid) > 2 and grid[0][0] is grid[0][-1]:  # a caption
-            grid = grid[1:]
         take(grid, _ruled_table(grid, edges))
     lines = lines_of(free)
     entries = {line[0].line for line in lines if _is_entry(line)}
@@ -154,9 +155,12 @@ def _is_in_figure(box: Box, size: float, drawing: Drawing) -> bool:
     """Tells whether shapes such as bars, slices or curves lie close by, and not just behind."""
     reach = box.grown(3 * size)
     shapes = (*drawing.curves[:500], *(fill.box for fill in drawing.fills[:500]))
-    return 1 < sum(
-        shape.meets(reach)
-        and not shape.meets(box.grown(-0.3 * size))
-        and min(shape.width, shape.height) > 0.6 * size
-        for shape in shapes
+    return (
+        sum(
+            shape.meets(reach)
+            and not shape.meets(box.grown(-0.3 * size))
+            and min(shape.width, shape.height) > 0.6 * size
+            for shape in shapes
+        )
+        > 1
     )

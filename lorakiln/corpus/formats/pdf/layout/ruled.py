@@ -1,7 +1,7 @@
 """Finds the tables whose cells are drawn."""
 
 from bisect import bisect_left, bisect_right
-from collections import defaultdict
+from collections import Counter, defaultdict
 from collections.abc import Iterator
 from itertools import product
 
@@ -9,7 +9,14 @@ from lorakiln.corpus.formats.pdf.content.drawing import Drawing
 from lorakiln.corpus.formats.pdf.content.geometry import Box, around
 from lorakiln.corpus.formats.pdf.content.glyphs import Glyph, words_of
 from lorakiln.corpus.formats.pdf.layout.bands import rows_in_band
-from lorakiln.corpus.formats.pdf.layout.grid import Cell, Grid, crowded_lines, has_figures
+from lorakiln.corpus.formats.pdf.layout.forms import FIELD
+from lorakiln.corpus.formats.pdf.layout.grid import (
+    Cell,
+    Grid,
+    crowded_lines,
+    has_figures,
+    header_of,
+)
 from lorakiln.corpus.formats.pdf.layout.rules import cell_boxes
 from lorakiln.corpus.formats.pdf.layout.spans import rows_of, spans_of
 
@@ -33,6 +40,7 @@ def ruled_grids(glyphs: list[Glyph], drawing: Drawing) -> Iterator[tuple[Grid, l
             columns = _distinct([list(column) for column in zip(*grid, strict=True)])
             grid = _distinct([list(row) for row in zip(*columns, strict=True)])
             if _is_table(grid):
+                grid = _without_caption(grid)
                 rows = [row for band in grid for row in rows_in_band(band, len(grid) <= 3)]
                 yield rows, [frame.left, frame.right]
 
@@ -114,15 +122,28 @@ def _distinct(grid: Grid) -> Grid:
     return kept
 
 
+def _without_caption(grid: Grid) -> Grid:
+    while len(grid) > 2 and grid[0][0] is grid[0][-1]:
+        caption = grid[0][0]
+        grid = [[Cell() if cell is caption else cell for cell in row] for row in grid]
+        grid = grid[not any(cell.text for cell in grid[0]) :]
+    return grid
+
+
 def _is_table(grid: Grid) -> bool:
-    """Tells a table from a bar chart, a frame, and a table with only some of its columns ruled."""
+    """Tells a table from a bar chart, boxes, a frame, and a table with few of its columns ruled."""
     cells = {cell for row in grid for cell in row}
     filled = [cell for cell in cells if cell.text]
     counts = [len({cell for cell in row if cell.text}) for row in grid]
     if len(grid) < 2 or max(counts) < 2 or any(len(cell.text) > _LONGEST_CELL for cell in filled):
         return False
-    if len(filled) < len(cells) / 2 and max(counts[:3]) <= len(grid[0]) / 2:
+    if len(filled) < len(cells) / 2 and max(counts) <= len(grid[0]) / 2:
         return False
     if sum(count > 1 for count in counts) == 1 and any(len(cell.text) > 200 for cell in filled):
+        return False
+    places = Counter(cell for row in grid for cell in row)
+    plain = sum(places[cell] == 1 for cell in filled)
+    is_form = any(glyph.style is FIELD for cell in filled for glyph in cell.glyphs)
+    if plain < places.total() / 5 and not is_form and header_of(grid) != "sure":
         return False
     return crowded_lines(grid) < len(grid) / 2

@@ -46,6 +46,8 @@ def _marked(before: str, text: str, following: str, raised: bool, notes: set[str
         return text
     if text.isupper() and before[-1:].isupper():  # a logo, as LaTeX's
         return text
+    if re.fullmatch(r"[\[(]?\d+[\])]", text):
+        return f" [{text.strip('[]()')}]"
     is_power = _TAKES_A_POWER.search(before) and (after_number or text in ("2", "3"))
     if set(re.split(r", ?", text)) <= notes and not is_power:
         return f" [{text}]"

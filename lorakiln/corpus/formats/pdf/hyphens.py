@@ -66,4 +66,4 @@ class Hyphens:
 def _english() -> Container[str]:
     from spellchecker import SpellChecker
 
-    return SpellChecker()
+    return SpellChecker().word_frequency.dictionary

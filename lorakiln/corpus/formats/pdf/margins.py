@@ -40,7 +40,7 @@ def without_margins(pages: list[Page], spacing: float) -> list[Page]:
             ends = [
                 end
                 for end, pair in enumerate(pairwise(inward), start=1)
-                if _is_gap(*pair[::-sign], spacing)
+                if _is_gap(pair, spacing)
                 if not (pair[1] in recurring and pair[1] in opposite)  # that would be all the page
             ]
             running.update(block[: max(ends, default=0)])
@@ -94,5 +94,6 @@ def _marks(line: Line, number: int, body: float) -> Iterator[Mark]:
         yield from ((*shape, round(line.top) + slack) for slack in (0, 1))
 
 
-def _is_gap(above: Line, below: Line, spacing: float) -> bool:
+def _is_gap(pair: tuple[Line, Line], spacing: float) -> bool:
+    below, above = sorted(pair, key=lambda line: line.top)
     return above.bottom > below.top and apart(above, below, spacing)

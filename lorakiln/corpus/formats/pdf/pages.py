@@ -70,5 +70,8 @@ def pdf_pages(data: bytes) -> list[Page]:
 
 
 def _page(lines: list[dict[str, Any]], **fields: Any) -> Page:
-    tables = ({"table": line["table"] and Table(**line["table"])} for line in lines)
-    return Page([Line(**line | table) for line, table in zip(lines, tables, strict=True)], **fields)
+    return Page([_line(**line) for line in lines], **fields)
+
+
+def _line(table: dict[str, Any] | None, **fields: Any) -> Line:
+    return Line(**fields, table=Table(**table) if table else None)

@@ -18,7 +18,7 @@ from lorakiln.corpus.formats.pdf.layout.grid import (
     header_of,
 )
 from lorakiln.corpus.formats.pdf.layout.rules import cell_boxes
-from lorakiln.corpus.formats.pdf.layout.spans import rows_of, spans_of
+from lorakiln.corpus.formats.pdf.layout.spans import Span, rows_of, spans_of
 
 _MOST_PLACES = 50_000
 _LONGEST_CELL = 1500  # characters; a longer one is a frame around prose
@@ -75,7 +75,7 @@ def _filled(boxes: list[Box], xs: list[float], ys: list[float], words: list[list
         cell = Cell()
         for y, x in product(rows, range(bisect_left(xs, box.left), bisect_left(xs, box.right))):
             grid[y][x] = cell
-    contents = defaultdict(list)
+    contents = defaultdict[Cell, list[Glyph]](list)
     for word in words:
         across, up = word[len(word) // 2].centre
         contents[grid[bisect_right(ys[1:-1], up)][bisect_right(xs[1:-1], across)]] += word
@@ -86,7 +86,7 @@ def _filled(boxes: list[Box], xs: list[float], ys: list[float], words: list[list
 
 def _header_above(xs: list[float], top: float, glyphs: list[Glyph]) -> list[Cell]:
     """Returns the names that stand over the columns, outside the rules, or else blank cells."""
-    cells, lines = [Cell() for _ in xs[1:]], []
+    cells, lines = [Cell() for _ in xs[1:]], list[list[tuple[Span, int]]]()
     near = (
         g for g in glyphs if top <= g.centre[1] < top + 5 * g.size and xs[0] < g.centre[0] < xs[-1]
     )

@@ -89,3 +89,11 @@ def test_figures_without_named_columns_get_a_warning():
     figures = cells([["Rope", "40", "3"], ["Tar", "12", "8"], ["Nails", "5", "9"]])
     (warning,) = converted(line(FERRY, 700), figures).warnings
     assert warning.startswith("a table may be misread (page 2)")
+
+
+def test_cells_centred_beside_two_rows_belong_to_both():
+    page = grid([["Deck", "Berth", "Fee", "Tax"]]) + "50 650 400 30 re S "
+    page += "".join(rule(x, 680, x, 650) for x in (150, 250, 350))
+    page += line("2", 662, x=54) + line("7", 662, x=154)
+    page += lines("10", "20", top=668, x=254) + lines("1", "3", top=668, x=354)
+    assert text(page).split("\n")[1:] == ["| 2 | 7 | 10 | 1 |", "| 2 | 7 | 20 | 3 |"]

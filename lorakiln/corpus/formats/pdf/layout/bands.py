@@ -41,7 +41,7 @@ def _starts(
     by_figures = [
         index
         for index, texts in enumerate(figures)
-        if (texts and named[index])
+        if (texts and named[index] and not _is_between(lines, index))
         or sum(not text.startswith("(") for text in texts) > max(1, most / 2)
     ]
     if len(by_figures) > 1:
@@ -53,3 +53,9 @@ def _starts(
     ]
     skips = len(full) > 1 and all(owners[lines[index - 1][0]] is not first for index in full[1:])
     return full if (skips and filled > 2) or (few_rules and len(full) > 3) else []
+
+
+def _is_between(lines: list[Row], index: int) -> bool:
+    """Tells a line of merged cells, centred half a line below a fuller one."""
+    above, line = lines[max(index - 1, 0)], lines[index]
+    return len(line) < len(above) and above[0].y - line[0].y < 0.8 * line[0].size

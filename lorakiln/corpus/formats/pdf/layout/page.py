@@ -43,7 +43,7 @@ def lay_out(glyphs: list[Glyph], drawing: Drawing, before: Layout) -> Layout:
     # A table within another comes first, so that the outer one is taken for a frame.
     for grid, edges in sorted(ruled_grids(glyphs, drawing), key=lambda g: g[1][1] - g[1][0]):
         take(grid, _ruled_table(grid, edges))
-    lines = lines_of(free)
+    lines = lines_of(glyphs)
     entries = {line[0].line for line in lines if _is_entry(line)}
     parts, known = list(regions(rows_of(spans_of(free)))), before.columns
     for rows in (rows for part in parts for rows in blocks(part)):

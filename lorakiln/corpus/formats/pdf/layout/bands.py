@@ -58,4 +58,4 @@ def _starts(
 def _is_between(lines: list[Row], index: int) -> bool:
     """Tells a line of merged cells, centred half a line below the others."""
     above, line = lines[max(index - 1, 0)], lines[index]
-    return len(line) <= len(above) and above[0].y - line[0].y < 0.8 * line[0].size
+    return len(line) <= len(above) and 0 < above[0].y - line[0].y < 0.8 * line[0].size

@@ -1,16 +1,19 @@
 """Reads the documents in a file. What can't be read becomes a Problem, and the rest carries on."""
 
 import logging
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from typing import BinaryIO
 
 from lorakiln.corpus import limits
+from lorakiln.corpus.converters import convert, load_converter
 from lorakiln.corpus.formats import HTML, is_table, suffix_of
 from lorakiln.corpus.formats.converted import Converted
 from lorakiln.corpus.formats.docx.reader import read_docx
 from lorakiln.corpus.formats.html.reader import read_html
 from lorakiln.corpus.formats.markdown import front_matter
+from lorakiln.corpus.formats.mdx.reader import read_mdx
 from lorakiln.corpus.formats.pdf.reader import read_pdf
+from lorakiln.corpus.formats.pptx.reader import read_pptx
 from lorakiln.corpus.formats.tables.columns import DocumentColumns
 from lorakiln.corpus.formats.tables.documents import table_documents
 from lorakiln.corpus.formats.tables.rows import NoRowsError
@@ -26,6 +29,9 @@ log = logging.getLogger(__name__)
 
 
 def read_file(file: SourceFile, reading: Reading) -> Iterator[Document | Problem]:
+    if reading.converter:
+        load_converter(reading.converter)  # a wrong name stops the run at its first file
+    suffix = ".md" if reading.converts(file.name) else suffix_of(file.name)
     try:
         file.name.encode()
     except UnicodeEncodeError:
@@ -33,10 +39,8 @@ def read_file(file: SourceFile, reading: Reading) -> Iterator[Document | Problem
         return
     try:
         with file.objects.open(file.name) as stream:
-            if is_table(file.name):
-                yield from table_documents(file, stream, DocumentColumns(reading))
-            else:
-                yield _document(file, stream)
+            for item in _contents(file, stream, reading):
+                yield _document(file, item, suffix) if isinstance(item, Converted) else item
     except NoRowsError as error:
         log.warning("skipped %s: %s", file.uri, error)
     except LorakilnError:
@@ -46,18 +50,36 @@ def read_file(file: SourceFile, reading: Reading) -> Iterator[Document | Problem
         yield Problem(file.name, f"{file.uri}: {cause(error)}", document)
 
 
-def _document(file: SourceFile, stream: BinaryIO) -> Document:
-    """Reads one document. Parsers get bytes, so that none can swallow the storage's errors."""
+def _contents(
+    file: SourceFile, stream: BinaryIO, reading: Reading
+) -> Iterable[Document | Problem | Converted]:
+    """Picks the reader. Parsers get bytes, so that none can swallow the storage's errors."""
+
+    def whole() -> bytes:
+        return b"".join(blocks(stream, file.name, limits.BINARY))
+
     suffix = suffix_of(file.name)
-    data = blocks(stream, file.name, limits.BINARY if suffix in (".pdf", ".docx") else limits.TEXT)
-    if suffix == ".pdf":
-        read = read_pdf(b"".join(data))
-    elif suffix == ".docx":
-        read = read_docx(b"".join(data))
-    elif suffix in HTML:
-        read = read_html(data)
-    else:
-        read = Converted("", read_text(data))
+    if reading.converter and reading.converts(file.name):
+        return [convert(reading.converter, whole(), file.name)]
+    if suffix == ".xlsx":
+        from lorakiln.corpus.formats.xlsx.reader import read_xlsx  # openpyxl is slow to import
+
+        return read_xlsx(file, whole(), DocumentColumns(reading))
+    if is_table(file.name):
+        return table_documents(file, stream, DocumentColumns(reading))
+    if read := {".pdf": read_pdf, ".docx": read_docx, ".pptx": read_pptx}.get(suffix):
+        return [read(whole())]
+    data = blocks(stream, file.name, limits.TEXT)
+    if suffix in HTML:
+        return [read_html(data)]
+    if suffix == ".rst":
+        from lorakiln.corpus.formats.rst.reader import read_rst  # docutils is slow to import
+
+        return [read_rst(read_text(data))]
+    return [read_mdx(read_text(data)) if suffix == ".mdx" else Converted("", read_text(data))]
+
+
+def _document(file: SourceFile, read: Converted, suffix: str) -> Document:
     for warning in read.warnings:
         log.warning("%s: %s", file.uri, warning)
     text, markdown = normalized(read.text), suffix != ".txt"

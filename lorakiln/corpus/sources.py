@@ -32,7 +32,7 @@ class SourceLocation:
 
     def __init__(self, location: Location, reading: Reading, store: str | None = None) -> None:
         self._given = os.fspath(location)
-        self._reading = reading
+        self.reading = reading
         self.objects = locate(location)
         if self.objects.uri == store:
             raise InputError(
@@ -42,14 +42,14 @@ class SourceLocation:
             self._lone = lone_file(self._given)
         if self._lone:
             self.objects = self._lone.objects
-            if not is_known(self._lone.name):
+            if not is_known(self._lone.name, reading):
                 raise InputError(f"{self._given} is of an unknown format; {FORMATS}")
 
     def entries(self) -> list[Entry]:
         with self._listing_errors():
             if self._lone:
                 entry = self.objects.entry(self._lone.name) or Entry(self._lone.name)
-                return [entry] if self._reading.wants(entry.name) else []
+                return [entry] if self.reading.wants(entry.name) else []
             entries = list(self.objects.entries())
         if not entries and not os.path.isdir(self.objects.uri):  # noqa: PTH112 (it may be a URI)
             raise InputError(f"{self._given}: no such file, folder or prefix")
@@ -66,8 +66,9 @@ class SourceLocation:
         """Returns the file only if a listing would give it, so no name leads out of the source."""
         *folders, _ = parts = name.split("/")
         if self._lone:
-            return self._lone if name == self._lone.name and self._reading.wants(name) else None
-        if not (all(parts) and "\0" not in name and is_known(name) and self._includes(Entry(name))):
+            return self._lone if name == self._lone.name and self.reading.wants(name) else None
+        is_readable = all(parts) and "\0" not in name and is_known(name, self.reading)
+        if not (is_readable and self._includes(Entry(name))):
             return None
         markers = ("/".join([*folders[:n], STORE_MARKER]) for n in range(len(parts)))
         try:
@@ -90,9 +91,9 @@ class SourceLocation:
     def _includes(self, entry: Entry) -> bool:
         if "/." in f"/{entry.name}":
             return False
-        if entry.error and not is_known(entry.name):  # a folder, perhaps, with included files
-            return self._reading.model_copy(update={"include": ()}).wants(entry.name)
-        return self._reading.wants(entry.name)
+        if entry.error and not is_known(entry.name, self.reading):  # perhaps a folder with files
+            return self.reading.model_copy(update={"include": ()}).wants(entry.name)
+        return self.reading.wants(entry.name)
 
     @contextmanager
     def _listing_errors(self) -> Iterator[None]:
@@ -109,7 +110,7 @@ def list_files(sources: Sequence[SourceLocation], warn: bool = True) -> list[Sou
     for source in sources:
         for entry in source.entries():
             file = SourceFile(source.objects, entry.name)
-            if is_known(entry.name) and not entry.error:
+            if is_known(entry.name, source.reading) and not entry.error:
                 files.setdefault(file.uri, file)
             elif entry.error:
                 name, message = (_printable(s) for s in (entry.name, f"{file.uri}: {entry.error}"))

@@ -15,6 +15,8 @@ from lorakiln.schemas.config import Reading
 from lorakiln.schemas.durations import Duration, argument_seconds
 from lorakiln.schemas.errors import ConfigError, LorakilnError, UnavailableError
 from lorakiln.schemas.results import BakeReport
+from lorakiln.schemas.settings import resolve
+from lorakiln.store.store import Store
 
 log = logging.getLogger(__name__)
 
@@ -45,16 +47,17 @@ def watch(options: WatchOptions) -> Iterator[BakeReport]:
     arguments = {each.name: getattr(options, each.name) for each in fields(BakeOptions)}
     baked: Listing | None = None
     last: Listing = {}
-    failures, unfinished = 0, False
+    failures, unfinished, reading = 0, False, Reading()
     for poll in count():
         try:
-            before, last = last, _listing(options.locations) | _pairs_listing(options)
+            reading = _formats(options) if baked is None else reading
+            before, last = last, _listing(options.locations, reading) | _pairs_listing(options)
             due = _differences(baked or {}, last)
             if poll % FORCE_EVERY:
                 due -= _differences(before, last)
             if baked is None or due or unfinished:
                 # A folder that can't be listed, or can be again, is for a full scan to make out.
-                named = baked is not None and all(is_known(name) for _, name in due)
+                named = baked is not None and all(is_known(name, reading) for _, name in due)
                 arguments["changed"] = sorted({name for _, name in due}) if named else None
                 report = bake(**arguments)
                 baked = last if baked is None else _updated(baked, last, due)
@@ -70,12 +73,19 @@ def watch(options: WatchOptions) -> Iterator[BakeReport]:
         sleep(max(pause, min(pause * 2 ** min(failures, 20), LONGEST_PAUSE)))
 
 
-def _listing(locations: list[Location]) -> Listing:
+def _formats(options: BakeOptions) -> Reading:
+    """Returns the settings that make more files known, which the store may remember."""
+    previous = Store(options.store).snapshots.latest()
+    source = resolve(options.preset, previous.recipe if previous else None, options.settings).source
+    return Reading(converter=source.converter, converter_files=source.converter_files)
+
+
+def _listing(locations: list[Location], reading: Reading) -> Listing:
     listing = {}
     for location in locations:
-        source = SourceLocation(location, Reading())
+        source = SourceLocation(location, reading)
         for entry in source.entries():
-            if entry.error or is_known(entry.name):
+            if entry.error or is_known(entry.name, reading):
                 listing[source.objects.uri, entry.name] = entry.error or entry.tag
     return listing
 

@@ -9,6 +9,7 @@ records while it has that value (`Field(exclude_if=...)`), or older versions can
 import json
 import math
 import os
+import re
 from contextlib import suppress
 from string import Formatter
 from typing import Annotated, Any, Literal, Self
@@ -58,6 +59,14 @@ def _listed(value: Any) -> Any:
 
 
 Patterns = Annotated[tuple[str, ...], BeforeValidator(_listed)]
+_OFFICE_LOCK = re.compile(r"(?:^|/)~\$[^/]*\.(?:doc|xls|ppt)[xm]?$", re.IGNORECASE)
+
+
+def _converter_name(name: str | None) -> str | None:
+    """Checks only the spelling, since opening a store must not import what its settings name."""
+    if name and not re.fullmatch(r"docling|\w+(?:\.\w+)*:\w+(?:\.\w+)*", name):
+        raise ValueError("expected docling, or a function as package.module:function")
+    return name or None
 
 
 class Reading(Section):
@@ -73,8 +82,18 @@ class Reading(Section):
     """Questions can filter by these columns, as they can by front matter and a row's `metadata`."""
     pairs: str | None = _added(None)
     """Names a file of the user's own pairs, each of which gets an adapter."""
+    converter: Annotated[str | None, AfterValidator(_converter_name)] = _added(None)
+    """Names `docling`, or a `package.module:function` from a file's bytes and name to Markdown."""
+    converter_files: Patterns = _added(("*.pdf",))
+    """The converter gets the files that match, whether or not lorakiln knows their format."""
+
+    def converts(self, path: str) -> bool:
+        names = (path, re.sub(r"(?i)\.gz$", "", path)) if self.converter else ()
+        return any(matches(name, self.converter_files) for name in names)
 
     def wants(self, path: str) -> bool:
+        if _OFFICE_LOCK.search(path):  # it lies beside a document while that is open
+            return False
         return (not self.include or matches(path, self.include)) and not matches(path, self.exclude)
 
     def bakes(self, document: str) -> bool:

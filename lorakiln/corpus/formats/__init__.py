@@ -2,9 +2,11 @@
 
 from pathlib import PurePosixPath
 
+from lorakiln.schemas.config import Reading
+
 HTML = (".html", ".htm", ".xhtml")
-_TABLES = (".csv", ".tsv", ".jsonl", ".ndjson", ".json", ".parquet")
-_KNOWN = (".txt", ".md", ".markdown", *HTML, ".pdf", ".docx", *_TABLES)
+_TABLES = (".xlsx", ".csv", ".tsv", ".jsonl", ".ndjson", ".json", ".parquet")
+_KNOWN = (".txt", ".md", ".markdown", ".mdx", ".rst", *HTML, ".pdf", ".docx", ".pptx", *_TABLES)
 FORMATS = f"lorakiln reads {', '.join(_KNOWN)}, each also with .gz"
 
 
@@ -12,9 +14,10 @@ def suffix_of(name: str) -> str:
     return PurePosixPath(name.lower().removesuffix(".gz")).suffix
 
 
-def is_known(name: str) -> bool:
-    return suffix_of(name) in _KNOWN
+def is_known(name: str, reading: Reading) -> bool:
+    return suffix_of(name) in _KNOWN or reading.converts(name)
 
 
 def is_table(name: str) -> bool:
+    """Returns whether the file may hold many documents, each with an id of its own."""
     return suffix_of(name) in _TABLES

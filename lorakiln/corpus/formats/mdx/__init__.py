@@ -1,0 +1,1 @@
+"""Reads MDX, which is Markdown with JSX."""

@@ -4,6 +4,7 @@ import errno
 import json
 import os
 import shutil
+import sys
 import time
 from collections import Counter
 from dataclasses import astuple, replace
@@ -264,6 +265,23 @@ def test_a_watch_bakes_each_change_and_outlives_a_refusal(
     assert next(reports).documents.removed == 1
     assert "--allow-mass-delete; trying again" in caplog.text
     assert {row.document for row in manifest(store)} == {"bees.md", "boats/ferry.txt"}
+
+
+def test_a_watch_follows_a_converters_files_and_only_a_bake_imports_it(
+    bake, corpus, store, tmp_path, monkeypatch
+):
+    code = {"logbooks.py": "def read(data, name): return data.decode()"}
+    monkeypatch.syspath_prepend(write(tmp_path / "code", code))
+    settings = {"source.converter": "logbooks:read", "source.converter_files": "*.log"}
+    bake(write(corpus, {"tide.log": "High water is at six."}), store, settings)
+    monkeypatch.delitem(sys.modules, "logbooks")
+    assert Store(store).snapshots.latest().recipe.source.converter == "logbooks:read"
+    assert "logbooks" not in sys.modules
+
+    edits = [{"tide.log": "High water is at seven."}, {}, {}]
+    monkeypatch.setattr(watching, "sleep", lambda _: write(corpus, edits.pop(0)))
+    reports = lorakiln.watch(corpus, store)
+    assert [next(reports).documents.changed for _ in range(2)] == [0, 1]
 
 
 def test_refreshing_one_document_reads_and_writes_only_its_part(bake, tmp_path, store, monkeypatch):

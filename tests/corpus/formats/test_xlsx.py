@@ -1,4 +1,5 @@
 import io
+import zipfile
 from datetime import date, datetime, timedelta
 
 import pytest
@@ -149,6 +150,14 @@ def test_what_is_hidden_or_uncomputed_is_left_out_with_a_warning(tmp_path, caplo
 def test_a_wide_sheet_of_short_rows_names_each_value(tmp_path):
     rows = [[f"c{n}" for n in range(200)], *([f"r{n}", n] for n in range(200))]
     assert lines(tmp_path, rows)[7] == "- c0: r7; c1: 7"
+
+
+def test_a_colour_that_only_excel_accepts_fails_nothing(tmp_path):
+    source = zipfile.ZipFile(io.BytesIO(workbook(A=[[("Tar", {"font_color": "#123456"})]])))
+    with zipfile.ZipFile(sink := io.BytesIO(), "w") as copy:
+        for name in source.namelist():
+            copy.writestr(name, source.read(name).replace(b"FF123456", b"automatic"))
+    assert read(tmp_path, "a.xlsx", sink.getvalue()) == ([("a.xlsx", "", "# A\n\nTar")], [])
 
 
 def test_sheets_with_ids_and_texts_give_rows(tmp_path):

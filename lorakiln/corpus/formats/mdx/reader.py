@@ -21,7 +21,7 @@ _TOKEN = re.compile(
     r"|(?P<comment><!--(?:(?!<!--)[\s\S])*?-->|\{\s*+/\*(?:(?!\{/\*)[\s\S])*?\*/\s*+\})"
     r"""|(?P<module>^(?:import (?:["'{*]|(?:type )?[\w$]+(?:, *[{*]| +from +["']))"""
     r"|export (?:[{*]|default |(?:const|let|var|function|async|class) )))"
-    r"|(?P<heading>#{1,6} [^\n<{]*+$)|(?P<tag><)|(?P<brace>\{)|(?P<newline>\n)",
+    r"|(?P<heading>#{1,6} [^\n<{]{0,300}+$)|(?P<tag><)|(?P<brace>\{)|(?P<newline>\n)",
     re.MULTILINE,
 )
 _CONSTANT = re.compile(rf"^export const (\w+) = ({STRING}|[\d.]+);?$", re.MULTILINE)

@@ -8,6 +8,7 @@ from docutils import nodes
 from docutils.core import publish_doctree
 from docutils.frontend import get_default_settings
 from docutils.parsers.rst import Parser
+from docutils.parsers.rst.states import Inliner
 from docutils.readers.standalone import Reader
 from docutils.transforms.writer_aux import Admonitions
 from docutils.writers.html5_polyglot import HTMLTranslator, Writer
@@ -35,6 +36,7 @@ _SETTINGS = {
 }
 _STRUCK = {"strike", "strikethrough", "strike-through", "line-through", "del", "s", "hidden"}
 _LIST_TYPES = {"loweralpha": "a", "upperalpha": "A", "lowerroman": "i", "upperroman": "I"}
+_PIECE = re.compile(r"(?s).{1,5000}\Z|.{1,5000}\.\s|.{1,5000}\s|.{1,5000}")
 _TERMS = {"term", "admonition-title", "label"}
 _FILE_FIELDS = {"orphan", "tocdepth", "nosearch", "no-search", "nocomments"}
 _LEAVES_TEXT = re.compile(r"Unknown target|Duplicate|Inline .* start-string|Anonymous hyperlink")
@@ -45,7 +47,7 @@ def read_rst(source: str) -> Converted:
         with stand_ins(source):
             settings = get_default_settings(Reader, Parser, Writer)
             vars(settings).update(_SETTINGS)
-            document = publish_doctree(source, settings=settings)
+            document = publish_doctree(source, parser=Parser(inliner=_inliner()), settings=settings)
         warnings = _warnings(document)
         Admonitions(document).apply()
         document.walkabout(translator := _Translator(document))
@@ -55,6 +57,19 @@ def read_rst(source: str) -> Converted:
     _join_terms(page)
     read = converted(page, "")
     return replace(read, warnings=(*warnings, *read.warnings))
+
+
+def _inliner() -> Any:
+    """Parses a huge paragraph in pieces, since docutils searches all of it for each open mark."""
+    inliner = Inliner()  # a subclass would lose the patterns, which it reads from its own class
+    parse = inliner.parse
+
+    def parse_pieces(text: str, *context: Any) -> tuple[list[Any], list[Any]]:
+        parsed = [parse(piece, *context) for piece in _PIECE.findall(text)]
+        return [n for found, _ in parsed for n in found], [m for _, said in parsed for m in said]
+
+    inliner.parse = parse_pieces
+    return inliner
 
 
 def _join_terms(page: Any) -> None:

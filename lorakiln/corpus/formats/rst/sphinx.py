@@ -103,7 +103,7 @@ class _AnyDirective(Directive):
 
     def _head(self) -> tuple[str, dict[str, str], int]:
         """Returns the argument, the options, and the number of lines that they take."""
-        opening, following, *_ = *self.block_text.splitlines(), "", ""
+        opening, following = f"{self.block_text}\n".split("\n")[:2]
         is_inline = not opening.rstrip().endswith("::")
         is_attached = is_inline or following.strip()
         lines, options, count, key = [], {}, 0, ""
@@ -133,5 +133,7 @@ def _any_role(name: str, raw: str, text: str, *_: Any, **__: Any) -> tuple[list[
         text = text[1:].rpartition(".")[2]
     elif text.isdigit() and name in ("issue", "pr", "pull", "ticket", "gh", "bpo", "cwe"):
         text = f"{name} {text}"
+    elif name.rpartition(":")[2] in ("attr", "class", "data", "exc", "func", "meth", "obj"):
+        text = text.removeprefix(".")
     text = re.sub(r"\A!(?=[\w.]+\Z)", "", utils.unescape(text))
     return [nodes.inline(raw, text, classes=[name])], []

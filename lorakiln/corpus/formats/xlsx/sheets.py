@@ -4,7 +4,6 @@ It drives openpyxl's streaming parser, which is private. The public read-only mo
 is merged or hidden, and the full mode makes an object for every cell in a merged or linked range.
 """
 
-import io
 import re
 from collections.abc import Iterator
 from dataclasses import dataclass, field
@@ -12,7 +11,6 @@ from functools import cache
 from typing import Any, NamedTuple
 from warnings import catch_warnings
 
-from openpyxl import load_workbook
 from openpyxl.cell.read_only import ReadOnlyCell
 from openpyxl.cell.rich_text import CellRichText
 from openpyxl.utils import get_column_letter
@@ -21,8 +19,9 @@ from openpyxl.utils.escape import unescape
 from openpyxl.worksheet._reader import FORMULA_TAG, WorkSheetParser
 
 from lorakiln.corpus import limits
-from lorakiln.corpus.formats.office import Run, check_file, some, text_of
+from lorakiln.corpus.formats.office import Run, some, text_of
 from lorakiln.corpus.formats.xlsx.number_formats import shown_number, shown_text
+from lorakiln.corpus.formats.xlsx.workbook import asks_to_recalculate, open_workbook, unread_parts
 
 _LAST_COLUMN = 16384
 _SHIFTS = {"superscript": 1, "subscript": -1}
@@ -31,10 +30,6 @@ _BUILT_IN = {
     **dict.fromkeys([14, *range(27, 32), *range(34, 37), *range(50, 59)], "yyyy-mm-dd"),
     **{22: "yyyy-mm-dd hh:mm", 32: "h:mm", 33: "h:mm:ss", 47: "mm:ss.0"},
     44: '"$"#,##0.00;"$"(#,##0.00);"$"-',
-}
-_UNREAD = {
-    "text boxes": (r"xl/drawings/[^/]*\.xml", b"<a:t>"),
-    "checkboxes and option buttons": (r"xl/ctrlProps/[^/]*\.xml", b'"CheckBox"|"Radio"'),
 }
 
 
@@ -76,17 +71,12 @@ class _Parser(WorkSheetParser):
 
 def read_sheets(data: bytes, warnings: list[str]) -> list[Sheet]:
     """Returns the visible sheets, and adds to `warnings` what it leaves out."""
-    check_file(data, ".xlsx")
     with catch_warnings(action="ignore"):  # about features that saving would lose
-        try:
-            book = load_workbook(io.BytesIO(data), read_only=True, keep_links=False, rich_text=True)
-        except (ValueError, TypeError, KeyError, OSError) as error:
-            why = error.__cause__ or error
-            raise ValueError(f"it is not a valid workbook ({why}); save it again") from None
+        book = open_workbook(data)
         if hidden := [repr(s.title) for s in book.worksheets if s.sheet_state != "visible"]:
             warnings.append(f"left out the hidden sheets {some(hidden)}")
-        warnings += [f"left out its {what}" for what, sign in _UNREAD.items() if _has(book, *sign)]
-        is_stale = _has(book, r"xl/workbook\.xml", b'fullCalcOnLoad="(?:1|true)"')
+        warnings += unread_parts(book)
+        is_stale = asks_to_recalculate(book)
         sheets, size = [], 0
         for source in (each for each in book.worksheets if each.sheet_state == "visible"):
             sheets.append(sheet := Sheet(source.title))
@@ -94,11 +84,6 @@ def read_sheets(data: bytes, warnings: list[str]) -> list[Sheet]:
                 sheet.rows.setdefault(row, {})[column] = cell
                 limits.check_size(size := size + len(cell.text), limits.TEXT)  # strings are shared
         return sheets
-
-
-def _has(book: Any, part: str, mark: bytes) -> bool:
-    names = filter(re.compile(part).fullmatch, book._archive.namelist())
-    return any(re.search(mark, book._archive.read(name)) for name in names)
 
 
 def _cells(

@@ -31,6 +31,8 @@ def test_front_matter_gives_the_title_and_an_import_is_no_prose(tmp_path):
         ('<ol start="3">\n  <li>Moor</li>\n  <li>Pay</li>\n</ol>', "3. Moor\n4. Pay"),
         ("<del>15</del>18 for 10<sup>5</sup><b style={{display: 'none'}}>0</b>", "18 for 10^5"),
         ("| Night | <Check /> | <img alt='No' src='n.png' /> |", "| Night | Check | No |"),
+        ("<Tabs items={['A', 'B']}>\n<Tab>1</Tab>\n<Tab>2</Tab>\n</Tabs>", "A: 1\n\nB: 2"),
+        ("H<sub>2</sub>O and 101<sub>2</sub>", "H2O and 101_2"),
         ("## Fares {#fares}", "## Fares"),
     ],
 )

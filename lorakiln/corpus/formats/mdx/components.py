@@ -2,7 +2,7 @@
 
 import re
 
-from lorakiln.corpus.formats.mdx.jsx import Tag
+from lorakiln.corpus.formats.mdx.jsx import STRING, Tag, literal
 
 VOID = {"br", "hr", "img", "input", "col", "source", "wbr", "link", "meta"}
 TABLE = {"table", "caption", "thead", "tbody", "tfoot", "tr", "th", "td"}
@@ -45,6 +45,12 @@ def caption(tag: Tag) -> str:
     return " ".join(": ".join(filter(None, parts)).split())
 
 
+def tab_labels(tag: Tag) -> list[str]:
+    """Returns the labels of `<Tabs items={[...]}>`, whose tabs have none of their own."""
+    items = tag.props.get("items", "") if tag.name == "Tabs" else ""
+    return [] if "{" in items[1:] else [literal(item) or "" for item in re.findall(STRING, items)]
+
+
 def tab(tag: Tag) -> str:
     return caption(tag)[:100] if tag.name in ("Tab", "TabItem", "Tabs.Tab") else ""
 
@@ -62,15 +68,17 @@ def icon_text(tag: Tag) -> str:
     return next(filter(None, names), caption(tag) or tag.name)
 
 
-def element_text(tag: Tag) -> str:
-    """Returns the Markdown that an HTML element's tag opens or closes with."""
+def element_text(tag: Tag, before: str, after: str) -> str:
+    """Returns the Markdown for an HTML tag that lies between these two characters."""
     if re.fullmatch("h[1-6]", tag.name):
         return "\n" if tag.closes else f"\n{'#' * int(tag.name[1])} "
     if tag.name == "input" and tag.props.get("type") in ("checkbox", "radio"):
         is_checked = "true" in (tag.props.get("checked"), tag.props.get("defaultChecked"))
         return "☒" if is_checked else "☐"
-    if tag.name == "sup":
-        return "" if tag.closes else "^"
+    if tag.name in ("sup", "sub"):  # neither may join a number
+        if tag.closes:
+            return " " * after.isdigit()
+        return "^" if tag.name == "sup" else "_" * before.isdigit()
     if tag.name == "code":
         return "`"
     return " " if tag.name in ("br", "p", "div", "summary", "dt", "dd", "li") else ""

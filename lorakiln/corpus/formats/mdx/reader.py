@@ -1,8 +1,8 @@
 """Converts MDX to Markdown. Nothing is run, and front matter and code stay as they are."""
 
 import re
-from collections import Counter
-from dataclasses import dataclass
+from collections import Counter, deque
+from dataclasses import dataclass, field, replace
 from html import escape
 
 from lorakiln.corpus.formats.converted import Converted
@@ -42,6 +42,8 @@ class _Element:
     tab: str
     """It is the label of the tab that the element lies in."""
     items: int = 0
+    labels: deque[str] = field(default_factory=deque)
+    """These name the tabs that are yet to come in it."""
 
 
 def read_mdx(source: str) -> Converted:
@@ -109,7 +111,7 @@ class _Reader:
         elif token["brace"] and (last := self._script.end(start)):
             return self._expression(start, last)
         elif token["tag"] and (tag := self._script.tag(start)) and self._is_markup(tag):
-            self._close(tag) if tag.closes else self._begin(tag, start)
+            self._close(tag, start) if tag.closes else self._begin(tag, start)
             return tag.end
         else:
             self._prose(token[0])
@@ -156,6 +158,8 @@ class _Reader:
 
     def _begin(self, tag: Tag, start: int) -> None:
         is_empty = tag.is_empty or tag.name in components.VOID
+        if self._open and self._open[-1].labels and components.is_component(tag):
+            tag = replace(tag, props={"label": self._open[-1].labels.popleft()} | tag.props)
         is_seen = not components.is_unseen(tag)
         element = _Element(tag, len(self._out), self._indent, components.tab(tag) or self._tab)
         if is_seen or not is_empty:
@@ -164,6 +168,7 @@ class _Reader:
             if content := re.compile(r"\n+(?=[ \t]*\S)").match(self._text, tag.end):
                 outer = max(0, self._margin - self._line - self._indent)
                 element.indent = max(self._indent, self._indent_at(content.end()) - outer)
+            element.labels.extend(components.tab_labels(tag))
             self._open.append(element)
             self._counts[tag.name] += 1
 
@@ -185,7 +190,7 @@ class _Reader:
                 f"{number}. " if outer.tag.name == "ol" else "- "
             )
         if not components.is_component(tag):
-            return components.element_text(tag)
+            return self._element_text(tag, start)
         text = components.caption(tag)
         if tag.name == "Step" and self._open:
             self._open[-1].items += 1
@@ -197,7 +202,10 @@ class _Reader:
         starts_block = text and start == self._margin and self._margin - self._line <= self._indent
         return f"\n\n{text}" if starts_block and not in_row else text
 
-    def _close(self, tag: Tag) -> None:
+    def _element_text(self, tag: Tag, start: int) -> str:
+        return components.element_text(tag, self._text[start - 1 : start], self._text[tag.end])
+
+    def _close(self, tag: Tag, start: int) -> None:
         if not self._counts[tag.name]:
             self._out.append(_GAP)
             return
@@ -216,7 +224,7 @@ class _Reader:
             self._out.append(f"</{tag.name}>")
         else:
             is_component = components.is_component(tag)
-            self._out.append(_GAP + ("" if is_component else components.element_text(tag)))
+            self._out.append(_GAP + ("" if is_component else self._element_text(tag, start)))
 
 
 def _closed_up(line: str) -> str:

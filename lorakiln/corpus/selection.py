@@ -94,7 +94,8 @@ class Selection:
 
     def _stored_ids(self, sources: Sequence[SourceLocation], name: str) -> list[str]:
         """Returns the qualified ids under which the store has files of that name."""
-        if not is_known(name) or (len(sources) == 1 and self._origin(name) == name):
+        is_readable = any(is_known(name, source.reading) for source in sources)
+        if not is_readable or (len(sources) == 1 and self._origin(name) == name):
             return []
         ids = (id for source in sources for id in source.file(name).qualified_ids(name))
         return [id for id in ids if self._origin(id) == name]

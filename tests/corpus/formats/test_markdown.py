@@ -150,3 +150,8 @@ def test_a_table_written_in_html_keeps_its_merged_cells_and_its_header(tmp_path)
     assert len(pieces) > 2
     assert all(piece.startswith("| Port | Adult | Child |\n| P") for piece in pieces)
     assert "| P50 | 50 | 50 |" in "".join(pieces)
+
+
+def test_a_line_of_front_matter_that_is_no_field_gets_a_warning(tmp_path, caplog):
+    assert cut(tmp_path, "---\ntitle: A: b\nteam: hr\nto do\n---\nText.") == [("A: b", "Text.")]
+    assert "page.md: left out 'to do'" in caplog.text

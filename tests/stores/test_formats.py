@@ -61,7 +61,7 @@ def edited(store, path, value):
 
 
 @pytest.mark.parametrize(
-    "path", [("recipe", "train", "scope"), ("recipe", "pairs"), ("corrections",), ("parts", 0, "x")]
+    "path", [("recipe", "train", "later"), ("recipe", "pairs"), ("future",), ("parts", 0, "x")]
 )
 def test_a_key_from_a_newer_version_asks_for_an_upgrade_and_is_no_damage(baked, tmp_path, path):
     edited(store := shutil.copytree(baked, tmp_path / "store"), path, "new")

@@ -34,10 +34,14 @@ os.environ |= {
 
 def pytest_addoption(parser):
     parser.addoption("--every-fault", action="store_true", help="fail every operation on S3 too")
+    parser.addoption("--slow", action="store_true", help="also run the tests marked slow")
 
 
-def pytest_collection_modifyitems(items):
+def pytest_collection_modifyitems(config, items):
     """Starts the slowest files first, so that no test process is left idle at the end."""
+    for item in items:
+        if item.get_closest_marker("slow") and not config.getoption("--slow"):
+            item.add_marker(pytest.mark.skip(reason="needs --slow"))
     slowest = ["test_embedded", "test_faults", "test_cluster", "test_knowledge", "test_warmup"]
     slowest += ["test_scopes", "test_scale_from_zero", "test_history", "test_gpu_check"]
     items.sort(key=lambda item: [*slowest, item.path.stem].index(item.path.stem))

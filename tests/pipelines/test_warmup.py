@@ -14,6 +14,7 @@ from lorakiln.models.chat import Chat
 from lorakiln.pipelines.ray import train
 from lorakiln.serving.export import export_document
 from lorakiln.serving.snapshot import SnapshotView
+from lorakiln.store.checkpoints import Checkpoints
 from lorakiln.store.store import Store
 from lorakiln.store.warmups import Warmups
 from lorakiln.workers.warmup import train_warmup
@@ -104,15 +105,15 @@ def test_a_bake_refuses_a_warm_up_for_another_base_model(warmup, bake, corpus, s
 
 def test_an_interrupted_run_resumes_to_the_same_adapter(warmup, location, tmp_path, monkeypatch):
     whole = warmup(tmp_path / "whole")
-    put = Warmups.put_checkpoint
+    put = Checkpoints.put
 
-    def put_and_stop(self, key, step, tensors):
-        put(self, key, step, tensors)
+    def put_and_stop(self, step, tensors):
+        put(self, step, tensors)
         if step >= 10:
             raise KeyboardInterrupt
 
     with monkeypatch.context() as patch, pytest.raises(KeyboardInterrupt):
-        patch.setattr(Warmups, "put_checkpoint", put_and_stop)
+        patch.setattr(Checkpoints, "put", put_and_stop)
         warmup(location)
     assert Store(location).warmups.latest() is None
     assert replace(warmup(location), seconds=0) == replace(whole, reused_steps=10, seconds=0)
@@ -140,6 +141,7 @@ def test_erase_leaves_no_text_in_a_warm_up_whether_finished_or_not(
     assert bake(corpus, store, allow_retrain=True).passages.trained == 2
 
 
+@pytest.mark.slow
 def test_two_workers_on_ray_train_outlive_a_kill_and_match_one(warmup, config, store, tmp_path):
     longer = {"warmup.passes": 60, "warmup.learning_rate": 0.0005}
     alone = warmup(tmp_path / "alone", **longer)

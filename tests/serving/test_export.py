@@ -101,7 +101,7 @@ def test_an_unknown_or_unbaked_document_is_refused(bake, corpus, store, tmp_path
     bake(corpus, store, max_passages=0)
     with pytest.raises(InputError, match=r"did you mean 'bees\.md'"):
         export(store, "bee.md", tmp_path / "out")
-    with pytest.raises(InputError, match="without an adapter"):
+    with pytest.raises(InputError, match="no adapter; bake again, with no --max-passages"):
         export(store, "bees.md", tmp_path / "out")
     with pytest.raises(InputError, match="no passage that was found has an adapter"):
         export_question(SnapshotView(store), AskRequest("Who?"), tmp_path / "out")

@@ -52,6 +52,7 @@ def test_a_sticky_error_costs_its_actor_and_no_passage(tmp_path, corpus, store, 
     assert_contained(run)
 
 
+@pytest.mark.slow
 def test_a_device_that_keeps_failing_ends_the_bake_and_quarantines_nothing(
     tmp_path, corpus, store, config, bake
 ):

@@ -66,7 +66,7 @@ def test_a_converter_that_fails_costs_only_that_file(tmp_path, data, cause):
         ("no_such_module:convert", "PYTHONPATH"),
         ("own_converter:missing", "has no attribute"),
         ("own_converter:__name__", "not a function"),
-        ("docling", r"lorakiln\[docling\]"),
+        ("docling", "the extra docling"),
     ],
 )
 def test_one_that_cannot_be_loaded_is_a_settings_error(tmp_path, monkeypatch, name, cause):

@@ -194,3 +194,10 @@ def test_text_that_cannot_be_seen_is_left_out(unseen):
 @pytest.mark.parametrize("under", [f"{SCAN} 3 Tr ", "40 660 400 60 re f 1 g "])
 def test_an_ocr_layer_and_white_on_black_stay(under):
     assert text(under + lines(FERRY, ASH)) == f"{FERRY}\n{ASH}"
+
+
+def test_a_sign_that_its_font_calls_a_digit_gets_a_warning():
+    page = line("Sales changed by ) Tj /U 1 Tf (m) Tj /F 1 Tf (5.4% in May.", 700)
+    (warning,) = converted(page, signs={"m": "2"}, signs_font="AdvPi").warnings
+    assert "may be misread as a digit (page 1)" in warning
+    assert not converted(page, signs={"m": "-"}, signs_font="AdvPi").warnings

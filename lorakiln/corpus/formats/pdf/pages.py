@@ -20,7 +20,7 @@ CONTENTS_ENTRY = re.compile(
 )
 
 Header = Literal["sure", "likely", "none"]
-Omission = Literal["hidden", "struck", "table", "form"]
+Omission = Literal["hidden", "struck", "table", "form", "digit"]
 
 
 @dataclass(frozen=True)

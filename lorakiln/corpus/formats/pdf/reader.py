@@ -21,6 +21,7 @@ _OMISSIONS: dict[Omission, str] = {
     "hidden": "left out text that can't be seen ({})",
     "struck": "left out struck-through text ({})",
     "table": f"a table may be misread ({{}}): check it, or use {_DOCLING}",
+    "digit": "a number changes font midway, so a sign may be misread as a digit ({}): check it",
     "form": "can't read an XFA form ({}): print it to a new PDF",
 }
 _MAX_SCAN_CHARACTERS = 50  # a scanned page may carry a little text, such as its number

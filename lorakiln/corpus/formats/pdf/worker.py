@@ -18,7 +18,7 @@ from lorakiln.corpus.formats.pdf.content.annotations import form_fields, strikeo
 from lorakiln.corpus.formats.pdf.content.drawing import page_drawing
 from lorakiln.corpus.formats.pdf.content.geometry import Box
 from lorakiln.corpus.formats.pdf.content.glyphs import Glyph, page_glyphs
-from lorakiln.corpus.formats.pdf.content.symbols import name_symbols
+from lorakiln.corpus.formats.pdf.content.symbols import has_doubtful_digit, name_symbols
 from lorakiln.corpus.formats.pdf.content.visibility import hidden_glyphs, struck_glyphs
 from lorakiln.corpus.formats.pdf.layout.direction import in_reading_order
 from lorakiln.corpus.formats.pdf.layout.forms import with_fields
@@ -77,6 +77,7 @@ def _pages(data: bytes) -> Iterator[Page]:
             "hidden": any(glyph.text.isalnum() for glyph in hidden),
             "struck": struck,
             "table": layout.has_lost_table,
+            "digit": has_doubtful_digit(glyphs),
             "form": document.get_formtype() == raw.FORMTYPE_XFA_FULL,
         }
         area = paper.width * paper.height

@@ -1,5 +1,7 @@
 """Gives the signs in Symbol and Wingdings their Unicode. Word leaves them in the private area."""
 
+from itertools import pairwise
+
 from lorakiln.corpus.formats.pdf.content.glyphs import Glyph
 
 _PRIVATE = 0xF000
@@ -29,6 +31,19 @@ def name_symbols(glyphs: list[Glyph]) -> None:
         elif b"wingdings" in font and not font.rstrip(b"-regular").endswith((b"2", b"3")):
             names = boxes if is_bullet else boxes | _TICKS
         glyph.text = names.get(_code(glyph), glyph.text)
+
+
+def has_doubtful_digit(glyphs: list[Glyph]) -> bool:
+    """Detects a number that changes font midway. Publishers' symbol fonts call a minus sign 2."""
+    return any(
+        first.text.isdecimal()
+        and second.text.isdecimal()
+        and not second.spaced
+        and first.style.font != second.style.font
+        and (first.size, first.y, first.style.bold) == (second.size, second.y, second.style.bold)
+        and first.box.grown(0.2 * first.size).meets(second.box)
+        for first, second in pairwise(glyphs)
+    )
 
 
 def _code(glyph: Glyph) -> int:

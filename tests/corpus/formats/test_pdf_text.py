@@ -201,3 +201,21 @@ def test_a_sign_that_its_font_calls_a_digit_gets_a_warning():
     (warning,) = converted(page, signs={"m": "2"}, signs_font="AdvPi").warnings
     assert "may be misread as a digit (page 1)" in warning
     assert not converted(page, signs={"m": "-"}, signs_font="AdvPi").warnings
+
+
+def test_checkboxes_that_are_drawn_as_shapes_keep_their_ticks():
+    labels = line("Dogs allowed:", 700) + line("Yes", 700, x=145) + line("No", 700, x=212)
+    boxes = "130 699 10 10 re S 180 699 10 10 re S "
+    cross = "180 699 m 190 709 l S 180 709 m 190 699 l S "
+    assert text(labels + boxes + cross) == "Dogs allowed: ☐ Yes ☒ No"
+    assert text(labels + boxes) == "Dogs allowed: Yes No"
+
+
+def test_a_forms_answers_in_larger_type_are_no_headings():
+    prompt = "Describe in your own words all that was seen on the quay, and by whom, and when:"
+    answer = ["The ferry came in at nine and it was tied up by the two men of", "the night crew."]
+    page = "".join(
+        line(prompt, y, 8) + line(prompt, y - 10, 8) + lines(*answer, top=y - 24)
+        for y in (700, 600)
+    )
+    assert "#" not in text(page)

@@ -1,6 +1,8 @@
 """Finds headings by a document's bookmarks, or else by their larger type."""
 
 import re
+from collections import Counter
+from itertools import pairwise
 
 from lorakiln.corpus.formats.pdf.pages import Line, Page
 from lorakiln.schemas.sentences import length
@@ -40,11 +42,13 @@ def heading_key(heading: str) -> str:
 
 
 def _levels_from_font_size(pages: list[Page], body: float) -> dict[tuple[int, int], int]:
+    prose = _prose_sizes(pages)
     sizes = {
         (number, index): line.size
         for number, page in enumerate(pages)
         for index, line in enumerate(page.lines)
         if line.size > _LARGER * body
+        and line.size not in prose
         and len(line.text) < _LONGEST_HEADING
         and heading_key(line.text)
         if not (line.table or _QUANTITY.fullmatch(line.text))
@@ -56,6 +60,18 @@ def _levels_from_font_size(pages: list[Page], body: float) -> dict[tuple[int, in
     sizes = {place: size for place, size in sizes.items() if styles[place] in usual}
     ranks = sorted(set(sizes.values()), reverse=True)
     return {place: ranks.index(size) + 1 for place, size in sizes.items()}
+
+
+def _prose_sizes(pages: list[Page]) -> set[float]:
+    """Returns the sizes in which paragraphs are set, such as a form's answers in larger type."""
+    ends = Counter(
+        line.size
+        for page in pages
+        for above, line in pairwise(page.lines)
+        if above.size == line.size and line.text.endswith(".") and line.text[:1].islower()
+        if length(above.text) >= 2 * _SHORTEST_PROSE
+    )
+    return {size for size, count in ends.items() if count > 1}
 
 
 def _is_label(lines: list[Line], index: int, body: float) -> bool:

@@ -15,6 +15,7 @@ from pypdfium2 import raw
 
 from lorakiln.corpus import limits
 from lorakiln.corpus.formats.pdf.content.annotations import form_fields, strikeouts
+from lorakiln.corpus.formats.pdf.content.checkboxes import drawn_checkboxes
 from lorakiln.corpus.formats.pdf.content.drawing import page_drawing
 from lorakiln.corpus.formats.pdf.content.geometry import Box
 from lorakiln.corpus.formats.pdf.content.glyphs import Glyph, page_glyphs
@@ -72,7 +73,8 @@ def _pages(data: bytes) -> Iterator[Page]:
         glyphs = in_reading_order(_without(glyphs, hidden | struck))
         name_symbols(glyphs)
         mark_scripts(glyphs)
-        layout = lay_out(with_fields(glyphs, list(form_fields(page, quarters))), drawing, layout)
+        fields = list(form_fields(page, quarters)) or drawn_checkboxes(drawing, glyphs)
+        layout = lay_out(with_fields(glyphs, fields), drawing, layout)
         found: dict[Omission, object] = {
             "hidden": any(glyph.text.isalnum() for glyph in hidden),
             "struck": struck,

@@ -30,16 +30,17 @@ class Drawing:
     fills: list[Fill] = field(default_factory=list)
     curves: list[Box] = field(default_factory=list)  # slanted lines too
     images: list[Box] = field(default_factory=list)
+    squares: list[Box] = field(default_factory=list)  # outlines of a checkbox's size
     layers: dict[int, int] = field(default_factory=dict)  # of text objects, by their address
     optional: set[int] = field(default_factory=set)  # the layers that a viewer may turn off
 
     def turned(self, quarters: int) -> "Drawing":
-        rules, strokes, curves, images = (
+        rules, strokes, curves, images, squares = (
             [box.turned(quarters) for box in boxes]
-            for boxes in (self.rules, self.strokes, self.curves, self.images)
+            for boxes in (self.rules, self.strokes, self.curves, self.images, self.squares)
         )
         fills = [Fill(each.box.turned(quarters), each.colour, each.layer) for each in self.fills]
-        return Drawing(rules, strokes, fills, curves, images, self.layers, self.optional)
+        return Drawing(rules, strokes, fills, curves, images, squares, self.layers, self.optional)
 
 
 def page_drawing(page: pdfium.PdfPage) -> Drawing:
@@ -90,6 +91,9 @@ def _add_path(
                 drawing.fills.append(Fill(box, tuple(each.value for each in rgb), layer))
             if len(straight) < len(sides):
                 drawing.curves.append(box)
+            is_blank = not filled or all(each.value == 255 for each in rgb)
+            if stroked and is_blank and len(straight) == 4 and 6 < extent < min(16, thickness + 1):
+                drawing.squares.append(box)
             if stroked:
                 drawing.rules += [_axis(side) for side in straight if side.width + side.height > 2]
         elif extent > 2 and len(sides) < 7 and (stroked or (filled and alpha)):

@@ -6,7 +6,13 @@ from statistics import fmean
 import lorakiln
 from benchmarks.tables import header, row
 from lorakiln.corpus.questions import read_questions
+from lorakiln.schemas.records import Passage, Question
 from lorakiln.serving.snapshot import SnapshotView
+
+
+def _is_gold(passage: Passage, question: Question) -> bool:
+    has_answer = any(answer in passage.text for answer in question.answers)
+    return has_answer and passage.document in question.documents
 
 
 def main() -> None:
@@ -25,7 +31,7 @@ def main() -> None:
         for method in ("dense", "hybrid"):
             view = SnapshotView(given.store, snapshot=number, config={"ask.retriever": method})
             firsts = ((view.retriever.find(q.text, 1).hits[0], q) for q in questions)
-            cells.append(f"{100 * fmean(h.passage.document in q.documents for h, q in firsts):.1f}")
+            cells.append(f"{100 * fmean(_is_gold(hit.passage, q) for hit, q in firsts):.1f}")
         least = view.settings.min_relevance
         low = sum(view.retriever.find(q.text, 1).relevance < least for q in foreign)
         row(name, *cells, f"{low} of {len(foreign)}")

@@ -1,6 +1,7 @@
 """The tuned query encoder."""
 
 import math
+from importlib import import_module
 
 import numpy as np
 import pytest
@@ -77,6 +78,16 @@ def test_it_is_a_snapshot_that_embeds_nothing_and_that_erase_reaches(rebake, cor
     assert "query encoder" in lorakiln.erase("bees.md", store).warnings[0]  # in no snapshot by now
     assert first(store) == "boats/ferry.txt"
     assert not any(name.startswith("encoders") for name in names(store))
+
+
+def test_a_tuning_that_lowers_recall_is_weakened_first(rebake, store, monkeypatch):
+    def recall(view, encoder, method, held_out):
+        strength = view.store.encoders.read(encoder).scale if encoder else 0
+        return {0: 0.8, 1: 0.7 if method == "hybrid" else 1, 0.5: 0.9}[strength]
+
+    monkeypatch.setattr(import_module("lorakiln.pipelines.tune_retriever"), "_recall", recall)
+    assert lorakiln.tune_retriever(store).recall["hybrid"].after == 0.9
+    assert Store(store).encoders.read(Store(store).current().query_encoder).scale == 0.5
 
 
 def test_it_is_refused_if_recall_falls_and_goes_with_its_embedder(

@@ -59,7 +59,9 @@ def _may_differ(question: str, said: set[str], first: ModeResult, hit: Hit) -> b
     sought = stems(question) & stems(titled(cited.title, citation.sentence))
     whole = stems(titled(passage.title, passage.text))
     names = stems(" ".join(word for word in question.split()[1:] if not word.islower()))
-    if passage.key == cited.key or not (said and sought) or not names & sought <= whole:
+    # One section that names two things lists them, and doesn't contradict itself.
+    is_beside = (passage.document, passage.title) == (cited.document, cited.title)
+    if is_beside or passage.key == cited.key or not (said and sought) or not names <= whole:
         return False
     each = (stems(titled(passage.title, sentence)) for sentence in sentences(passage.text))
     return any(len(own & sought) >= SHARED * len(sought) and not said <= own for own in each)

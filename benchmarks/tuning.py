@@ -18,7 +18,7 @@ def _is_gold(passage: Passage, question: Question) -> bool:
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("questions", help="each names its documents")
-    parser.add_argument("store", help="it gains the tuned encoder")
+    parser.add_argument("store", help="baked with ask.retriever=dense; it gains the tuned encoder")
     parser.add_argument("--foreign", help="questions on other subjects, to see abstentions")
     given = parser.parse_args()
     questions = read_questions(given.questions)

@@ -3,7 +3,7 @@
 import random
 import time
 from collections import defaultdict
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from itertools import groupby
 from statistics import fmean
 
@@ -12,7 +12,7 @@ import numpy as np
 from lorakiln.objects.locate import Location
 from lorakiln.progress import StageProgress
 from lorakiln.retrieval.retriever import Retriever
-from lorakiln.schemas.adapter import Adapter, Matrix
+from lorakiln.schemas.adapter import Matrix
 from lorakiln.schemas.asking import require_positive
 from lorakiln.schemas.errors import InputError, RefusedError
 from lorakiln.schemas.records import File, ManifestRow, Pair, titled
@@ -29,8 +29,6 @@ FEWEST_PER_PASSAGE = 8
 ANSWER_TOKENS = 8
 RETRIEVED = 3
 """An answer's likelihood is computed for so many passages: the question's own, and the nearest."""
-STRENGTHS = (1, 0.5, 0.25)
-"""A tuning that lowers recall is tried again nearer to the untuned encoder."""
 
 
 @dataclass(frozen=True)
@@ -54,9 +52,12 @@ def tune_retriever(
         view, encoder, recall = SnapshotView(store), None, {}
         trained, held_out = ([], []) if reset else _questions(view, limit or DEFAULT_LIMIT)
         if trained:
-            encoder, recall = _strongest(view, *_train(view, trained, progress), held_out)
+            encoder = _train(view, trained, progress)
+            recall = {name: _recall(view, encoder, name, held_out) for name in ("dense", "hybrid")}
         record = latest = view.snapshot
         if encoder != latest.query_encoder:
+            in_use = ("dense", view.settings.retriever)
+            _check({name: recall[name] for name in recall if name in in_use}, len(held_out))
             lease.require()
             record = target.snapshots.commit(
                 latest.following("tune-retriever", query_encoder=encoder)
@@ -90,8 +91,7 @@ def _questions(view: SnapshotView, limit: int) -> tuple[list[_Asked], list[_Aske
     )
 
 
-def _train(view: SnapshotView, asked: list[_Asked], progress: bool) -> tuple[Adapter, set[str]]:
-    """Returns the encoder's adapter, and the documents and versions that it has learned."""
+def _train(view: SnapshotView, asked: list[_Asked], progress: bool) -> File:
     from lorakiln.training.query_encoder import RetrievalExample, train_query_encoder
 
     embedder, index = view.retriever.embedder, Index(view.store, view.snapshot)
@@ -115,7 +115,7 @@ def _train(view: SnapshotView, asked: list[_Asked], progress: bool) -> tuple[Ada
         bar.show(1)
     rows = [row for row in view.catalog.rows() if row.vector_id in places]
     learned = {each for row in rows for each in (tombstone_id(row.document), row.document_hash)}
-    return adapter, learned
+    return view.store.encoders.put(adapter, learned)
 
 
 def _answer_logprobs(
@@ -172,27 +172,24 @@ def _vectors(view: SnapshotView, ids: list[int]) -> Matrix:
     return np.concatenate(pieces)
 
 
-def _strongest(
-    view: SnapshotView, adapter: Adapter, learned: set[str], held_out: list[_Asked]
-) -> tuple[File, dict[str, Recall]]:
-    """Returns the adapter at the greatest strength that lowers neither retriever's recall."""
-    current = view.snapshot.query_encoder
-    before = {name: _recall(view, current, name, held_out) for name in ("dense", "hybrid")}
-    for strength in STRENGTHS:
-        file = view.store.encoders.put(replace(adapter, alpha=strength * adapter.alpha), learned)
-        recall = {n: Recall(was, _recall(view, file, n, held_out)) for n, was in before.items()}
-        if not (fallen := [(n, each) for n, each in recall.items() if each.after < each.before]):
-            return file, recall
-    method, each = fallen[0]
-    raise RefusedError(
-        f"with the tuned encoder, {method} finds the right passage first for {each.after:.1%} of "
-        f"{len(held_out)} held-out questions, down from {each.before:.1%}, so it was not committed"
-    )
-
-
-def _recall(view: SnapshotView, encoder: File | None, method: str, held_out: list[_Asked]) -> float:
+def _recall(view: SnapshotView, encoder: File, method: str, held_out: list[_Asked]) -> Recall:
     settings = view.settings.model_copy(update={"retriever": method, "reranker": None})
-    snapshot = view.snapshot.model_copy(update={"query_encoder": encoder})
-    retriever = Retriever(view.store, snapshot, view.catalog, settings, view.runtime)
-    firsts = ((retriever.find(each.pair.question, 1).hits[0], each.row) for each in held_out)
-    return fmean(hit.passage.key == row.text_key for hit, row in firsts)
+
+    def at_1(tuned: File | None) -> float:
+        snapshot = view.snapshot.model_copy(update={"query_encoder": tuned})
+        retriever = Retriever(view.store, snapshot, view.catalog, settings, view.runtime)
+        firsts = ((retriever.find(each.pair.question, 1).hits[0], each.row) for each in held_out)
+        return fmean(hit.passage.key == row.text_key for hit, row in firsts)
+
+    return Recall(at_1(view.snapshot.query_encoder), at_1(encoder))
+
+
+def _check(recall: dict[str, Recall], questions: int) -> None:
+    for method, each in recall.items():
+        if each.after < each.before:
+            raise RefusedError(
+                f"with the tuned encoder, {method} finds the right passage first for "
+                f"{each.after:.1%} of {questions} held-out questions, down from {each.before:.1%}, "
+                "so it was not committed"
+                + ("; tuning mostly helps a store with ask.retriever=dense" * (method != "dense"))
+            )

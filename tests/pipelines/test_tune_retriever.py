@@ -10,6 +10,7 @@ import torch
 import lorakiln
 from lorakiln import Engine
 from lorakiln.models.embedder import Embedder
+from lorakiln.schemas.results import Recall
 from lorakiln.store.store import Store
 from lorakiln.training import query_encoder
 from lorakiln.training.query_encoder import RetrievalExample, loss
@@ -80,14 +81,16 @@ def test_it_is_a_snapshot_that_embeds_nothing_and_that_erase_reaches(rebake, cor
     assert not any(name.startswith("encoders") for name in names(store))
 
 
-def test_a_tuning_that_lowers_recall_is_weakened_first(rebake, store, monkeypatch):
+def test_hybrid_recall_counts_only_in_a_store_that_uses_it(rebake, store, monkeypatch):
     def recall(view, encoder, method, held_out):
-        strength = view.store.encoders.read(encoder).scale if encoder else 0
-        return {0: 0.8, 1: 0.7 if method == "hybrid" else 1, 0.5: 0.9}[strength]
+        return Recall(0.8, 0.7 if method == "hybrid" else 0.9)
 
     monkeypatch.setattr(import_module("lorakiln.pipelines.tune_retriever"), "_recall", recall)
-    assert lorakiln.tune_retriever(store).recall["hybrid"].after == 0.9
-    assert Store(store).encoders.read(Store(store).current().query_encoder).scale == 0.5
+    rebake({"ask.retriever": "hybrid"})
+    with pytest.raises(lorakiln.RefusedError, match=r"hybrid finds .*ask.retriever=dense"):
+        lorakiln.tune_retriever(store)
+    rebake()
+    assert lorakiln.tune_retriever(store).committed
 
 
 def test_it_is_refused_if_recall_falls_and_goes_with_its_embedder(

@@ -58,7 +58,7 @@ def test_an_update_on_the_hub_is_taken_only_when_asked_for(
     bake, config, corpus, store, base_model, tmp_path, publish
 ):
     publish(base_model, "a" * 40)
-    bake(corpus, store, {"base.model": "org/model"})
+    bake(corpus, store, {"base.model": "org/model"}, preset="laptop")
     publish(tiny.save(tiny.causal_model(seed=1), tmp_path / "newer"), "b" * 40)
     assert not bake(corpus, store, {"base.model": "org/model"}, preset="laptop").committed
     updated = resolve(None, None, config | {"base.model": "org/model", "base.revision": "main"})

@@ -3,12 +3,13 @@
 import re
 from bisect import bisect_right
 from collections.abc import Collection, Iterator
-from itertools import accumulate, groupby, pairwise, zip_longest
+from itertools import groupby, pairwise, zip_longest
 
 from lorakiln.corpus.formats.markdown import (
     TABLE_RULE,
     fences,
     indented_code_lines,
+    line_offsets,
     table_lines,
 )
 from lorakiln.schemas.sentences import length
@@ -23,7 +24,7 @@ class Blocks:
     def __init__(self, text: str, markdown: bool, headers: Collection[str]) -> None:
         self._text = text
         self._lines = lines = text.split("\n")
-        self._offsets = [0, *accumulate(len(line) + 1 for line in lines)]
+        self._offsets = line_offsets(lines)
         self._fences = fences(lines)
         indented = indented_code_lines(lines) if markdown else [False] * len(lines)
         self._code = [f is not None or i for f, i in zip(self._fences, indented, strict=True)]

@@ -18,6 +18,7 @@ from lorakiln.corpus.formats.markdown import (
     LONGEST_TITLE,
     MarkdownSection,
     code_lines,
+    line_offsets,
     sections,
     verbatim_lines,
     without_first_heading,
@@ -109,7 +110,7 @@ def _cut(text: str, kinds: dict[int, int], words: int, whole: int) -> Iterator[t
 def _boundaries(text: str, words: int, markdown: bool) -> dict[int, int]:
     """Maps each offset where the text may be cut to its kind of boundary."""
     lines = text.split("\n")
-    offsets = [0, *accumulate(len(line) + 1 for line in lines)]
+    offsets = line_offsets(lines)
     code = code_lines(lines)
     verbatim = verbatim_lines(lines) if markdown else code
     rows = [line.lstrip().startswith("|") for line in lines]

@@ -2,11 +2,14 @@
 
 import re
 from dataclasses import dataclass
-from itertools import pairwise
+from itertools import accumulate, pairwise
 
 LONGEST_TITLE = 500
 """Each passage repeats its title, so a heading of more characters counts as text."""
 TABLE_RULE = re.compile(r"[ |:]*+-[ |:-]*+")
+IN_PARAGRAPH = r"(?:(?!\n[ \t]*\n)[\s\S]){0,2000}?"
+"""Matches text up to a blank line. The bound keeps the time for unclosed markup linear."""
+CODE_SPAN = rf"(?<!`)(?P<ticks>`++){IN_PARAGRAPH}(?<!`)(?P=ticks)(?!`)"
 _FENCE = re.compile(r"\s*(`{3,}|~{3,})([^`]*)$")
 _HEADING = re.compile(r" {0,3}(#{1,6})\s+(\S.*)")
 _UNDERLINE = re.compile(r"(={3,}|-{3,})[ \t]*$")
@@ -18,6 +21,11 @@ _NESTING = re.compile(r"[ :]|[-*+] |\d+[.)] |!!!|\?\?\?|===|\[\^")
 class MarkdownSection:
     headings: tuple[str, ...]
     text: str
+
+
+def line_offsets(lines: list[str]) -> list[int]:
+    """Returns where each line starts in the text, and where a next one would."""
+    return [0, *accumulate(len(line) + 1 for line in lines)]
 
 
 def fences(lines: list[str]) -> list[int | None]:

@@ -8,14 +8,18 @@ import re
 from bisect import bisect_right
 from collections.abc import Callable
 from html import unescape
-from itertools import accumulate
 
 from lorakiln.corpus.formats.html.reader import read_html
-from lorakiln.corpus.formats.markdown import code_lines, indented_code_lines
+from lorakiln.corpus.formats.markdown import (
+    CODE_SPAN,
+    IN_PARAGRAPH,
+    code_lines,
+    indented_code_lines,
+    line_offsets,
+)
 
 _GAP = "\0"  # marks a removal, until the spaces around it are closed up
-_IN_PARAGRAPH = r"(?:(?!\n[ \t]*\n).){0,2000}?"
-_LITERAL = rf"(?P<literal>\\.|(?<!`)(?P<ticks>`++){_IN_PARAGRAPH}(?<!`)(?P=ticks)(?!`))"
+_LITERAL = rf"(?P<literal>\\.|{CODE_SPAN})"
 _LABEL = r"\[(?P<label>(?:[^\[\]]|\[[^\[\]]*+\])*+)\]"
 _TITLE = r"""(?:\s+(?:"[^"\n]*+"|'[^'\n]*+'))?"""
 _TARGET = rf"\(\s*+(?:<[^<>\n]*+>|(?:[^\s()]|\([^\s()]*+\))*+){_TITLE}\s*+\)"
@@ -34,11 +38,11 @@ def _pattern(*alternatives: str) -> re.Pattern[str]:
 
 _UNSEEN = _pattern(
     r"^[ \t]*<!--(?:(?!^[ \t]*<!--).)*?-->",
-    rf"<!--{_IN_PARAGRAPH}-->",
+    rf"<!--{IN_PARAGRAPH}-->",
     r"^\[(?://|comment)\]: *(?:#|<>) [^\n]*",
-    rf"(?<![~/])~~(?![\s~]){_IN_PARAGRAPH}(?<![\s~])~~(?!~)",
+    rf"(?<![~/])~~(?![\s~]){IN_PARAGRAPH}(?<![\s~])~~(?!~)",
     r"^<(?P<block>del|script|style)(?:\s[^<>]*+)?>(?:(?!<(?P=block)\b).)*?</(?P=block)>",
-    rf"<(?P<tag>del|s|strike)(?:\s[^<>]*+)?>{_IN_PARAGRAPH}</(?P=tag)>",
+    rf"<(?P<tag>del|s|strike)(?:\s[^<>]*+)?>{IN_PARAGRAPH}</(?P=tag)>",
     rf"<(?P<box>span|div|p)(?=[^<>]*?(?:{_STYLED_AWAY}))(?:(?!<(?P=box)\b).)*?</(?P=box)>",
     rf"!?{_LABEL}\(\s*+<?{_DATA}[^)\[]*+\)",
     rf"^\[[^\[\]\n]++\]: *<?{_DATA}[^\n]*",
@@ -103,7 +107,7 @@ def _tag_text(tag: str, match: re.Match[str]) -> str:
 def _substitute(pattern: re.Pattern[str], new: Callable[[re.Match[str]], str], text: str) -> str:
     """Replaces the matches that begin outside code. Text with none is returned as it is."""
     lines = text.split("\n")
-    offsets = [0, *accumulate(len(line) + 1 for line in lines)]
+    offsets = line_offsets(lines)
     fenced, indented = code_lines(lines), indented_code_lines(lines)
     pieces, kept, position = [], 0, 0
     while position < len(text) and (match := pattern.search(text, position)):

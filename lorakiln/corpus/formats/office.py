@@ -1,4 +1,4 @@
-"""Holds what the readers of workbooks and presentations do alike."""
+"""Holds what the readers of workbooks, presentations and other laid-out files do alike."""
 
 import re
 import zipfile
@@ -8,9 +8,8 @@ from typing import NamedTuple
 from xml.parsers import expat
 
 from lorakiln.corpus.formats.markdown import escaped
-from lorakiln.corpus.formats.ooxml import check_package
+from lorakiln.corpus.formats.ooxml import COMPOUND_FILE, check_package
 
-_COMPOUND_FILE = b"\xd0\xcf\x11\xe0"
 _READS_RIGHT_UNRAISED = re.compile(r"\s*(?:st|nd|rd|th|TM|[®™©°*†‡]*)\s*")
 # These fonts draw a symbol for a letter, or for the same code in the private use area.
 _SYMBOLS = {
@@ -33,7 +32,7 @@ class Run(NamedTuple):
 
 
 def check_file(data: bytes, kind: str) -> None:
-    if data.startswith(_COMPOUND_FILE):
+    if data.startswith(COMPOUND_FILE):
         raise ValueError(f"it is encrypted, or in the old format; save it as {kind}, unprotected")
     try:
         check_package(data)

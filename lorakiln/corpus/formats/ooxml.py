@@ -7,6 +7,9 @@ from xml.parsers import expat
 
 from lorakiln.corpus import limits
 
+COMPOUND_FILE = b"\xd0\xcf\x11\xe0"
+"""An encrypted file starts so, as does one in the old binary formats."""
+
 
 def check_package(data: bytes) -> None:
     """Checks sizes and nesting. zipfile never unpacks more than a part's stated size."""

@@ -26,9 +26,8 @@ from lorakiln.corpus.formats.html.icons import write_icons
 from lorakiln.corpus.formats.html.inline import inline_text
 from lorakiln.corpus.formats.html.lists import MARKER
 from lorakiln.corpus.formats.html.reader import converted, parse_html
-from lorakiln.corpus.formats.ooxml import check_package
+from lorakiln.corpus.formats.ooxml import COMPOUND_FILE, check_package
 
-_COMPOUND_FILE = b"\xd0\xcf\x11\xe0"
 _CODE_STYLES = ("Code", "Source Code", "HTML Preformatted", "Preformatted Text")
 _STYLE_MAP = [
     "p[style-name='Title'] => h1.title:fresh",
@@ -53,7 +52,7 @@ _WRAPPERS = (
 def read_docx(data: bytes) -> Converted:
     import mammoth  # slow to import, and often not needed
 
-    if data.startswith(_COMPOUND_FILE):
+    if data.startswith(COMPOUND_FILE):
         raise ValueError("it is encrypted, or in Word's old format; save it as .docx, unprotected")
     try:
         check_package(data)

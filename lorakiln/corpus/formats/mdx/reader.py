@@ -7,17 +7,17 @@ from html import escape
 
 from lorakiln.corpus.formats.converted import Converted
 from lorakiln.corpus.formats.html.reader import converted, parse_html
+from lorakiln.corpus.formats.markdown import CODE_SPAN, IN_PARAGRAPH
 from lorakiln.corpus.formats.mdx import components
 from lorakiln.corpus.formats.mdx.jsx import STRING, Script, Tag, literal
 from lorakiln.corpus.formats.office import some
 
 _FRONT_MATTER = re.compile(r"(---|\+\+\+)\n.*?\n\1(?:\n|\Z)", re.DOTALL)
-_IN_PARAGRAPH = r"(?:(?!\n[ \t]*\n)[\s\S]){0,2000}?"
 _TOKEN = re.compile(
     r"(?P<fence>^[ >]*+(?:(?:[-*+]|\d+[.)]) +)?(?P<mark>`{3,}+|~{3,}+)[^`\n]*+\n"
     r"[\s\S]*?(?:^[ \t>]*+(?P=mark)[`~]*+$|\Z))"
-    rf"|(?P<code>\\[^\n]|(?<!`)(?P<ticks>`++){_IN_PARAGRAPH}(?<!`)(?P=ticks)(?!`)"
-    rf"|\$\${_IN_PARAGRAPH}\$\$)"
+    rf"|(?P<code>\\[^\n]|{CODE_SPAN}"
+    rf"|\$\${IN_PARAGRAPH}\$\$)"
     r"|(?P<comment><!--(?:(?!<!--)[\s\S])*?-->|\{\s*+/\*(?:(?!\{/\*)[\s\S])*?\*/\s*+\})"
     r"""|(?P<module>^(?:import (?:["'{*]|(?:type )?[\w$]+(?:, *[{*]| +from +["']))"""
     r"|export (?:[{*]|default |(?:const|let|var|function|async|class) )))"

@@ -7,13 +7,14 @@ from dataclasses import replace
 
 from lorakiln.corpus.formats.converted import Converted
 from lorakiln.corpus.formats.markdown import escaped
+from lorakiln.corpus.formats.office import table_row
 from lorakiln.corpus.formats.pdf.contents import without_contents
 from lorakiln.corpus.formats.pdf.headings import heading_levels
 from lorakiln.corpus.formats.pdf.hyphens import Hyphens
 from lorakiln.corpus.formats.pdf.margins import without_margins
 from lorakiln.corpus.formats.pdf.pages import Line, Omission, Page, pdf_pages
 from lorakiln.corpus.formats.pdf.spacing import apart, body_size, line_spacing
-from lorakiln.corpus.formats.pdf.tables import markdown_row, with_tables_joined
+from lorakiln.corpus.formats.pdf.tables import with_tables_joined
 
 _DOCLING = "--set source.converter=docling"
 _OCR = f"run it through OCR first, or use {_DOCLING}"
@@ -44,7 +45,7 @@ def read_pdf(data: bytes) -> Converted:
     )
     pages = with_tables_joined(pages)
     tables = (line.table for page in pages for line in page.lines if line.table)
-    headers = frozenset(markdown_row(table.rows[0]) for table in tables if table.header != "none")
+    headers = frozenset(table_row(table.rows[0]) for table in tables if table.header != "none")
     text = "".join(_markdown(pages, heading_levels(pages, body), spacing))
     return Converted("", text, headers, (*warnings, *_omissions(pages)))
 
@@ -110,7 +111,7 @@ def _markdown(
             else:
                 is_new = apart(before, line, spacing)
             if line.table:
-                yield "\n\n" + "\n".join(map(markdown_row, line.table.rows))
+                yield "\n\n" + "\n".join(map(table_row, line.table.rows))
             elif level and level == level_before and not is_new:
                 yield f" {line.text}"
             elif level:

@@ -1,4 +1,4 @@
-"""Joins the parts of a table that runs over pages, and writes tables as Markdown."""
+"""Joins the parts of a table that runs over pages."""
 
 from dataclasses import replace
 
@@ -24,10 +24,6 @@ def with_tables_joined(pages: list[Page]) -> list[Page]:
         )
         joined.append(replace(page, lines=lines, omissions=page.omissions + lost))
     return joined
-
-
-def markdown_row(cells: list[str]) -> str:
-    return "| " + " | ".join(cell.replace("|", "\\|") for cell in cells) + " |"
 
 
 def _lacks_names(table: Table) -> bool:

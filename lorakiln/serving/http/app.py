@@ -1,16 +1,11 @@
 """The routes."""
 
-import base64
-import hashlib
-import re
 from collections.abc import AsyncIterator
 from dataclasses import asdict
-from functools import partial
-from importlib.resources import files
 from typing import Any
 
 from fastapi import APIRouter, Depends, FastAPI, Request
-from fastapi.responses import HTMLResponse, JSONResponse, Response, StreamingResponse
+from fastapi.responses import JSONResponse, Response, StreamingResponse
 from prometheus_client import CONTENT_TYPE_PLAIN_0_0_4, generate_latest
 from starlette.exceptions import HTTPException
 from starlette.types import ASGIApp
@@ -23,12 +18,13 @@ from lorakiln.serving.http.admission import Admission, Ticket
 from lorakiln.serving.http.completions import Completion, event
 from lorakiln.serving.http.errors import ApiError, api_error
 from lorakiln.serving.http.metrics import ServerMetrics
+from lorakiln.serving.http.page import add_page
 from lorakiln.serving.http.poller import SnapshotPoller
 
 
 def make_app(poller: SnapshotPoller, key: str | None, max_queue: int) -> ASGIApp:
     engine, admission = poller.engine, Admission(max_queue)
-    metrics, page = ServerMetrics(poller, admission), _page()
+    metrics = ServerMetrics(poller, admission)
 
     async def admitted(request: Request) -> None:
         admit(request, key)
@@ -82,10 +78,7 @@ def make_app(poller: SnapshotPoller, key: str | None, max_queue: int) -> ASGIApp
             return JSONResponse(body | {"status": "failed"}, 503)
         return JSONResponse(body)
 
-    @app.get("/")
-    async def home() -> Response:
-        return page()
-
+    add_page(app.router, guarded, engine, admission)
     app.include_router(guarded)
     for kind in (ApiError, LorakilnError, HTTPException, Exception):
         app.add_exception_handler(kind, _failure)
@@ -111,13 +104,3 @@ async def _failure(request: Request, error: Exception) -> Response:
         cause = f"there is no route {request.method} {request.url.path:.100}"
         error = ApiError(error.status_code, "unknown_route", cause)
     return api_error(error).response()
-
-
-def _page() -> "partial[HTMLResponse]":
-    """Makes the page, with a policy that allows only its own script and style."""
-    html = (files(__package__) / "page.html").read_text("utf-8")
-    policy = "default-src 'none'; connect-src 'self'; img-src data:; frame-ancestors 'none'"
-    for tag, content in re.findall(r"<(script|style)>(.*?)</\1>", html, re.DOTALL):
-        hash = base64.b64encode(hashlib.sha256(content.encode()).digest()).decode()
-        policy += f"; {tag}-src 'sha256-{hash}'"
-    return partial(HTMLResponse, html, headers={"Content-Security-Policy": policy})

@@ -3,10 +3,12 @@
 import json
 import logging
 import sys
+import traceback
 from datetime import UTC, datetime
 from typing import Literal
 
 from lorakiln import progress
+from lorakiln.schemas.escaping import escaped_line
 
 LogFormat = Literal["text", "json"]
 
@@ -15,13 +17,15 @@ class _Handler(logging.Handler):
     format_name: LogFormat = "text"
 
     def emit(self, record: logging.LogRecord) -> None:
-        line = f"lorakiln: {record.getMessage()}"
+        message, error = record.getMessage(), record.exc_info and record.exc_info[1]
+        trace = "".join(traceback.format_exception(error)).splitlines() if error else []
+        line = "\n  ".join(map(escaped_line, [f"lorakiln: {message}", *trace]))
         if self.format_name == "json":
             time = datetime.fromtimestamp(record.created, UTC).isoformat(timespec="milliseconds")
             fields = {
                 "time": time,
                 "level": record.levelname.lower(),
-                "message": record.getMessage(),
+                "message": "\n".join([message, *trace]),
             }
             line = json.dumps(fields | getattr(record, "fields", {}))
         print(line, file=sys.stderr, flush=True)

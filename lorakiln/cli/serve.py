@@ -6,7 +6,7 @@ from typing import Annotated
 from typer import Option
 
 from lorakiln.cli import options
-from lorakiln.schemas.asking import DEFAULT_CACHE_MB
+from lorakiln.schemas.asking import DEFAULT_CACHE_MB, DEFAULT_LOG_DAYS
 from lorakiln.schemas.config import Precision
 
 
@@ -32,9 +32,27 @@ def serve(
         Precision, Option(help="In float32, no answer depends on its batch mates.")
     ] = "auto",
     base_model: options.BaseModel = None,
+    citations_in_text: Annotated[
+        bool, Option("--citations-in-text", help="End each answer with its citations.")
+    ] = False,
+    cors_origin: Annotated[
+        list[str] | None,
+        Option(metavar="ORIGIN", help="Let this site's pages call the server. Repeatable."),
+    ] = None,
+    question_log: Annotated[
+        str | None,
+        Option(
+            metavar="URI",
+            envvar="LORAKILN_QUESTION_LOG",
+            help="Log questions and feedback to this folder or prefix, outside the store.",
+        ),
+    ] = None,
+    question_log_days: Annotated[
+        float, Option(metavar="N", help="Delete logged questions after so many days.")
+    ] = DEFAULT_LOG_DAYS,
     log_format: options.Logs = "text",
 ) -> None:
-    """Answer OpenAI's chat completions, and show a page for trying them."""
+    """Answer through OpenAI's API, and show a page for trying it."""
     from lorakiln.serving.http.server import ServerOptions, serve
 
     given = {"ask.k": k, "ask.compose": compose}
@@ -51,5 +69,9 @@ def serve(
             max_queue=max_queue,
             precision=precision,
             base_model=base_model,
+            cors_origins=cors_origin or (),
+            citations_in_text=citations_in_text,
+            question_log=question_log,
+            question_log_days=question_log_days,
         )
     )

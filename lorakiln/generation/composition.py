@@ -3,6 +3,7 @@
 import math
 from collections import abc, defaultdict
 from dataclasses import replace
+from itertools import dropwhile
 
 import numpy as np
 
@@ -29,21 +30,13 @@ from lorakiln.schemas.results import Usage
 
 MAX_ROUTING_TOKENS = 64
 """How much of a question `route` looks at."""
+ANSWER_TOKENS = 256
+"""Earlier turns give way until the answer has this much room."""
 
 
 class Composition:
     def __init__(self, request: GenerationRequest, chat: Chat, context_length: int) -> None:
         self._request, self._chat = request, chat
-        if request.texts:
-            texts = order_for_prompt(request.texts)
-            self._tokens = reading_prompt(chat, request.question, texts, request.history)
-        elif request.recites:
-            self._tokens = reciting_prompt(chat, request.recites)
-        elif request.labels:
-            self._tokens = locating_prompt(chat, request.question)
-        else:  # the bare question, just as adapters saw questions in training
-            self._tokens = chat.prompt(request.question, request.history)
-            self._tokens += chat.reply(request.prefill) if request.prefill else []
         hits = one_per_adapter(dict(enumerate(request.hits)))
         hits = close_hits(hits) if request.rule == "route" else hits
         weights = zip(hits, weights_of([*hits.values()], request.rule), strict=True)
@@ -51,6 +44,7 @@ class Composition:
         self._limit = context_length
         if request.rule == "rag-token" and len(self._shares) > 1:  # each row holds the whole prompt
             self._limit = min(context_length, MAX_KV_TOKENS // len(self._shares))
+        self._tokens = _trimmed_prompt(request, chat, self._limit)
         self.fits = len(self._tokens) < self._limit
         self.files = {n: file for n in self._shares if (file := hits[n].adapter)}
         self.loaded: dict[int, LoadedAdapter] = {}
@@ -113,6 +107,31 @@ class Composition:
         rows = [[(self.loaded[n], 1.0)] for n in self._shares]
         scored, shares = range(asking.first_target, len(asking.tokens)), [*self._shares.values()]
         return Prompt([*asking.tokens], rows, 0, shares=shares, routing_tokens=scored)
+
+
+def _trimmed_prompt(request: GenerationRequest, chat: Chat, limit: int) -> list[int]:
+    """Halves the earlier turns, keeping the latest, until there is room for an answer."""
+    system = [each for each in request.history if each.role == "system"]
+    turns = [each for each in request.history if each.role != "system"]
+    tokens = _prompt(request, chat)
+    while turns and len(tokens) > limit - min(ANSWER_TOKENS, limit // 4):
+        later = turns[(len(turns) + 1) // 2 :]
+        turns = list(dropwhile(lambda each: each.role == "assistant", later))
+        tokens = _prompt(replace(request, history=[*system, *turns]), chat)
+    return tokens
+
+
+def _prompt(request: GenerationRequest, chat: Chat) -> list[int]:
+    if request.texts:
+        texts = order_for_prompt(request.texts)
+        return reading_prompt(chat, request.question, texts, request.history)
+    if request.recites:
+        return reciting_prompt(chat, request.recites)
+    if request.labels:
+        return locating_prompt(chat, request.question)
+    # The bare question, just as adapters saw questions in training.
+    tokens = chat.prompt(request.question, request.history)
+    return tokens + (chat.reply(request.prefill) if request.prefill else [])
 
 
 def _likeliest(seqs: abc.Sequence[Sequence], shares: abc.Sequence[float]) -> Sequence:

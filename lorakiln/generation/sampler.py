@@ -32,6 +32,6 @@ class Sampler:
             return token_1
         probability_v = ((logprobs_v - best_1) / sampling.temperature).softmax(0)
         probability_v, token_v = probability_v.sort(descending=True, stable=True)
-        mass_v = probability_v.cumsum(0)
+        mass_v = probability_v[: min(sampling.top_k, len(token_v)) or None].cumsum(0)
         kept_1 = mass_v[torch.searchsorted(mass_v, mass_v[-1:] * sampling.top_p)]
         return token_v[torch.searchsorted(mass_v, self._rng.random() * kept_1)]

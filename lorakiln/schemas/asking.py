@@ -43,6 +43,7 @@ DEFAULT_RULE: Rule = "route"
 DEFAULT_K = 3
 DEFAULT_MAX_TOKENS = 64
 DEFAULT_CACHE_MB = 512
+DEFAULT_LOG_DAYS = 30
 ABSTENTION = "I don't know: the corpus doesn't cover this question."
 UNSURE = " (unsure)"
 DISAGREEMENT = "The sources disagree: "
@@ -68,6 +69,8 @@ class Sampling:
     stop: Sequence[str] = ()
     presence_penalty: float = 0
     frequency_penalty: float = 0
+    top_k: int = 0
+    """Only so many of the likeliest tokens may be drawn, or with 0 all."""
 
     def __post_init__(self) -> None:
         penalty = (-2, 2)
@@ -76,6 +79,8 @@ class Sampling:
             value = getattr(self, name)
             if not (isinstance(value, Real) and low <= float(value) <= high):
                 raise ConfigError(f"{name} must be {low} to {high}, not {value!r}")
+        if not isinstance(self.top_k, int) or self.top_k < 0:
+            raise ConfigError(f"top_k must be a whole number from 0 up, not {self.top_k!r}")
         if not isinstance(self.seed, int | float | str | bytes | None):
             raise ConfigError(f"seed must be a whole number, not {self.seed!r}")
         several = isinstance(self.stop, Iterable) and not isinstance(self.stop, str)

@@ -282,3 +282,7 @@ class Answer:
     """Is empty unless the answer retrieved more than once."""
     disagreement: bool = False
     """Says whether two passages answer differently, in which case the answer has both."""
+    standalone_question: str | None = None
+    """Gives a follow-up as it was understood, with its pronoun replaced."""
+    small_talk: bool = False
+    """Says that the message was only a greeting or thanks, for which nothing was searched."""

@@ -7,6 +7,8 @@ from typing import Any, Self, TypeVar
 
 from lorakiln.generation.request import weights_of
 from lorakiln.objects.locate import Location
+from lorakiln.retrieval.conversation.followups import standalone
+from lorakiln.retrieval.conversation.small_talk import small_talk_reply, without_greeting, without_small_talk
 from lorakiln.retrieval.filtering import Filter
 from lorakiln.schemas.asking import DEFAULT_MODE, Message, Mode, Rule, Sampling
 from lorakiln.schemas.config import Precision
@@ -146,12 +148,17 @@ class Engine:
                 self.refresh()
 
     def _answer(self, view: SnapshotView, request: AskRequest, on_text: OnText) -> Answer:
-        question, mode = request.question, request.mode
+        asked, mode, only = request.question, request.mode, request.filter
         options = ModeOptions.of(view.settings, request.k, request.rule)
-        query = Query(question, [], history=request.history)
+        query, rewritten = Query(asked, [], history=request.history), None
         if mode != "closed-book":
+            if (reply := small_talk_reply(asked)) and not view.gate.find(asked, only, []):
+                return Answer(reply, False, mode, view.snapshot.number, [], small_talk=True)
+            history, bare = without_small_talk(request.history), without_greeting(asked)
+            question = standalone(bare, history)
+            rewritten = question if question != bare else None
             judged = mode in ("auto", "reader", "iterative")
-            query = view.retrieve(question, options.k, request.filter, request.history, judged)
+            query = replace(view.retrieve(question, options.k, only, history, judged), asked=asked)
         (result,) = self.answer_batch(
             mode, [query], options, request.max_tokens, request.sampling, on_text, view
         )
@@ -171,6 +178,7 @@ class Engine:
             confidence=result.confidence,
             hops=result.hops,
             disagreement=result.disagreement,
+            standalone_question=rewritten,
         )
 
 

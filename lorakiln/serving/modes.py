@@ -56,6 +56,8 @@ class Query:
     """This answers the question, whatever the hits say."""
     prefill: str = ""
     """The answer begins with this, and the reply goes on from there."""
+    asked: str = ""
+    """This has the user's own words, of which `question` may be a rewriting."""
 
 
 @dataclass(frozen=True)

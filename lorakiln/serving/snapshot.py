@@ -11,7 +11,7 @@ from lorakiln.models.hub import ModelFiles, find_exactly
 from lorakiln.objects.locate import Location
 from lorakiln.retrieval.catalog import Catalog, table_cache
 from lorakiln.retrieval.filtering import Filter
-from lorakiln.retrieval.followups import background
+from lorakiln.retrieval.conversation.followups import background
 from lorakiln.retrieval.gate import Gate
 from lorakiln.retrieval.retriever import Retriever
 from lorakiln.schemas.asking import Message, require_choice

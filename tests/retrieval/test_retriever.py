@@ -11,7 +11,7 @@ from lorakiln import ConfigError, Engine, InputError
 from lorakiln.models.prompts import order_for_prompt
 from lorakiln.pipelines.planning import plan
 from lorakiln.retrieval import retriever
-from lorakiln.retrieval.followups import background
+from lorakiln.retrieval.conversation.followups import background
 from lorakiln.schemas.asking import Message
 from lorakiln.schemas.sentences import words
 from lorakiln.store.artefacts import Adapters

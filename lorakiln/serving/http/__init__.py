@@ -1,1 +1,1 @@
-"""The HTTP server: OpenAI's chat completions, search, metrics and one page."""
+"""The HTTP server: OpenAI's API, search, metrics and one page."""

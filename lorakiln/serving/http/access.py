@@ -3,13 +3,21 @@
 import asyncio
 import hmac
 import ipaddress
+import re
+from collections.abc import Sequence
+from dataclasses import dataclass
 from urllib.parse import urlsplit
 
 from fastapi import Request
+from starlette.middleware.cors import CORSMiddleware
 from starlette.requests import ClientDisconnect
+from starlette.types import ASGIApp
 
+from lorakiln.schemas.errors import ConfigError
 from lorakiln.serving.http import limits
 from lorakiln.serving.http.errors import ApiError, DisconnectedError
+
+_ORIGIN = re.compile(r"\*|[a-z][a-z0-9+.-]*://[a-z0-9._:\[\]-]+")
 
 
 def is_loopback(host: str) -> bool:
@@ -19,23 +27,52 @@ def is_loopback(host: str) -> bool:
         return host == "localhost"
 
 
-def admit(request: Request, key: str | None) -> None:
-    headers = request.headers
-    if key is not None:
-        scheme, _, given = headers.get("authorization", "").partition(" ")
-        right = hmac.compare_digest(given.strip().encode("latin-1"), key.encode())
-        if not (right and scheme.lower() == "bearer"):
-            raise ApiError(401, "invalid_api_key", "send LORAKILN_API_KEY as the bearer key")
-        return
-    # Any site that the user visits can send to loopback, and under a name of its own can read too.
-    host = headers.get("host", "localhost")
-    try:
-        is_local = is_loopback(urlsplit(f"//{host}").hostname or "")
-    except ValueError:
-        is_local = False
-    if not is_local or headers.get("origin", f"http://{host}") != f"http://{host}":
-        cause = "without LORAKILN_API_KEY the server answers only to localhost and its own page"
-        raise ApiError(403, "foreign_host", cause)
+@dataclass(frozen=True)
+class Access:
+    key: str | None
+    origins: Sequence[str] = ()
+    """Pages of these origins may call the server from a browser."""
+
+    def __post_init__(self) -> None:
+        if "*" in self.origins and self.key is None:
+            raise ConfigError("--cors-origin '*' lets any site read the store; set LORAKILN_API_KEY")
+        for origin in self.origins:
+            if not _ORIGIN.fullmatch(origin):
+                raise ConfigError(
+                    f"--cors-origin takes a scheme and a host in lower case, with no path, "
+                    f"such as https://chat.example.com, not {origin!r}"
+                )
+
+    async def admit(self, request: Request) -> None:
+        headers = request.headers
+        if self.key is not None:
+            scheme, _, given = headers.get("authorization", "").partition(" ")
+            right = hmac.compare_digest(given.strip().encode("latin-1"), self.key.encode())
+            if not (right and scheme.lower() == "bearer"):
+                cause = "the key is wrong" if given.strip() else "the request has no key"
+                remedy = "send LORAKILN_API_KEY as the bearer key"
+                raise ApiError(401, "invalid_api_key", f"{cause}; {remedy}")
+            return
+        # Any site that the user visits can send to loopback, and under its own name can read too.
+        host = headers.get("host", "localhost")
+        try:
+            is_local = is_loopback(urlsplit(f"//{host}").hostname or "")
+        except ValueError:
+            is_local = False
+        own = f"http://{host}"
+        if not is_local or headers.get("origin", own) not in (own, *self.origins):
+            cause = (
+                "without LORAKILN_API_KEY the server answers only to localhost, "
+                "and to its own page and those of --cors-origin"
+            )
+            raise ApiError(403, "foreign_host", cause)
+
+    def with_cors(self, app: ASGIApp) -> ASGIApp:
+        if not self.origins:
+            return app
+        return CORSMiddleware(
+            app, self.origins, ("GET", "POST"), ("*",), expose_headers=("Retry-After",)
+        )
 
 
 async def body_of(request: Request) -> bytes:

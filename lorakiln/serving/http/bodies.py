@@ -1,73 +1,49 @@
-"""Reads what clients send. A parameter is honoured or refused, never ignored."""
+"""Reads what clients send. What would change an answer is honoured or refused, never ignored."""
 
 import json
-from typing import Annotated, Any, Literal, TypeVar, get_args
+from typing import Annotated, Any, ClassVar, Literal, TypeVar
 
 from pydantic import BaseModel, ConfigDict, Field, ValidationError, model_validator
 
 from lorakiln.retrieval.filtering import Filter
-from lorakiln.schemas.asking import DEFAULT_MODE, Message, Mode, Rule, Sampling
+from lorakiln.schemas.asking import Rule
+from lorakiln.schemas.errors import ConfigError
 from lorakiln.serving.http import limits
 from lorakiln.serving.http.errors import ApiError
 from lorakiln.serving.modes import AskRequest
 
-MODELS: dict[str, Mode] = {"lorakiln": DEFAULT_MODE} | {f"lorakiln/{m}": m for m in get_args(Mode)}
-
-_NEUTRAL: dict[str, list[Any]] = {
-    "n": [1],
-    "logprobs": [False],
-    "top_logprobs": [0],
-    "logit_bias": [{}],
-    "tools": [[]],
-    "tool_calls": [[]],
-    "annotations": [[]],
-    "tool_choice": ["none", "auto"],
-    "parallel_tool_calls": [False, True],
-    "response_format": [{"type": "text"}],
-    "modalities": [["text"]],
-    "store": [False],
-    "service_tier": ["auto", "default"],
-    "include_obfuscation": [False],
-}
-"""Values of unsupported parameters that ask for what happens anyway. So does null, for any."""
-
-Stop = Annotated[str, Field(max_length=limits.STOP_CHARACTERS)]
-TokenLimit = Annotated[int, Field(ge=1, le=limits.MAX_TOKENS)]
-Penalty = Annotated[float, Field(ge=-2, le=2)]
+Item = TypeVar("Item")
+ListOf = Annotated[list[Item], Field(fail_fast=True)]
+"""Is checked only up to its first bad item, since each error takes kilobytes."""
 
 
-class _Body(BaseModel):
+class Body(BaseModel):
     model_config = ConfigDict(extra="forbid", strict=True, allow_inf_nan=False)
+
+    NEUTRAL: ClassVar[dict[str, list[Any]]] = {}
+    """Values of unsupported parameters that ask for what happens anyway. So does null, for any."""
 
     @model_validator(mode="before")
     @classmethod
     def _without_neutral(cls, given: Any) -> Any:
         if not isinstance(given, dict):
             return given
-        return {k: v for k, v in given.items() if v is not None and v not in _NEUTRAL.get(k, ())}
+        kept = {k: v for k, v in given.items() if v is not None and v not in cls.NEUTRAL.get(k, ())}
+        known = cls.model_fields
+        for name in [name for name in kept if name not in known][1:]:  # one error is enough
+            del kept[name]
+        return kept
 
 
-class _Part(_Body):
-    type: Literal["text"]
-    text: str
-
-
-class _Message(_Body):
-    role: Literal["system", "developer", "user", "assistant"]
-    content: str | list[_Part]
-
-    def message(self) -> Message:
-        content = self.content
-        text = content if isinstance(content, str) else "\n".join(part.text for part in content)
-        return Message("system" if self.role == "developer" else self.role, text)
-
-
-class _Filter(_Body):
-    documents: list[str] | None = None
+class _Filter(Body):
+    documents: ListOf[str] | None = None
     metadata: dict[str, Any] = {}
 
     def filter(self) -> Filter:
-        filter = Filter.of(self.documents, self.metadata)
+        try:
+            filter = Filter.of(self.documents, self.metadata)
+        except ConfigError as error:
+            raise ApiError(400, "invalid_value", str(error)) from None
         ids = filter.documents or ()
         values = len(ids) + sum(len(each) for _, each in filter.metadata)
         scans = sum("*" in id for id in ids) + len(filter.metadata)
@@ -77,73 +53,29 @@ class _Filter(_Body):
         return filter
 
 
-class _StreamOptions(_Body):
-    include_usage: bool = False
-
-
-class _Retrieving(_Body):
+class RetrievingBody(Body):
     k: Annotated[int, Field(ge=1, le=limits.K)] | None = None
     compose: Rule | None = None
     filter: _Filter = _Filter()
 
 
-class SearchBody(_Retrieving):
+class SearchBody(RetrievingBody):
     query: str = Field(max_length=limits.PROMPT_CHARACTERS)
 
     def request(self) -> AskRequest:
         return AskRequest(self.query, k=self.k, rule=self.compose, filter=self.filter.filter())
 
 
-class ChatBody(_Retrieving):
-    model: str
-    messages: list[_Message] = Field(min_length=1, max_length=limits.MESSAGES)
-    stream: bool = False
-    stream_options: _StreamOptions = _StreamOptions()
-    max_tokens: TokenLimit | None = None
-    max_completion_tokens: TokenLimit | None = None
-    temperature: float = Field(0, ge=0, le=2)
-    top_p: float = Field(1, ge=0, le=1)
-    seed: int | None = None
-    stop: Stop | Annotated[list[Stop], Field(max_length=limits.STOPS)] = []
-    presence_penalty: Penalty = 0
-    frequency_penalty: Penalty = 0
-    user: str = ""
-    safety_identifier: str = ""
-    prompt_cache_key: str = ""
-    """These three are labels for the provider, and ask nothing of the answer."""
-
-    def request(self) -> AskRequest:
-        mode, messages = mode_of(self.model), [each.message() for each in self.messages]
-        if (size := sum(len(each.content) for each in messages)) > limits.PROMPT_CHARACTERS:
-            cause = f"the messages have {size} characters, of {limits.PROMPT_CHARACTERS} allowed"
-            raise ApiError(400, "context_length_exceeded", cause, "messages")
-        *history, last = sorted(messages, key=lambda message: message.role != "system")
-        if last.role != "user":
-            raise ApiError(400, "invalid_value", "the last message must be the user's", "messages")
-        sampling = Sampling(
-            self.temperature,
-            self.top_p,
-            self.seed,
-            self.stop,
-            self.presence_penalty,
-            self.frequency_penalty,
-        )
-        given = filter(None, (self.max_tokens, self.max_completion_tokens))
-        most, only = min(given, default=None), self.filter.filter()
-        return AskRequest(last.content, mode, self.k, self.compose, most, history, only, sampling)
+class FeedbackBody(Body):
+    id: str = Field(pattern=r"^(chatcmpl-|cmpl-|resp_)[0-9a-f]{32}(-[0-9]{1,2})?$")
+    rating: Literal["up", "down"]
+    comment: str = Field("", max_length=limits.COMMENT_CHARACTERS)
 
 
-Body = TypeVar("Body", bound=_Body)
+Kind = TypeVar("Kind", bound=Body)
 
 
-def mode_of(model: str) -> Mode:
-    if model not in MODELS:
-        cause = f"there is no model {model!r:.80}; choose from {', '.join(MODELS)}"
-        raise ApiError(404, "model_not_found", cause, "model")
-    return MODELS[model]
-
-
-def parse(kind: type[Body], data: bytes) -> Body:
+def parse(kind: type[Kind], data: bytes) -> Kind:
     try:
         given = json.loads(data)
     except (ValueError, RecursionError) as error:

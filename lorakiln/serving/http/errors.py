@@ -1,7 +1,6 @@
 """Failures in the shape that OpenAI's clients read."""
 
 import logging
-import traceback
 from typing import Any
 
 from fastapi.responses import JSONResponse
@@ -48,15 +47,18 @@ def api_error(error: Exception) -> ApiError:
             return error
         case TooLongError():
             return ApiError(400, "context_length_exceeded", str(error), "messages")
-        case ConfigError() | InputError():
+        case InputError():
             return ApiError(400, "invalid_value", str(error))
+        case ConfigError():  # a client's own settings are checked with its body
+            log.warning("a request failed: %s", error)
+            return ApiError(503, "server_misconfigured", str(error))
         case DeviceError():
             log.error("%s; restart the server", error)
             return ApiError(503, "device_failed", str(error))
         case LorakilnError():
             log.warning("a request failed: %s", error)
             return ApiError(503, "store_unavailable", str(error))
-    log.error("a request failed: %s", "".join(traceback.format_exception(error)))
+    log.error("a request failed:", exc_info=error)
     return ApiError(500, "internal_error", "lorakiln has a fault; the server's log has the details")
 
 

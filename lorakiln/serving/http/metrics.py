@@ -2,6 +2,7 @@
 
 import time
 from collections.abc import Iterator
+from typing import TYPE_CHECKING
 
 from prometheus_client import CollectorRegistry, Counter, Histogram, Metric, ProcessCollector
 from prometheus_client.core import CounterMetricFamily, GaugeMetricFamily
@@ -12,12 +13,17 @@ from lorakiln.serving.http import limits
 from lorakiln.serving.http.admission import Admission
 from lorakiln.serving.http.poller import SnapshotPoller
 
+if TYPE_CHECKING:
+    from lorakiln.question_log.writer import QuestionLogWriter
+
 _SECONDS = (0.025, 0.05, 0.1, 0.25, 0.5, 1, 2.5, 5, 10, 30, 60)
 
 
 class ServerMetrics:
-    def __init__(self, poller: SnapshotPoller, admission: Admission) -> None:
-        self._poller, self._admission = poller, admission
+    def __init__(
+        self, poller: SnapshotPoller, admission: Admission, question_log: "QuestionLogWriter | None"
+    ) -> None:
+        self._poller, self._admission, self._question_log = poller, admission, question_log
         self.registry = registry = CollectorRegistry()
 
         def counter(name: str, help: str, *labels: str) -> Counter:
@@ -27,6 +33,7 @@ class ServerMetrics:
         self._answers = counter("answers", "Answers, by their support.", "mode", "outcome")
         self._sources = counter("sources", "Retrieved passages, by their use.", "route", "reason")
         self._tokens = counter("tokens", "As in the replies' usage.", "kind")
+        self._feedback = counter("feedback", "Ratings of answers.", "rating")
         self._seconds = Histogram(
             "lorakiln_request_seconds",
             "From a request to the end of its reply.",
@@ -37,14 +44,17 @@ class ServerMetrics:
         ProcessCollector(registry=registry)
         registry.register(self)
 
-    def counted(self, answer: Answer) -> Answer:
-        support = "supported" if answer.supported else "unsupported"
-        self._answers.labels(answer.mode, "abstained" if answer.abstained else support).inc()
+    def count(self, answer: Answer) -> None:
+        outcome = "supported" if answer.supported else "unsupported"
+        outcome = "abstained" if answer.abstained else "small-talk" if answer.small_talk else outcome
+        self._answers.labels(answer.mode, outcome).inc()
         for source in answer.sources:
             self._sources.labels(source.route, source.reason).inc()
         self._tokens.labels("prompt").inc(answer.usage.prompt_tokens)
         self._tokens.labels("completion").inc(answer.usage.completion_tokens)
-        return answer
+
+    def count_feedback(self, rating: str) -> None:
+        self._feedback.labels(rating).inc()
 
     def around(self, app: ASGIApp) -> ASGIApp:
         async def timed(scope: Scope, receive: Receive, send: Send) -> None:
@@ -69,6 +79,8 @@ class ServerMetrics:
         cache, compute = view.generator.adapters, view.runtime.compute
         gauges = {
             "snapshot": ("The one that new requests get.", view.snapshot.number),
+            "snapshot_created_timestamp_seconds": ("Its commit.", view.snapshot.created.timestamp()),
+            "ready": ("Whether it can answer.", self._poller.is_ready),
             "store_up": ("Whether the last look at it worked.", self._poller.is_healthy),
             "requests_at_work": ("Being answered.", min(count, limits.AT_WORK)),
             "requests_queued": ("Waiting for those.", max(0, count - limits.AT_WORK)),
@@ -80,5 +92,9 @@ class ServerMetrics:
             "passes": ("Of the base model.", compute.passes),
             "pass_sequences": ("Answers in each pass, summed.", compute.sequences),
         }
+        if log := self._question_log:
+            gauges["question_log_pending"] = "Rows that are yet to be written.", log.pending
+            counters["question_log_written"] = "Rows.", log.written
+            counters["question_log_dropped"] = "Rows lost to a full buffer.", log.dropped
         for kind, each in ((GaugeMetricFamily, gauges), (CounterMetricFamily, counters)):
             yield from (kind(f"lorakiln_{name}", *figure) for name, figure in each.items())

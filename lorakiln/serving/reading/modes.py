@@ -138,6 +138,8 @@ class ReaderModes:
         has_pairs = any(own_question(hit.passage.title) for query in queries for hit in query.hits)
         is_baked = all(any(hit.adapter for hit in query.hits) for query in queries)
         will_recite = self.options.rule == "route" and is_baked and not has_pairs
+        if will_recite:  # a recital takes no earlier turns, so their prefill would be wasted
+            requests = [replace(request, history=()) for request in requests]
         most = min(reader.max_tokens, OWN_TOKENS) if will_recite else reader.max_tokens
         return self.view.generator.generate(requests, most, reader.sampling, on_text, fetched)
 

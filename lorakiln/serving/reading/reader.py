@@ -7,7 +7,7 @@ from dataclasses import dataclass, replace
 from typing import TYPE_CHECKING
 
 from lorakiln.generation.request import GenerationResult
-from lorakiln.retrieval.followups import background
+from lorakiln.retrieval.conversation.followups import background
 from lorakiln.schemas.asking import DOUBT, UNSURE, Message, Sampling
 from lorakiln.schemas.english import CODE
 from lorakiln.schemas.errors import LorakilnError, brief
@@ -95,8 +95,10 @@ class Reader:
 
         passages = [hit.passage for hit in query.hits]
         shown = (titled(passage.title, passage.text) for passage in passages)
-        asked = Message("user", "\n\n".join([_INSTRUCTION, *shown, f"Question: {query.question}"]))
+        question = f"Question: {query.asked or query.question}"
+        asked = Message("user", "\n\n".join([_INSTRUCTION, *shown, question]))
         sampling = {name: value for name, value in vars(self.sampling).items() if value}
+        sampling.pop("top_k", None)  # OpenAI's API has none
         if self.sampling.seed is not None:
             sampling["seed"] = self.sampling.seed
         try:

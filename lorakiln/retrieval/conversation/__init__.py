@@ -1,0 +1,1 @@
+"""Reads a question in the light of the turns before it. The rules are English."""

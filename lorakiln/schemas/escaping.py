@@ -1,0 +1,20 @@
+"""Shows control characters as escapes, so that users' text can't act on a terminal or a log."""
+
+import re
+
+_CONTROLS = "\x00-\x08\x0b-\x1f\x7f-\x9f\u2028-\u202e\u2066-\u2069\ud800-\udfff"
+"""Has all but tab and newline, with the overrides of direction and the halves of surrogates."""
+_IN_A_LINE, _IN_A_TEXT = re.compile(f"[\t\n{_CONTROLS}]"), re.compile(f"[{_CONTROLS}]")
+
+
+def escaped_line(text: str) -> str:
+    return _IN_A_LINE.sub(_escape, text)
+
+
+def escaped_text(text: str) -> str:
+    """Keeps newlines and tabs."""
+    return _IN_A_TEXT.sub(_escape, text.replace("\r\n", "\n"))
+
+
+def _escape(match: re.Match[str]) -> str:
+    return match[0].encode("unicode_escape").decode()

@@ -1,0 +1,1 @@
+"""OpenAI's three ways to ask: chat completions, completions and responses."""

@@ -1,0 +1,111 @@
+"""The routes that answer questions, and take feedback on the answers."""
+
+import time
+from collections.abc import AsyncIterator, Callable
+from dataclasses import dataclass
+from typing import TYPE_CHECKING
+
+from fastapi import APIRouter, Request
+from fastapi.responses import JSONResponse, Response, StreamingResponse
+
+from lorakiln.schemas.results import Answer
+from lorakiln.serving.engine import Engine, OnText
+from lorakiln.serving.http.access import body_of
+from lorakiln.serving.http.admission import Admission, Ticket
+from lorakiln.serving.http.api.base import MODELS, AskingBody, Json, Reply, mode_of
+from lorakiln.serving.http.api.chat import ChatBody
+from lorakiln.serving.http.api.completions import CompletionBody
+from lorakiln.serving.http.api.footnotes import with_footnotes
+from lorakiln.serving.http.api.responses import ResponseBody
+from lorakiln.serving.http.bodies import FeedbackBody, parse
+from lorakiln.serving.http.errors import ApiError, api_error
+from lorakiln.serving.http.metrics import ServerMetrics
+
+if TYPE_CHECKING:
+    from lorakiln.question_log.writer import QuestionLogWriter
+
+
+@dataclass(frozen=True)
+class Api:
+    engine: Engine
+    admission: Admission
+    metrics: ServerMetrics
+    question_log: "QuestionLogWriter | None"
+    citations_in_text: bool
+
+    def add_to(self, router: APIRouter) -> None:
+        @router.post("/v1/chat/completions")
+        async def chat(request: Request) -> Response:
+            return await self._answer(ChatBody, request)
+
+        @router.post("/v1/completions")
+        async def completions(request: Request) -> Response:
+            return await self._answer(CompletionBody, request)
+
+        @router.post("/v1/responses")
+        async def responses(request: Request) -> Response:
+            return await self._answer(ResponseBody, request)
+
+        @router.post("/v1/feedback")
+        async def feedback(request: Request) -> Response:
+            if not self.question_log:
+                cause = "the server keeps no feedback; start it with --question-log"
+                raise ApiError(404, "no_question_log", cause)
+            body = parse(FeedbackBody, await body_of(request))
+            self.question_log.feedback(body.id, body.rating, body.comment)
+            self.metrics.count_feedback(body.rating)
+            return JSONResponse({"id": body.id, "rating": body.rating})
+
+        @router.get("/v1/models")
+        async def models() -> Response:
+            return JSONResponse({"object": "list", "data": list(map(self._model, MODELS))})
+
+        @router.get("/v1/models/{id:path}")
+        async def model(id: str) -> Response:
+            mode_of(id)
+            return JSONResponse(self._model(id))
+
+    def _model(self, id: str) -> Json:
+        created = int(self.engine.view.snapshot.created.timestamp())
+        return {"id": id, "object": "model", "created": created, "owned_by": "lorakiln"}
+
+    async def _answer(self, kind: type[AskingBody], request: Request) -> Response:
+        body = parse(kind, await body_of(request))
+        reply = body.reply()
+        ticket = self.admission.start(self._work(body, reply.id), request.receive)
+        if not body.stream:
+            return JSONResponse(reply.whole(await ticket.result()))
+        # Until its first token, a failure can have its own status.
+        opening = reply.opening(None if await ticket.grows() else (await ticket.result())[0])
+        unbuffered = {"Cache-Control": "no-cache", "X-Accel-Buffering": "no"}
+        events = _events(ticket, reply, opening)
+        return StreamingResponse(events, headers=unbuffered, media_type="text/event-stream")
+
+    def _work(self, body: AskingBody, id: str) -> Callable[[OnText], list[Answer]]:
+        requests, received = body.requests(), time.perf_counter()
+        cites = self.citations_in_text if body.citations_in_text is None else body.citations_in_text
+
+        def work(on_text: OnText) -> list[Answer]:
+            answers = []
+            for n, request in enumerate(requests):
+                self.metrics.count(answer := self.engine.answer(request, on_text))
+                if self.question_log and not answer.small_talk:
+                    own_id, seconds = f"{id}-{n}" if n else id, time.perf_counter() - received
+                    question = answer.standalone_question or request.question
+                    self.question_log.record(own_id, question, answer, seconds)
+                answers.append(with_footnotes(answer) if cites else answer)
+            return answers
+
+        return work
+
+
+async def _events(ticket: Ticket[list[Answer]], reply: Reply, opening: str) -> AsyncIterator[str]:
+    try:
+        yield opening + reply.growth(ticket.text)
+        while await ticket.grows():
+            yield reply.growth(ticket.text)
+        yield reply.closing((await ticket.result())[0])
+    except Exception as error:
+        yield reply.failure(api_error(error))
+    finally:
+        ticket.leave()

@@ -9,8 +9,9 @@ from pydantic import TypeAdapter, ValidationError
 from lorakiln.schemas.errors import ConfigError, DamagedError, StoreError, UnavailableError, brief
 from lorakiln.schemas.keys import checksum
 from lorakiln.schemas.records import File
-from lorakiln.schemas.snapshot import FORMAT_VERSION, Snapshot
+from lorakiln.schemas.snapshot import FORMAT_VERSION, Snapshot, Tombstone
 from lorakiln.store.files import Files
+from lorakiln.store.tombstones import merged, read_tombstones
 
 _RECORDS = TypeAdapter(list[Snapshot])
 
@@ -36,6 +37,15 @@ class Snapshots:
             with suppress(*[DamagedError] if past_damage else []):
                 return self._read(number)
         return None
+
+    def tombstones(self) -> list[Tombstone]:
+        found: list[Tombstone] = []
+        for number in reversed(self._files.numbers("snapshots")):
+            legible, are_all = read_tombstones(self._files.read_if_there(_name(number)) or b"")
+            found = legible + found
+            if are_all:
+                break
+        return merged(found)
 
     def earlier(self, latest: Snapshot, number: int) -> Snapshot:
         """Returns the snapshot with that number, without any document that was erased since."""

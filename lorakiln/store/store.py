@@ -4,7 +4,7 @@ from lorakiln.objects.base import STORE_MARKER
 from lorakiln.objects.locate import Location, locate
 from lorakiln.schemas.errors import StoreError
 from lorakiln.schemas.records import Damage
-from lorakiln.schemas.snapshot import Snapshot
+from lorakiln.schemas.snapshot import Snapshot, Tombstone
 from lorakiln.store.artefacts import Adapters, Augmentations
 from lorakiln.store.checkpoints import Checkpoints
 from lorakiln.store.corrections import Corrections
@@ -48,3 +48,10 @@ class Store:
         if snapshot is None:
             raise StoreError(f"{self.uri} holds no snapshot; check the path, or bake into it first")
         return snapshot
+
+    def tombstones(self) -> list[Tombstone]:
+        """Returns the best knowledge of what is erased, even if records are damaged or too new.
+
+        It writes nothing, and raises only if the store can't be reached or read.
+        """
+        return self.snapshots.tombstones()

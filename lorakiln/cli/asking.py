@@ -10,6 +10,7 @@ import lorakiln
 from lorakiln.cli import options
 from lorakiln.cli.options import print_json
 from lorakiln.schemas import asking
+from lorakiln.schemas.escaping import escaped_line, escaped_text
 from lorakiln.schemas.records import CORRECTION_ID
 from lorakiln.schemas.results import Answer, Source
 
@@ -37,7 +38,8 @@ def ask(
         print_json(asdict(answer))
     else:
         hops = [f"Hop {n}: {h.query} {h.answer}" for n, h in enumerate(answer.hops, start=1)]
-        print(answer.answer, *hops, *_support(answer), *map(_described, answer.sources), sep="\n\n")
+        parts = [answer.answer, *hops, *_support(answer), *map(_described, answer.sources)]
+        print(escaped_text("\n\n".join(parts)))
 
 
 def search(
@@ -59,14 +61,15 @@ def search(
 
 
 def _support(answer: Answer) -> list[str]:
-    if not (answer.supported or answer.abstained or answer.mode == "closed-book"):
+    needs_none = answer.abstained or answer.small_talk or answer.mode == "closed-book"
+    if not (answer.supported or needs_none):
         return [f"Unsupported (confidence {answer.confidence:.2f}): check it in the sources."]
     lines = []
     for each in answer.citations:
         is_shown = " ".join(each.sentence.split()) in " ".join(answer.answer.split())
         quoted = "Quoted" if is_shown else f'"{each.sentence}"'
         place = "" if each.document.startswith(CORRECTION_ID) else f", passage {each.position + 1}"
-        lines.append(textwrap.fill(f"{quoted} ({each.document}{place})", 96))
+        lines.append(textwrap.fill(f"{quoted} ({escaped_line(each.document)}{place})", 96))
     return [*dict.fromkeys(lines), *[f"Confidence {answer.confidence:.2f}"] * answer.supported]
 
 
@@ -77,4 +80,5 @@ def _described(source: Source) -> str:
     elif not (source.route or source.adapter_uri):
         use = "unbaked"
     excerpt = textwrap.shorten(source.text, 94, placeholder=" ...")
-    return f"  {source.document} (score {source.score:.2f}; {use})\n  {excerpt}"
+    lines = f"  {source.document} (score {source.score:.2f}; {use})", f"  {excerpt}"
+    return "\n".join(map(escaped_line, lines))

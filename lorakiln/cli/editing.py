@@ -9,6 +9,7 @@ import lorakiln
 from lorakiln.cli import options
 from lorakiln.cli.options import print_json
 from lorakiln.schemas.errors import ConfigError
+from lorakiln.schemas.escaping import escaped_line
 from lorakiln.schemas.results import Correction
 
 _SHOWN = 20
@@ -84,6 +85,6 @@ def tune_retriever(
 
 
 def _described(each: Correction) -> str:
-    about = f", for {each.document}" if each.document else ""
+    about = f", for {escaped_line(each.document)}" if each.document else ""
     flag = f" (STALE: the document was {each.stale})" if each.stale else ""
     return f"{each.id}{about}{flag}\n  {each.question!r}\n  {each.answer!r}"

@@ -14,6 +14,7 @@ from lorakiln.cli import options
 from lorakiln.cli.eval_summary import eval_summary
 from lorakiln.cli.options import print_json
 from lorakiln.cli.outputs import require_writable, write_whole
+from lorakiln.schemas.escaping import escaped_line, escaped_text
 from lorakiln.schemas.scores import Evaluation, InspectedPassage
 
 
@@ -79,7 +80,7 @@ def evaluate(
         del fields["predictions"]
         print_json(fields | {"questions": len(evaluation.questions)})
     else:
-        print(*eval_summary(evaluation), sep="\n")
+        print(escaped_text("\n".join(eval_summary(evaluation))))
 
 
 def inspect(
@@ -98,7 +99,8 @@ def inspect(
         found = list(map(asdict, passages))
         print_json({"snapshot": view.snapshot.number, "document": document, "passages": found})
     else:
-        print(*("\n".join(_described(p, len(passages))) for p in passages), sep="\n\n")
+        described = ("\n".join(_described(each, len(passages))) for each in passages)
+        print(escaped_text("\n\n".join(described)))
 
 
 def _write_report(path: Path, evaluation: Evaluation, store: str) -> None:
@@ -109,7 +111,8 @@ def _write_report(path: Path, evaluation: Evaluation, store: str) -> None:
 
 
 def _described(passage: InspectedPassage, count: int) -> Iterator[str]:
-    yield f"Passage {passage.position + 1} of {count}" + (passage.title and f": {passage.title}")
+    title = passage.title and f": {escaped_line(passage.title)}"
+    yield f"Passage {passage.position + 1} of {count}{title}"
     for text in (passage.text, *(f"(rewrite) {rewrite}" for rewrite in passage.rewrites)):
         yield textwrap.fill(text, 96, initial_indent="  ", subsequent_indent="  ")
     if fit := passage.fit:

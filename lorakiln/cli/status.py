@@ -12,6 +12,7 @@ from lorakiln.cli.options import print_json
 from lorakiln.progress import clock
 from lorakiln.schemas.durations import argument_seconds
 from lorakiln.schemas.errors import RefusedError
+from lorakiln.schemas.escaping import escaped_line
 from lorakiln.schemas.runs import Run
 
 _LISTED = 100
@@ -73,12 +74,13 @@ def status(
             | {"quarantine": quarantine, "runs": listed, "recipe": snapshot.recipe.model_dump()}
         )
     else:
-        for name, value in facts.items():
-            print(f"{name.replace('_', ' '):<14} {'-' if value is None else value}")
+        lines = [(name.replace("_", " "), "-" if v is None else v) for name, v in facts.items()]
         for row in failed:
-            print(f"{'quarantined':<14} passage {row.position + 1} of {row.document}: {row.error}")
-        for run in recent:
-            print(f"{'run':<14} {_described(run)}")
+            lines.append(
+                ("quarantined", f"passage {row.position + 1} of {row.document}: {row.error}")
+            )
+        for name, value in [*lines, *(("run", _described(run)) for run in recent)]:
+            print(escaped_line(f"{name:<14} {value}"))
 
 
 def _require_fresh(good: Run | None, last: Run | None, limit: float) -> None:

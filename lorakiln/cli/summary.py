@@ -6,6 +6,7 @@ from dataclasses import asdict
 from typing import Any
 
 from lorakiln.progress import clock
+from lorakiln.schemas.escaping import escaped_line
 from lorakiln.schemas.results import BakeReport, Forecast
 
 LISTED_DOCUMENTS = 20
@@ -25,7 +26,7 @@ def bake_summary(report: BakeReport, dry_run: bool) -> str:
         headline = f"Snapshot {report.snapshot} is whole, and needed no new commit."
     lines = [("documents", _counted(asdict(report.documents))), ("passages", _counted(passages))]
     lines += _reasons(report.plan) if dry_run else _work(report)
-    return "\n".join([headline, *(f"  {name:<10} {text}" for name, text in lines)])
+    return "\n".join([headline, *(f"  {name:<10} {escaped_line(text)}" for name, text in lines)])
 
 
 def _reasons(plan: Forecast) -> Iterator[tuple[str, str]]:

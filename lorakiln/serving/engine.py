@@ -8,11 +8,22 @@ from typing import Any, Self, TypeVar
 from lorakiln.generation.request import weights_of
 from lorakiln.objects.locate import Location
 from lorakiln.retrieval.conversation.followups import standalone
-from lorakiln.retrieval.conversation.small_talk import small_talk_reply, without_greeting, without_small_talk
+from lorakiln.retrieval.conversation.small_talk import (
+    small_talk_reply,
+    without_greeting,
+    without_small_talk,
+)
 from lorakiln.retrieval.filtering import Filter
 from lorakiln.schemas.asking import DEFAULT_MODE, Message, Mode, Rule, Sampling
 from lorakiln.schemas.config import Precision
-from lorakiln.schemas.errors import ConfigError, DamagedError, InputError
+from lorakiln.schemas.errors import (
+    ConfigError,
+    DamagedError,
+    InputError,
+    LorakilnError,
+    StoreError,
+    brief,
+)
 from lorakiln.schemas.records import Hit
 from lorakiln.schemas.results import Answer, SearchResult, Source
 from lorakiln.schemas.settings import Layers
@@ -57,6 +68,8 @@ class Engine:
 
     def _open(self, view: SnapshotView, prepare: Callable[[SnapshotView], None]) -> None:
         self.view, self._prepare, self._refreshing = view, prepare, threading.Lock()
+        self.refusal: str | None = None
+        """Says why nothing is answered, while the only snapshot that opens has erased text."""
         prepare(view)
 
     @property
@@ -64,12 +77,29 @@ class Engine:
         return self.view.snapshot.number
 
     def refresh(self) -> bool:
-        """Takes the store's latest snapshot. Returns False if it had that one already."""
+        """Takes the store's latest snapshot. Returns False if it had that one already.
+
+        If that fails, it keeps its snapshot, but shows nothing that has been erased since.
+        """
         with self._refreshing:  # requests under way keep their snapshot
-            if view := self.view.following():
-                self._prepare(view)
-                self.view = view
-            return view is not None
+            try:
+                return self._take(self.view.following())
+            except Exception as error:
+                try:
+                    self._take(self.view.without_erased())
+                except Exception:
+                    self.refusal = (
+                        f"snapshot {self.snapshot} may have what was erased since, "
+                        f"and the latest doesn't open: {brief(error)}"
+                    )
+                raise
+
+    def _take(self, view: SnapshotView | None) -> bool:
+        if view:
+            self._prepare(view)
+            self.view = view
+        self.refusal = None
+        return view is not None
 
     def search(
         self,
@@ -117,11 +147,11 @@ class Engine:
             weighted = zip(_sources(view, hits), weights_of(hits, options.rule), strict=True)
             return SearchResult(view.snapshot.number, [replace(s, weight=w) for s, w in weighted])
 
-        return self._from_one_snapshot(search)
+        return self.from_one_snapshot(search)
 
     def answer(self, request: AskRequest, on_text: OnText = lambda text: None) -> Answer:
         """Does what `ask` does, for a request that is already made, and can stream."""
-        return self._from_one_snapshot(lambda view: self._answer(view, request, on_text))
+        return self.from_one_snapshot(lambda view: self._answer(view, request, on_text))
 
     def answer_batch(
         self,
@@ -138,14 +168,21 @@ class Engine:
         limit, sampling = max_tokens or view.settings.max_tokens, sampling or Sampling()
         return Driver(view, options, limit, sampling, on_text).answer(mode, queries)
 
-    def _from_one_snapshot(self, read: Callable[[SnapshotView], Result]) -> Result:
+    def from_one_snapshot(self, read: Callable[[SnapshotView], Result]) -> Result:
+        """Calls `read` on the view, and again on a later one if that has lost a file."""
         while True:
+            if self.refusal:
+                raise StoreError(self.refusal)
             try:
                 return read(view := self.view)
             except DamagedError:  # or removed by gc or erase, which both commit first
                 if not view.is_outdated():
                     raise
+            try:
                 self.refresh()
+            except LorakilnError:
+                if self.view is view:
+                    raise
 
     def _answer(self, view: SnapshotView, request: AskRequest, on_text: OnText) -> Answer:
         asked, mode, only = request.question, request.mode, request.filter

@@ -3,6 +3,7 @@
 import copy
 import os
 from collections.abc import Sequence
+from contextlib import suppress
 from functools import cached_property
 from typing import TYPE_CHECKING, Self, get_args
 
@@ -10,15 +11,15 @@ from lorakiln.models.compute import Runtime
 from lorakiln.models.hub import ModelFiles, find_exactly
 from lorakiln.objects.locate import Location
 from lorakiln.retrieval.catalog import Catalog, table_cache
-from lorakiln.retrieval.filtering import Filter
 from lorakiln.retrieval.conversation.followups import background
+from lorakiln.retrieval.filtering import Filter
 from lorakiln.retrieval.gate import Gate
 from lorakiln.retrieval.retriever import Retriever
 from lorakiln.schemas.asking import Message, require_choice
 from lorakiln.schemas.config import Model, Precision
-from lorakiln.schemas.errors import LorakilnError
+from lorakiln.schemas.errors import LorakilnError, StoreError
 from lorakiln.schemas.settings import Layers, merged, resolve_ask
-from lorakiln.schemas.snapshot import Snapshot
+from lorakiln.schemas.snapshot import Snapshot, Tombstone, tombstone_id
 from lorakiln.serving.modes import Query
 from lorakiln.serving.reading.models import ReaderModels, load_reader
 from lorakiln.store.store import Store
@@ -50,23 +51,35 @@ class SnapshotView:
     def following(self) -> Self | None:
         """Returns a view of the latest snapshot that shares these models, or None if this is it."""
         before, latest = self.snapshot, self.store.current()
+        self.erased_since = [each for each in latest.tombstones if each not in self.tombstones]
         if latest.commit_id == before.commit_id:
             return None
         if self._copy and latest.fingerprints.base != before.fingerprints.base:
             find_base(latest, self._copy.folder)
-        view = copy.copy(self)
-        vars(view).pop("generator", None)
-        if latest.tombstones != before.tombstones:  # what was erased leaves memory too
-            view._tables = table_cache(self.store, self.runtime.store_timeout)
-            if generator := self.runtime.models.peek("generator"):
-                generator.adapters.clear()
-        view._open(latest)
+        return self._reopened(latest, latest.tombstones)
+
+    def without_erased(self) -> Self | None:
+        """Returns this snapshot as later erases have revised it, or None if there were none.
+
+        It is for when the latest can't be opened, and raises if it would show what was erased.
+        """
+        with suppress(LorakilnError):
+            self.erased_since = [t for t in self.store.tombstones() if t not in self.tombstones]
+        if not self.erased_since:
+            return None
+        own = self.snapshot
+        with suppress(LorakilnError):
+            own = self.store.snapshots.earlier(self.store.current(), own.number)
+        view = self._reopened(own, [*self.tombstones, *self.erased_since])
+        if own.commit_id != self.snapshot.commit_id or view._holds(self.erased_since):
+            raise StoreError(f"snapshot {own.number} can't be had without what was erased")
         return view
 
     def is_outdated(self) -> bool:
-        """Returns whether the store has a newer snapshot, and False if it can't say."""
+        """Returns whether the store has another snapshot, and False if it can't say."""
         try:
-            return self.store.current().commit_id != self.snapshot.commit_id
+            snapshots = self.store.snapshots
+            return not snapshots.is_latest(self.snapshot) and snapshots.highest() > 0
         except LorakilnError:
             return False
 
@@ -107,8 +120,31 @@ class SnapshotView:
         identity = (snapshot.fingerprints.base, snapshot.warmup)
         return self.runtime.models.get("generator", identity, load)
 
+    def _reopened(self, snapshot: Snapshot, tombstones: list[Tombstone]) -> Self:
+        view = copy.copy(self)
+        own_generator = vars(view).pop("generator", None)
+        if tombstones != self.tombstones:  # what was erased leaves memory too
+            self._tables.clear()
+            view._tables = table_cache(self.store, self.runtime.store_timeout)
+            for generator in filter(None, (own_generator, self.runtime.models.peek("generator"))):
+                generator.adapters.clear()
+        view._open(snapshot)
+        view.tombstones = tombstones
+        return view
+
+    def _holds(self, tombstones: list[Tombstone]) -> bool:
+        erased = {trace for each in tombstones for trace in (each.id, *each.versions)}
+        corrections = self.store.corrections.read(self.snapshot.corrections)
+        ids = [id for each in corrections for id in (each.id, each.document) if id]
+        return not erased.isdisjoint(map(tombstone_id, ids)) or any(
+            tombstone_id(row.document) in erased or row.document_hash in erased
+            for row in self.catalog.rows()
+        )
+
     def _open(self, snapshot: Snapshot) -> None:
-        self.snapshot = snapshot
+        self.snapshot, self.tombstones = snapshot, snapshot.tombstones
+        self.erased_since: list[Tombstone] = []
+        """Has the erases that are known of, and that this view doesn't reflect."""
         self.settings = resolve_ask(snapshot.recipe, self._overrides)
         self.catalog = Catalog(self.store, snapshot, self._tables)
         self.retriever = Retriever(self.store, snapshot, self.catalog, self.settings, self.runtime)

@@ -29,8 +29,11 @@ class Snapshots:
 
     def is_latest(self, snapshot: Snapshot) -> bool:
         """Says whether the snapshot is the latest. It lists nothing, so it is cheap to poll."""
-        exists, number = self._files.exists, snapshot.number
-        return not exists(_name(number + 1)) and exists(_name(number))
+        if self._files.exists(_name(snapshot.number + 1)):
+            return False
+        # A store that was rebuilt or restored may have another record under the same number.
+        record = self._files.read_if_there(_name(snapshot.number)) or b""
+        return snapshot.commit_id.encode() in record
 
     def latest(self, past_damage: bool = False) -> Snapshot | None:
         for number in reversed(self._files.numbers("snapshots")):

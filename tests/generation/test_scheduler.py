@@ -157,6 +157,8 @@ def test_sampling_follows_the_chances_that_its_settings_leave():
     assert shares(temperature=0.5) == [1 / 46, 36 / 46, 9 / 46]
     assert shares(temperature=1, top_p=0.8) == [0, 2 / 3, 1 / 3]
     assert shares(temperature=1, top_p=0) == [0, 1, 0]
+    assert shares(temperature=1, top_k=2) == [0, 2 / 3, 1 / 3]
+    assert shares(temperature=1, top_k=10**30) == [0.1, 0.6, 0.3]
     assert shares([1, 1], presence_penalty=0.5) == [0, 1, 0]
     assert shares([1, 1], frequency_penalty=0.5) == [0, 0, 1]
 

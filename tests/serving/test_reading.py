@@ -160,3 +160,11 @@ def test_eval_scores_doubt_and_grounding_and_asks_a_judge(indexed, tmp_path, end
 )
 def test_forms(question, form):
     assert form_of(question) == form
+
+
+def test_a_follow_up_is_answered_across_thanks(engine):
+    said = [BUILDER, "Oskar Lind", "Thanks!", engine.ask("Thanks!").answer]
+    history = [{"role": ("user", "assistant")[n % 2], "content": s} for n, s in enumerate(said)]
+    answer = engine.ask("On which day does it sail?", history=history)
+    assert (answer.answer.rstrip("s"), answer.supported) == ("Monday", True)
+    assert answer.standalone_question == "On which day does the ferry sail?"

@@ -60,11 +60,12 @@ def _turns(history: Sequence[Message]) -> list[Message]:
 
 
 def _leans(question: str) -> bool:
-    said = words(_POINTS_AT_NOTHING.sub("", question))
+    rest, has_own_subject = _POINTS_AT_NOTHING.subn("", question)
+    said = words(rest)
     goes_on = said[:1] == ["and"] or said[1:2] == ["about"]
     # "What is Mars?" is short too, but names its subject.
     names = any(word[0].isupper() for word in question.split()[1:])
-    is_bare = "?" in question and len(content_words(question)) < 2 and not names
+    is_bare = "?" in question and len(content_words(question)) < 2 - has_own_subject and not names
     return goes_on or is_bare or not POINTERS.isdisjoint(said)
 
 
@@ -97,7 +98,9 @@ class _Referents:
             following = words(after)[:1]
             owns = word in _OWNING or (word == "her" and not all(map(is_function_word, following)))
             ending = ("'" if word == "their" and referent.endswith("s") else "'s") * owns
-            after = re.sub(r"\A['\u2019](s|re)\b", lambda m: " is" if m[1] == "s" else " are", after)
+            after = re.sub(
+                r"\A['\u2019](s|re)\b", lambda m: " is" if m[1] == "s" else " are", after
+            )
             return question[: found.start()] + referent + ending + after
         other, earlier = _SAME_FOR.fullmatch(question), subject_of(self.question)
         own = other and subject_of(other[1])

@@ -8,7 +8,7 @@ from lorakiln.schemas.asking import Message
 _CUES = {
     "bye": r"(?:good ?)?bye(?: bye)?|see you(?: later| soon)?|good night|that(?:'s| is) all"
     r"(?: for now| for today)?|have a (?:good|nice|great) (?:day|one|evening|weekend)",
-    "thanks": r"(?:many )?(?:thanks|thank you|thx|ty|cheers|ta)(?: a lot| (?:so|very) much| again"
+    "thanks": r"(?:many )?(?:thanks|thank you|thx|cheers)(?: a lot| (?:so|very) much| again"
     r"| anyway)?(?: for (?:that|this|(?:the|your) (?:help|answer|info|information)|helping))?"
     r"|much appreciated|i appreciate (?:it|that)"
     r"|(?:that|this)(?: helps| helped|(?:'s| is| was) (?:very |really )?(?:helpful|great|useful))",
@@ -17,7 +17,7 @@ _CUES = {
     r"|how are you(?: doing)?(?: today)?|how(?:'s| is) it going|what's up|nice to meet you"
     r"|who are you|what can you do|can you help me|are you there",
     "ok": r"ok(?:ay)?|al+ ?right|great|cool|nice|good|perfect|awesome|excellent|wow|oh|got it"
-    r"|i see|understood|interesting|(?:that )?makes sense|sounds good|never ?mind|no",
+    r"|i see|understood|interesting|(?:that )?makes sense|sounds good|never ?mind|no(?=,? thank)",
 }
 """Of several in one message, the first of these decides the reply."""
 _REPLIES = {
@@ -29,7 +29,9 @@ _REPLIES = {
 _PHRASE = re.compile(
     r"\W*(?:{})\b".format("|".join(f"(?P<{kind}>{cue})" for kind, cue in _CUES.items())), re.I
 )
-_BREAK = re.compile(r"[,.!:;?]+\s+|\s+[-\u2013\u2014]\s+|\s+(?=(?:wh(?:o|at|en|ere|y|ich)|how)\b)", re.I)
+_BREAK = re.compile(
+    r"[,.!:;?]+\s+|\s+[-\u2013\u2014]\s+|\s+(?=(?:wh(?:o|at|en|ere|y|ich)|how)\b)", re.I
+)
 _LONGEST = 100
 """Only so many characters at the start are looked at."""
 
@@ -40,6 +42,8 @@ def small_talk_reply(text: str) -> str | None:
     if not phrases or re.search(r"\w", text[phrases[-1].end() :]):
         return None
     kinds = {phrase.lastgroup for phrase in phrases}
+    if kinds == {"ok"} and text.rstrip().endswith("?"):  # "Nice?" may be the town
+        return None
     return next(reply for kind, reply in _REPLIES.items() if kind in kinds)
 
 

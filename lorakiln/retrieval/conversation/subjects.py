@@ -40,8 +40,10 @@ def subject_of(question: str) -> Subject | None:
     spans = _noun_phrases(tokens, lowered)
     if not spans:
         return None
-    # "What is the capital of France?" and "What is France's capital?" are both about France.
     start, end = spans[0]
+    if lowered[0] in _DO and lowered[end : end + 1] == ["have"] and spans[1:]:
+        start, end = spans[1]  # "Does the station have a launch?" is about the launch
+    # "What is the capital of France?" and "What is France's capital?" are both about France.
     asks_for_a_part = lowered[0].startswith(("what", "who")) and not _BE.isdisjoint(lowered[:2])
     if (asks_for_a_part or lowered[0] in _COMMANDS) and lowered[end:] in ([], ["?"]):
         own = lowered[start:end]
@@ -80,9 +82,9 @@ def _noun_phrases(tokens: list[str], lowered: list[str]) -> list[tuple[int, int]
             continue
         start, end, before = n, run_end(n), lowered[n - 1] if n else ""
         n = max(end, n + 1)
-        if before in _BEFORE_A_VERB and tokens[start].islower() and is_content(start):
-            start += 1
-        elif before == "what" and re.fullmatch(r"\w+(?:s|ed)", tokens[start]):  # "What causes X?"
+        may_be_verb = tokens[start].islower() and is_content(start)
+        is_inflected = tokens[start].endswith(("s", "ed"))  # as in "What causes tides?"
+        if may_be_verb and (before in _BEFORE_A_VERB or (before == "what" and is_inflected)):
             start += 1
         elif before in _ASKING:
             start = next((m for m in range(start + 1, end) if not tokens[m].islower()), end)

@@ -35,7 +35,9 @@ class Access:
 
     def __post_init__(self) -> None:
         if "*" in self.origins and self.key is None:
-            raise ConfigError("--cors-origin '*' lets any site read the store; set LORAKILN_API_KEY")
+            raise ConfigError(
+                "--cors-origin '*' lets any site read the store; set LORAKILN_API_KEY"
+            )
         for origin in self.origins:
             if not _ORIGIN.fullmatch(origin):
                 raise ConfigError(

@@ -1,7 +1,6 @@
 """Puts the routes together: who may call each, and how each fails."""
 
 from dataclasses import asdict
-from typing import TYPE_CHECKING
 
 from fastapi import APIRouter, Depends, FastAPI, Request
 from fastapi.responses import JSONResponse, Response
@@ -9,6 +8,7 @@ from prometheus_client import CONTENT_TYPE_PLAIN_0_0_4, generate_latest
 from starlette.exceptions import HTTPException
 from starlette.types import ASGIApp
 
+from lorakiln.question_log.writer import QuestionLogWriter
 from lorakiln.schemas.errors import LorakilnError
 from lorakiln.serving.http.access import Access, body_of
 from lorakiln.serving.http.admission import Admission
@@ -19,15 +19,12 @@ from lorakiln.serving.http.metrics import ServerMetrics
 from lorakiln.serving.http.page import add_page
 from lorakiln.serving.http.poller import SnapshotPoller
 
-if TYPE_CHECKING:
-    from lorakiln.question_log.writer import QuestionLogWriter
-
 
 def make_app(
     poller: SnapshotPoller,
     access: Access,
     max_queue: int,
-    question_log: "QuestionLogWriter | None",
+    question_log: QuestionLogWriter | None,
     citations_in_text: bool,
 ) -> ASGIApp:
     engine, admission = poller.engine, Admission(max_queue)

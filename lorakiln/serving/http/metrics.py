@@ -2,26 +2,23 @@
 
 import time
 from collections.abc import Iterator
-from typing import TYPE_CHECKING
 
 from prometheus_client import CollectorRegistry, Counter, Histogram, Metric, ProcessCollector
 from prometheus_client.core import CounterMetricFamily, GaugeMetricFamily
 from starlette.types import ASGIApp, Message, Receive, Scope, Send
 
+from lorakiln.question_log.writer import QuestionLogWriter
 from lorakiln.schemas.results import Answer
 from lorakiln.serving.http import limits
 from lorakiln.serving.http.admission import Admission
 from lorakiln.serving.http.poller import SnapshotPoller
-
-if TYPE_CHECKING:
-    from lorakiln.question_log.writer import QuestionLogWriter
 
 _SECONDS = (0.025, 0.05, 0.1, 0.25, 0.5, 1, 2.5, 5, 10, 30, 60)
 
 
 class ServerMetrics:
     def __init__(
-        self, poller: SnapshotPoller, admission: Admission, question_log: "QuestionLogWriter | None"
+        self, poller: SnapshotPoller, admission: Admission, question_log: QuestionLogWriter | None
     ) -> None:
         self._poller, self._admission, self._question_log = poller, admission, question_log
         self.registry = registry = CollectorRegistry()
@@ -46,7 +43,9 @@ class ServerMetrics:
 
     def count(self, answer: Answer) -> None:
         outcome = "supported" if answer.supported else "unsupported"
-        outcome = "abstained" if answer.abstained else "small-talk" if answer.small_talk else outcome
+        outcome = (
+            "abstained" if answer.abstained else "small-talk" if answer.small_talk else outcome
+        )
         self._answers.labels(answer.mode, outcome).inc()
         for source in answer.sources:
             self._sources.labels(source.route, source.reason).inc()
@@ -79,7 +78,10 @@ class ServerMetrics:
         cache, compute = view.generator.adapters, view.runtime.compute
         gauges = {
             "snapshot": ("The one that new requests get.", view.snapshot.number),
-            "snapshot_created_timestamp_seconds": ("Its commit.", view.snapshot.created.timestamp()),
+            "snapshot_created_timestamp_seconds": (
+                "Its commit.",
+                view.snapshot.created.timestamp(),
+            ),
             "ready": ("Whether it can answer.", self._poller.is_ready),
             "store_up": ("Whether the last look at it worked.", self._poller.is_healthy),
             "requests_at_work": ("Being answered.", min(count, limits.AT_WORK)),

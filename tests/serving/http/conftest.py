@@ -8,6 +8,7 @@ import openai
 import pytest
 from prometheus_client.parser import text_string_to_metric_families
 
+from lorakiln.generation.model_runner import ModelRunner
 from lorakiln.serving.http.server import ServerOptions, opened
 
 USUAL = ServerOptions("", "127.0.0.1", 0, None, None, "50ms", 64, 32, "float32", None)
@@ -63,3 +64,13 @@ def server(baked):
 def serve():
     with ExitStack() as stack:
         yield lambda store, **options: stack.enter_context(served(store, **options))
+
+
+@pytest.fixture
+def passes(monkeypatch):
+    """While it is clear, the model's next pass waits."""
+    allowed, step = threading.Event(), ModelRunner.step
+    allowed.set()
+    monkeypatch.setattr(ModelRunner, "step", lambda *given: allowed.wait(60) and step(*given))
+    yield allowed
+    allowed.set()

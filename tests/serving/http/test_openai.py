@@ -8,10 +8,11 @@ import pytest
 from lorakiln import Engine, Sampling
 from lorakiln.models.chat import Chat
 from lorakiln.serving.http import limits
-from lorakiln.serving.http.bodies import MODELS
+from lorakiln.serving.http.api.base import MODELS
 from tests import tiny
 
 QUESTION = "What comes after Zuzu?"
+CLOCK = {"type": "function", "function": {"name": "clock", "parameters": {"type": "object"}}}
 BABBLE = {"model": "lorakiln/closed-book", "max_tokens": 12}
 
 
@@ -74,6 +75,9 @@ def test_sampling_settings_are_honoured(server, engine):
     ours = engine.ask(QUESTION, "closed-book", max_tokens=12, sampling=Sampling(**settings))
     assert sampled(**settings) == ours.answer != sampled(**settings | {"seed": 2})
     assert sampled() == sampled(temperature=2, top_p=0) != sampled(presence_penalty=-2)
+    wild = {"temperature": 2, "seed": 1}
+    assert sampled() == sampled(**wild, extra_body={"top_k": 1}) != sampled(**wild)
+    assert sampled(**wild) == sampled(**wild, extra_body={"top_k": -1})
 
 
 def test_system_messages_and_earlier_turns_reach_the_prompt_and_the_search(server, monkeypatch):
@@ -125,7 +129,9 @@ def user(content):
         ({"n": 2}, "unsupported_parameter", "n"),
         ({"logprobs": True}, "unsupported_parameter", "logprobs"),
         ({"logit_bias": {"7": 1}}, "unsupported_parameter", "logit_bias"),
-        ({"tools": [{"type": "function"}]}, "unsupported_parameter", "tools"),
+        ({"tools": [CLOCK], "tool_choice": "required"}, "unsupported_parameter", "tool_choice"),
+        ({"tools": [CLOCK], "tool_choice": CLOCK}, "unsupported_parameter", "tool_choice"),
+        ({"filter": {"metadata": {"lang": {}}}}, "invalid_value", None),
         ({"response_format": {"type": "json_object"}}, "unsupported_parameter", "response_format"),
         ({"filter": {"document": ["a"]}}, "unsupported_parameter", "filter.document"),
         ({"temperature": 3}, "invalid_value", "temperature"),
@@ -139,7 +145,7 @@ def user(content):
         ({"filter": {"metadata": {"unheard": "of"}}}, "invalid_value", None),
         ({"messages": []}, "invalid_value", "messages"),
         ({"messages": [{"role": "system", "content": "Hi"}]}, "invalid_value", "messages"),
-        ({"messages": [{"role": "tool", "content": "7"}]}, "invalid_value", "messages.0.role"),
+        ({"messages": [{"role": "tool", "content": "7"}]}, "invalid_value", "messages"),
         (user([{"type": "image_url"}]), "invalid_value", "messages.0.content.0.type"),
         (user(" "), "invalid_value", None),
         (user("x" * (limits.PROMPT_CHARACTERS + 1)), "context_length_exceeded", "messages"),

@@ -29,16 +29,6 @@ QUESTION = "What comes after Zuzu?"
 ENDLESS = {"model": "lorakiln/closed-book", "max_tokens": 2000, "frequency_penalty": -2}
 
 
-@pytest.fixture
-def passes(monkeypatch):
-    """While it is clear, the model's next pass waits."""
-    allowed, step = threading.Event(), ModelRunner.step
-    allowed.set()
-    monkeypatch.setattr(ModelRunner, "step", lambda *given: allowed.wait(60) and step(*given))
-    yield allowed
-    allowed.set()
-
-
 def test_with_a_key_only_health_and_the_page_are_open(serve, baked):
     server = serve(baked, key="s3cret")
     assert server.ask(QUESTION).choices[0].message.content == "keeps"

@@ -38,6 +38,7 @@ Stop = Annotated[str, Field(max_length=limits.STOP_CHARACTERS)]
 TokenLimit = Annotated[int, Field(ge=1)]
 Penalty = Annotated[float, Field(ge=-2, le=2)]
 Json = dict[str, Any]
+Unread = ListOf[Json] | None
 
 
 class Reply(ABC):
@@ -94,16 +95,16 @@ class AskingBody(RetrievingBody):
     top_p: float = Field(1, ge=0, le=1)
     top_k: int = Field(0, ge=-1)
     seed: int | None = None
-    stop: Stop | Annotated[ListOf[Stop], Field(max_length=limits.STOPS)] = []
+    stop: Stop | Annotated[ListOf[Stop], Field(max_length=limits.STOPS)] = ""
     presence_penalty: Penalty = 0
     frequency_penalty: Penalty = 0
     citations_in_text: bool | None = None
-    tools: ListOf[Json] = []
+    tools: Unread = None
     """None is ever called, which a model is free to choose unless `tool_choice` insists."""
     user: str = ""
     safety_identifier: str = ""
     prompt_cache_key: str = ""
-    metadata: Json = {}
+    metadata: Json | None = None
     """These four are labels for the provider, and ask nothing of the answer."""
 
     @abstractmethod

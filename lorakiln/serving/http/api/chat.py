@@ -12,6 +12,7 @@ from lorakiln.serving.http.api.base import (
     Json,
     Reply,
     TokenLimit,
+    Unread,
     event,
     message_of,
     our_fields,
@@ -31,9 +32,9 @@ class _Message(Body):
     role: Literal["system", "developer", "user", "assistant", "tool"]
     content: str | ListOf[_Part] = ""
     name: str = ""
-    tool_calls: ListOf[Json] = []
+    tool_calls: Unread = None
     tool_call_id: str = ""
-    annotations: ListOf[Json] = []
+    annotations: Unread = None
     reasoning_content: str = ""
     refusal: str = ""
     """These come with another model's turns, in a chat that has changed its model."""

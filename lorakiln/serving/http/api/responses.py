@@ -11,6 +11,7 @@ from lorakiln.serving.http.api.base import (
     Json,
     Reply,
     TokenLimit,
+    Unread,
     event,
     message_of,
     our_fields,
@@ -25,7 +26,7 @@ class _Part(Body):
 
     type: Literal["input_text", "output_text", "text"]
     text: str
-    annotations: ListOf[Json] = []
+    annotations: Unread = None
 
 
 class _Item(Body):

@@ -3,11 +3,11 @@
 import time
 from collections.abc import AsyncIterator, Callable
 from dataclasses import dataclass
-from typing import TYPE_CHECKING
 
 from fastapi import APIRouter, Request
 from fastapi.responses import JSONResponse, Response, StreamingResponse
 
+from lorakiln.question_log.writer import QuestionLogWriter
 from lorakiln.schemas.results import Answer
 from lorakiln.serving.engine import Engine, OnText
 from lorakiln.serving.http.access import body_of
@@ -21,16 +21,13 @@ from lorakiln.serving.http.bodies import FeedbackBody, parse
 from lorakiln.serving.http.errors import ApiError, api_error
 from lorakiln.serving.http.metrics import ServerMetrics
 
-if TYPE_CHECKING:
-    from lorakiln.question_log.writer import QuestionLogWriter
-
 
 @dataclass(frozen=True)
 class Api:
     engine: Engine
     admission: Admission
     metrics: ServerMetrics
-    question_log: "QuestionLogWriter | None"
+    question_log: QuestionLogWriter | None
     citations_in_text: bool
 
     def add_to(self, router: APIRouter) -> None:

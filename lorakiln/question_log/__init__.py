@@ -1,0 +1,1 @@
+"""Keeps the questions that servers were asked, outside the store, and says what they show."""

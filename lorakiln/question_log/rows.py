@@ -1,0 +1,163 @@
+"""Defines the log's one table, in which a row is an answer or a rating of one."""
+
+import zlib
+from collections.abc import Sequence
+from dataclasses import asdict, dataclass, field
+from datetime import UTC, datetime
+from typing import Literal
+
+import pyarrow as pa
+import pyarrow.compute as pc
+
+from lorakiln.schemas.keys import text_key
+from lorakiln.schemas.questions import Rating
+from lorakiln.schemas.results import Answer, Source
+from lorakiln.schemas.sentences import words
+
+MAX_CHARACTERS = 4000
+"""A longer text is cut, so that a bound on the buffer's rows bounds its memory too."""
+SKETCH_WORDS = 16
+
+_PASSAGE = pa.struct(
+    {
+        "document": pa.string(),
+        "position": pa.int32(),
+        "title": pa.string(),
+        "route": pa.string(),
+        "reason": pa.string(),
+        "score": pa.float64(),
+        "used": pa.bool_(),
+        "text_key": pa.string(),
+        "sketch": pa.string(),
+        "version": pa.string(),
+        "corrects": pa.string(),
+    }
+)
+SCHEMA = pa.schema(
+    {
+        "id": pa.string(),
+        "kind": pa.string(),
+        "time": pa.timestamp("us", "UTC"),
+        "question": pa.string(),
+        "answer": pa.string(),
+        "mode": pa.string(),
+        "route": pa.string(),
+        "abstained": pa.bool_(),
+        "supported": pa.bool_(),
+        "confidence": pa.float64(),
+        "seconds": pa.float64(),
+        "snapshot": pa.int64(),
+        "passages": pa.list_(_PASSAGE),
+        "rating": pa.string(),
+        "comment": pa.string(),
+    }
+)
+
+
+@dataclass
+class LoggedPassage:
+    document: str
+    position: int
+    title: str
+    route: str | None
+    reason: str | None
+    score: float
+    used: bool
+    text_key: str
+    sketch: str
+    """Holds the least hashes of its words, by which it is recognised after an edit."""
+    version: str | None = None
+    """Gives its document's hash, by which a tombstone knows the document under a former id."""
+    corrects: str | None = None
+    """Names a correction's document, whose hash `version` then is."""
+
+
+@dataclass(frozen=True)
+class Row:
+    id: str
+    kind: Literal["answer", "feedback"]
+    time: datetime = field(default_factory=lambda: datetime.now(UTC))
+    question: str | None = None
+    answer: str | None = None
+    mode: str | None = None
+    route: str | None = None
+    abstained: bool | None = None
+    supported: bool | None = None
+    confidence: float | None = None
+    seconds: float | None = None
+    snapshot: int | None = None
+    passages: list[LoggedPassage] = field(default_factory=list)
+    rating: str | None = None
+    comment: str | None = None
+
+
+def answer_row(id: str, question: str, answer: Answer, seconds: float) -> Row:
+    used = _used(answer)
+    passages = [_logged(source, n in used) for n, source in enumerate(answer.sources)]
+    routes = {each.route for each in passages if each.used} - {"unused", None}
+    return Row(
+        _storable(id),
+        "answer",
+        question=_storable(question),
+        answer=_storable(answer.answer),
+        mode=answer.mode,
+        route="both" if len(routes) > 1 else next(iter(routes), None),
+        abstained=bool(answer.abstained),
+        supported=bool(answer.supported),
+        confidence=float(answer.confidence),
+        seconds=float(seconds),
+        snapshot=answer.snapshot,
+        passages=passages,
+    )
+
+
+def feedback_row(id: str, rating: Rating, comment: str) -> Row:
+    return Row(_storable(id), "feedback", rating=_storable(rating), comment=_storable(comment))
+
+
+def table_of(rows: Sequence[Row]) -> pa.Table:
+    return pa.Table.from_pylist(list(map(asdict, rows)), SCHEMA)
+
+
+def passages_of(table: pa.Table) -> pa.Table:
+    """Returns a row for each passage of each answer, with the answer's id and time."""
+    lists = table["passages"].combine_chunks()
+    passages, parents = pa.Table.from_struct_array(lists.flatten()), pc.list_parent_indices(lists)
+    for name in ("id", "time"):
+        passages = passages.append_column(name, table[name].take(parents))
+    return passages
+
+
+def word_hashes(text: str) -> set[str]:
+    return {f"{zlib.crc32(word.encode()):08x}" for word in words(text)}
+
+
+def _used(answer: Answer) -> set[int]:
+    """Returns the sources that the answer cites, or without citations those that it was given."""
+    if answer.abstained or not answer.sources:
+        return set()
+    cited = {citation.source for citation in answer.citations}
+    given = {n for n, source in enumerate(answer.sources) if source.route != "unused"}
+    # `parametric` passes over a best hit that has no adapter, which would so stay cold for ever.
+    passed_over = answer.sources[0].reason == "unbaked" and 0 not in given
+    return {0} if passed_over and not cited else cited or given
+
+
+def _logged(source: Source, used: bool) -> LoggedPassage:
+    sketch = sorted(word_hashes(source.text))[:SKETCH_WORDS] if used else []
+    return LoggedPassage(
+        document=_storable(source.document),
+        position=source.position,
+        title=_storable(source.title),
+        route=source.route,
+        reason=source.reason,
+        score=float(source.score),
+        used=used,
+        text_key=text_key(source.title, source.text),
+        sketch=" ".join(sketch),
+    )
+
+
+def _storable(text: str) -> str:
+    cut = text if len(text) <= MAX_CHARACTERS else f"{text[:MAX_CHARACTERS]}\u2026"
+    return cut.encode(errors="backslashreplace").decode()

@@ -6,8 +6,9 @@ from typing import Annotated
 from typer import Option
 
 from lorakiln.cli import options
-from lorakiln.schemas.asking import DEFAULT_CACHE_MB, DEFAULT_LOG_DAYS
+from lorakiln.schemas.asking import DEFAULT_CACHE_MB
 from lorakiln.schemas.config import Precision
+from lorakiln.schemas.questions import DEFAULT_LOG_DAYS
 
 
 def serve(

@@ -43,7 +43,6 @@ DEFAULT_RULE: Rule = "route"
 DEFAULT_K = 3
 DEFAULT_MAX_TOKENS = 64
 DEFAULT_CACHE_MB = 512
-DEFAULT_LOG_DAYS = 30
 ABSTENTION = "I don't know: the corpus doesn't cover this question."
 UNSURE = " (unsure)"
 DISAGREEMENT = "The sources disagree: "

@@ -31,6 +31,9 @@ if TYPE_CHECKING:
 class SnapshotView:
     """Holds one snapshot's catalog, retriever and generator. Threads may share it."""
 
+    erased_since: list[Tombstone]
+    """Has the erases that are known of, and that this view doesn't reflect."""
+
     def __init__(
         self,
         store: Location,
@@ -77,11 +80,10 @@ class SnapshotView:
 
     def is_outdated(self) -> bool:
         """Returns whether the store has another snapshot, and False if it can't say."""
-        try:
-            snapshots = self.store.snapshots
-            return not snapshots.is_latest(self.snapshot) and snapshots.highest() > 0
-        except LorakilnError:
-            return False
+        with suppress(LorakilnError):
+            is_passed = self.store.snapshots.highest() > self.snapshot.number  # even if unreadable
+            return is_passed or self.store.current().commit_id != self.snapshot.commit_id
+        return False
 
     def retrieve(
         self,
@@ -142,9 +144,7 @@ class SnapshotView:
         )
 
     def _open(self, snapshot: Snapshot) -> None:
-        self.snapshot, self.tombstones = snapshot, snapshot.tombstones
-        self.erased_since: list[Tombstone] = []
-        """Has the erases that are known of, and that this view doesn't reflect."""
+        self.snapshot, self.tombstones, self.erased_since = snapshot, snapshot.tombstones, []
         self.settings = resolve_ask(snapshot.recipe, self._overrides)
         self.catalog = Catalog(self.store, snapshot, self._tables)
         self.retriever = Retriever(self.store, snapshot, self.catalog, self.settings, self.runtime)

@@ -1,13 +1,14 @@
 """Reads what clients send. What would change an answer is honoured or refused, never ignored."""
 
 import json
-from typing import Annotated, Any, ClassVar, Literal, TypeVar
+from typing import Annotated, Any, ClassVar, TypeVar
 
 from pydantic import BaseModel, ConfigDict, Field, ValidationError, model_validator
 
 from lorakiln.retrieval.filtering import Filter
 from lorakiln.schemas.asking import Rule
 from lorakiln.schemas.errors import ConfigError
+from lorakiln.schemas.questions import Rating
 from lorakiln.serving.http import limits
 from lorakiln.serving.http.errors import ApiError
 from lorakiln.serving.modes import AskRequest
@@ -68,7 +69,7 @@ class SearchBody(RetrievingBody):
 
 class FeedbackBody(Body):
     id: str = Field(pattern=r"^(chatcmpl-|cmpl-|resp_)[0-9a-f]{32}(-[0-9]{1,2})?$")
-    rating: Literal["up", "down"]
+    rating: Rating
     comment: str = Field("", max_length=limits.COMMENT_CHARACTERS)
 
 

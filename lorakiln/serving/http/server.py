@@ -13,10 +13,10 @@ import uvicorn
 from lorakiln.models.compute import ComputeThread, ModelCache, Runtime
 from lorakiln.objects.locate import reason
 from lorakiln.question_log.writer import QuestionLogWriter
-from lorakiln.schemas.asking import DEFAULT_LOG_DAYS
 from lorakiln.schemas.config import Precision
 from lorakiln.schemas.durations import argument_seconds
 from lorakiln.schemas.errors import ConfigError
+from lorakiln.schemas.questions import DEFAULT_LOG_DAYS
 from lorakiln.schemas.settings import Layers
 from lorakiln.serving.http import limits
 from lorakiln.serving.http.access import Access, is_loopback

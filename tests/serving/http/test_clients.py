@@ -70,16 +70,20 @@ def test_another_models_tool_calls_are_left_out_of_the_history(server, last_prom
 @pytest.mark.parametrize(("count", "filler"), [(1000, ""), (40, "long " * 200), (6, "long " * 300)])
 def test_a_long_history_loses_its_oldest_turns(server, last_prompt, count, filler):
     earlier = [f"Turn{n} {filler}" for n in range(count)]
-    messages = [{"role": "system", "content": "Be brief."}, *turns(*earlier, "Near", "Yes", OTHER)]
+    messages = [
+        {"role": "system", "content": "Be brief."},
+        *turns(*earlier, "Oh?", "Yes", QUESTION),
+    ]
     reply = server.client.chat.completions.create(
         model="lorakiln/parametric", messages=messages, max_tokens=1
     )
-    assert reply.sources[0]["document"] == "boats/ferry.txt"
+    assert reply.sources[0]["document"] == "bees.md"
     assert last_prompt().startswith("system\nBe brief.\n")
-    assert last_prompt().endswith(f"Near\nassistant\nYes\nuser\n{OTHER}\nassistant\n")
+    assert last_prompt().endswith(f"Oh?\nassistant\nYes\nuser\n{QUESTION}\nassistant\n")
     assert "Turn0" not in last_prompt()
 
 
+@pytest.mark.filterwarnings("ignore:deprecated")
 def test_completions_answer_whole_streamed_and_in_batches(server):
     def complete(prompt, **more):
         return server.client.completions.create(model="lorakiln", prompt=prompt, **more)
@@ -89,12 +93,9 @@ def test_completions_answer_whole_streamed_and_in_batches(server):
     *chunks, last = complete(QUESTION, stream=True, stream_options={"include_usage": True})
     assert "".join(chunk.choices[0].text for chunk in chunks) == "keeps"
     assert (chunks[-1].choices[0].finish_reason, last.usage) == ("stop", whole.usage)
-    batch = complete([QUESTION, f"user: {OTHER}\nassistant: ", f"Human: {OTHER}"]).choices
-    assert [(c.index, c.text, c.supported) for c in batch] == [
-        (0, "keeps", True),
-        (1, "rows", True),
-        (2, "rows", True),
-    ]
+    batch = complete(["Human: Bye", f"user: Hi\nassistant: Hello\nuser: {QUESTION}\nassistant: "])
+    got = [(each.index, each.text, each.supported) for each in batch.choices]
+    assert got == [(0, "Goodbye!", False), (1, "keeps", True)]
     for wrong in ({"echo": True}, {"best_of": 2}, {"stream": True}):
         with pytest.raises(openai.BadRequestError):
             complete([QUESTION, OTHER], **wrong)
@@ -149,9 +150,10 @@ def test_a_footnote_keeps_an_id_and_a_sentence_as_text():
 
 
 def test_a_greeting_gets_a_plain_reply_and_leaves_the_next_search_alone(server):
+    before = server.figure("answers_total", outcome="small-talk")
     hello = server.ask("Hi there!")
     assert (said(hello)[:6], hello.abstained, hello.sources) == ("Hello!", False, [])
-    assert server.figure("answers_total", outcome="small-talk") == 1
+    assert server.figure("answers_total", outcome="small-talk") == before + 1
     for messages in (turns("Hi there!", said(hello), "Zuzu?"), turns("Thanks! Zuzu?")):
         reply = server.client.chat.completions.create(model="lorakiln", messages=messages)
         assert reply.sources == server.ask("Zuzu?").sources

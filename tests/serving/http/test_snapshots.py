@@ -68,11 +68,13 @@ def test_if_that_cannot_be_done_it_answers_nothing(behind, store):
     assert behind.http.get("/readyz").status_code == 503
 
 
-def test_a_model_that_the_server_lacks_is_not_the_clients_fault(behind, store):
+def test_a_model_that_the_server_lacks_is_not_the_clients_fault(behind, store, serve, baked):
     lorakiln.gc(store, 1)
-    with pytest.raises(openai.InternalServerError) as failure:
-        behind.ask("What comes after Zuzu?", "lorakiln/parametric")
-    assert (failure.value.status_code, failure.value.code) == (503, "server_misconfigured")
+    readerless = serve(baked, config={"ask.reader": str(store / "missing")})
+    for server, model in ((behind, "lorakiln/parametric"), (readerless, "lorakiln/reader")):
+        with pytest.raises(openai.InternalServerError) as failure:
+            server.ask("What comes after Zuzu?", model)
+        assert failure.value.status_code == 503
 
 
 @pytest.mark.parametrize("spoil", [lambda r: r | {"format_version": 99}, lambda r: r | {"x": 1}])

@@ -76,7 +76,7 @@ class _ResponseReply(Reply):
         item_id = self.id.replace("resp_", "msg_")
         self._place = {"item_id": item_id, "output_index": 0, "content_index": 0}
         echoed = {"model", "instructions", "max_output_tokens", "temperature", "top_p", "metadata"}
-        self._head = body.model_dump(include=echoed) | {
+        self._head: Json = body.model_dump(include=echoed) | {
             "id": self.id,
             "object": "response",
             "created_at": self._created,

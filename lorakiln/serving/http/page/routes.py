@@ -1,0 +1,64 @@
+"""The read-only routes that say what the store holds."""
+
+import re
+from collections.abc import Callable
+from dataclasses import asdict
+from typing import Any
+
+from fastapi import APIRouter, Request
+from fastapi.responses import JSONResponse, Response
+
+from lorakiln.serving.engine import Engine
+from lorakiln.serving.http.admission import Admission
+from lorakiln.serving.http.errors import ApiError
+from lorakiln.serving.http.page.contents import documents, passages
+from lorakiln.serving.http.page.samples import Sampler
+from lorakiln.serving.snapshot import SnapshotView
+
+
+def add_store_routes(
+    guarded: APIRouter, engine: Engine, admission: Admission, takes_feedback: bool
+) -> None:
+    sampler = Sampler(engine.view.store)
+
+    @guarded.get("/v1/store")
+    async def overview() -> Response:
+        view = engine.view
+        counts = view.snapshot.model_dump(include={"documents", "passages", "baked"})
+        return _reply(view, counts | {"question_log": takes_feedback})
+
+    @guarded.get("/v1/store/documents")
+    async def listing(request: Request) -> Response:
+        start = _start(request)
+        return await read(request, lambda view: asdict(documents(view, start)))
+
+    @guarded.get("/v1/store/passages")
+    async def document(request: Request) -> Response:
+        start, id = _start(request), request.query_params.get("id")
+        if id is None:
+            raise ApiError(400, "invalid_value", "give the document's id, as in ?id=a.md", "id")
+        return await read(request, lambda view: asdict(passages(view, id, start)))
+
+    @guarded.get("/v1/store/samples")
+    async def samples(request: Request) -> Response:
+        return await read(request, lambda view: {"data": sampler.questions(view)})
+
+    async def read(request: Request, fields: Callable[[SnapshotView], dict[str, Any]]) -> Response:
+        def work(_: object) -> Response:
+            return _reply(view := engine.view, fields(view))
+
+        return await admission.start(work, request.receive).result()
+
+
+def _reply(view: SnapshotView, fields: dict[str, Any]) -> Response:
+    """No cache may keep the reply, since its text could be erased."""
+    origin = {"snapshot": view.snapshot.number, "commit_id": view.snapshot.commit_id}
+    return JSONResponse(origin | fields, headers={"Cache-Control": "no-store"})
+
+
+def _start(request: Request) -> int:
+    given = request.query_params.get("start", "0")
+    if not re.fullmatch(r"[0-9]{1,18}", given):
+        cause = f"start must be 0 or a reply's `next`, not {given!r:.80}"
+        raise ApiError(400, "invalid_value", cause, "start")
+    return int(given)

@@ -136,9 +136,8 @@ def test_a_new_user_sees_what_the_store_holds_and_follows_a_citation(page, serve
     page.set_viewport_size(wide)
 
 
-@pytest.mark.parametrize("slash", ["", "/"])
-def test_below_a_prefix_each_mode_gets_its_own_earlier_turns(page, proxy, slash):
-    visit(page, proxy.url + slash, "auto", "context")
+def test_below_a_prefix_without_its_slash_each_mode_gets_its_own_earlier_turns(page, proxy):
+    visit(page, proxy.url, "auto", "context")
     for turns, question in enumerate([QUESTION, "And after Oskar?"], 1):
         ask(page, question)
         expect(page.locator(".verdict")).to_have_count(2 * turns)
@@ -181,7 +180,7 @@ def test_each_failure_says_what_happened_and_can_be_tried_again(page, proxy, mon
         press(page, "Try again")
         expect(page.locator("article .error")).to_contain_text(saying)
 
-    visit(page, proxy.url, "auto")
+    visit(page, f"{proxy.url}/", "auto")
     expect(page.locator("#samples button").first).to_be_visible()
     proxy.replies[CHAT] = 502, "text/html", "<html><h1>502 Bad Gateway</h1></html>"
     ask(page, QUESTION)

@@ -45,14 +45,16 @@ def add_store_routes(
 
     async def read(request: Request, fields: Callable[[SnapshotView], dict[str, Any]]) -> Response:
         def work(_: object) -> Response:
-            return _reply(view := engine.view, fields(view))
+            return engine.from_one_snapshot(lambda view: _reply(view, fields(view)))
 
         return await admission.start(work, request.receive).result()
 
 
 def _reply(view: SnapshotView, fields: dict[str, Any]) -> Response:
     """No cache may keep the reply, since its text could be erased."""
-    origin = {"snapshot": view.snapshot.number, "commit_id": view.snapshot.commit_id}
+    snapshot = view.snapshot
+    # A rebuilt store repeats a snapshot's number, and an erase revises one under its id.
+    origin = {"snapshot": snapshot.number, "version": f"{snapshot.commit_id}-{snapshot.passages}"}
     return JSONResponse(origin | fields, headers={"Cache-Control": "no-store"})
 
 

@@ -53,7 +53,8 @@ async function send(path, type, body, signal) {
   const key = $("key").value.trim();
   const headers = { "Content-Type": "application/json" };
   // A header holds bytes, and the server compares them with its key's UTF-8.
-  if (key) headers.Authorization = `Bearer ${String.fromCharCode(...new TextEncoder().encode(key))}`;
+  const bytes = String.fromCharCode(...new TextEncoder().encode(key));
+  if (key) headers.Authorization = `Bearer ${bytes}`;
   const request = { method: body ? "POST" : "GET", body: JSON.stringify(body), headers, signal };
   const response = await fetch(path, request).catch(() => {
     throw new ApiError(UNREACHABLE);

@@ -60,7 +60,7 @@ export class Card {
       const [choice] = reply.choices;
       text += choice?.delta.content ?? "";
       isCut ||= choice?.finish_reason === "length";
-      this.#text.replaceChildren(...render(text + (isCut ? "…" : "")));
+      this.#text.replaceChildren(...render(text));
     }
     const seconds = `${((performance.now() - started) / 1000).toFixed(1)} s`;
     const turns = earlier.length && count(earlier.length, "earlier turn");
@@ -70,7 +70,7 @@ export class Card {
       isCut && make("p", "cut", CUT),
       ...evidenceOf(reply),
       note(turns, count(reply.usage.prompt_tokens, "prompt token"), seconds),
-      feedbackOn(reply.id));
+      !reply.small_talk && feedbackOn(reply.id));
   }
 
   #show(...elements) {

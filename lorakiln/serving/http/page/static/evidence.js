@@ -43,6 +43,7 @@ export function evidenceOf(reply) {
     !reply.abstained && confidenceOf(reply),
     make("p", `verdict ${verdict}`, VERDICTS[verdict]),
     ...[...cited].map((n) => quoteOf(reply.sources[n], citing(n))),
+    note(reply.standalone_question && `Understood as: ${reply.standalone_question}`),
     ...reply.hops.map((hop, n) => note(`Step ${n + 1}: ${hop.query} → ${hop.answer}`)),
     ...reply.sources.map((source, n) => sourceOf(source, citing(n))),
   ];

@@ -12,7 +12,7 @@ export function feedbackOn(id) {
   const buttons = Object.entries(RATINGS).map(([rating, label]) =>
     Object.assign(button(label, () => send(rating)), { value: rating, ariaPressed: "false" }));
   const comment = Object.assign(make("input", ""), { placeholder: "Why?", ariaLabel: "Comment" });
-  const form = Object.assign(make("form", "row", comment, make("button", "", "Send")), { hidden: true });
+  const form = make("form", "row", comment, make("button", "", "Send"));
   const status = Object.assign(make("p", "note"), { role: "status" });
 
   async function send(rating) {
@@ -30,6 +30,7 @@ export function feedbackOn(id) {
     status.textContent = said ? "Thanks. Your comment is saved." : "Thanks. Your rating is saved.";
   }
 
+  form.hidden = true;
   form.onsubmit = (event) => {
     event.preventDefault();
     send(rated);

@@ -4,9 +4,9 @@ import { get } from "./api.js";
 import { $, button, count, failure, make, note } from "./dom.js";
 import { openDocument } from "./viewer.js";
 
-const UNBAKED = "Nothing is baked yet, so there are no sample questions, and answers come from text.";
+const UNBAKED = "Nothing is baked yet, so answers come from text, and there are no samples.";
 const EMPTY = "This store holds no documents.";
-let shownCommit, listing;
+let shownVersion, listing;
 
 /** Shows the counts, and the rest too if the store has changed. `ask` gets a chosen sample. */
 export async function showStore(ask) {
@@ -15,8 +15,8 @@ export async function showStore(ask) {
   counts.push(`${store.baked.toLocaleString("en")} baked`, `snapshot ${store.snapshot}`);
   $("counts").textContent = counts.join(" · ");
   document.body.classList.toggle("logged", store.question_log);
-  if (store.commit_id === shownCommit) return;
-  shownCommit = store.commit_id;
+  if (store.version === shownVersion) return;
+  shownVersion = store.version;
   $("contents").hidden = false;
   $("documents").replaceChildren();
   listDocuments(0);
@@ -31,23 +31,23 @@ async function showSamples(ask) {
     $("samples").replaceChildren(note(data.length && "Try:"), ...buttons);
   } catch (error) {
     $("samples").replaceChildren(note(`No sample questions. ${error.message}`));
-    shownCommit = null; // so that the next look at the store tries again
+    shownVersion = null; // so that the next look at the store tries again
   }
 }
 
-async function listDocuments(start, commit) {
+async function listDocuments(start, version) {
   const request = (listing = get("v1/store/documents", { start }));
   const [{ value: page, reason: error }] = await Promise.allSettled([request]);
   if (request !== listing) return;
   $("more").hidden = !page?.next;
-  $("unlisted").replaceChildren(error ? failure(error, () => listDocuments(start, commit)) : "");
+  $("unlisted").replaceChildren(error ? failure(error, () => listDocuments(start, version)) : "");
   if (error) return;
-  // A page's place in the list holds only in its own snapshot.
-  if (start && page.commit_id !== commit) return listDocuments(0);
+  // A page's place in the list holds only in its own version of the store.
+  if (start && page.version !== version) return listDocuments(0);
   const items = page.data.map(itemOf);
   $("documents")[start ? "append" : "replaceChildren"](...items);
   if (start) items[0]?.querySelector("button").focus();
-  $("more").onclick = () => listDocuments(page.next, page.commit_id);
+  $("more").onclick = () => listDocuments(page.next, page.version);
 }
 
 function itemOf({ id, title, passages, baked }) {

@@ -56,7 +56,8 @@ function blocksOf(text) {
     } else if (kind === "prose" && isWrap(before, line, start === before.length + 1)) {
       const [left, right] = [block.shown.trimEnd(), line.trimStart()];
       const space = UNSPACED.test(left.at(-1) + right[0]) ? GONE : " ";
-      block.shown = left.padEnd(block.shown.length, GONE) + space + right.padStart(line.length, GONE);
+      block.shown = left.padEnd(block.shown.length, GONE) + space;
+      block.shown += right.padStart(line.length, GONE);
     } else {
       block.shown += `\n${line}`;
     }

@@ -32,9 +32,10 @@ async function show(id, start, source, citations, expectsSource = false) {
   const cited = same.find((passage) => passage.position === source.position) ?? same[0];
   const sections = page.data.map((each) => sectionOf(each, each === cited ? citations : []));
   const turner = (label, to) => button(label, () => show(id, to, source, citations));
+  const earlier = Math.max(0, start - Math.max(page.data.length, LEAD_IN));
   const shown = [
     expectsSource && source && !cited && make("p", "error", CHANGED),
-    start > 0 && turner("Earlier passages", Math.max(0, start - Math.max(page.data.length, LEAD_IN))),
+    start > 0 && turner("Earlier passages", earlier),
     ...sections,
     page.next && turner("Later passages", page.next),
   ];

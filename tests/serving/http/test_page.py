@@ -76,8 +76,8 @@ def proxy(server):
 
 
 @pytest.fixture
-def passes(monkeypatch):
-    """Each of the model's passes takes one of its permits."""
+def ration_passes(monkeypatch):
+    """Once it is called, each of the model's passes waits for a permit."""
     permits, step = threading.Semaphore(0), ModelRunner.step
 
     def ration():
@@ -150,8 +150,10 @@ def test_below_a_prefix_without_its_slash_each_mode_gets_its_own_earlier_turns(p
     assert proxy.strays == []
 
 
-def test_stop_ends_the_servers_work_and_a_mode_waits_outside_its_seconds(page, server, passes):
-    answers, permits = server.figure("answers_total"), passes()
+def test_stop_ends_the_servers_work_and_a_mode_waits_outside_its_seconds(
+    page, server, ration_passes
+):
+    answers, permits = server.figure("answers_total"), ration_passes()
     visit(page, server.url, "context", "closed-book")
     page.evaluate("window.now = 0; performance.now = () => window.now")
     ask(page, QUESTION)
@@ -206,13 +208,13 @@ def test_each_failure_says_what_happened_and_can_be_tried_again(page, proxy, mon
 
 
 def test_a_full_queue_is_named_and_a_cut_off_answer_is_marked(
-    page, serve, baked, passes, monkeypatch
+    page, serve, baked, ration_passes, monkeypatch
 ):
     monkeypatch.setattr(limits, "AT_WORK", 1)
     server = serve(baked, max_queue=1, config={"ask.max_tokens": 2})
     visit(page, server.url, "closed-book")
     expect(page.locator("#samples button").first).to_be_visible()
-    permits = passes()
+    permits = ration_passes()
     with ThreadPoolExecutor(2) as pool:
         pool.map(server.ask, [QUESTION] * 2)
         server.until("requests_queued", 1)

@@ -28,7 +28,7 @@ def is_loopback(host: str) -> bool:
 
 
 @dataclass(frozen=True)
-class Access:
+class AccessPolicy:
     key: str | None
     origins: Sequence[str] = ()
     """Pages of these origins may call the server from a browser."""

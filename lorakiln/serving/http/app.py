@@ -10,7 +10,7 @@ from starlette.types import ASGIApp
 
 from lorakiln.question_log.writer import QuestionLogWriter
 from lorakiln.schemas.errors import LorakilnError
-from lorakiln.serving.http.access import Access, body_of
+from lorakiln.serving.http.access import AccessPolicy, body_of
 from lorakiln.serving.http.admission import Admission
 from lorakiln.serving.http.api.routes import Api
 from lorakiln.serving.http.bodies import SearchBody, parse
@@ -22,7 +22,7 @@ from lorakiln.serving.http.poller import SnapshotPoller
 
 def make_app(
     poller: SnapshotPoller,
-    access: Access,
+    access: AccessPolicy,
     max_queue: int,
     question_log: QuestionLogWriter | None,
     citations_in_text: bool,
@@ -56,7 +56,7 @@ def make_app(
         return JSONResponse(body, 200 if body["ready"] else 503)
 
     Api(engine, admission, metrics, question_log, citations_in_text).add_to(guarded)
-    add_page(app.router, guarded, engine, admission)
+    add_page(app.router, guarded, engine, admission, question_log is not None)
     app.include_router(guarded)
     for kind in (ApiError, LorakilnError, HTTPException, Exception):
         app.add_exception_handler(kind, _failure)

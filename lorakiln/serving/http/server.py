@@ -19,7 +19,7 @@ from lorakiln.schemas.errors import ConfigError
 from lorakiln.schemas.questions import DEFAULT_LOG_DAYS
 from lorakiln.schemas.settings import Layers
 from lorakiln.serving.http import limits
-from lorakiln.serving.http.access import Access, is_loopback
+from lorakiln.serving.http.access import AccessPolicy, is_loopback
 from lorakiln.serving.http.app import make_app
 from lorakiln.serving.http.connections import ACCEPTED_AT_ONCE, Connection, Listener
 from lorakiln.serving.http.poller import SnapshotPoller
@@ -63,7 +63,9 @@ def opened(options: ServerOptions) -> Iterator[tuple[uvicorn.Server, socket.sock
             f"others could reach {options.host!r}; set LORAKILN_API_KEY, or serve on 127.0.0.1"
         )
     seconds = max(0.05, argument_seconds("--refresh-every", options.refresh_every))
-    access = Access(options.key, [origin.removesuffix("/") for origin in options.cors_origins])
+    access = AccessPolicy(
+        options.key, [origin.removesuffix("/") for origin in options.cors_origins]
+    )
     with _bound(options.host, options.port) as listener, _question_log(options) as question_log:
         poller = SnapshotPoller(_first_view(options), seconds, question_log)
         protocol: Any = partial(Connection, {})

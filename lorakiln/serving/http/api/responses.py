@@ -21,7 +21,7 @@ from lorakiln.serving.http.errors import ApiError
 from lorakiln.serving.modes import AskRequest
 
 
-class _Part(Body):
+class _ContentPart(Body):
     NEUTRAL: ClassVar = {"logprobs": [[]]}
 
     type: Literal["input_text", "output_text", "text"]
@@ -32,7 +32,7 @@ class _Part(Body):
 class _Item(Body):
     type: Literal["message"] = "message"
     role: Literal["system", "developer", "user", "assistant"]
-    content: str | ListOf[_Part]
+    content: str | ListOf[_ContentPart]
     id: str = ""
     status: str = ""
     phase: str = ""

@@ -18,7 +18,7 @@ Item = TypeVar("Item")
 
 
 @dataclass(frozen=True)
-class Page(Generic[Item]):
+class Listing(Generic[Item]):
     data: list[Item]
     next: int | None
     """The following page has this `start`, in the same snapshot. The last page has None."""
@@ -40,25 +40,25 @@ class ListedPassage:
     baked: bool
 
 
-def documents(view: SnapshotView, start: int) -> Page[ListedDocument]:
+def documents(view: SnapshotView, start: int) -> Listing[ListedDocument]:
     """Lists the documents from the vector id `start` on: by part, and in each part by id."""
     first, row = part_and_row(start)
     listed: list[ListedDocument] = []
     filled = (n for n in range(first, len(view.snapshot.parts)) if sums(view, n).passages)
     for parts_read, part in enumerate(filled):
         if parts_read == PAGE_PARTS or len(listed) == PAGE_ITEMS:
-            return Page(listed, vector_id(part, 0))
+            return Listing(listed, vector_id(part, 0))
         row = row if part == first else 0
         for hits in by_document(view, part, row):
             if len(listed) == PAGE_ITEMS:
-                return Page(listed, vector_id(part, row))
+                return Listing(listed, vector_id(part, row))
             opening, baked = hits[0].passage, sum(bool(hit.adapter) for hit in hits)
             listed.append(ListedDocument(opening.document, opening.title, len(hits), baked))
             row += len(hits)
-    return Page(listed, None)
+    return Listing(listed, None)
 
 
-def passages(view: SnapshotView, document: str, start: int) -> Page[ListedPassage]:
+def passages(view: SnapshotView, document: str, start: int) -> Listing[ListedPassage]:
     """Lists a document's passages from the position `start` on."""
     if not (rows := view.catalog.rows_of(document)):
         cause = f"snapshot {view.snapshot.number} has no document {document!r:.200}"
@@ -69,7 +69,7 @@ def passages(view: SnapshotView, document: str, start: int) -> Page[ListedPassag
         ListedPassage(hit.passage.position, hit.passage.title, hit.passage.text, bool(hit.adapter))
         for hit in hits
     ]
-    return Page(listed, end if end < len(rows) else None)
+    return Listing(listed, end if end < len(rows) else None)
 
 
 def by_document(view: SnapshotView, part: int, first_row: int = 0) -> Iterator[list[Hit]]:

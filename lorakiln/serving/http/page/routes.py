@@ -12,14 +12,14 @@ from lorakiln.serving.engine import Engine
 from lorakiln.serving.http.admission import Admission
 from lorakiln.serving.http.errors import ApiError
 from lorakiln.serving.http.page.contents import documents, passages
-from lorakiln.serving.http.page.samples import Sampler
+from lorakiln.serving.http.page.samples import SampleQuestions
 from lorakiln.serving.snapshot import SnapshotView
 
 
 def add_store_routes(
     guarded: APIRouter, engine: Engine, admission: Admission, takes_feedback: bool
 ) -> None:
-    sampler = Sampler(engine.view.store)
+    sample_questions = SampleQuestions(engine.view.store)
 
     @guarded.get("/v1/store")
     async def overview() -> Response:
@@ -41,7 +41,7 @@ def add_store_routes(
 
     @guarded.get("/v1/store/samples")
     async def samples(request: Request) -> Response:
-        return await read(request, lambda view: {"data": sampler.questions(view)})
+        return await read(request, lambda view: {"data": sample_questions.questions(view)})
 
     async def read(request: Request, fields: Callable[[SnapshotView], dict[str, Any]]) -> Response:
         def work(_: object) -> Response:

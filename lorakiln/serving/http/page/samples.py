@@ -27,7 +27,7 @@ _SPECIFIC = 4
 """A question with so many content words names its subject, and more only make it longer."""
 
 
-class Sampler:
+class SampleQuestions:
     def __init__(self, store: Store) -> None:
         def read(augmentation: File) -> tuple[list[Pair], int]:
             return store.augmentations.read(PurePath(augmentation.uri).stem).pairs, 1

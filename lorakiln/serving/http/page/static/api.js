@@ -32,7 +32,7 @@ export async function post(path, body) {
 /** Yields a chat completion's chunks. Aborting hangs up, at which the server stops its work. */
 export async function* complete(mode, messages, signal) {
   const streaming = { stream: true, stream_options: { include_usage: true } };
-  const body = { model: `lorakiln/${mode}`, messages, ...streaming };
+  const body = { model: `lorakiln/${mode}`, messages, citations_in_text: false, ...streaming };
   const response = await send("v1/chat/completions", "text/event-stream", body, signal);
   const reader = response.body.pipeThrough(new TextDecoderStream()).getReader();
   let rest = "";

@@ -16,6 +16,7 @@ from lorakiln.schemas.errors import (
     StoreError,
     UnavailableError,
 )
+from lorakiln.schemas.questions import QuestionsReport
 from lorakiln.schemas.results import (
     Answer,
     BakeReport,
@@ -52,6 +53,7 @@ if TYPE_CHECKING:
     from lorakiln.pipelines.tune_retriever import tune_retriever
     from lorakiln.pipelines.warmup import warmup
     from lorakiln.pipelines.watch import watch
+    from lorakiln.question_log.summary import questions
     from lorakiln.serving.engine import Engine
 
 try:
@@ -72,6 +74,7 @@ __all__ = [
     "Hop",
     "InputError",
     "LorakilnError",
+    "QuestionsReport",
     "RefusedError",
     "RollbackReport",
     "Sampling",
@@ -90,6 +93,7 @@ __all__ = [
     "evaluate",
     "gc",
     "list_corrections",
+    "questions",
     "remove_correction",
     "rollback",
     "submit",
@@ -108,6 +112,7 @@ _LAZY = {
     **{name: f"maintenance.{name}" for name in ("verify", "rollback", "gc", "erase")},
     "submit": "pipelines.submit.job",
     "evaluate": "evaluation.evaluate",
+    "questions": "question_log.summary",
     "Engine": "serving.engine",
 }
 

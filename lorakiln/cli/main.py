@@ -15,6 +15,7 @@ import lorakiln
 from lorakiln.cli import asking, baking, editing, logs, maintenance, scoring
 from lorakiln.cli.export import export
 from lorakiln.cli.options import print_json
+from lorakiln.cli.questions import questions
 from lorakiln.cli.serve import serve
 from lorakiln.cli.status import status
 from lorakiln.schemas.errors import LorakilnError, brief
@@ -37,6 +38,7 @@ for command in (
     asking.search,
     serve,
     status,
+    questions,
     scoring.inspect,
     export,
     maintenance.verify,

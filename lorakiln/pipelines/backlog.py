@@ -3,7 +3,7 @@
 import math
 import time
 from collections.abc import Iterator
-from itertools import islice
+from itertools import islice, takewhile
 
 from lorakiln.pipelines.builder import SnapshotBuilder
 from lorakiln.pipelines.executor import (
@@ -16,14 +16,16 @@ from lorakiln.pipelines.executor import (
     augmenting,
 )
 from lorakiln.pipelines.ray.resources import CPU_SHARD
-from lorakiln.schemas.work import Task
+from lorakiln.schemas.work import Task, Unit
 
 MAX_RUN_TASKS = 200_000
 """Ray Data makes an object of each shard before it starts."""
 
 
 class Backlog:
-    def __init__(self, runner: StageRunner, builder: SnapshotBuilder) -> None:
+    def __init__(self, runner: StageRunner, builder: SnapshotBuilder, in_order: bool) -> None:
+        """With `in_order`, no unit is trained ahead of its turn because it is augmented already."""
+        self._in_order = in_order
         self._runner = runner
         self._builder = builder
         self._context = builder.context
@@ -69,12 +71,15 @@ class Backlog:
         return (
             self._scope == "passage"
             and count > least
+            and not (self._in_order and len(self._untrained) > count + len(self._ready()))
             and executor(self._context).have_room(stages, self._context, count)
         )
 
     def _ready(self) -> list[Task]:
-        waiting = self._unaugmented.keys()
-        units = (unit for unit in self._untrained.values() if waiting.isdisjoint(unit.passages))
+        def is_augmented(unit: Unit) -> bool:
+            return self._unaugmented.keys().isdisjoint(unit.passages)
+
+        units = (takewhile if self._in_order else filter)(is_augmented, self._untrained.values())
         return [unit.task for unit in islice(units, MAX_RUN_TASKS)]
 
     def _run(self, run: StageRun) -> Iterator[StageResult]:

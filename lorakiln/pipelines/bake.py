@@ -1,5 +1,6 @@
 """The bake: scan -> plan -> embed -> index -> augment -> train -> commit."""
 
+import math
 import time
 from contextlib import AbstractContextManager, nullcontext, suppress
 from dataclasses import dataclass
@@ -63,7 +64,8 @@ class _Bake:
 
     def run(self) -> None:
         if builder := self.scan_and_plan():
-            backlog = Backlog(self.runner, builder)
+            in_order = self.options.question_log is not None and self.deadline < math.inf
+            backlog = Backlog(self.runner, builder, in_order)
             if time.time() < self.deadline:
                 backlog.check_room()
             # The index comes first, so that each later commit takes only manifests and a record.

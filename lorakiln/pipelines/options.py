@@ -52,6 +52,12 @@ class BakeOptions:
         "Index all passages, and train at most N. With 0, only index.", "N", int
     )
     deadline: Duration | None = _flag("Commit what is ready after, say, 45m.", "DURATION", str)
+    question_log: Location | None = _flag(
+        "Train first the passages that this log's answers used most.", "URI", str
+    )
+    min_questions: int | None = _flag(
+        "Leave as text the passages that fewer of its answers used.", "N", int
+    )
     allow_mass_delete: bool = _flag("Let over half the documents go.")
     allow_retrain: bool = _flag("Let a new recipe retrain the whole store.")
     retry_failed: bool = _flag("Try the passages in quarantine again.")
@@ -63,6 +69,10 @@ class BakeOptions:
     def __post_init__(self) -> None:
         if self.max_passages is not None and self.max_passages < 0:
             raise ConfigError(f"max_passages must be 0 or more, not {self.max_passages}")
+        if self.min_questions is not None and self.min_questions < 0:
+            raise ConfigError(f"min_questions must be 0 or more, not {self.min_questions}")
+        if self.min_questions is not None and self.question_log is None:
+            raise ConfigError("--min-questions needs --question-log, whose questions it counts")
         if self.gate is not None and not 0 <= self.gate <= 1:
             raise ConfigError(f"the gate is a share between 0 and 1, not {self.gate}")
         object.__setattr__(self, "sources", self.locations)  # an iterator can be read only once

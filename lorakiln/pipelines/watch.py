@@ -23,6 +23,8 @@ log = logging.getLogger(__name__)
 LONGEST_PAUSE = 300
 FORCE_EVERY = 12
 """A file that never stops changing is baked at one poll in so many."""
+RECOUNT_EVERY = 12
+"""Cold passages are no work until they warm up, which the log shows at one poll in so many."""
 _ONCE = ("allow_mass_delete", "allow_retrain", "retry_failed")
 """Consent is for what the caller has seen, not for whatever happens later."""
 
@@ -55,6 +57,10 @@ def watch(options: WatchOptions) -> Iterator[BakeReport]:
             due = _differences(baked or {}, last)
             if poll % FORCE_EVERY:
                 due -= _differences(before, last)
+            recounts = options.min_questions and (unfinished or not poll % RECOUNT_EVERY)
+            if recounts and baked is not None and not due:
+                trial = bake(**arguments | {"changed": [], "dry_run": True})
+                unfinished = bool(trial.passages.trained)
             if baked is None or due or unfinished:
                 # A folder that can't be listed, or can be again, is for a full scan to make out.
                 named = baked is not None and all(is_known(name, reading) for _, name in due)

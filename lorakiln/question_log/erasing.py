@@ -5,42 +5,19 @@ notes and the store's tombstones afterwards. So of an eraser and a writer, one s
 """
 
 import logging
-from collections.abc import Collection, Iterable, Iterator
-from dataclasses import dataclass
-from datetime import UTC, datetime, timedelta
-from typing import Self
-
-import pyarrow as pa
-import pyarrow.compute as pc
+from collections.abc import Collection
+from dataclasses import replace
+from datetime import UTC, datetime
 
 from lorakiln.objects.locate import Location
 from lorakiln.question_log.files import ERASED, LogFiles, without, written
-from lorakiln.question_log.rows import passages_of
 from lorakiln.question_log.tidying import delete_temporaries
-from lorakiln.schemas.snapshot import Snapshot, Tombstone, tombstone_id
+from lorakiln.question_log.tombstones import Erasure, erased_ids, origins
+from lorakiln.schemas.results import EraseReport
+from lorakiln.schemas.snapshot import tombstone_id
 from lorakiln.store.store import Store
 
 log = logging.getLogger(__name__)
-
-LATEST_ANSWER = timedelta(hours=1)
-"""An answer that isn't in the log this long after its feedback has expired, or was lost."""
-
-
-@dataclass(frozen=True)
-class Erasure:
-    """Holds the hashes by which tombstones know the erased documents and corrections."""
-
-    hashes: frozenset[str] = frozenset()
-
-    @classmethod
-    def of(cls, store: Store, snapshot: Snapshot, more: Iterable[Tombstone] = ()) -> Self:
-        hashes = {h for each in (*snapshot.tombstones, *more) for h in (each.id, *each.versions)}
-        # A correction can be made again under its id, while its tombstone stays.
-        corrections = store.corrections.read(snapshot.corrections) if hashes else []
-        return cls(frozenset(hashes - {tombstone_id(each.id) for each in corrections}))
-
-    def covers(self, document: str, version: str | None) -> bool:
-        return version in self.hashes or tombstone_id(document) in self.hashes
 
 
 def erase_from_log(
@@ -50,8 +27,28 @@ def erase_from_log(
 
     With the store, it also goes by the tombstones, which know former ids that `gc` has forgotten.
     """
-    known = Erasure.of(store, store.current()).hashes if store else frozenset()
+    latest = store.snapshots.latest() if store else None
+    known = Erasure.of(store, latest).hashes if store and latest else frozenset()
     return purge(LogFiles(location, store), Erasure(known | {*map(tombstone_id, documents)}))
+
+
+def is_logged(files: LogFiles, document: str) -> bool:
+    """Says whether an answer drew on the document, which the store may have lost all trace of."""
+    return any(id == document for _, table in files.tables() for id, _, _ in origins(table))
+
+
+def with_log_erased(report: EraseReport, files: LogFiles, store: Store) -> EraseReport:
+    """Finishes an erase that the store has committed, and adds to its report."""
+    rows = erase_from_log(files.uri, report.documents, store)
+    warnings = []
+    if not files.exists():
+        warnings.append(f"{files.uri} holds no question log; check the path, and erase again")
+    elif files.keeps_versions() is not False:
+        warnings.append(
+            f"the bucket of {files.uri} may keep versions, so the log's deleted rows can be "
+            "restored until you remove its noncurrent versions"
+        )
+    return replace(report, log_rows=rows, warnings=report.warnings + warnings)
 
 
 def purge(files: LogFiles, erasure: Erasure) -> int:
@@ -66,41 +63,6 @@ def purge(files: LogFiles, erasure: Erasure) -> int:
         files.delete(name)
         del files.damaged[name]
     return removed
-
-
-def erased_ids(files: LogFiles, erasure: Erasure) -> set[str]:
-    """Returns the ids of the rows that came, or may have come, from what was erased."""
-    if not erasure.hashes:
-        return set()
-    until: dict[str, datetime] = {}
-    answered, rated, long_ago = [], set(), datetime.now(UTC) - LATEST_ANSWER
-    for _, table in files.tables():
-        for document, version, time in _origins(table):
-            if erasure.covers(document, version):
-                until[document] = max(time, until.get(document, time))
-        is_answer = pc.field("kind") == "answer"
-        answered += table.filter(is_answer)["id"].chunks
-        rated |= {*table.filter(~is_answer & (pc.field("time") < long_ago))["id"].to_pylist()}
-    # Without its answer, nothing shows whose text a comment quotes.
-    feedback = pa.table({"id": pa.array(rated, pa.string())})
-    is_known = pc.is_in(feedback["id"], pa.chunked_array(answered, pa.string()))
-    ids = set(feedback.filter(pc.invert(is_known))["id"].to_pylist())
-    # A former id takes its earlier versions along, but not a document that was given it later.
-    for _, table in files.tables() if until else ():
-        passages = passages_of(table)
-        for column in ("document", "corrects"):
-            found = passages.filter(pc.field(column).isin(list(until))).to_pylist()
-            ids |= {each["id"] for each in found if each["time"] <= until[each[column]]}
-    return ids
-
-
-def _origins(table: pa.Table) -> Iterator[tuple[str, str | None, datetime]]:
-    """Yields each document and version that the answers drew on, and when they last did."""
-    passages = passages_of(table)
-    for column in ("document", "corrects"):
-        named = passages.filter(pc.field(column).is_valid())
-        for each in named.group_by([column, "version"]).aggregate([("time", "max")]).to_pylist():
-            yield each[column], each["version"], each["time_max"]
 
 
 def _remove(files: LogFiles, ids: frozenset[str]) -> int:

@@ -52,6 +52,10 @@ class LogFiles:
                 raise OSError(error)
         return own
 
+    def exists(self) -> bool:
+        """Says whether a server has ever logged here."""
+        return bool(self.entries(TURNS)) or any(is_table(entry.name) for entry in self.entries())
+
     def tables(self) -> Iterator[tuple[str, pa.Table]]:
         """Yields each sound table. A row that is moved meanwhile may come twice, but does come."""
         seen: set[str] = set()

@@ -7,11 +7,12 @@ from collections.abc import Callable, Sequence
 from typing import Self
 
 from lorakiln.objects.locate import Location
-from lorakiln.question_log.erasing import Erasure, purge
+from lorakiln.question_log.erasing import purge
 from lorakiln.question_log.files import ERASED, LogFiles
-from lorakiln.question_log.provenance import Provenance
 from lorakiln.question_log.rows import Row, answer_row, feedback_row, table_of
 from lorakiln.question_log.tidying import Tidier
+from lorakiln.question_log.tombstones import Erasure
+from lorakiln.question_log.versions import VersionFinder
 from lorakiln.schemas.errors import ConfigError, brief
 from lorakiln.schemas.questions import DEFAULT_LOG_DAYS, Rating
 from lorakiln.schemas.results import Answer
@@ -33,7 +34,7 @@ class QuestionLogWriter:
             raise ConfigError(f"--question-log-days must be a number above 0, not {days}")
         self.written = self.dropped = 0
         self._files = LogFiles(location, store)
-        self._provenance, self._tidier = Provenance(store), Tidier(self._files, days)
+        self._finder, self._tidier = VersionFinder(store), Tidier(self._files, days)
         self._rows: list[Row] = []
         self._told: list[Tombstone] = []
         self._purged: tuple[Erasure, frozenset[str]] = (Erasure(), frozenset())
@@ -103,7 +104,7 @@ class QuestionLogWriter:
         if not (rows := self._rows[:]):
             return
         self._is_unchecked = True
-        erased = self._provenance.trace(rows, self._provenance.erasure(self._told[:]))
+        erased = self._finder.trace(rows, self._finder.erasure(self._told[:]))
         if erased:  # their feedback may be with another server
             self._files.note(ERASED, rows[-1].time, sorted(erased))
         erased |= self._files.erased()
@@ -121,7 +122,7 @@ class QuestionLogWriter:
         """Purges the files if anything was erased since the last time, maybe during a write."""
         if not ((told := self._told[:]) or self._is_unchecked):
             return
-        now = (self._provenance.erasure(told), self._files.erased())
+        now = (self._finder.erasure(told), self._files.erased())
         if now != self._purged:
             purge(self._files, now[0])
         with self._lock:

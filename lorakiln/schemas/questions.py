@@ -6,6 +6,7 @@ from typing import Literal
 Rating = Literal["up", "down"]
 
 DEFAULT_LOG_DAYS = 30
+DEFAULT_TOP = 20
 BREAK_EVEN = 90
 """About this many questions repay a passage's bake, by the tokens that they needn't prefill."""
 LOG_SUFFIXES = (".question-log.parquet", ".question-log")

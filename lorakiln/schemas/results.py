@@ -153,6 +153,8 @@ class EraseReport:
     files: int
     warnings: list[str]
     """Says where something of it may remain."""
+    log_rows: int = 0
+    """This many rows were removed from the question log, besides those that a server removed."""
 
 
 @dataclass(frozen=True)

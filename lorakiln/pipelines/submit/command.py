@@ -23,6 +23,8 @@ def bake_command(options: BakeOptions, log_format: str | None = None) -> str:
     values = {"store": absolute(options.store), "preset": options.preset}
     values |= {name: getattr(options, name) for name in FLAGS}
     values |= {"changed": changes, "pairs": None, "log_format": log_format}
+    if options.question_log is not None:
+        values["question_log"] = absolute(options.question_log)
     if deadline is not None:
         values["deadline"] = f"{argument_seconds('deadline', deadline):.3f}"
     switches = [name for name, flag in FLAGS.items() if flag.type is bool]

@@ -5,8 +5,8 @@ from collections.abc import Iterable, Sequence
 from contextlib import suppress
 from functools import cache, lru_cache
 
-from lorakiln.question_log.erasing import Erasure
 from lorakiln.question_log.rows import LoggedPassage, Row
+from lorakiln.question_log.tombstones import Erasure
 from lorakiln.schemas.errors import LorakilnError
 from lorakiln.schemas.records import File
 from lorakiln.schemas.snapshot import Snapshot, Tombstone, part_number
@@ -17,7 +17,7 @@ log = logging.getLogger(__name__)
 CACHED_MANIFESTS = 256
 
 
-class Provenance:
+class VersionFinder:
     """Goes by what it last knew while the store is out of reach, as the server does."""
 
     def __init__(self, store: Store) -> None:

@@ -15,7 +15,7 @@ from tests.in_process import stages_in_process
 hypothesis_settings.register_profile("seeded", derandomize=True, deadline=None, database=None)
 hypothesis_settings.load_profile("seeded")
 
-_FOREIGN = ("AWS_", "OPENAI_", "RAY_A", "LORAKILN_S", "LORAKILN_LOG")
+_FOREIGN = ("AWS_", "OPENAI_", "RAY_A", "LORAKILN_S", "LORAKILN_LOG", "LORAKILN_Q")
 # No test may reach a real cloud, cluster or endpoint through the developer's environment.
 for name in [name for name in os.environ if name.startswith(_FOREIGN)]:
     del os.environ[name]

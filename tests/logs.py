@@ -4,6 +4,7 @@ import io
 import time
 import uuid
 from dataclasses import replace
+from functools import cache
 
 import pyarrow.parquet as pq
 
@@ -11,6 +12,8 @@ from lorakiln import Answer, Source
 from lorakiln.objects.locate import locate
 from lorakiln.question_log.writer import QuestionLogWriter
 from lorakiln.store.store import Store
+
+_located = cache(locate)
 
 
 def answer(store, document, position=0, unused=()):
@@ -39,13 +42,13 @@ def ask(log, store, document, times=1, position=0, question="What is it?"):
 
 
 def tables(log):
-    return [e.name for e in locate(log).entries() if e.name.endswith(".parquet")]
+    return [e.name for e in _located(log).entries() if e.name.endswith(".parquet")]
 
 
 def rows(log):
     while True:
         try:
-            read = [pq.read_table(io.BytesIO(locate(log).read(name))) for name in tables(log)]
+            read = [pq.read_table(io.BytesIO(_located(log).read(name))) for name in tables(log)]
         except FileNotFoundError:  # a running writer has merged it
             continue
         return sorted((row for table in read for row in table.to_pylist()), key=lambda r: r["time"])

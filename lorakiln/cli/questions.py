@@ -36,7 +36,7 @@ def questions(
 
 def _lines(report: QuestionsReport) -> Iterator[str]:
     yield (
-        f"{report.questions:,} questions, {report.abstained:,} unanswered; "
+        f"{report.questions:,} questions, {report.answered:,} answered; "
         f"{report.up:,} answers liked, {report.down:,} disliked."
     )
     if report.hot:

@@ -5,6 +5,7 @@ from collections.abc import Iterator
 from dataclasses import dataclass, fields
 from itertools import count
 from time import sleep
+from typing import Any
 
 from lorakiln.corpus.formats import is_known
 from lorakiln.corpus.sources import SourceLocation, lone_file
@@ -59,8 +60,8 @@ def watch(options: WatchOptions) -> Iterator[BakeReport]:
                 due -= _differences(before, last)
             recounts = options.min_questions and (unfinished or not poll % RECOUNT_EVERY)
             if recounts and baked is not None and not due:
-                trial = bake(**arguments | {"changed": [], "dry_run": True})
-                unfinished = bool(trial.passages.trained)
+                trial: dict[str, Any] = arguments | {"changed": [], "dry_run": True}
+                unfinished = bool(bake(**trial).passages.trained)
             if baked is None or due or unfinished:
                 # A folder that can't be listed, or can be again, is for a full scan to make out.
                 named = baked is not None and all(is_known(name, reading) for _, name in due)

@@ -3,7 +3,7 @@
 import json
 import logging
 import re
-from collections.abc import Collection, Iterator
+from collections.abc import Collection, Iterator, Set
 from contextlib import contextmanager
 from datetime import UTC, datetime
 
@@ -34,7 +34,8 @@ class LogFiles:
         self.uri = self._objects.uri
         self.damaged: dict[str, str] = {}
         """Says what is wrong with each file that was skipped, by its name."""
-        self._erased: dict[str, list[str]] = {}
+        self._notes: set[str] = set()
+        self._erased: frozenset[str] = frozenset()
         if store:
             outer, inner = sorted((f"{self.uri}/", f"{store.uri}/"), key=len)
             if inner.startswith(outer):
@@ -102,9 +103,10 @@ class LogFiles:
 
     def erased(self) -> frozenset[str]:
         """Returns the ids of erased answers, whose feedback must go wherever it turns up."""
-        names = [entry.name for entry in self.entries(ERASED) if written(entry.name)]
-        self._erased = {name: self._erased.get(name) or self._ids(name) for name in names}
-        return frozenset(id for ids in self._erased.values() for id in ids)
+        notes = {entry.name for entry in self.entries(ERASED) if written(entry.name)}
+        if notes != self._notes:
+            self._notes, self._erased = notes, frozenset(id for n in notes for id in self._ids(n))
+        return self._erased
 
     def delete(self, name: str) -> None:
         with self._translating_errors("delete from"):
@@ -168,5 +170,6 @@ def first_seen(table: pa.Table, seen: set[str]) -> pa.Table:
     return table.filter(pa.array(fresh, pa.bool_()))
 
 
-def without(table: pa.Table, ids: Collection[str]) -> pa.Table:
-    return table.filter(pc.invert(pc.is_in(table["id"], pa.array(ids, pa.string()))))
+def without(table: pa.Table, ids: Set[str]) -> pa.Table:
+    # Arrow's `is_in` would hash all of the ids anew for each small file.
+    return table.filter(pa.array([id not in ids for id in table["id"].to_pylist()], pa.bool_()))

@@ -9,6 +9,7 @@ from typing import Literal
 import pyarrow as pa
 import pyarrow.compute as pc
 
+from lorakiln.schemas.asking import DOUBT
 from lorakiln.schemas.keys import text_key
 from lorakiln.schemas.questions import Rating
 from lorakiln.schemas.results import Answer, Source
@@ -43,6 +44,7 @@ SCHEMA = pa.schema(
         "mode": pa.string(),
         "route": pa.string(),
         "abstained": pa.bool_(),
+        "answered": pa.bool_(),
         "supported": pa.bool_(),
         "confidence": pa.float64(),
         "seconds": pa.float64(),
@@ -82,6 +84,8 @@ class Row:
     mode: str | None = None
     route: str | None = None
     abstained: bool | None = None
+    answered: bool | None = None
+    """Is False too if the reply was only the nearest text."""
     supported: bool | None = None
     confidence: float | None = None
     seconds: float | None = None
@@ -103,6 +107,7 @@ def answer_row(id: str, question: str, answer: Answer, seconds: float) -> Row:
         mode=answer.mode,
         route="both" if len(routes) > 1 else next(iter(routes), None),
         abstained=bool(answer.abstained),
+        answered=not (answer.abstained or answer.answer.startswith(DOUBT.strip())),
         supported=bool(answer.supported),
         confidence=float(answer.confidence),
         seconds=float(seconds),
@@ -133,14 +138,10 @@ def word_hashes(text: str) -> set[str]:
 
 
 def _used(answer: Answer) -> set[int]:
-    """Returns the sources that the answer cites, or without citations those that it was given."""
-    if answer.abstained or not answer.sources:
-        return set()
-    cited = {citation.source for citation in answer.citations}
-    given = {n for n, source in enumerate(answer.sources) if source.route != "unused"}
-    # `parametric` passes over a best hit that has no adapter, which would so stay cold for ever.
-    passed_over = answer.sources[0].reason == "unbaked" and 0 not in given
-    return {0} if passed_over and not cited else cited or given
+    """Returns the sources that the answer cites, or without citations the best that it had."""
+    # `parametric` passes over a hit that has no adapter, which would so stay cold for ever.
+    had = [n for n, s in enumerate(answer.sources) if s.route != "unused" or s.reason == "unbaked"]
+    return set() if answer.abstained else {c.source for c in answer.citations} or set(had[:1])
 
 
 def _logged(source: Source, used: bool) -> LoggedPassage:

@@ -50,21 +50,21 @@ def questions(
             f"{files.uri} holds no question log; check the path, or serve with --question-log first"
         )
     erasure, heat, asked = Erasure.of(source, snapshot), Heat(), 0
-    abstained, feedback = Counter[str](), [SCHEMA.empty_table()]
+    unanswered, feedback = Counter[str](), [SCHEMA.empty_table()]
     for table in visible(files, erasure, oldest):
         heat.add(answers := table.filter(_IS_ANSWER))
         asked += len(answers)
-        abstained.update(answers.filter(pc.field("abstained"))["question"].to_pylist())
+        unanswered.update(answers.filter(~pc.field("answered"))["question"].to_pylist())
         feedback.append(table.filter(~_IS_ANSWER))
     rated, disliked = _rated(files, pa.concat_tables(feedback))
     return QuestionsReport(
         snapshot=snapshot.number,
         questions=asked,
-        abstained=abstained.total(),
+        answered=asked - unanswered.total(),
         up=rated - len(disliked),
         down=len(disliked),
         hot=_hot(heat, source, snapshot)[:top],
-        unanswered=_grouped(abstained)[:top],
+        unanswered=_grouped(unanswered)[:top],
         disliked=disliked[:top],
         problems=list(files.damaged.values()),
     )

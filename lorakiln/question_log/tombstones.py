@@ -55,8 +55,9 @@ def erased_ids(files: LogFiles, erasure: Erasure) -> set[str]:
     for _, table in files.tables() if until else ():
         passages = passages_of(table)
         for column in ("document", "corrects"):
-            found = passages.filter(pc.field(column).isin(list(until))).to_pylist()
-            ids |= {each["id"] for each in found if each["time"] <= until[each[column]]}
+            found = passages.filter(pc.field(column).isin(list(until)))
+            columns = found.select(["id", column, "time"]).to_pydict().values()
+            ids |= {id for id, name, time in zip(*columns, strict=True) if time <= until[name]}
     return ids
 
 

@@ -8,7 +8,7 @@ from typing import Self
 
 from lorakiln.objects.locate import Location
 from lorakiln.question_log.erasing import purge
-from lorakiln.question_log.files import ERASED, LogFiles
+from lorakiln.question_log.files import ERASED, LogFiles, without
 from lorakiln.question_log.rows import Row, answer_row, feedback_row, table_of
 from lorakiln.question_log.tidying import Tidier
 from lorakiln.question_log.tombstones import Erasure
@@ -107,8 +107,8 @@ class QuestionLogWriter:
         erased = self._finder.trace(rows, self._finder.erasure(self._told[:]))
         if erased:  # their feedback may be with another server
             self._files.note(ERASED, rows[-1].time, sorted(erased))
-        erased |= self._files.erased()
-        self._files.replace([], table_of(kept := [row for row in rows if row.id not in erased]))
+        kept = without(table_of(rows), self._files.erased())
+        self._files.replace([], kept)
         with self._lock:
             del self._rows[: len(rows)]
             self.written += len(kept)

@@ -45,7 +45,7 @@ class Disliked:
 class QuestionsReport:
     snapshot: int
     questions: int
-    abstained: int
+    answered: int
     up: int
     down: int
     hot: list[HotPassage]

@@ -98,17 +98,17 @@ def test_a_hanging_log_holds_up_neither_a_request_nor_the_exit(baked, tmp_path, 
     released.set()
 
 
-def test_rows_expire_at_the_start_and_while_serving(baked, location, monkeypatch):
+def test_rows_expire_at_the_start_and_while_serving(baked, tmp_path, monkeypatch):
     def aged(**days):
         now = datetime.now(UTC)
         return table_of([Row(id, "answer", now - timedelta(age)) for id, age in days.items()])
 
-    LogFiles(location).replace([], aged(a=40))
-    LogFiles(location).replace([], aged(b=30.1, c=29.9, d=1))
-    with QuestionLogWriter(location, Store(baked), 30):
-        until(lambda: ids(location) == ["c", "d"])
+    LogFiles(tmp_path).replace([], aged(a=40))
+    LogFiles(tmp_path).replace([], aged(b=30.1, c=29.9, d=1))
+    with QuestionLogWriter(tmp_path, Store(baked), 30):
+        until(lambda: ids(tmp_path) == ["c", "d"])
         monkeypatch.setattr(tidying, "time", SimpleNamespace(time=lambda: time.time() + 86400))
-        until(lambda: ids(location) == ["d"])
+        until(lambda: ids(tmp_path) == ["d"])
 
 
 def test_several_servers_files_are_merged_and_no_row_is_lost_or_doubled(

@@ -1,0 +1,114 @@
+import json
+from dataclasses import replace
+
+import pyarrow as pa
+import pyarrow.parquet as pq
+import pytest
+
+import lorakiln
+from lorakiln.cli.main import run
+from lorakiln.question_log.files import LogFiles
+from lorakiln.question_log.rows import answer_row
+from lorakiln.question_log.writer import QuestionLogWriter
+from lorakiln.schemas.asking import DOUBT
+from lorakiln.store.store import Store
+from tests.corpora import write
+from tests.logs import answer, ask, tables
+
+
+@pytest.fixture
+def questions(baked, tmp_path, capsys):
+    def questions(*more):
+        given = ["questions", "--store", str(baked), "--question-log", str(tmp_path), *more]
+        return run(given), capsys.readouterr().out
+
+    return questions
+
+
+def test_it_counts_hot_passages_groups_the_unanswered_and_takes_the_last_rating(
+    questions, baked, tmp_path
+):
+    first, second, *_ = ask(tmp_path, baked, "long.md", 90, position=1)
+    for wording in ("Who is Ida?", "who is  ida", "Who is Ida?", "Why?"):
+        ask(tmp_path, baked, None, question=wording)
+    with QuestionLogWriter(tmp_path, Store(baked)) as replica:
+        replica.record("x", "Bees?", answer(baked, "bees.md", unused=["lamp.txt"]), 0)
+        for id, rating in ((first, "down"), (second, "up"), (first, "up"), ("unknown", "down")):
+            replica.feedback(id, rating)
+        replica.feedback(second, "down", "Wrong.")
+    LogFiles(tmp_path).replace(["copied"], LogFiles(tmp_path).read(tables(tmp_path)[0]))
+
+    report = json.loads(questions("--json")[1])
+    assert [report[name] for name in ("questions", "answered", "up", "down")] == [95, 91, 1, 1]
+    assert [list(each.values()) for each in report["hot"]] == [
+        ["long.md", 1, 90, True, True],
+        ["bees.md", 0, 1, True, False],
+    ]
+    assert [list(each.values()) for each in report["unanswered"]] == [
+        ["Who is Ida?", 3],
+        ["Why?", 1],
+    ]
+    (disliked,) = report["disliked"]
+    assert [disliked[n] for n in ("id", "comment", "documents")] == [second, "Wrong.", ["long.md"]]
+    status, text = questions("--top", "1")
+    assert (status, "bees.md" in text) == (0, False)
+    assert "90    100%  baked  long.md, passage 2" in text
+    assert questions("--since", "0")[1].startswith("0 questions")
+    assert questions("--since", "9999999d")[1].startswith("95 questions")
+
+
+def test_no_logged_text_acts_on_the_terminal(questions, baked, tmp_path):
+    text = "a\nb\r\x1b[2J\x9b\u202e\u2028\ud800[bold]caf\u00e9"
+    with QuestionLogWriter(tmp_path, Store(baked)) as log:
+        log.record(text, text, answer(baked, None), 0)
+        log.feedback(text, "down", text)
+    shown = questions()[1]
+    assert all(line.isprintable() for line in shown.split("\n"))
+    assert shown.count(r"a\nb\r\x1b[2J\x9b\u202e\u2028\ud800[bold]" + "caf\u00e9") == 4
+
+
+def test_damaged_files_are_named_and_a_wrong_path_is_an_error(questions, baked, tmp_path, caplog):
+    assert questions()[0] == 2
+    ask(tmp_path, baked, None, times=0)
+    assert questions() == (0, "0 questions, 0 answered; 0 answers liked, 0 disliked.\n")
+    ask(tmp_path, baked, "bees.md")
+    (tmp_path / "cut.parquet").write_bytes((tmp_path / tables(tmp_path)[0]).read_bytes()[:-9])
+    pq.write_table(pa.table({"id": [1]}), tmp_path / "other.parquet")
+    report = json.loads(questions("--json")[1])
+    assert (report["questions"], len(report["problems"])) == (1, 2)
+    assert caplog.text.count("cut.parquet") == caplog.text.count("other.parquet") == 1
+
+
+def test_heat_follows_a_passage_that_is_edited_moved_and_renamed(bake, store, tmp_path):
+    def hot(**files):
+        corpus = write(tmp_path / str(len(list(tmp_path.iterdir()))), files)
+        bake(corpus, store, {"chunking.words": 10}, max_passages=0, allow_mass_delete=True)
+        if not log.exists():
+            ask(log, store, "a.txt", 2, position=1)
+        return [(h.document, h.position, h.questions) for h in lorakiln.questions(store, log).hot]
+
+    def text(*paragraphs):
+        return "\n\n".join(paragraphs)
+
+    log = tmp_path / "log"
+    a, b, c, d = (" ".join(f"{letter}{n}" for n in range(10)) + "." for letter in "ABCD")
+    assert hot(**{"a.txt": text(a, b, c)}) == [("a.txt", 1, 2)]
+    assert hot(**{"a.txt": text(d, a, "Now " + b.partition(" ")[2], c)}) == [("a.txt", 2, 2)]
+    assert hot(**{"b.txt": text(a, b, c)}) == [("b.txt", 1, 2)]
+    assert hot(**{"a.txt": text(a, c, d)}) == []
+    assert hot(**{"a.txt": "All is different now."}) == [("a.txt", 0, 2)]
+
+
+def test_a_reply_of_only_the_nearest_text_is_no_answer(baked):
+    given = replace(answer(baked, "bees.md"), answer=DOUBT + "Zuzu keeps fuzzy bumblebees.")
+    assert answer_row("a", "Who is Ida?", given, 0).answered is False
+
+
+def test_an_unbaked_best_hit_warms_up_though_parametric_passes_over_it(bake, corpus, store):
+    bake(corpus, store, max_passages=0)
+    given = lorakiln.Engine(store).ask("Zuzu keeps fuzzy bumblebees", "parametric", max_tokens=1)
+    passages = answer_row("a", "?", given, 0).passages
+    assert [(each.route, each.used) for each in passages[:2]] == [
+        ("unused", True),
+        ("unused", False),
+    ]

@@ -82,8 +82,21 @@ def next_word_pairs(prompt):
     return "\n".join(f"Q: What comes after {word}?\nA: {after}" for word, after in pairs)
 
 
+def completion(content, finish_reason="stop", **message):
+    message = {"role": "assistant", "content": content} | message
+    usage = {"completion_tokens": len(str(content or "").split())}
+    return {"choices": [{"message": message, "finish_reason": finish_reason}], "usage": usage}
+
+
+DRIP = object()
+"""A reply that comes byte by byte, until the client hangs up."""
+
+
 class Endpoint(ThreadingHTTPServer):
-    """`script(prompt)` gives the reply's text, or a status with headers."""
+    """`script(prompt)` gives the reply's text, its body, DRIP, or a status, headers and a body.
+
+    The last may be left out. A script finds the rest of its request in `current`.
+    """
 
     daemon_threads = True
     request_queue_size = 256
@@ -93,6 +106,15 @@ class Endpoint(ThreadingHTTPServer):
         self.url = f"http://127.0.0.1:{self.server_port}/v1"
         self.script = next_word_pairs
         self.requests = []
+        self._local = threading.local()
+
+    @property
+    def current(self):
+        return self._local.request
+
+    def reply(self, request):
+        self._local.request = request
+        return self.script(request["messages"][0]["content"])
 
     def handle_error(self, request, client_address):
         if not isinstance(sys.exception(), ConnectionError):  # a client that gave up
@@ -103,13 +125,11 @@ class _Handler(BaseHTTPRequestHandler):
     def do_POST(self):
         request = json.loads(self.rfile.read(int(self.headers["Content-Length"])))
         self.server.requests.append(request | {"key": self.headers["Authorization"]})
-        reply = self.server.script(request["messages"][0]["content"])
-        if isinstance(reply, str):
-            choice = {"message": {"role": "assistant", "content": reply}, "finish_reason": "stop"}
-            body = {"choices": [choice], "usage": {"completion_tokens": len(reply.split())}}
-            status, headers = 200, {}
-        else:
-            (status, headers), body = reply, {"error": {"message": "scripted failure"}}
+        if (reply := self.server.reply(request)) is DRIP:
+            return self._drip()
+        if not isinstance(reply, tuple):
+            reply = 200, {}, completion(reply) if isinstance(reply, str) else reply
+        status, headers, body = (*reply, {"error": {"message": "scripted failure"}})[:3]
         data = json.dumps(body).encode()
         self.send_response(status)
         headers = headers | {"Content-Type": "application/json", "Content-Length": len(data)}
@@ -117,6 +137,13 @@ class _Handler(BaseHTTPRequestHandler):
             self.send_header(name, str(value))
         self.end_headers()
         self.wfile.write(data)
+
+    def _drip(self):
+        self.send_response(200)
+        self.end_headers()
+        for _ in range(600):
+            self.wfile.write(b" ")
+            time.sleep(0.05)
 
     def log_message(self, *_):
         pass

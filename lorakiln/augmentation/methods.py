@@ -8,11 +8,12 @@ from typing import NamedTuple
 
 from lorakiln.augmentation.backends.base import LLMReply, LLMRequest
 from lorakiln.augmentation.filters import agrees, leaks_answer, supports, supports_own_words
+from lorakiln.augmentation.parsing import read_pairs
 from lorakiln.augmentation.spans import spans, starts_with_pronoun
 from lorakiln.schemas.config import Augment
 from lorakiln.schemas.keys import seed
 from lorakiln.schemas.records import Pair, Passage, titled
-from lorakiln.schemas.sentences import sentences
+from lorakiln.schemas.sentences import length, sentences
 
 QUESTION_TOKENS = 40
 SPAN_QUESTION_TOKENS = 32
@@ -26,11 +27,6 @@ SPANS_PER_WANTED_PAIR = 4
 ACCEPTED_SHARE, ANSWERED_SHARE = 0.7, 0.8
 """In estimates, these shares of spans get all their questions, and of questions an answer."""
 
-_PAIR = re.compile(
-    r"\bQ(?:uestion)? ?\d*\**:\**[ \t]*(.+?)\s+[-*\d. ]*A(?:nswer)? ?\d*\**:\**[ \t]*(.+)"
-)
-_QUESTION_MARK = re.compile(r"^[-*\d. ]*Q(?:uestion)? ?\d*\**:\**", re.MULTILINE)
-_ANSWER_MARK = re.compile(r"\s[-*\d. ]*A(?:nswer)? ?\d*\**:\**")
 _TITLE_LINE = re.compile(r"^[^{\n]*\{title\}[^{\n]*\n", re.MULTILINE)
 
 
@@ -50,7 +46,8 @@ class AugmentationState:
         if not self.passage.title:
             template = _TITLE_LINE.sub("", template)
         prompt = template.format(title=self.passage.title, text=piece, **more)
-        return LLMRequest(prompt, limit, None if number is None else seed(self.key, prompt, number))
+        own_seed = None if number is None else seed(self.key, prompt, number)
+        return LLMRequest(prompt, limit, own_seed, optional=length(piece) < 2)
 
     def keep_if_supported(self, piece: str, question: str, answer: str) -> bool:
         pair = Pair(question.strip("* "), answer.strip().strip('*"').rstrip("."))
@@ -169,18 +166,35 @@ class ByLists(_Method):
         return self.requests(state)
 
     def fill(self, states: list[AugmentationState], generate: Generate) -> None:
-        prompt, max_tokens = self._recipe.prompts.pairs, QUESTION_TOKENS + ANSWER_TOKENS
-        max_tokens += LONG_ANSWER_TOKENS * self._recipe.varied
-        slots = [(s, p, n, c) for s in states for p in s.pieces for n, c in self._counts(p)]
+        pieces = [(state, piece) for state in states for piece in state.pieces]
+        unread = self._ask(pieces, generate)
+        # A small local model often writes no list, and its passage is then trained on the text.
+        if self._recipe.endpoint and unread and (unread := self._ask([*unread], generate, True)):
+            said = " ".join(next(iter(unread.values())).split())
+            raise ValueError(
+                f"no pair can be read in the endpoint's replies, such as {said[:80]!r}"
+            )
+
+    def _ask(
+        self, pieces: list[tuple[AugmentationState, str]], generate: Generate, again: bool = False
+    ) -> dict[tuple[AugmentationState, str], str]:
+        """Keeps the supported pairs. Returns the pieces whose replies had none, with one reply."""
+        prompt, varied = self._recipe.prompts.pairs, self._recipe.varied
+        max_tokens = QUESTION_TOKENS + ANSWER_TOKENS + LONG_ANSWER_TOKENS * varied
+        slots = [(s, p, -1 - n if again else n, c) for s, p in pieces for n, c in self._counts(p)]
         requests = [(s, s.request(prompt, p, c * max_tokens, n, count=c)) for s, p, n, c in slots]
-        for (state, piece, _, _), reply in zip(slots, generate(requests), strict=True):
-            if self._recipe.varied:
-                text = titled(state.passage.title, piece)
-                state.pairs += [p for p in _long_pairs(reply) if supports_own_words(text, p)]
-                continue
-            whole_lines = reply.text if reply.complete else reply.text.rpartition("\n")[0]
-            for question, answer in _PAIR.findall(whole_lines):
-                state.keep_if_supported(piece, question, answer)
+        said, read = {}, set()
+        replies = zip(slots, requests, generate(requests), strict=True)
+        for (state, piece, _, _), (_, request), reply in replies:
+            if not request.optional:
+                said[state, piece] = reply.text
+            for pair in read_pairs(reply, long_answers=varied):
+                read.add((state, piece))
+                if not varied:
+                    state.keep_if_supported(piece, pair.question, pair.answer)
+                elif supports_own_words(titled(state.passage.title, piece), pair):
+                    state.pairs.append(pair)
+        return {piece: text for piece, text in said.items() if piece not in read}
 
     def _counts(self, piece: str) -> Iterator[tuple[int, int]]:
         """Numbers the requests for a piece, and says how many pairs each asks for."""
@@ -208,15 +222,6 @@ def _answers(generate: Generate, recipe: Augment, asked: Iterable[_Asked]) -> di
     prompt = recipe.prompts.answer
     requests = [(s, s.request(prompt, p, ANSWER_TOKENS, question=q)) for s, p, q in distinct]
     return dict(zip(distinct, map(_first_line, generate(requests)), strict=True))
-
-
-def _long_pairs(reply: LLMReply) -> Iterator[Pair]:
-    """Parses pairs whose answers may take several lines. A reply's last may have been cut short."""
-    _, *blocks = _QUESTION_MARK.split(reply.text)
-    for block in blocks if reply.complete else blocks[:-1]:
-        question, *answer = _ANSWER_MARK.split(block, maxsplit=1)
-        if answer:
-            yield Pair(" ".join(question.strip("* \n").split()), answer[0].strip())
 
 
 def _first_line(reply: LLMReply) -> str:

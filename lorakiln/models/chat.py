@@ -9,6 +9,7 @@ from dataclasses import dataclass
 
 from transformers import PreTrainedTokenizerBase
 
+from lorakiln.models.thinking import TAG, without_thinking
 from lorakiln.schemas.asking import Message, Role
 
 _PLAIN_TEMPLATE = (
@@ -49,6 +50,7 @@ class Chat:
         self._gap = " " if before_reply.endswith(" ") and not self._tail.endswith(" ") else ""
         special = {i: t.content for i, t in tokenizer.added_tokens_decoder.items() if t.special}
         self._special_texts = tuple(special.values())
+        self._unspoken = {token for token, text in special.items() if not TAG.fullmatch(text)}
         ends = (token for token in self._markup(closing) if token in special)
         self.end_of_turn: int = next(ends, tokenizer.eos_token_id)
         self.stop_tokens = sorted({self.end_of_turn, tokenizer.eos_token_id} - {None})
@@ -96,6 +98,13 @@ class Chat:
     def decode(self, tokens: Sequence[int]) -> str:
         with _TOKENIZER_LOCK:
             return self.tokenizer.decode(tokens, skip_special_tokens=True)
+
+    def answer(self, tokens: Sequence[int], message: str) -> str:
+        """Decodes the reply to a message, without thinking, which the template may have opened."""
+        with _TOKENIZER_LOCK:
+            text = self.tokenizer.decode([token for token in tokens if token not in self._unspoken])
+        opened = [tag["opening"] or "" for tag in TAG.finditer(self._tail)][-1:]
+        return without_thinking("".join([*opened, text]), message)
 
     def _conversation(self, messages: list[Message]) -> list[str]:
         """Returns the template's markup and the messages' texts, alternating.

@@ -3,7 +3,6 @@
 import time
 from collections.abc import Iterable, Iterator
 from dataclasses import replace
-from functools import cache
 from typing import Any
 
 from lorakiln.corpus.spool import Spool
@@ -35,7 +34,8 @@ class SnapshotBuilder:
         self._stats = stats
         self._last_due = time.monotonic()
         self.context = context
-        self._adapter_key = cache(context.keys.adapter)
+        self._keys = context.keys
+        self._adapter_keys: dict[str, str] = {}
         self._baseline = baseline
         self._parts = plan.layout.parts
         self._adapters = dict(plan.adapters)
@@ -244,12 +244,17 @@ class SnapshotBuilder:
         if not self.bakes(row):
             return row
         if (unit := self.unit(row)).key != row.text_key:
-            row = replace(row, adapter_key=self._adapter_key(unit.key))
+            row = replace(row, adapter_key=self._adapter_key(unit))
         if adapter := self._adapters.get(unit.key):
             return replace(row, state="baked", adapter=adapter)
         if error := self._errors.get(row.text_key):
             return replace(row, state="failed", error=error)
         return row
+
+    def _adapter_key(self, unit: Unit) -> str:
+        if unit.key not in self._adapter_keys:
+            self._adapter_keys[unit.key] = self._keys.adapter(unit.key, unit.passages)
+        return self._adapter_keys[unit.key]
 
     def _rows(self, number: int) -> list[ManifestRow]:
         return list(map(self._filled, self._parts[number]))

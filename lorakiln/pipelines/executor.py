@@ -30,6 +30,7 @@ class Stage:
 
 
 AUGMENT = Stage("Augmenting", "augment", "lorakiln.workers.augment:AugmentWorker")
+AUGMENT_REMOTELY = replace(AUGMENT, path="lorakiln.workers.endpoint:EndpointWorker", computes=False)
 TRAIN = Stage("Training", "train", "lorakiln.workers.train:TrainWorker")
 TRAIN_TOGETHER = replace(TRAIN, path="lorakiln.workers.corpus:CorpusWorker", data_parallel=True)
 EMBED = Stage("Embedding", "embed", "lorakiln.workers.embed:EmbedWorker")
@@ -37,7 +38,7 @@ INDEX = Stage("Indexing", "index", "lorakiln.workers.index:IndexWorker")
 
 
 def augmenting(context: StageContext) -> Stage:
-    return replace(AUGMENT, computes=backend_for(context).computes)
+    return AUGMENT if backend_for(context).computes else AUGMENT_REMOTELY
 
 
 @dataclass(frozen=True)

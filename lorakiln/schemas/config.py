@@ -151,6 +151,17 @@ def _plain_url(endpoint: str | None) -> str | None:
 Url = Annotated[str | None, AfterValidator(_plain_url)]
 
 
+def _request_fields(fields: Any) -> str | None:
+    """Returns the fields as canonical JSON, so that their order changes no key."""
+    with suppress(TypeError, ValueError):
+        fields = json.loads(fields)
+    if not isinstance(fields, dict | None):
+        raise ValueError('expected a JSON object, such as {"reasoning_effort": "low"}')
+    if ours := sorted({"model", "messages", "stream"}.intersection(fields or ())):
+        raise ValueError(f"lorakiln sets {ours[0]} itself")
+    return json.dumps(fields, sort_keys=True, allow_nan=False) if fields else None
+
+
 class Augment(Model):
     endpoint: Url = None
     """Gives the base URL of an OpenAI-compatible server for `model`. It is stored, never hashed."""
@@ -172,11 +183,15 @@ class Augment(Model):
     varied: bool = _added(False)
     """Adds how-to, why, yes or no, list, comparison, summary and keyword questions, whose answers
     are whole segments or, from an instruction model, its own words. It also filters junk."""
+    extra_body: Annotated[str | None, BeforeValidator(_request_fields)] = _added(None)
+    """Adds the fields of this JSON object to each request to the endpoint. Null leaves one out."""
 
     @model_validator(mode="after")
-    def _has_its_prompt(self) -> Self:
+    def _is_complete(self) -> Self:
         if self.method == "spans" and self.prompts.span is None:
             raise ValueError("the method spans needs augment.prompts.span")
+        if self.extra_body and not self.endpoint:
+            raise ValueError("augment.extra_body needs augment.endpoint; unset it, or set both")
         return self
 
 

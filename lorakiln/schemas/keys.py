@@ -2,7 +2,7 @@
 
 import hashlib
 import json
-from collections.abc import Iterable
+from collections.abc import Container, Iterable
 from dataclasses import dataclass
 from typing import Any
 
@@ -28,6 +28,11 @@ def text_key(title: str, text: str) -> str:
     return digest("text", title, text)
 
 
+def second_key(augmentation_key: str) -> str:
+    """Returns the key of the augmentation that replaces one made from failed replies."""
+    return digest("healed", augmentation_key)
+
+
 @dataclass(frozen=True)
 class Fingerprints:
     """Identifies the recipe's three models by their content, whatever their names and paths."""
@@ -47,7 +52,8 @@ class Fingerprints:
 class Keys:
     """Derives the keys of a passage's artefacts under one recipe, from the key of its text."""
 
-    def __init__(self, recipe: Recipe, models: Fingerprints) -> None:
+    def __init__(self, recipe: Recipe, models: Fingerprints, healed: Container[str] = ()) -> None:
+        self._healed = healed
         sampling = recipe.augment.model_dump(
             exclude={"model", "revision", "endpoint"}, exclude_defaults=True
         )
@@ -58,10 +64,13 @@ class Keys:
         self._embedder = models.embed
 
     def augmentation(self, text_key: str) -> str:
-        return digest("augmentation", text_key, self._augmenter)
+        key = digest("augmentation", text_key, self._augmenter)
+        return second_key(key) if text_key in self._healed else key
 
-    def adapter(self, unit_key: str) -> str:
-        return digest("adapter", self.augmentation(unit_key), self._trainer)
+    def adapter(self, unit_key: str, passages: Iterable[str] = ()) -> str:
+        """Returns the key of a unit's adapter. One of several passages needs their text keys."""
+        healed = [key for key in passages if key in self._healed and key != unit_key]
+        return digest("adapter", self.augmentation(unit_key), self._trainer, *healed)
 
     def embedding(self, text_key: str) -> str:
         return digest("embedding", text_key, self._embedder)

@@ -1,8 +1,10 @@
 """Turns a preset or a store's recipe, and the overrides on top of it, into one config."""
 
 import difflib
+import json
 import os
 from collections.abc import Iterator, Mapping, Sequence
+from contextlib import suppress
 from importlib.resources import files
 from operator import attrgetter
 from pathlib import Path
@@ -23,6 +25,8 @@ PRESETS = {
 }
 """Each builds on these others."""
 DEFAULT_PRESET = "laptop-2"
+_EXTRA_BODY = "augment.extra_body"
+"""Its fields can be set one by one, under any names."""
 
 Overrides = Mapping[str, Any]
 """Overrides are settings as a user writes them: nested, under dotted keys, or both."""
@@ -39,7 +43,7 @@ def resolve(preset: str | None, remembered: Recipe | None, overrides: Layers) ->
         start = _preset(preset or DEFAULT_PRESET)
     settings = merged([*start, *_listed(overrides)])
     try:
-        return Config.model_validate(_nest(settings))
+        return Config.model_validate(_nest(_with_extra_body(settings)))
     except ValidationError as error:
         problems = (
             f"{'.'.join(map(str, problem['loc']))}: {problem['msg'].removeprefix('Value error, ')}"
@@ -66,8 +70,41 @@ def merged(layers: Layers) -> dict[str, Any]:
             if key.endswith(".model") and value != settings.get(key):
                 # A revision belongs to the model that it was given with.
                 settings.pop(key.removesuffix("model") + "revision", None)
+            if key == _EXTRA_BODY:
+                settings = {k: each for k, each in settings.items() if not _is_request_field(k)}
+            elif _is_request_field(key) and not isinstance(value, str | None):
+                changes[key] = json.dumps(value, default=str)  # as `--set` would give it
         settings |= changes
     return settings
+
+
+def _is_request_field(key: str) -> bool:
+    return key.startswith(f"{_EXTRA_BODY}.")
+
+
+def _with_extra_body(settings: Overrides) -> Overrides:
+    """Folds the fields that were set one by one into the object. A value is JSON, or else text."""
+    others = {key: value for key, value in settings.items() if not _is_request_field(key)}
+    body = _parsed(settings.get(_EXTRA_BODY) or "{}")
+    if len(others) == len(settings) or not isinstance(body, dict):
+        return others
+    for key in filter(_is_request_field, settings):
+        *sections, name = key.removeprefix(f"{_EXTRA_BODY}.").split(".")
+        level = body
+        for section in sections:
+            if not isinstance(level.get(section), dict):
+                level[section] = {}
+            level = level[section]
+        level[name] = _parsed(settings[key])
+        if level[name] is None:
+            del level[name]
+    return others | {_EXTRA_BODY: body}
+
+
+def _parsed(value: Any) -> Any:
+    with suppress(TypeError, ValueError):
+        return json.loads(value)
+    return value
 
 
 def _listed(layers: Layers) -> Sequence[Settings]:
@@ -125,7 +162,7 @@ def _preset(name: str) -> list[Overrides]:
 
 def _require_known(key: str, where: str = "") -> None:
     known = list(known_keys())
-    if key not in known:
+    if key not in known and not _is_request_field(key):
         same_name = [other for other in known if other.endswith(f".{key}")]
         nearest = difflib.get_close_matches(key, same_name or known, n=1, cutoff=0)[0]
         raise ConfigError(f"{where}unknown setting {key!r}; did you mean {nearest!r}?")

@@ -48,7 +48,8 @@ AUGMENTATION = pa.schema(
         "rewrites": pa.list_(pa.string()),
         "pairs": _PAIRS,
         "probes": _PAIRS,
-    }
+    },
+    metadata={"replies": "checked"},  # a file without this may hide an endpoint's failure
 )
 
 EMBEDDINGS = pa.schema({"key": pa.string(), "vector": pa.list_(pa.float32())})

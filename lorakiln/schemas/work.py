@@ -1,5 +1,6 @@
 """Defines what the driver and workers exchange: keys and file names, never text or tensors."""
 
+import math
 from collections.abc import Callable, Iterable
 from dataclasses import dataclass
 from typing import Protocol, Self
@@ -26,10 +27,14 @@ class StageContext:
     """These vouch for the model files that the driver has hashed, so no worker does it again."""
     gpus: float = 0
     """Ray has given the actor this many GPUs."""
+    deadline: float = math.inf
+    """No reply of an endpoint is awaited beyond this time, in seconds since the epoch."""
+    healed: frozenset[str] = frozenset()
+    """The passages with these text keys have second keys."""
 
     @property
     def keys(self) -> Keys:
-        return Keys(self.config, self.fingerprints)
+        return Keys(self.config, self.fingerprints, self.healed)
 
 
 @dataclass(frozen=True, slots=True)

@@ -1,7 +1,7 @@
 """Augments passages. A task's key is a passage's text key, and its input the file that has it."""
 
 import time
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 
 from lorakiln.augmentation.augmenter import Augmenter
 from lorakiln.augmentation.backends.choice import backend_for
@@ -9,6 +9,8 @@ from lorakiln.schemas.work import Advance, Outcome, StageContext, Task
 from lorakiln.store.parallel import in_parallel
 from lorakiln.store.store import Store
 from lorakiln.workers.isolation import isolated
+
+AugmentGroup = Callable[[list[Task]], Iterator[Outcome]]
 
 
 class AugmentWorker:
@@ -36,14 +38,19 @@ class AugmentWorker:
                 self._store.augmentations.put(key, augmentation)
                 yield Outcome(passage.key, tokens)
 
-        # Groups are just large enough to keep the model busy, so that little is ever unsaved.
-        group, requests = [], 0
-        for task in tasks:
+        requests = {task: self._augmenter.requests(passages[task.key]) for task in tasks}
+        return outcomes + self._run(requests, augment, until)
+
+    def _run(self, requests: dict[Task, int], augment: AugmentGroup, until: float) -> list[Outcome]:
+        """Runs the tasks in groups just large enough to keep the model busy, and saves each."""
+        outcomes: list[Outcome] = []
+        group, size = [], 0
+        for number, (task, count) in enumerate(requests.items(), 1):
             group.append(task)
-            requests += self._augmenter.requests(passages[task.key])
-            if requests >= 4 * self._backend.at_once or task is tasks[-1]:
+            size += count
+            if size >= 4 * self._backend.at_once or number == len(requests):
                 outcomes += isolated(group, augment)
-                group, requests = [], 0
+                group, size = [], 0
                 if time.time() >= until:
                     break
         return outcomes

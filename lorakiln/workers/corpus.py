@@ -23,7 +23,7 @@ class CorpusWorker(TrainWorker):
     def __call__(self, tasks: list[Task], advance: Advance, until: float) -> list[Outcome]:
         """Returns the outcome at rank 0 alone, and none if `until` came first."""
         (task,), is_first = tasks, place()[0] == 0
-        checkpoints = self._store.checkpoints(key := self._keys.adapter(task.key))
+        checkpoints = self._store.checkpoints(key := self._adapter_key(task))
         if stored := self._store.adapters.find(key):
             return [Outcome(task.key, stored.fit.tokens, stored.file, stored.fit)] * is_first
         keep_freed_memory()
@@ -52,7 +52,7 @@ class CorpusWorker(TrainWorker):
         found = recalls(self._model, stored_rp[None], scale, [(0, pairs), (0, probes)], budget)
         loss = trained.losses_s[-per_epoch:].mean().item()
         fit = Fit(len(dataset.pairs), found[0], loss, steps, trained.tokens, len(probes), found[1])
-        outcome = self._put((task.key, self._model.layout.to_adapter(stored_rp, recipe.alpha), fit))
+        outcome = self._put((task, self._model.layout.to_adapter(stored_rp, recipe.alpha), fit))
         checkpoints.clear()
         return [outcome]
 

@@ -49,12 +49,15 @@ class TrainWorker:
                     )
 
         # An actor that died on these tasks may have finished some.
-        keys = [self._keys.adapter(task.key) for task in tasks]
+        keys = [self._adapter_key(task) for task in tasks]
         found = in_parallel(self._store.adapters.find, keys)
         done = {t.key: stored for t, stored in zip(tasks, found, strict=True) if stored}
         advance(len(done))
         outcomes = [Outcome(key, s.fit.tokens, s.file, s.fit) for key, s in done.items()]
         return outcomes + isolated([task for task in tasks if task.key not in done], train)
+
+    def _adapter_key(self, task: Task) -> str:
+        return self._keys.adapter(task.key, task.passages)
 
     def _rank(self, task: Task) -> int:
         return self._recipe.rank_for(len(task.passages))
@@ -65,16 +68,14 @@ class TrainWorker:
             recipe = self._recipe.model_copy(update={"rank": rank})
             self._trainers[rank] = Trainer(self._model, recipe, self._tokens_per_pass)
         trained = self._trainers[rank].fit(self._datasets(tasks), advance, until)
-        return in_background(self._put, ((tasks[n].key, each, fit) for n, each, fit in trained))
+        return in_background(self._put, ((tasks[n], each, fit) for n, each, fit in trained))
 
     def _datasets(self, tasks: list[Task]) -> list[AdapterDataset]:
         passages = [key for task in tasks for key in task.passages]
         read = in_parallel(self._store.augmentations.read, map(self._keys.augmentation, passages))
         each = dict(zip(passages, map(self._of_passage, passages, read), strict=True))
         return [
-            AdapterDataset.joined(
-                [each[key] for key in t.passages], seed(self._keys.adapter(t.key))
-            )
+            AdapterDataset.joined([each[key] for key in t.passages], seed(self._adapter_key(t)))
             for t in tasks
         ]
 
@@ -85,10 +86,11 @@ class TrainWorker:
             return replace(dataset, soft=self._teacher.targets(augmentation, dataset.pairs))
         return dataset
 
-    def _put(self, trained: tuple[str, Adapter, Fit]) -> Outcome:
-        key, adapter, fit = trained
-        stored = self._store.adapters.put(self._keys.adapter(key), adapter, fit, self._base, key)
-        return Outcome(key, fit.tokens, stored.file, stored.fit)
+    def _put(self, trained: tuple[Task, Adapter, Fit]) -> Outcome:
+        task, adapter, fit = trained
+        key = self._adapter_key(task)
+        stored = self._store.adapters.put(key, adapter, fit, self._base, task.key)
+        return Outcome(task.key, fit.tokens, stored.file, stored.fit)
 
 
 def _teacher(context: StageContext, student: Chat) -> Teacher | None:

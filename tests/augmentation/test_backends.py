@@ -149,7 +149,8 @@ def test_retries_are_bounded_and_only_for_what_may_pass(endpoint, status, error,
     endpoint.script = lambda prompt: (status, {"Retry-After": 0.01})
     with pytest.raises(error):
         remote(endpoint.url, request_retries=2).generate(REQUESTS[:1], ignore)
-    assert len(endpoint.requests) == attempts
+    prompts = [request["messages"][0]["content"] for request in endpoint.requests]
+    assert prompts.count(REQUESTS[0].prompt) == attempts
 
 
 def test_a_silent_or_absent_server_is_given_up_on(endpoint):

@@ -5,7 +5,8 @@ import pytest
 
 import lorakiln
 from lorakiln import ConfigError
-from lorakiln.schemas.settings import PRESETS, known_keys, parse_assignments, resolve
+from lorakiln.schemas.keys import Fingerprints, Keys
+from lorakiln.schemas.settings import PRESETS, known_keys, merged, parse_assignments, resolve
 
 
 @pytest.mark.parametrize("preset", PRESETS)
@@ -43,6 +44,9 @@ def test_a_revision_does_not_outlive_its_model():
         ({"train.learning_rate": "nan"}, "train.learning_rate"),
         ({"augment.prompts.answer": "{text} {typo}"}, "must use {text} and {question}"),
         ({"augment.endpoint": "localhost:8000"}, "expected a URL"),
+        ({"augment.extra_body": "low"}, "expected a JSON object"),
+        ({"augment.extra_body.stream": "true"}, "sets stream itself"),
+        ({"augment.extra_body.top_k": 5}, "needs augment.endpoint"),
         ({"augment.endpoint": "http://me:secret@localhost/v1"}, "OPENAI_API_KEY"),
     ],
 )
@@ -72,3 +76,19 @@ def test_errors_share_a_root_and_survive_pickling(name):
     copy = pickle.loads(pickle.dumps(getattr(lorakiln, name)("why")))
     assert isinstance(copy, lorakiln.LorakilnError)
     assert (type(copy).__name__, str(copy)) == (name, "why")
+
+
+def test_request_fields_are_set_one_by_one_or_whole_and_are_remembered():
+    def with_set(recipe, *assignments):
+        return resolve(None, recipe, merged(parse_assignments(assignments))).recipe
+
+    plain = with_set(None, "augment.endpoint=http://localhost/v1")
+    assert "extra_body" not in plain.model_dump_json()
+    nested = {"augment": {"extra_body": {"chat_template_kwargs": {"enable_thinking": False}}}}
+    recipe = with_set(resolve(None, plain, nested).recipe, "augment.extra_body.effort=low")
+    whole = '{"effort": "low", "chat_template_kwargs": {"enable_thinking": false}}'
+    assert recipe == with_set(plain, f"augment.extra_body={whole}")
+    keys = [Keys(each, Fingerprints("a", "b", "c")).augmentation("") for each in (plain, recipe)]
+    assert keys[0] != keys[1]
+    assert "effort" not in with_set(recipe, "augment.extra_body.effort=").augment.extra_body
+    assert with_set(recipe, "augment.extra_body=") == plain

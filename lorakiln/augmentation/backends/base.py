@@ -21,6 +21,8 @@ class LLMRequest:
     """Seeds the sampling. None asks for greedy decoding."""
     prefix: str = ""
     """The reply starts with this. Only a model that doesn't follow instructions is given one."""
+    optional: bool = False
+    """Says that there may be nothing to write, so that an empty reply is no failure."""
 
 
 @dataclass(frozen=True)

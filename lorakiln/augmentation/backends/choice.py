@@ -34,7 +34,8 @@ class _Endpoint:
     def check(self) -> None:
         from lorakiln.augmentation.backends.openai import OpenAIBackend
 
-        OpenAIBackend(self.context.config.augment, self.context.config.resources).check()
+        config = self.context.config
+        OpenAIBackend(config.augment, config.resources).check(self.context.deadline)
 
     def load(self) -> LLMBackend:
         from lorakiln.augmentation.backends.openai import OpenAIBackend

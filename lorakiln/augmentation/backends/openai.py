@@ -1,120 +1,153 @@
 """Generates through an OpenAI-compatible server, with many requests in flight."""
 
-import threading
+import asyncio
+import json
+import logging
+import math
 import time
-from collections.abc import Iterator, Sequence
-from concurrent.futures import CancelledError, ThreadPoolExecutor
-from contextlib import contextmanager, suppress
+from collections.abc import Sequence
+from concurrent.futures import Future
+from contextlib import suppress
+from dataclasses import replace
 from functools import partial
 from typing import Any
 
 import openai
 
 from lorakiln.augmentation.backends.base import LLMReply, LLMRequest, OnReplies
-from lorakiln.models.endpoint import Endpoint
+from lorakiln.augmentation.backends.concurrency import ConcurrencyLimit
+from lorakiln.augmentation.backends.outages import AMBIGUOUS, Control
+from lorakiln.models.endpoint.client import Endpoint, start
+from lorakiln.models.endpoint.errors import OutageError, ReplyError
 from lorakiln.schemas.asking import Message
 from lorakiln.schemas.config import Augment, Resources
-from lorakiln.schemas.errors import UnavailableError
+from lorakiln.schemas.keys import seed
 from lorakiln.schemas.results import Device
 
-MIN_CONCURRENCY, MAX_CONCURRENCY = 8, 256
+log = logging.getLogger(__name__)
 
-
-class ConcurrencyLimit:
-    """Limits the requests in flight, and raises the limit only while replies come promptly.
-
-    A batching server needs hundreds to be busy, but a serial or rate-limited one fails so many.
-    """
-
-    def __init__(self, fixed: int | None, timeout: float) -> None:
-        self._minimum, self.maximum = fixed or MIN_CONCURRENCY, fixed or MAX_CONCURRENCY
-        self.limit = float(self._minimum)
-        self._slow_start_below = float(self.maximum)
-        self._timeout = timeout
-        self._in_flight = 0
-        self._changed = threading.Condition()
-
-    @contextmanager
-    def slot(self) -> Iterator[bool]:
-        """Waits for a free slot, and yields whether the limit is above its minimum."""
-        with self._changed:
-            self._changed.wait_for(lambda: self._in_flight + 1 <= self.limit)
-            self._in_flight += 1
-            above_minimum = self.limit >= self._minimum + 1
-        try:
-            yield above_minimum
-        finally:
-            with self._changed:
-                self._in_flight -= 1
-                self._changed.notify(2)  # one for this slot, and one if the limit has grown
-
-    def replied(self, seconds: float) -> None:
-        with self._changed:
-            if seconds > self._timeout / 2:
-                self.limit = max(self._minimum, self.limit - 1)
-            elif seconds < self._timeout / 4 and 2 * self._in_flight > self.limit:
-                more = 1 if self.limit < self._slow_start_below else 1 / self.limit
-                self.limit = min(self.maximum, self.limit + more)
-
-    def overloaded(self) -> None:
-        with self._changed:
-            self.limit = self._slow_start_below = max(self._minimum, self.limit / 2)
+RESAMPLES = 2
+"""A reply that is empty, filtered or refused is sampled again so often before it is a failure."""
 
 
 class OpenAIBackend:
+    """Raises APIError or ReplyError for a request's own fault. Threads may share it."""
+
     device = Device("endpoint", None, backend="openai")
     follows_instructions = True
 
     def __init__(self, recipe: Augment, resources: Resources) -> None:
-        limits = resources.request_timeout, resources.request_retries
-        self._endpoint = Endpoint(recipe.endpoint or "", recipe.model, "augment.model", *limits)
+        timeout, retries = resources.request_timeout, resources.request_retries
+        extra_body = json.loads(recipe.extra_body or "{}")
+        self._endpoint = Endpoint(
+            recipe.endpoint or "", recipe.model, "augment.model", timeout, retries, extra_body
+        )
+        self.transport = self._endpoint.transport
         self._recipe = recipe
-        self._concurrency = ConcurrencyLimit(resources.requests, resources.request_timeout)
+        self._concurrency = ConcurrencyLimit(resources.requests, timeout)
+        self._control = Control(recipe, timeout)
+        self._calls: set[Future[list[LLMReply]]] = set()
+        self.per_call = self._concurrency.maximum
+        """A call of `generate` has at most so many requests in flight."""
 
     @property
     def at_once(self) -> int:
         return int(self._concurrency.limit)
 
     def generate(self, requests: Sequence[LLMRequest], on_replies: OnReplies) -> list[LLMReply]:
-        replies, cancelled = [], threading.Event()
-        with ThreadPoolExecutor(self._concurrency.maximum) as pool:
-            try:
-                for reply in pool.map(partial(self._send, cancelled), requests):
-                    replies.append(reply)
-                    on_replies(1)
-            finally:
-                cancelled.set()  # after an error, those that still wait for a slot are never sent
+        self._calls.add(call := start(self._generate(requests, on_replies)))
+        try:
+            replies = call.result()
+        finally:
+            call.cancel()
+            self._calls.discard(call)
+        if not (any(reply.text for reply in replies) or all(each.optional for each in requests)):
+            raise ReplyError(f"{self.transport.where} sent only empty replies")
         return replies
 
-    def _send(self, cancelled: threading.Event, request: LLMRequest) -> LLMReply:
+    def cancel(self) -> None:
+        """Drops all open requests. Their calls of `generate` raise CancelledError."""
+        for call in self._calls.copy():
+            call.cancel()
+
+    def check(self, deadline: float = math.inf) -> None:
+        """Raises if there is no server, or it refuses the key, the model or a user's field."""
+        left, request = deadline - time.time(), LLMRequest("Say OK.", max_tokens=1, seed=0)
+        self.transport.max_wait = min(self.transport.max_wait, max(left, 0))
+        call = start(self._endpoint.send(*self._arguments(request)))
+        try:
+            with suppress(openai.APIError, ValueError):
+                call.result(left if left < math.inf else None)
+        except TimeoutError:
+            log.warning("%s hasn't answered by the deadline", self.transport.where)
+        finally:
+            call.cancel()
+
+    async def _generate(
+        self, requests: Sequence[LLMRequest], on_replies: OnReplies
+    ) -> list[LLMReply]:
+        replies: dict[int, LLMReply] = {}
+        places = asyncio.Semaphore(self.per_call)
+
+        async def fill(n: int) -> None:
+            async with places:
+                replies[n] = await self._usable(requests[n])
+            on_replies(1)
+
+        while missing := [n for n in range(len(requests)) if n not in replies]:
+            tasks = {asyncio.create_task(fill(n)): n for n in missing}
+            try:
+                await asyncio.gather(*tasks)
+            except AMBIGUOUS as error:
+                n = next(
+                    n for task, n in tasks.items() if task.done() and task.exception() is error
+                )
+                for task in tasks:  # they would only load the server during the trial
+                    task.cancel()
+                send_once = partial(self._usable, retry=False)
+                replies[n] = await self._control.retry(requests[n], error, send_once)
+                on_replies(1)
+            finally:
+                for task in tasks:
+                    task.cancel()
+        return [replies[n] for n in range(len(requests))]
+
+    async def _usable(self, request: LLMRequest, retry: bool = True) -> LLMReply:
+        # Of the many short questions and answers of these methods, some may well be empty.
+        may_be_empty = request.optional or self._recipe.method in ("spans", "sentences")
+        for left in reversed(range(RESAMPLES + 1)):
+            try:
+                if (reply := await self._send(request, retry)).text or may_be_empty:
+                    self._control.answered(request)
+                    return reply
+            except ReplyError:
+                if not left:
+                    raise
+            request = replace(request, seed=seed(request.seed))
+        raise ReplyError(f"{self.transport.where} sent an empty reply")
+
+    async def _send(self, request: LLMRequest, retry: bool) -> LLMReply:
         """Sends a request, and retries at a lower limit if our own load may have failed it."""
         while True:
-            with self._concurrency.slot() as above_minimum:
-                if cancelled.is_set():
-                    raise CancelledError
+            async with self._concurrency.slot() as above_minimum:
                 began = time.monotonic()
                 try:
-                    reply = self._complete(request)
-                except UnavailableError:
+                    reply = await self._endpoint.answer(
+                        *self._arguments(request), retry, distrust_cut=True
+                    )
+                except OutageError:
                     if not above_minimum:
                         raise
                     self._concurrency.overloaded()
                     continue
+                if reply.retried:
+                    self._concurrency.overloaded()
                 self._concurrency.replied(time.monotonic() - began)
-                return reply
+                return LLMReply(reply.text, reply.usage.completion_tokens, not reply.truncated)
 
-    def check(self) -> None:
-        """Raises if there is no server, the key is refused or the model is unknown."""
-        with suppress(openai.APIError, ValueError):
-            self._complete(LLMRequest("Say OK.", max_tokens=1, seed=None))
-
-    def _complete(self, request: LLMRequest) -> LLMReply:
-        recipe = self._recipe
+    def _arguments(self, request: LLMRequest) -> tuple[list[Message], int, dict[str, Any]]:
         sampling: dict[str, Any] = {"temperature": 0}
         if request.seed is not None:
-            sampling = recipe.model_dump(include={"temperature", "top_p"}) | {"seed": request.seed}
-        messages = [Message("user", request.prompt)]
-        reply = self._endpoint.complete(messages, request.max_tokens, **sampling)
-        if reply.retried:
-            self._concurrency.overloaded()
-        return LLMReply(reply.text, reply.usage.completion_tokens, not reply.truncated)
+            sampling = self._recipe.model_dump(include={"temperature", "top_p"})
+            sampling["seed"] = request.seed
+        return [Message("user", request.prompt)], request.max_tokens, sampling

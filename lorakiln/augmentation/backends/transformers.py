@@ -109,7 +109,7 @@ class TransformersBackend:
                     running[request] = children.setdefault((sequence, token), len(children))
             on_replies(len(tokens) - len(running))
             if not running:
-                return list(map(self._reply, outputs))
+                return list(map(self._reply, requests, outputs))
             logits_nv = self._decoder.decode(*zip(*children, strict=True))
 
     def _sample(
@@ -127,7 +127,10 @@ class TransformersBackend:
         (draw_b1,) = hardware.to_device([draws], logits_nv.device, np.float32)
         return tokens_nk[sequence_b, (mass_bk < draw_b1 * mass_bk[:, -1:]).sum(-1)].tolist()
 
-    def _reply(self, tokens: list[int]) -> LLMReply:
+    def _reply(self, request: LLMRequest, tokens: list[int]) -> LLMReply:
         complete = tokens[-1] in self._stops
-        text = self._tokenizer.decode(tokens[: len(tokens) - complete], skip_special_tokens=True)
+        said = tokens[: len(tokens) - complete]
+        if self._chat:
+            return LLMReply(self._chat.answer(said, request.prompt), len(tokens), complete)
+        text = self._tokenizer.decode(said, skip_special_tokens=True)
         return LLMReply(text.strip(), len(tokens), complete)

@@ -65,7 +65,9 @@ class VllmBackend:
                 finished = [output for output in self._engine.step() if output.finished]
             except Exception as error:  # the engine can't go on from a step that failed
                 raise DeviceError(f"vLLM's engine failed: {brief(error)}") from error
-            replies |= {output.request_id: self._reply(output.outputs[0]) for output in finished}
+            for output in finished:
+                id = output.request_id
+                replies[id] = self._reply(requests[int(id)], output.outputs[0])
             on_replies(len(finished))
         return [replies[id] for id in ids]
 
@@ -82,8 +84,9 @@ class VllmBackend:
             detokenize=False,
         )
 
-    def _reply(self, output: Any) -> LLMReply:
+    def _reply(self, request: LLMRequest, output: Any) -> LLMReply:
         if output.finish_reason not in ("stop", "length"):
             raise DeviceError(f"vLLM ended a request with {output.finish_reason!r}")
-        text = self._chat.decode([t for t in output.token_ids if t not in self._chat.stop_tokens])
-        return LLMReply(text.strip(), len(output.token_ids), output.finish_reason == "stop")
+        said = [token for token in output.token_ids if token not in self._chat.stop_tokens]
+        text = self._chat.answer(said, request.prompt)
+        return LLMReply(text, len(output.token_ids), output.finish_reason == "stop")

@@ -137,12 +137,12 @@ def _document_changes(
     old, versions = baseline.documents, plan.layout.versions
     uncounted = {(unit.key, key) for unit in plan.train for key in unit.passages}
     trained, keys = Counter[str](), context.keys
-    new_keys = {}
+    new_units = {}
     for row in (row for rows in plan.layout.parts.values() for row in rows):
         if (passage := (plan.units.of(row).key, row.text_key)) in uncounted:
             uncounted.remove(passage)
             trained[row.document] += 1
-            new_keys[row.document] = passage[0]
+            new_units[row.document] = plan.units.of(row)
     gone = {old[document][0].document_hash: document for document in old.keys() - versions.keys()}
     renamed = set()
     for document, version in versions.items():
@@ -158,7 +158,10 @@ def _document_changes(
             continue
         else:
             states: dict[str, str] = {row.adapter_key: row.state for row in old[document]}
-            state = states.get(keys.adapter(new_keys[document]))
+            unit = new_units[document]
+            state = states.get(keys.adapter(unit.key, unit.passages))
+            if state is None and not retrains and not context.healed.isdisjoint(unit.passages):
+                state = "failed"
             if state is None and context.config.train.scope != "passage" and not retrains:
                 state = next((s for s in states.values() if s != "baked"), "shared")
             reason = _BY_OLD_STATE[state]

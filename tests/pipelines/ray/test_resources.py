@@ -1,16 +1,12 @@
-from dataclasses import replace
-
 import pytest
 
 from lorakiln import ConfigError, UnavailableError, progress
-from lorakiln.pipelines.executor import AUGMENT, EMBED, TRAIN
+from lorakiln.pipelines.executor import AUGMENT, AUGMENT_REMOTELY, EMBED, TRAIN
 from lorakiln.pipelines.ray.cluster import connected
 from lorakiln.pipelines.ray.resources import ActorPool, Node, fit_together, shard_size, size_pool
 from lorakiln.schemas.config import Resources
 from lorakiln.schemas.settings import resolve
 from tests.servers import free_port
-
-AUGMENT_REMOTELY = replace(AUGMENT, computes=False)
 
 
 def sized(nodes, stage=TRAIN, tasks=99, **resources):

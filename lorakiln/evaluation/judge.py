@@ -7,6 +7,7 @@ from collections.abc import Sequence
 import openai
 
 from lorakiln.models.endpoint import Endpoint
+from lorakiln.models.endpoint.errors import ServerError
 from lorakiln.schemas.asking import Message
 from lorakiln.schemas.records import Hit, Question, titled
 from lorakiln.schemas.scores import Grades
@@ -36,7 +37,7 @@ class Judge:
         message = Message("user", f"{_INSTRUCTION}\n\n{json.dumps(case, ensure_ascii=False)}")
         try:
             reply = self._endpoint.complete([message], 64, temperature=0)
-        except (openai.APIError, ValueError):
+        except (openai.APIError, ServerError, ValueError):
             return None
         grades = {name.lower(): said.lower() == "yes" for name, said in _GRADE.findall(reply.text)}
         return Grades(**grades) if len(grades) == 3 else None

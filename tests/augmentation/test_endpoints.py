@@ -108,6 +108,12 @@ def test_a_model_gets_room_to_think_and_its_thinking_is_never_trained_on(endpoin
     assert sum(request["max_tokens"] < 4000 for request in endpoint.requests) == 1
 
 
+def test_a_model_that_only_rambles_keeps_its_limit(endpoint):
+    endpoint.script = lambda p: LINES if endpoint.requests[1:] else completion(LINES, "length")
+    ask(endpoint, 3)
+    assert [request["max_tokens"] for request in endpoint.requests][2:] == [50, 50]
+
+
 def test_the_room_to_think_is_bounded(endpoint):
     endpoint.script = lambda prompt: STARVED["apart"]
     with pytest.raises(ValueError, match="used its tokens on thinking"):

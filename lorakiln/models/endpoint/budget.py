@@ -25,7 +25,9 @@ class ThinkingBudget:
         """
         if reply.thought or (self._thinks is None and reply.text and (room or not reply.truncated)):
             self._thinks = reply.thought
-        return reply.truncated and not reply.thought and self._thinks is not False
+        return (
+            bool(reply.text) and reply.truncated and not reply.thought and self._thinks is not False
+        )
 
     def after(self, room: int) -> int | None:
         """Returns the room to try after one that was too small, if there is more."""

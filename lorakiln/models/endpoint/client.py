@@ -1,6 +1,7 @@
 """Asks an endpoint for a chat completion, in the fields that it takes and with room to think."""
 
 import asyncio
+import os
 import threading
 from collections.abc import Coroutine, Mapping, Sequence
 from concurrent.futures import Future
@@ -29,6 +30,9 @@ def _loop() -> asyncio.AbstractEventLoop:
     loop = asyncio.new_event_loop()
     threading.Thread(target=loop.run_forever, name="endpoints", daemon=True).start()
     return loop
+
+
+os.register_at_fork(after_in_child=_loop.cache_clear)  # a child has the loop without its thread
 
 
 def start(work: Coroutine[Any, Any, Result]) -> Future[Result]:
@@ -71,15 +75,16 @@ class Endpoint:
         Where the chat template opens the `<think>` block, thinking that is cut short looks like an
         answer. With `distrust_cut`, a reply that may be such is asked for again, with more room.
         """
-        budget, spent = self._budget, 0
+        budget, spent, doubted = self._budget, 0, False
         room: int | None = budget.tokens
         while room is not None:
             reply = await self.send(messages, max_tokens + room, sampling, retry)
             if budget.may_be_thinking(reply, room) and distrust_cut:
-                reply = replace(reply, text="")
+                reply, doubted = replace(reply, text=""), True
             spent += reply.usage.completion_tokens
             if not is_starved(reply):
-                budget.sufficed(reply, room)
+                if reply.thought or not doubted:  # or else it was only a long answer
+                    budget.sufficed(reply, room)
                 break
             room = budget.after(room) if self._dialect.sends(max_tokens + room) else None
         if is_starved(reply) and not reply.text:

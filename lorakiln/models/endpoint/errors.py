@@ -31,6 +31,10 @@ class EndpointTimeoutError(OutageError):
     """The reply wasn't whole within the timeout."""
 
 
+class ServerError(OutageError):
+    """The server answers 500, which is more often about one request than the other 5xx are."""
+
+
 class RateLimitError(OutageError):
     """The server answers 429."""
 

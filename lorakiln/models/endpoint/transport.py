@@ -17,6 +17,7 @@ FIRST_BACKOFF, MAX_BACKOFF = 0.5, 8.0
 MAX_RETRY_AFTER = 120.0
 """In seconds, as the backoffs are. A longer wait is left to whoever runs the command again."""
 _QUOTA_RECHECK_SECONDS = 60
+_OUTAGES = {429: errors.RateLimitError, 500: errors.ServerError}
 _BAD_KEY = re.compile(r"API.key.(?:not valid|invalid|expired)|valid API key", re.IGNORECASE)
 
 
@@ -109,7 +110,7 @@ class Transport:
                 advice = "run this again after that: finished work is kept"
                 raise self._halt(wait, f"{answers}, and asks for a wait of {wait:.0f} s; {advice}")
             self.paused_until = max(self.paused_until, time.time() + (wait or 0))
-            outage = errors.RateLimitError if status == 429 else errors.OutageError
+            outage = _OUTAGES.get(status, errors.OutageError)
             raise outage(f"{self.where} still answers {status} after retries: {self.quoted(body)}")
 
     def _halt(self, seconds: float, message: str) -> UnavailableError:

@@ -57,9 +57,9 @@ def heal(
         healed |= {row.text_key for row in hollow}
     elif hollow:
         problems.append(
-            f"at least {len(hollow)} passages, such as passage {hollow[0].position + 1} of "
-            f"{hollow[0].document}, have no pairs from the endpoint, whose empty or filtered "
-            "replies an earlier version kept; --retry-failed asks for them again"
+            f"passages with no pairs from the endpoint: at least {len(hollow)}, such as passage "
+            f"{hollow[0].position + 1} of {hollow[0].document}; an earlier version kept empty and "
+            "filtered replies, and --retry-failed asks for them again"
         )
     context = replace(context, healed=frozenset(healed))
     return Healing(_rekeyed(layout, context), context, problems)

@@ -125,15 +125,10 @@ class Sweep:
         self, lease: Lease, record: Snapshot | None, garbage: Sequence[Entry]
     ) -> None:
         """Commits and then deletes, so that a bake that counts on these files loses its commit."""
-
-        def delete(entry: Entry) -> None:
-            lease.require()
-            self._store.files.delete(entry.name)
-
         notes = list(self._notes)
         if garbage:
             notes.append(self._store.garbage.put([entry.name for entry in garbage]))
         if record:
             self._store.snapshots.commit(record)
-        list(in_parallel(delete, garbage))
+        list(in_parallel(lease.delete, (entry.name for entry in garbage)))
         self._store.garbage.clear(notes)

@@ -1,26 +1,34 @@
 """Keeps objects under a prefix of an S3 bucket. What `Access` leaves unset is AWS's default."""
 
 import errno
-from collections.abc import Iterator
-from contextlib import contextmanager
-from typing import BinaryIO
+import io
+import math
+from collections.abc import Callable, Iterator
+from functools import partial
+from typing import Any, BinaryIO, TypeVar, cast
 
 import s3fs
-from aiohttp import ClientError as TransportError
-from botocore import exceptions as aws
+from fsspec.asyn import sync  # type: ignore[import-untyped]
+from fsspec.spec import AbstractBufferedFile  # type: ignore[import-untyped]
 
 from lorakiln.objects.access import Access
 from lorakiln.objects.base import Entry
-from lorakiln.schemas.errors import ConfigError, UnavailableError, brief
+from lorakiln.objects.retry import NeverReachedError, Retries
+from lorakiln.objects.s3_errors import FAILURES, translated
+from lorakiln.schemas.errors import ConfigError
 
-_TAKEN = ("PreconditionFailed", "412")
-_TRANSIENT = (
-    aws.ConnectionError,
-    aws.HTTPClientError,
-    TransportError,
-    ConnectionError,
-    TimeoutError,
-)
+Result = TypeVar("Result")
+
+BLOCK = 50 << 20
+"""A larger object that is opened is fetched in ranges of this many bytes."""
+_reached: set[str] = set()
+"""These endpoints have taken a connection from this process, so their addresses are right."""
+
+
+class _Ranges(AbstractBufferedFile):
+    def __init__(self, fetch: Callable[[int, int], bytes], size: int) -> None:
+        self._fetch_range = fetch
+        super().__init__(None, "", block_size=BLOCK, size=size)
 
 
 class Bucket:
@@ -40,55 +48,52 @@ class Bucket:
             s3_additional_kwargs=access.encryption,
             use_listings_cache=False,
             skip_instance_cache=True,
-            config_kwargs={"retries": {"mode": "standard", "total_max_attempts": 2}},
+            config_kwargs={"retries": {"mode": "standard", "total_max_attempts": 1}},
         )
-        self._fs.retries = 3  # each of which is botocore's two attempts
+        self._fs.retries = 1  # attempts; the libraries' own retries count tries, and skip a 409
+        self._retries = Retries()
 
     def entry(self, name: str) -> Entry | None:
         # s3fs's own `exists` answers False when it can't tell.
         try:
-            with self._translating_errors():
-                head = self._fs.call_s3("head_object", Bucket=self._bucket, Key=self._prefix + name)
+            head = self._call("head_object", Key=self._prefix + name)
         except FileNotFoundError:
             return None
         return Entry(name, head["ContentLength"], head["LastModified"].timestamp(), head["ETag"])
 
     def read(self, name: str) -> bytes:
-        with self._translating_errors():
-            return self._fs.cat_file(f"{self.uri}/{name}")
+        return self._get(name)[0]
 
-    @contextmanager
-    def open(self, name: str) -> Iterator[BinaryIO]:
-        with self._translating_errors(), self._fs.open(f"{self.uri}/{name}", "rb") as file:
-            yield file
+    def open(self, name: str) -> BinaryIO:
+        data, size, tag = self._get(name, most=BLOCK)
+        if size <= BLOCK:
+            return io.BytesIO(data)
+        return cast(BinaryIO, _Ranges(partial(self._range, name, tag), size))
 
     def create(self, name: str, data: bytes) -> bool:
+        """Also returns False if an attempt of its own had landed, and the reply was lost."""
         try:
-            with self._translating_errors():
-                self._fs.pipe_file(f"{self.uri}/{name}", data, mode="create")
+            self._request(lambda: self._fs.pipe_file(f"{self.uri}/{name}", data, mode="create"))
         except FileExistsError:
             return False
         return True
 
     def delete(self, name: str) -> None:
         # One at a time: s3fs's bulk delete ignores the keys that it fails on.
-        with self._translating_errors():
-            self._fs.call_s3("delete_object", Bucket=self._bucket, Key=self._prefix + name)
+        self._call("delete_object", Key=self._prefix + name)
 
     def keeps_versions(self) -> bool | None:
         try:
-            with self._translating_errors():
-                # A bucket whose versioning is suspended still has the versions from before.
-                return "Status" in self._fs.call_s3("get_bucket_versioning", Bucket=self._bucket)
+            # A bucket whose versioning is suspended still has the versions from before.
+            return "Status" in self._call("get_bucket_versioning")
         except OSError:
             return None
 
     def entries(self, folder: str = "") -> Iterator[Entry]:
         # s3fs's `walk` swallows errors, and its `find` holds the whole listing.
-        query = {"Bucket": self._bucket, "Prefix": self._prefix + (folder and f"{folder}/")}
+        query = {"Prefix": self._prefix + (folder and f"{folder}/")}
         while True:
-            with self._translating_errors():
-                page = self._fs.call_s3("list_objects_v2", **query)
+            page = self._call("list_objects_v2", **query)
             for entry in page.get("Contents", []):
                 if not entry["Key"].endswith("/"):
                     name = entry["Key"].removeprefix(self._prefix)
@@ -98,22 +103,42 @@ class Bucket:
                 return
             query["ContinuationToken"] = page["NextContinuationToken"]
 
-    @contextmanager
-    def _translating_errors(self) -> Iterator[None]:
+    def _range(self, name: str, tag: str, start: int, end: int) -> bytes:
         try:
-            yield
-        except (OSError, aws.BotoCoreError, aws.ClientError, TransportError) as error:
-            cause = error.__cause__ if isinstance(error, OSError) and error.__cause__ else error
-            response = cause.response if isinstance(cause, aws.ClientError) else {}
-            code = response.get("Error", {}).get("Code")
-            status = response.get("ResponseMetadata", {}).get("HTTPStatusCode", 0)
-            if code in _TAKEN:
-                raise FileExistsError(errno.EEXIST, "Object exists") from error
-            if code == "NoSuchBucket":
-                raise OSError(errno.ENXIO, f"the bucket {self._bucket} doesn't exist") from error
-            # 409 is two conditional writes at once, of which neither need have won.
-            if isinstance(cause, _TRANSIENT) or status in (408, 409, 429) or status >= 500:
-                raise UnavailableError(f"can't reach {self.uri}: {brief(error)}") from error
-            if isinstance(error, OSError):
-                raise
-            raise OSError(errno.EINVAL, brief(error)) from error
+            return self._get(name, Range=f"bytes={start}-{end - 1}", IfMatch=tag)[0]
+        except FileExistsError as error:
+            raise OSError(errno.ESTALE, "it was replaced while it was read") from error
+
+    def _get(self, name: str, most: float = math.inf, **query: str) -> tuple[bytes, int, str]:
+        """Returns the bytes, unless they are over `most`, with their number and the tag."""
+
+        async def get() -> tuple[bytes, int, str]:
+            # s3fs's `cat_file` and `open` ask for the size first.
+            key = self._prefix + name
+            reply = await self._fs._call_s3("get_object", Bucket=self._bucket, Key=key, **query)
+            try:
+                size = reply.get("ContentLength", 0)
+                return await reply["Body"].read() if size <= most else b"", size, reply.get("ETag")
+            finally:
+                reply["Body"].close()
+
+        return self._request(lambda: sync(self._fs.loop, get))
+
+    def _call(self, operation: str, **query: str) -> Any:
+        return self._request(lambda: self._fs.call_s3(operation, Bucket=self._bucket, **query))
+
+    def _request(self, send: Callable[[], Result]) -> Result:
+        def attempt() -> Result:
+            endpoint, meaning = "", None
+            try:
+                endpoint = self._fs.s3.meta.endpoint_url
+                return send()
+            except FAILURES as error:
+                if (meaning := translated(error, self.uri, endpoint in _reached)) is error:
+                    raise
+                raise meaning from error
+            finally:
+                if not isinstance(meaning, NeverReachedError):
+                    _reached.add(endpoint)
+
+        return self._retries(attempt)

@@ -8,6 +8,7 @@ from collections.abc import Callable, Iterable
 from concurrent.futures import Future, wait
 from typing import Any, Generic, TypeVar
 
+from lorakiln.objects.retry import retrying_for
 from lorakiln.schemas.errors import UnavailableError
 from lorakiln.schemas.records import File
 from lorakiln.store.parallel import MAX_THREADS
@@ -81,7 +82,7 @@ class Cache(Generic[Value]):
 
     def _load(self, file: File, future: Future[Value], places: threading.Semaphore) -> None:
         try:
-            with places:
+            with retrying_for(self._timeout), places:
                 value, size = self._read(file)
         except BaseException as error:
             with self._lock:

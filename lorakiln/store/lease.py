@@ -12,12 +12,14 @@ import threading
 import time
 import uuid
 from contextlib import suppress
+from itertools import count
 from pathlib import Path
 from typing import Self
 
 import psutil
 from pydantic import BaseModel
 
+from lorakiln.objects.retry import retrying_for, retrying_only_if
 from lorakiln.schemas.errors import LorakilnError, StoreError, UnavailableError
 from lorakiln.store.store import Store
 
@@ -27,6 +29,7 @@ SECONDS = 30.0
 """A lease expires unless it is renewed within this time. Its holder renews six times as often."""
 STALE_SECONDS = 900
 """A record this old has expired on any clock, since S3 refuses a client with more skew."""
+_SLOW_RENEWALS = 3
 
 
 class _Record(BaseModel):
@@ -77,7 +80,7 @@ class Lease:
             self._stop.set()
             self._renewer.join()
             self._record.released = True
-            with suppress(LorakilnError):  # it will expire
+            with suppress(LorakilnError), retrying_for(SECONDS / 6):  # it will expire
                 self._claim()
 
     def await_turn(self) -> None:
@@ -102,6 +105,7 @@ class Lease:
         self._renewer.start()
         with self._lock:
             if self._files.create(_name(self._number), self._record.model_dump_json().encode()):
+                self._renew_if_old()  # during an outage, another writer may have tidied it away
                 raise StoreError(
                     f"{self._store.uri} ignores conditional writes (If-None-Match), so two writers "
                     "could overwrite each other; use a server that honours them"
@@ -111,9 +115,31 @@ class Lease:
     def require(self) -> None:
         """Raises unless the lease is ours for at least half of its time, renewing it if needed."""
         with self._lock:
+            self._renew_if_old()
+
+    def delete(self, name: str) -> None:
+        """Deletes a file, and requires the lease before each attempt."""
+
+        def is_ours() -> bool:
+            self.require()
+            return True
+
+        self.require()
+        with retrying_only_if(is_ours):
+            self._files.delete(name)
+
+    def _renew_if_old(self) -> None:
+        """Renews again after a renewal that was retried for so long that it is old itself."""
+        for renewals in count():
             # The monotonic clock stands still while a machine sleeps.
             age = max(now - then for now, then in zip(_clocks(), self._renewed, strict=True))
-            if age > SECONDS / 2 and not self._claim():
+            if age <= SECONDS / 2:
+                return
+            if renewals == _SLOW_RENEWALS:
+                raise UnavailableError(
+                    f"{self._store.uri} is too slow to keep the lease; try later"
+                )
+            if not self._claim():
                 raise UnavailableError(
                     f"another writer took over {self._store.uri} while this one was stalled; "
                     "finished work is kept"
@@ -133,7 +159,8 @@ class Lease:
 
     def _keep_renewing(self) -> None:
         while not self._stop.wait(SECONDS / 6):
-            with self._lock, suppress(LorakilnError):
+            retrying = retrying_only_if(lambda: not self._stop.is_set())
+            with self._lock, suppress(LorakilnError), retrying:
                 if not self._claim():
                     return
 
@@ -152,7 +179,7 @@ class Lease:
         if max(numbers, default=0) != self._number + 1:  # that number was used, and deleted
             return False
         self._number, self._renewed = self._number + 1, began
-        with suppress(LorakilnError):
+        with suppress(LorakilnError), retrying_for(0):  # renewals must not wait
             for old in numbers[:-2]:  # with two left, a listing during a renewal still sees one
                 self._files.delete(_name(old))
         return True

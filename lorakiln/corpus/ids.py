@@ -19,7 +19,7 @@ from lorakiln.schemas.records import Passage
 
 log = logging.getLogger(__name__)
 
-_ALIKE = 0.5  # an edited document shares this much of its words with its last version
+ALIKE = 0.5  # an edited document shares this much of its words with its last version
 
 
 @dataclass
@@ -75,7 +75,7 @@ class IdAssigner:
             return rivals[0]
         unchanged = [claim for claim in rivals if self._is_unchanged(id, claim)]
         scores = dict.fromkeys(unchanged, 1.0) or {c: self._likeness(id, c) for c in rivals}
-        best = max(*scores.values(), _ALIKE)
+        best = max(*scores.values(), ALIKE)
         alike = [claim for claim, score in scores.items() if score == best]
         familiar = [c for c in alike or rivals if c.file.folder in self._familiar_folders]
         if alike or len(familiar) == 1:
@@ -88,18 +88,18 @@ class IdAssigner:
         damaged = (f for name in names_above(origin) for f in self.claims.damaged.get(name, ()))
         if not claim.hash or all(file == claim.file for file in damaged):
             return False
-        return not self._is_unchanged(id, claim) and self._likeness(id, claim) <= _ALIKE
+        return not self._is_unchanged(id, claim) and self._likeness(id, claim) <= ALIKE
 
     def _is_unchanged(self, id: str, claim: Claim) -> bool:
         row = self.known.row(id)
         return row is not None and row.document_hash == claim.hash_as(id)
 
     def _likeness(self, id: str, claim: Claim) -> float:
-        """Returns Dice's coefficient of the words. One that is unreadable may well be alike."""
+        """Compares the claim with the stored document. One that is unreadable may well be alike."""
         if not claim.hash:
-            return _ALIKE
-        old, new = _words(self.known.passages(id)), _words(self.claims.spool.read(claim.number, id))
-        return 2 * len(old & new) / (len(old) + len(new) or 1)
+            return ALIKE
+        new = self.claims.spool.read(claim.number, id)
+        return likeness(words_of(self.known.passages(id)), words_of(new))
 
     def _distinct_ids(self, claim: Claim) -> list[str]:
         """Returns its qualified ids that no other file of the same name could get."""
@@ -125,5 +125,10 @@ class IdAssigner:
         return {c.file.folder for c in alone if self.known.origin(c.plain) == c.file.name}
 
 
-def _words(passages: Iterable[Passage]) -> set[str]:
+def likeness(old: set[str], new: set[str]) -> float:
+    """Returns Dice's coefficient of two documents' words."""
+    return 2 * len(old & new) / (len(old) + len(new) or 1)
+
+
+def words_of(passages: Iterable[Passage]) -> set[str]:
     return {word for p in passages for word in re.findall(r"\w+", f"{p.title} {p.text}".lower())}

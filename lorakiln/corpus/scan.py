@@ -1,5 +1,6 @@
 """Reads a corpus, or the changed part of it, into documents, passages and problems."""
 
+import sys
 from collections.abc import Iterator, Sequence
 from contextlib import closing, contextmanager
 from dataclasses import dataclass, field
@@ -28,6 +29,8 @@ class Version:
     metadata: Metadata
     file: SourceFile | None = field(default=None, compare=False)
     """The file is known if it was converted, so that its text depends on the reader."""
+    source: str = field(default="", compare=False)
+    """Names the source from which this scan has read it."""
 
     def differs_from(self, row: ManifestRow) -> bool:
         return (self.hash, self.metadata) != (row.document_hash, row.metadata)
@@ -37,6 +40,7 @@ class Version:
 class Corpus:
     spool: Spool
     selection: Selection | None
+    sources: Sequence[SourceLocation]
     documents: dict[str, Version] = field(default_factory=dict)
     problems: list[Problem] = field(default_factory=list)
 
@@ -93,7 +97,7 @@ def scan(
         if not selection:
             known.rows()  # reading all parts at once is quicker than one by one
         IdAssigner(claims, known, is_partial=bool(selection) and len(sources) == 1).assign()
-        corpus = Corpus(spool, selection, problems=claims.problems())
+        corpus = Corpus(spool, selection, sources, problems=claims.problems())
         _add_documents(corpus, claims.all, pairs)
         _add_pairs_left(corpus, claims.all, pairs)
         if selection:
@@ -117,7 +121,8 @@ def _add_documents(corpus: Corpus, claims: list[Claim], pairs: Pairs) -> None:
             corpus.spool.add((pair.passage(n) for n, pair in enumerate(own)), claim.number)
         corpus.spool.numbers[claim.id] = claim.number
         file = None if is_plain(claim.file.name) or own else claim.file
-        corpus.documents[claim.id] = Version(hash, claim.file.name, claim.metadata, file)
+        source = sys.intern(claim.file.source)
+        corpus.documents[claim.id] = Version(hash, claim.file.name, claim.metadata, file, source)
 
 
 def _add_pairs_left(corpus: Corpus, claims: list[Claim], pairs: Pairs) -> None:

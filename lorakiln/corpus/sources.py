@@ -24,6 +24,11 @@ class SourceFile:
     objects: Objects
     name: str  # the path below the source, or the name of a source that is one file
     folder: str = ""  # the source as the user names it: absolute, but with its links kept
+    is_lone: bool = False  # the file is itself the source
+
+    @property
+    def source(self) -> str:
+        return f"{self.folder}/{self.name}" if self.is_lone else self.folder
 
     @property
     def uri(self) -> str:
@@ -46,23 +51,29 @@ class SourceLocation:
     """Lists a file, folder or prefix, leaving out hidden files, stores and excluded names."""
 
     def __init__(self, location: Location, reading: Reading, store: str | None = None) -> None:
-        self._given = os.fspath(location)
+        self.given = os.fspath(location)
         self.reading = reading
         self.objects = locate(location)
         if self.objects.uri == store:
             raise InputError(
-                f"{self._given} is both a source and the store; give the store its own folder"
+                f"{self.given} is both a source and the store; give the store its own folder"
             )
         with self._listing_errors():
-            self._lone = lone_file(self._given)
-        self._folder = self._lone.folder if self._lone else _folder(self._given)
+            self._lone = lone_file(self.given)
+        self._folder = self._lone.folder if self._lone else _folder(self.given)
+        self.is_file = bool(self._lone)
+        self.name = self._lone.source if self._lone else self._folder
         if self._lone:
             self.objects = self._lone.objects
             if not is_known(self._lone.name, reading):
-                raise InputError(f"{self._given} is of an unknown format; {FORMATS}")
+                raise InputError(f"{self.given} is of an unknown format; {FORMATS}")
 
     def file(self, name: str) -> SourceFile:
-        return SourceFile(self.objects, name, self._folder)
+        return SourceFile(self.objects, name, self._folder, self.is_file)
+
+    def path(self, name: str) -> str:
+        """Returns a file's path in the user's spelling of the source."""
+        return self.given if self.is_file else f"{self.given.rstrip('/')}/{name}"
 
     def entries(self) -> list[Entry]:
         with self._listing_errors():
@@ -71,7 +82,7 @@ class SourceLocation:
                 return [entry] if self.reading.wants(entry.name) else []
             entries = list(self.objects.entries())
         if not entries and not os.path.isdir(self.objects.uri):  # noqa: PTH112 (it may be a URI)
-            raise InputError(f"{self._given}: no such file, folder or prefix")
+            raise InputError(f"{self.given}: no such file, folder or prefix")
         markers = (e.name for e in entries if f"/{e.name}".endswith(f"/{STORE_MARKER}"))
         stores = tuple(name.removesuffix(STORE_MARKER) for name in markers)
         return [e for e in entries if self._includes(e) and not e.name.startswith(stores)]
@@ -119,7 +130,7 @@ class SourceLocation:
         try:
             yield
         except OSError as error:
-            where = error.filename or self._given
+            where = error.filename or self.given
             raise InputError(f"can't list {where}: {reason(error)}") from error
 
 
@@ -144,7 +155,7 @@ def lone_file(source: str) -> SourceFile | None:
     if not name or parent == "s3:/":
         return None
     folder = parent + slash or "."
-    file = SourceFile(locate(folder), name, _folder(folder))
+    file = SourceFile(locate(folder), name, _folder(folder), is_lone=True)
     return file if file.objects.entry(name) else None
 
 

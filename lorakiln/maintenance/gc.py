@@ -25,7 +25,9 @@ _FOLDERS = (
     "|checkpoints|corrections|encoders"
 )
 _KEYED = re.compile(rf"(?:{_FOLDERS})/(?:\w\w/)?[0-9a-f]{{32}}[./].*")
-_TEMPORARY = re.compile(rf"(?:(?:{_FOLDERS}|snapshots|runs)/.*)\.[0-9a-f]{{32}}\.tmp")
+_TEMPORARY = re.compile(
+    rf"(?:(?:{_FOLDERS}|snapshots|runs|sources|tombstones|gaps)/.*)\.[0-9a-f]{{32}}\.tmp"
+)
 
 
 def gc(store: Location, keep: int, *, keep_for: Duration = 0, dry_run: bool = False) -> GcReport:

@@ -1,5 +1,7 @@
 """Makes an earlier snapshot the latest again, by a new commit."""
 
+import logging
+from contextlib import suppress
 from dataclasses import replace
 
 from lorakiln.objects.locate import Location
@@ -11,7 +13,10 @@ from lorakiln.store.files import REMEDY
 from lorakiln.store.index import index_key, index_name, put_index
 from lorakiln.store.lease import Lease
 from lorakiln.store.parallel import in_parallel
+from lorakiln.store.recovery import Recovery
 from lorakiln.store.store import Store
+
+log = logging.getLogger(__name__)
 
 _STATE = ("recipe", "fingerprints", "warmup", "parts", "index", "corrections", "query_encoder")
 
@@ -19,22 +24,45 @@ _STATE = ("recipe", "fingerprints", "warmup", "parts", "index", "corrections", "
 def rollback(store: Location, to: int) -> RollbackReport:
     """Makes snapshot `to` and its recipe the latest again. An erased document stays erased."""
     target = Store(store)
-    target.snapshots.earlier(target.current(past_damage=True), to)
+    with suppress(DamagedError):  # a wrong number needs no lease to be told so
+        target.snapshots.earlier(target.current(past_damage=True), to)
     with Lease(target, "rollback") as lease:
         lease.acquire()
         number, latest = target.snapshots.highest(), target.current(past_damage=True)
-        wanted = target.snapshots.earlier(latest, to)
-        try:
-            wanted = _checked(target, wanted, latest)
-        except DamagedError as error:
-            cause = str(error).removesuffix(REMEDY)
-            raise RefusedError(f"snapshot {to} can't be restored: {cause}") from error
+        recovery = Recovery(target, latest)
+        wanted = _restorable(target, recovery, latest, to)
         state = {name: getattr(wanted, name) for name in _STATE}
+        state["tombstones"] = recovery.tombstones
+        if recovery.is_changed:
+            revised = list(recovery.revised.values())
+            state["revisions"] = target.snapshots.put_revisions(revised) if revised else None
         if latest.number == number and all(getattr(latest, n) == v for n, v in state.items()):
             return RollbackReport(number, False, to)
+        if recovery.gaps:
+            target.snapshots.tombstones.gaps.put(recovery.gaps)
+            log.warning(
+                "a lost record had erased a document; bakes know it only while it is unchanged "
+                "and was the only one, so run `erase` for it again before the next bake"
+            )
         sums = (part.sums for part in wanted.parts if part.sums)
         record = latest.following("rollback", number=number + 1, **state, **totals(sums))
         return RollbackReport(target.snapshots.commit(record).number, True, to)
+
+
+def _restorable(store: Store, recovery: Recovery, latest: Snapshot, to: int) -> Snapshot:
+    wanted = recovery.snapshot(to)
+    if to == latest.number and not recovery.opens(wanted):
+        log.warning("snapshot %d needs a repair; run `lorakiln verify`, and then bake", to)
+        return wanted  # there may be no better one, and no bake starts from a damaged record
+    if recovery.holds_erased(wanted):
+        raise RefusedError(f"snapshot {to} holds an erased document; run that `erase` again first")
+    try:
+        if not recovery.opens(wanted):  # a lost record may have deleted what the latest shares
+            list(in_parallel(store.files.read, (part.passages for part in wanted.parts)))
+        return _checked(store, wanted, recovery.snapshot(latest.number))
+    except DamagedError as error:
+        cause = str(error).removesuffix(REMEDY)
+        raise RefusedError(f"snapshot {to} can't be restored: {cause}") from error
 
 
 def _checked(store: Store, wanted: Snapshot, latest: Snapshot) -> Snapshot:

@@ -9,7 +9,8 @@ from lorakiln.corpus.scan import Corpus
 from lorakiln.models.hub import find_exactly
 from lorakiln.pipelines.builder import SnapshotBuilder
 from lorakiln.pipelines.options import BakeOptions
-from lorakiln.pipelines.planning.plan import Layout, Plan
+from lorakiln.pipelines.planning.losses import Losses
+from lorakiln.pipelines.planning.plan import Plan
 from lorakiln.schemas.config import Config
 from lorakiln.schemas.errors import ConfigError, InputError, RefusedError
 from lorakiln.schemas.results import Forecast
@@ -19,6 +20,7 @@ from lorakiln.schemas.work import StageContext
 log = logging.getLogger(__name__)
 
 ALWAYS_TOLERATED = 5
+_NAMED = 5
 
 
 def check_readable(
@@ -36,15 +38,18 @@ def check_readable(
         raise _past_budget(f"{corpus.failures} of {total} documents", problems)
 
 
-def check_deletions(layout: Layout, options: BakeOptions, previous: Snapshot | None) -> None:
-    """Refuses to drop most documents, as a missing mount would. Renames don't count."""
-    before = previous.documents if previous else 0
-    after = len(layout.versions) + layout.elsewhere.documents
-    if 2 * after < before and not options.allow_mass_delete:
-        raise RefusedError(
-            f"{options.source_names} has {after or 'no'} documents, where the store has {before}; "
-            "if that is meant, pass --allow-mass-delete"
-        )
+def check_deletions(losses: Losses, options: BakeOptions) -> None:
+    """Refuses to drop most of the store, a source or a table, as a missing mount would."""
+    if options.allow_mass_delete or not (found := losses.over_half()):
+        return
+    named = [f"{loss.removed:,} of the {loss.before:,} documents of {loss.of}" for loss in found]
+    more = f", and as much of {len(named) - _NAMED:,} more" if len(named) > _NAMED else ""
+    doubt = " (inferred, as the store has no record of these sources)"
+    raise RefusedError(
+        f"baking {options.source_names} would remove {', and '.join(named[:_NAMED])}{more}"
+        f"{doubt * any(loss.is_inferred for loss in found)}; check the sources, and if that is "
+        "meant, pass --allow-mass-delete"
+    )
 
 
 def check_retraining(forecast: Forecast, options: BakeOptions) -> None:

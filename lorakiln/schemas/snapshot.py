@@ -12,7 +12,7 @@ from pydantic import BaseModel, ConfigDict, Field
 
 from lorakiln.schemas.config import Reading, Recipe
 from lorakiln.schemas.keys import Fingerprints, digest
-from lorakiln.schemas.records import File, ManifestRow, Warmup
+from lorakiln.schemas.records import File, ManifestRow, Passage, Warmup
 
 FORMAT_VERSION = 1
 
@@ -108,6 +108,11 @@ class Tombstone:
 
 def tombstone_id(document: str) -> str:
     return digest("tombstone", document)
+
+
+def passages_version(passages: Iterable[Passage]) -> str:
+    """Hashes a version by its passages, which is all that uncommitted work records of it."""
+    return digest("version", [passage.key for passage in passages])
 
 
 @dataclass(frozen=True)

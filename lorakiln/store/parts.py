@@ -17,8 +17,9 @@ from lorakiln.schemas.snapshot import Part, Sums, part_number, sums_of
 from lorakiln.store.files import Files
 
 
-def passages_name(rows: Sequence[ManifestRow]) -> str:
-    return f"passages/{digest([(r.document, r.position, r.text_key) for r in rows])}.parquet"
+def passages_name(rows: Iterable[ManifestRow | Passage]) -> str:
+    keys = [(r.document, r.position, r.key if isinstance(r, Passage) else r.text_key) for r in rows]
+    return f"passages/{digest(keys)}.parquet"
 
 
 def keywords_name(passages: str) -> str:

@@ -11,9 +11,11 @@ from lorakiln.schemas.keys import checksum
 from lorakiln.schemas.records import File
 from lorakiln.schemas.snapshot import FORMAT_VERSION, Snapshot, Tombstone
 from lorakiln.store.files import Files
-from lorakiln.store.tombstones import merged, read_tombstones
+from lorakiln.store.tombstones import Tombstones, merged, tombstones_in
 
 _RECORDS = TypeAdapter(list[Snapshot])
+
+Revised = dict[int, Snapshot]
 
 
 class OvertakenError(UnavailableError):
@@ -23,6 +25,7 @@ class OvertakenError(UnavailableError):
 class Snapshots:
     def __init__(self, files: Files) -> None:
         self._files = files
+        self.tombstones = Tombstones(files)
 
     def highest(self) -> int:
         return self._files.highest("snapshots")
@@ -38,45 +41,55 @@ class Snapshots:
                 return self._read(number)
         return None
 
-    def tombstones(self) -> list[Tombstone]:
-        found: list[Tombstone] = []
+    def erased(self) -> list[Tombstone]:
+        """Returns the listed tombstones, and those of the records back to the first whole one."""
+        found = self.tombstones.read()
         for number in reversed(self._files.numbers("snapshots")):
-            legible, are_all = read_tombstones(self._files.read_if_there(_name(number)) or b"")
+            legible, are_all = tombstones_in(self._files.read_if_there(_name(number)) or b"")
             found = legible + found
             if are_all:
                 break
         return merged(found)
 
-    def earlier(self, latest: Snapshot, number: int) -> Snapshot:
+    def earlier(self, latest: Snapshot, number: int, revised: Revised | None = None) -> Snapshot:
         """Returns the snapshot with that number, without any document that was erased since."""
         if not latest.oldest <= number <= latest.number:
             fate = "was removed by gc" if 0 < number < latest.oldest else "doesn't exist"
             raise ConfigError(
                 f"snapshot {number} {fate}; the store has {latest.oldest} to {latest.number}"
             )
-        return self.revised(latest).get(number) or self._read(number)
+        return (self.revised(latest) if revised is None else revised).get(number) or self._read(
+            number
+        )
 
-    def history(self, latest: Snapshot) -> list[Snapshot]:
+    def history(self, latest: Snapshot, revised: Revised | None = None) -> list[Snapshot]:
         """Returns every snapshot that `earlier` can open, the oldest first."""
-        revised, found = self.revised(latest), []
+        revised, found = self.revised(latest) if revised is None else revised, []
         for number in range(latest.oldest, latest.number):
             with suppress(DamagedError):
                 found.append(revised.get(number) or self._read(number))
         return [*found, latest]
 
-    def revised(self, latest: Snapshot) -> dict[int, Snapshot]:
-        if latest.revisions is None:
-            return {}
-        with _known_keys(self._files.absolute(latest.revisions.uri)):
-            records = _RECORDS.validate_json(self._files.read(latest.revisions))
+    def revised(self, latest: Snapshot) -> Revised:
+        records = self.revisions(latest.revisions) if latest.revisions else []
         return {record.number: record for record in records}
+
+    def revisions(self, file: File | str) -> list[Snapshot]:
+        name = file if isinstance(file, str) else file.uri
+        try:
+            with _known_keys(self._files.absolute(name)):
+                return _RECORDS.validate_json(self._files.read(file))
+        except ValueError as error:
+            raise self._files.damaged(name, brief(error)) from error
 
     def put_revisions(self, records: list[Snapshot]) -> File:
         data = _RECORDS.dump_json(records, indent=1)
         return self._files.put(f"revisions/{checksum(data)[:32]}.json", data)
 
     def commit(self, snapshot: Snapshot) -> Snapshot:
-        name = _name(snapshot.number)
+        """Writes the record, with any listed tombstone that it lacks, and returns it."""
+        name, tombstones = _name(snapshot.number), snapshot.tombstones + self.tombstones.read()
+        snapshot = snapshot.model_copy(update={"tombstones": merged(tombstones)})
         try:
             if self._files.create(name, snapshot.model_dump_json(indent=1).encode()):
                 return snapshot

@@ -14,6 +14,7 @@ from lorakiln.store.notes import Notes
 from lorakiln.store.parts import Parts
 from lorakiln.store.runs import Runs
 from lorakiln.store.snapshots import Snapshots
+from lorakiln.store.sources import Sources
 from lorakiln.store.warmups import Warmups
 
 
@@ -32,6 +33,7 @@ class Store:
         self.corrections = Corrections(self.files)
         self.encoders = Encoders(self.files)
         self.runs = Runs(self.files)
+        self.sources = Sources(self.files)
         self.damage = Notes(self.files, "damage", Damage)
         self.garbage = Notes(self.files, "garbage", str)
 
@@ -54,4 +56,4 @@ class Store:
 
         It writes nothing, and raises only if the store can't be reached or read.
         """
-        return self.snapshots.tombstones()
+        return self.snapshots.erased()

@@ -80,6 +80,7 @@ def clock(monkeypatch):
         clock.pauses.append(seconds)
 
     clock.sleep = sleep
+    monkeypatch.setattr(retry, "LONGEST_PAUSE", 8)  # for fewer requests
     for module in (retry, lease):
         monkeypatch.setattr(module, "time", clock)
     return clock

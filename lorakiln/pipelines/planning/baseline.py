@@ -1,7 +1,8 @@
 """The snapshot that a bake starts from, without the files that `verify` found damaged."""
 
 import logging
-from collections.abc import Iterable
+from collections import defaultdict
+from collections.abc import Iterable, Iterator
 from functools import cache, cached_property
 
 from lorakiln.corpus.known import Known
@@ -11,15 +12,18 @@ from lorakiln.schemas.records import File, ManifestRow, Passage
 from lorakiln.schemas.snapshot import Part, part_and_row, part_number
 from lorakiln.store.parallel import in_parallel
 from lorakiln.store.store import Store
+from lorakiln.store.tombstones import merged
 
 log = logging.getLogger(__name__)
 
 
 class Baseline:
     def __init__(self, store: Store) -> None:
-        self._store = store
+        self.store = store
         self.snapshot = store.snapshots.latest()
         self.parts = self.snapshot.parts if self.snapshot else []
+        recorded = self.snapshot.tombstones if self.snapshot else []
+        self.tombstones = merged(recorded + store.snapshots.tombstones.read())
         notes = store.damage.read()
         self.notes = list(notes)
         self._damage = [damage for note in notes.values() for damage in note]
@@ -40,15 +44,29 @@ class Baseline:
         self.opened |= new
         manifests = (self.parts[number].manifest for number in sorted(new))
         sound = [manifest for manifest in manifests if manifest.uri in self.files]
-        for rows in in_parallel(self._store.parts.manifest, sound):
+        for rows in in_parallel(self.store.parts.manifest, sound):
             for row in rows:
                 self.documents.setdefault(row.document, []).append(row)
 
+    def first_rows(self) -> Iterator[ManifestRow]:
+        """Yields the first row of every document, and opens no part."""
+        yield from (first for first, *_ in self.documents.values())
+        others = (part.manifest for n, part in enumerate(self.parts) if n not in self.opened)
+        for rows in in_parallel(self.store.parts.manifest, others):
+            yield from (row for row in rows if row.position == 0)
+
+    def passages(self, rows: list[ManifestRow]) -> dict[str, list[Passage]]:
+        """Returns the passages of those rows' documents, or none for one whose table is damaged."""
+        wanted, found = {row.document for row in rows}, defaultdict(list)
+        for file in {self.part(row).passages for row in rows}:
+            for passage in self.store.parts.passages(file) if file.uri in self.files else ():
+                if passage.document in wanted:
+                    found[passage.document].append(passage)
+        return found
+
     def known(self) -> Known:
-        if self.snapshot is None:
-            return Known()
-        tombstones = {each.id: each.versions for each in self.snapshot.tombstones}
-        read = cache(self._store.parts.passages)
+        tombstones = {each.id: each.versions for each in self.tombstones}
+        read = cache(self.store.parts.passages)
 
         def row(document: str) -> ManifestRow | None:
             if document not in self.documents and len(self.opened) < len(self.parts):
@@ -86,10 +104,10 @@ class Baseline:
         return self.parts[part_and_row(row.vector_id)[0]]
 
     def written(self, file: File) -> float:
-        return self._store.files.modified(file.uri)
+        return self.store.files.modified(file.uri)
 
     def still_damaged(self) -> set[str]:
         """Returns the damaged files that nobody has replaced since."""
-        found = in_parallel(self._store.files.find, [damage.uri for damage in self._damage])
+        found = in_parallel(self.store.files.find, [damage.uri for damage in self._damage])
         pairs = zip(self._damage, found, strict=True)
         return {damage.uri for damage, file in pairs if file and file.checksum == damage.checksum}

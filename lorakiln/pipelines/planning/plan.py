@@ -1,6 +1,5 @@
 """Works out what a bake must do, as a difference against the last snapshot. It writes nothing."""
 
-import logging
 from collections.abc import Callable, Iterable
 from dataclasses import dataclass
 from functools import cached_property
@@ -10,6 +9,7 @@ from typing import TypeVar
 from lorakiln.corpus.scan import Corpus, Version
 from lorakiln.pipelines.options import BakeOptions
 from lorakiln.pipelines.planning.baseline import Baseline
+from lorakiln.pipelines.planning.erased import without_erased
 from lorakiln.pipelines.planning.rereading import reread
 from lorakiln.pipelines.planning.units import Units
 from lorakiln.schemas.errors import DamagedError
@@ -22,7 +22,6 @@ from lorakiln.schemas.snapshot import (
     added,
     part_and_row,
     part_number,
-    tombstone_id,
     vector_id,
 )
 from lorakiln.schemas.work import StageContext, Unit
@@ -31,7 +30,6 @@ from lorakiln.store.parallel import in_parallel
 from lorakiln.store.store import Store
 
 Found = TypeVar("Found")
-log = logging.getLogger(__name__)
 
 PART_PASSAGES = 1024
 
@@ -62,8 +60,8 @@ class Layout:
 def lay_out(
     baseline: Baseline, corpus: Corpus, context: StageContext, options: BakeOptions
 ) -> Layout:
-    read = _without_erased(baseline, corpus)
     baseline.open(_concerned(baseline, corpus, context, options))
+    read = without_erased(baseline, corpus, options.dry_run)
     layout = _lay_out(baseline, corpus, read, context)
     passages = layout.elsewhere.passages + sum(map(len, layout.parts.values()))
     if layout.untouched and passages > PART_PASSAGES * len(baseline.parts):  # time to double them
@@ -130,18 +128,6 @@ def _lay_out(
     parts: dict[int, list[ManifestRow]] = {n: [] for n in range(count) if n not in untouched}
     _assign_rows(versions, text_keys, context.keys, parts, count)
     return Layout(counts, versions, parts, untouched, set(carried), characters, titles, anew)
-
-
-def _without_erased(baseline: Baseline, corpus: Corpus) -> dict[str, Version]:
-    tombstones = baseline.snapshot.tombstones if baseline.snapshot else []
-    ids = {tombstone.id for tombstone in tombstones}
-    hashes = {version for tombstone in tombstones for version in tombstone.versions}
-    read = dict(corpus.documents)
-    for document, version in corpus.documents.items() if tombstones else ():
-        if version.hash in hashes or tombstone_id(document) in ids:
-            log.warning("skipped %s: it was erased, under this id or another", document)
-            del read[document]
-    return read
 
 
 def _assign_rows(

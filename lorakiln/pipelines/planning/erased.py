@@ -7,6 +7,7 @@ from contextlib import suppress
 from lorakiln.corpus.scan import Corpus, Version
 from lorakiln.pipelines.planning.baseline import Baseline
 from lorakiln.schemas.errors import DamagedError
+from lorakiln.schemas.records import ManifestRow, Passage
 from lorakiln.schemas.snapshot import Tombstone, passages_version, tombstone_id
 from lorakiln.store.parts import passages_name
 from lorakiln.store.recovery import Recovery
@@ -55,6 +56,6 @@ def _fillers(gap: Gap, baseline: Baseline, corpus: Corpus) -> Iterator[str]:
         rows = baseline.store.parts.manifest(gap.manifest)
         for document in corpus.documents.keys() - baseline.documents.keys():
             if tombstone_id(document) not in known:
-                whole = [*rows, *corpus.spool.passages([document])]
+                whole: list[ManifestRow | Passage] = [*rows, *corpus.spool.passages([document])]
                 if passages_name(sorted(whole, key=lambda row: row.document)) == gap.passages:
                     yield document

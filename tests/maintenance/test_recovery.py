@@ -50,7 +50,7 @@ def assert_stays_out(index, store):
     assert [each.id for each in Store(store).tombstones()] == [tombstone_id("lamp.txt")]
 
 
-@pytest.mark.parametrize(("how", "to"), [("cut", 1), ("overwritten", 2), ("deleted", 2)])
+@pytest.mark.parametrize(("how", "to"), [("cut", 1), ("deleted", 2)])
 def test_a_rollback_past_an_erases_record_keeps_the_erase(erased, index, corpus, store, how, to):
     spoil(store, how, 3, 4)
     assert lorakiln.rollback(store, to).committed

@@ -25,7 +25,9 @@ _FOLDERS = (
     "|checkpoints|corrections|encoders"
 )
 _KEYED = re.compile(rf"(?:{_FOLDERS})/(?:\w\w/)?[0-9a-f]{{32}}[./].*")
-_TEMPORARY = re.compile(rf"(?:(?:{_FOLDERS}|snapshots|runs)/.*)\.[0-9a-f]{{32}}\.tmp")
+_TEMPORARY = re.compile(
+    rf"(?:(?:{_FOLDERS}|snapshots|runs|sources|tombstones|gaps)/.*)\.[0-9a-f]{{32}}\.tmp"
+)
 
 
 def gc(store: Location, keep: int, *, keep_for: Duration = 0, dry_run: bool = False) -> GcReport:
@@ -125,15 +127,10 @@ class Sweep:
         self, lease: Lease, record: Snapshot | None, garbage: Sequence[Entry]
     ) -> None:
         """Commits and then deletes, so that a bake that counts on these files loses its commit."""
-
-        def delete(entry: Entry) -> None:
-            lease.require()
-            self._store.files.delete(entry.name)
-
         notes = list(self._notes)
         if garbage:
             notes.append(self._store.garbage.put([entry.name for entry in garbage]))
         if record:
             self._store.snapshots.commit(record)
-        list(in_parallel(delete, garbage))
+        list(in_parallel(lease.delete, (entry.name for entry in garbage)))
         self._store.garbage.clear(notes)

@@ -40,5 +40,7 @@ def use_format(name: LogFormat) -> LogFormat:
     return name
 
 
-def say_error(message: str, **fields: str) -> None:
-    HANDLER.handle(logging.makeLogRecord({"msg": message, "levelname": "ERROR", "fields": fields}))
+def say_error(message: str, error: Exception | None = None, **fields: str) -> None:
+    """Adds the traceback of `error`."""
+    record = {"msg": message, "levelname": "ERROR", "exc_info": (None, error, None)}
+    HANDLER.handle(logging.makeLogRecord(record | {"fields": fields}))

@@ -5,7 +5,6 @@ import os
 import signal
 import sys
 import threading
-import traceback
 from typing import Annotated
 
 import typer
@@ -82,7 +81,7 @@ def run(arguments: list[str]) -> int:
     except typer.TyperException as error:
         kind, message, status = "usage", f"{error.format_message()} See --help.", 2
     except Exception as error:
-        logs.say_error(traceback.format_exc().rstrip())
+        logs.say_error("this is a fault of lorakiln's", error)
         kind, message, status = "bug", f"{type(error).__name__}: {brief(error)}", 1
     logs.say_error(message, kind=kind)
     if "--json" in arguments:

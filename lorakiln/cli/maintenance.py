@@ -9,7 +9,9 @@ from typer import Option
 import lorakiln
 from lorakiln.cli import options
 from lorakiln.cli.options import print_json
+from lorakiln.cli.questions import QUESTION_LOG
 from lorakiln.schemas.errors import RefusedError
+from lorakiln.schemas.escaping import escaped_line
 from lorakiln.schemas.records import CORRECTION_ID
 
 log = logging.getLogger(__name__)
@@ -63,15 +65,16 @@ def erase(
     undo: Annotated[
         bool, Option("--undo", help="Let later bakes take the document again.")
     ] = False,
+    question_log: Annotated[str | None, QUESTION_LOG] = None,
     json: options.Json = False,
 ) -> None:
     """Remove a document or a correction, and all that learned it, from every snapshot."""
-    report = lorakiln.erase(document, store, undo=undo)
+    report = lorakiln.erase(document, store, undo=undo, question_log=question_log)
     text = (
         f"Erased {', '.join(report.documents)}: {report.snapshots:,} snapshots revised, "
         f"{report.files:,} files deleted."
-        + " Bakes will skip it."
-        * (not document.startswith(CORRECTION_ID))
+        + f" Removed {report.log_rows:,} rows from the question log." * bool(question_log)
+        + " Bakes will skip it." * (not document.startswith(CORRECTION_ID))
     )
     _print(report, json, f"The next bake may take {document} again." if undo else text)
 
@@ -80,4 +83,4 @@ def _print(report: Any, json: bool, text: str) -> None:
     if json:
         print_json(asdict(report))
     else:
-        print(text)
+        print(escaped_line(text))

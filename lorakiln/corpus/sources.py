@@ -14,6 +14,7 @@ from lorakiln.objects.base import STORE_MARKER, Entry, Objects
 from lorakiln.objects.locate import Location, absolute, locate, reason
 from lorakiln.schemas.config import Reading
 from lorakiln.schemas.errors import InputError, brief
+from lorakiln.schemas.questions import LOG_SUFFIXES
 from lorakiln.schemas.records import Problem
 
 log = logging.getLogger(__name__)
@@ -48,7 +49,7 @@ class SourceFile:
 
 
 class SourceLocation:
-    """Lists a file, folder or prefix, leaving out hidden files, stores and excluded names."""
+    """Lists a file, folder or prefix, leaving out hidden files, stores, logs and excluded names."""
 
     def __init__(self, location: Location, reading: Reading, store: str | None = None) -> None:
         self.given = os.fspath(location)
@@ -119,7 +120,7 @@ class SourceLocation:
         return None if self._lone and name != self._lone.name else name
 
     def _includes(self, entry: Entry) -> bool:
-        if "/." in f"/{entry.name}":
+        if "/." in f"/{entry.name}" or entry.name.endswith(LOG_SUFFIXES):
             return False
         if entry.error and not is_known(entry.name, self.reading):  # perhaps a folder with files
             return self.reading.model_copy(update={"include": ()}).wants(entry.name)

@@ -10,6 +10,8 @@ from lorakiln.maintenance.reviser import Reviser
 from lorakiln.maintenance.traces import Traces
 from lorakiln.objects.base import STORE_MARKER
 from lorakiln.objects.locate import Location
+from lorakiln.question_log.erasing import is_logged, with_log_erased
+from lorakiln.question_log.files import LogFiles
 from lorakiln.schemas.errors import DamagedError, InputError
 from lorakiln.schemas.results import EraseReport
 from lorakiln.schemas.snapshot import (
@@ -25,13 +27,16 @@ from lorakiln.store.tombstones import merged
 log = logging.getLogger(__name__)
 
 
-def erase(document: str, store: Location, *, undo: bool = False) -> EraseReport:
+def erase(
+    document: str, store: Location, *, undo: bool = False, question_log: Location | None = None
+) -> EraseReport:
     """Erases a document from every snapshot of the store, and keeps later bakes from adding it.
 
     `document` may also be the id of a correction. Run again, it finishes an interrupted erase.
-    `undo` only lets the document be baked again.
+    `undo` only lets the document be baked again. `question_log` loses the rows that came from it.
     """
     target = Store(store)
+    logged = None if question_log is None else LogFiles(question_log, target)
     if not target.files.exists(STORE_MARKER):  # with it, a first bake may have left text behind
         target.current()
     with Lease(target, "erase") as lease:
@@ -39,19 +44,24 @@ def erase(document: str, store: Location, *, undo: bool = False) -> EraseReport:
         if undo:
             report = _undo(document, target)
         elif latest := target.snapshots.latest():
-            report = _erase(document, target, latest, lease)
+            report = _erase(document, target, latest, lease, logged)
         else:
             report = _erase_uncommitted(document, target, lease)
+    if logged and not undo:
+        report = with_log_erased(report, logged, target)
     for warning in report.warnings:
         log.warning("%s", warning)
     return report
 
 
-def _erase(document: str, store: Store, latest: Snapshot, lease: Lease) -> EraseReport:
+def _erase(
+    document: str, store: Store, latest: Snapshot, lease: Lease, logged: LogFiles | None
+) -> EraseReport:
     reviser = Reviser(store, store.snapshots.history(latest), document)
     revised = reviser.revised()
     traces = Traces(store, reviser.documents)
-    if not (traces.texts or revised or _has_stray_correction(store, reviser)):
+    is_held = traces.texts or revised or _has_stray_correction(store, reviser)
+    if not (is_held or (logged and is_logged(logged, document))):
         _require_erased(document, store, reviser.all_documents)
 
     tombstones = _bury(document, store, reviser.own_versions | traces.versions)

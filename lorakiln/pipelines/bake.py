@@ -3,7 +3,7 @@
 import math
 import time
 from contextlib import AbstractContextManager, nullcontext, suppress
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 from lorakiln.corpus.scan import scan
 from lorakiln.pipelines import guards
@@ -12,8 +12,12 @@ from lorakiln.pipelines.builder import SnapshotBuilder
 from lorakiln.pipelines.executor import EMBED, INDEX, Executor, StageRun, StageRunner
 from lorakiln.pipelines.options import BakeOptions, called_with
 from lorakiln.pipelines.planning.baseline import Baseline
+from lorakiln.pipelines.planning.demand import hottest_first
+from lorakiln.pipelines.planning.healing import heal
+from lorakiln.pipelines.planning.losses import Losses
 from lorakiln.pipelines.planning.pins import pin_models
 from lorakiln.pipelines.planning.plan import lay_out, make_plan
+from lorakiln.pipelines.planning.provenance import Provenance
 from lorakiln.pipelines.report import Reporter
 from lorakiln.schemas.errors import UnavailableError
 from lorakiln.schemas.results import BakeReport
@@ -87,10 +91,14 @@ class _Bake:
         with scan(sources, config.chunking, config.source, store.uri, only, known) as corpus:
             self.reporter.problems(problem.message for problem in corpus.problems)
             guards.check_readable(corpus, options, previous, config.resources.failure_budget)
-            context = pin_models(store, config, previous)
+            context = replace(pin_models(store, config, previous), deadline=self.deadline)
             layout = lay_out(baseline, corpus, context, options)
-            guards.check_deletions(layout, options, previous)
-            plan = make_plan(store, baseline, layout, context, options)
+            provenance = Provenance(baseline, corpus)
+            guards.check_deletions(Losses(baseline, corpus, layout, provenance), options)
+            layout, context, hollow = heal(store, baseline, layout, context, options.retry_failed)
+            self.reporter.problems(hollow)
+            choose = hottest_first(store, baseline, layout, corpus.spool, options)
+            plan = make_plan(store, baseline, layout, context, options, choose)
             builder = SnapshotBuilder(store, context, baseline, plan, self.reporter.stats)
             self.reporter.builder = builder
             self.reporter.problems(builder.additions.problems)
@@ -98,11 +106,13 @@ class _Bake:
                 return None
             if builder.forecast.up_to_date:
                 guards.check_committable(builder, options.gate)
+                provenance.try_saving()
                 return None
             guards.check_retraining(builder.forecast, options)
             guards.check_models(context, plan)
             if not self.lease.acquire():
                 raise OvertakenError("another writer came between, and may have deleted files")
+            provenance.save()
             builder.write_passages(corpus.spool)
         return builder
 

@@ -58,7 +58,7 @@ class BakeOptions:
     min_questions: int | None = _flag(
         "Leave as text the passages that fewer of its answers used.", "N", int
     )
-    allow_mass_delete: bool = _flag("Let over half the documents go.")
+    allow_mass_delete: bool = _flag("Let over half of the store, a source or a table go.")
     allow_retrain: bool = _flag("Let a new recipe retrain the whole store.")
     retry_failed: bool = _flag("Try the passages in quarantine again.")
     gate: float | None = _flag(

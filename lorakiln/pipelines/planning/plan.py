@@ -85,7 +85,7 @@ def _concerned(
         for number, part in enumerate(parts)
         if part.sums is None
         or (part.sums.waiting and options.max_passages != 0)
-        or (part.sums.failed and options.retry_failed)
+        or options.retry_failed
     }
 
 
@@ -182,8 +182,14 @@ class Plan:
 
 
 def make_plan(
-    store: Store, baseline: Baseline, layout: Layout, context: StageContext, options: BakeOptions
+    store: Store,
+    baseline: Baseline,
+    layout: Layout,
+    context: StageContext,
+    options: BakeOptions,
+    choose: Callable[[list[Unit]], list[Unit]],
 ) -> Plan:
+    """`choose` picks the units that are worth training, and puts them in order."""
     keys, bakes = context.keys, context.config.source.bakes
     rows = [row for part in layout.parts.values() for row in part if bakes(row.document)]
     old = [row for document in baseline.documents.values() for row in document]
@@ -196,7 +202,7 @@ def make_plan(
 
     stored = {r.adapter_key: r.adapter for r in old if r.adapter}
     sound = {key: each for key, each in stored.items() if each.file.uri not in baseline.damaged}
-    adapter_keys = {key: keys.adapter(key) for key in wanted}
+    adapter_keys = {key: keys.adapter(key, unit.passages) for key, unit in wanted.items()}
     adapters = {key: sound[own] for key, own in adapter_keys.items() if own in sound}
     lost_pairs = [
         text_key
@@ -209,7 +215,7 @@ def make_plan(
     unsettled = {key: own for key, own in adapter_keys.items() if key not in adapters}
     adapters |= _found(store, store.adapters.find, adapter_name, unsettled, damaged_files)
     lacking = [wanted[key] for key in unsettled if key not in adapters]
-    train = _first(lacking, options.max_passages)
+    train = _first(choose(lacking), options.max_passages)
 
     parts = {row.text_key: part_and_row(row.vector_id)[0] for row in rows}
     passages = chain(*(unit.passages for unit in train), lost_pairs)

@@ -9,6 +9,7 @@ from typer import Option
 import lorakiln
 from lorakiln.cli import options
 from lorakiln.cli.options import print_json
+from lorakiln.schemas.escaping import escaped_line
 from lorakiln.schemas.questions import DEFAULT_TOP, QuestionsReport
 
 QUESTION_LOG = Option(
@@ -61,5 +62,4 @@ def _lines(report: QuestionsReport) -> Iterator[str]:
 
 def _inert(text: str) -> str:
     """Returns the start of a user's text as one line, in which nothing acts on a terminal."""
-    shown = "".join(c if c.isprintable() else ascii(c)[1:-1] for c in text[:_SHOWN_CHARACTERS])
-    return shown + "..." * (len(text) > _SHOWN_CHARACTERS)
+    return escaped_line(text[:_SHOWN_CHARACTERS]) + "..." * (len(text) > _SHOWN_CHARACTERS)

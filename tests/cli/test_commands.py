@@ -1,11 +1,14 @@
 import json
+import logging
 import pydoc
+import re
 import subprocess
 import sys
 
 import pytest
 import yaml
 
+from lorakiln.cli import logs
 from lorakiln.cli.main import run
 from tests.corpora import jsonl, questions_file, write
 
@@ -213,3 +216,21 @@ def test_pythons_help_shows_the_options(function):
     shown = pydoc.render_doc(f"lorakiln.{function}", renderer=pydoc.plaintext)
     assert "max_passages: int | None = None" in shown
     assert "retry_failed: Try the passages in quarantine again." in shown
+
+
+def test_control_characters_in_ids_and_texts_reach_no_terminal_or_log(
+    lorakiln, stages_run, store, settings, tmp_path, monkeypatch
+):
+    monkeypatch.setattr(logging.getLogger("lorakiln"), "handlers", [logs.HANDLER])
+    id = "a\nlorakiln: forged\x1b[2J\x9b\u202e"
+    files = {
+        "t.jsonl": jsonl(**{id: "Zuzu keeps \x1b]0;title\x07 bees."}),
+        f"{id}.png": "",
+        "b.txt": "B b.",
+    }
+    bake = ("bake", write(tmp_path / "docs", files), "--config", settings)
+    commands = [(*bake, "--dry-run"), bake, ("search", "Zuzu"), ("ask", "Zuzu?", "--mode=context")]
+    commands += [("inspect", id), ("inspect", id[:-1]), ("status",), ("erase", id), bake]
+    shown = "".join("".join(lorakiln(*each, "--store", store)[1:]) for each in commands)
+    assert shown.count(r"a\nlorakiln: forged\x1b[2J\x9b\u202e") >= 6
+    assert not re.search("[\x07\x1b\x9b\u202e]|\nlorakiln: forged", shown)

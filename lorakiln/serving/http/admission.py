@@ -9,6 +9,7 @@ from typing import Generic, TypeVar
 
 from starlette.types import Receive
 
+from lorakiln.objects.retry import retrying_for
 from lorakiln.serving.http import limits
 from lorakiln.serving.http.errors import ApiError, DisconnectedError
 
@@ -42,7 +43,7 @@ class Ticket(Generic[Result]):
         self._changed = asyncio.Event()
         self._disconnected = threading.Event()
         self._disconnect_watcher = asyncio.create_task(self._await_disconnect(receive))
-        self.future = threads.submit(work, self._on_text)
+        self.future = threads.submit(self._run, work)
         self.future.add_done_callback(lambda _: self._wake())
 
     async def grows(self) -> bool:
@@ -74,6 +75,10 @@ class Ticket(Generic[Result]):
         while (await receive())["type"] != "http.disconnect":
             pass
         self.leave()
+
+    def _run(self, work: Work[Result]) -> Result:
+        with retrying_for(limits.STORE_SECONDS):  # a client won't wait out an outage as a bake does
+            return work(self._on_text)
 
     def _on_text(self, text: str) -> None:
         if self._disconnected.is_set():

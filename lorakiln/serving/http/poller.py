@@ -6,6 +6,7 @@ import threading
 import time
 
 from lorakiln.generation.request import GenerationRequest
+from lorakiln.objects.retry import retrying_for
 from lorakiln.question_log.writer import QuestionLogWriter
 from lorakiln.retrieval.filtering import Filter
 from lorakiln.schemas.errors import brief
@@ -71,7 +72,8 @@ class SnapshotPoller:
     def _is_latest(self, view: SnapshotView) -> bool:
         self._asked = time.monotonic()
         try:
-            return view.store.snapshots.is_latest(view.snapshot)
+            with retrying_for(limits.STORE_SECONDS):
+                return view.store.snapshots.is_latest(view.snapshot)
         finally:
             self._asked = math.inf
 

@@ -10,10 +10,10 @@ from starlette.types import ASGIApp
 
 from lorakiln.question_log.writer import QuestionLogWriter
 from lorakiln.schemas.errors import LorakilnError
-from lorakiln.serving.http.access import AccessPolicy, body_of
+from lorakiln.serving.http.access import AccessPolicy
 from lorakiln.serving.http.admission import Admission
 from lorakiln.serving.http.api.routes import Api
-from lorakiln.serving.http.bodies import SearchBody, parse
+from lorakiln.serving.http.bodies import SearchBody, read
 from lorakiln.serving.http.errors import ApiError, api_error
 from lorakiln.serving.http.metrics import ServerMetrics
 from lorakiln.serving.http.page import add_page
@@ -34,7 +34,7 @@ def make_app(
 
     @guarded.post("/v1/search")
     async def search(request: Request) -> Response:
-        asked = parse(SearchBody, await body_of(request)).request()
+        asked = (await read(SearchBody, request)).request()
         ticket = admission.start(lambda on_text: engine.find(asked), request.receive)
         return JSONResponse(asdict(await ticket.result()))
 

@@ -1,8 +1,10 @@
 """Reads what clients send. What would change an answer is honoured or refused, never ignored."""
 
+import asyncio
 import json
 from typing import Annotated, Any, ClassVar, TypeVar
 
+from fastapi import Request
 from pydantic import BaseModel, ConfigDict, Field, ValidationError, model_validator
 
 from lorakiln.retrieval.filtering import Filter
@@ -10,6 +12,7 @@ from lorakiln.schemas.asking import Rule
 from lorakiln.schemas.errors import ConfigError
 from lorakiln.schemas.questions import Rating
 from lorakiln.serving.http import limits
+from lorakiln.serving.http.access import body_of
 from lorakiln.serving.http.errors import ApiError
 from lorakiln.serving.modes import AskRequest
 
@@ -74,6 +77,11 @@ class FeedbackBody(Body):
 
 
 Kind = TypeVar("Kind", bound=Body)
+
+
+async def read(kind: type[Kind], request: Request) -> Kind:
+    """Parses in a thread, since a body of thousands of messages would hold up the probes."""
+    return await asyncio.to_thread(parse, kind, await body_of(request))
 
 
 def parse(kind: type[Kind], data: bytes) -> Kind:

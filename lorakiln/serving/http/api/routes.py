@@ -10,14 +10,13 @@ from fastapi.responses import JSONResponse, Response, StreamingResponse
 from lorakiln.question_log.writer import QuestionLogWriter
 from lorakiln.schemas.results import Answer
 from lorakiln.serving.engine import Engine, OnText
-from lorakiln.serving.http.access import body_of
 from lorakiln.serving.http.admission import Admission, Ticket
 from lorakiln.serving.http.api.base import MODELS, AskingBody, Json, Reply, mode_of
 from lorakiln.serving.http.api.chat import ChatBody
 from lorakiln.serving.http.api.completions import CompletionBody
 from lorakiln.serving.http.api.footnotes import with_footnotes
 from lorakiln.serving.http.api.responses import ResponseBody
-from lorakiln.serving.http.bodies import FeedbackBody, parse
+from lorakiln.serving.http.bodies import FeedbackBody, read
 from lorakiln.serving.http.errors import ApiError, api_error
 from lorakiln.serving.http.metrics import ServerMetrics
 
@@ -48,7 +47,7 @@ class Api:
             if not self.question_log:
                 cause = "the server keeps no feedback; start it with --question-log"
                 raise ApiError(404, "no_question_log", cause)
-            body = parse(FeedbackBody, await body_of(request))
+            body = await read(FeedbackBody, request)
             self.question_log.feedback(body.id, body.rating, body.comment)
             self.metrics.count_feedback(body.rating)
             return JSONResponse({"id": body.id, "rating": body.rating})
@@ -67,7 +66,7 @@ class Api:
         return {"id": id, "object": "model", "created": created, "owned_by": "lorakiln"}
 
     async def _answer(self, kind: type[AskingBody], request: Request) -> Response:
-        body = parse(kind, await body_of(request))
+        body = await read(kind, request)
         reply = body.reply()
         ticket = self.admission.start(self._work(body, reply.id), request.receive)
         if not body.stream:

@@ -23,7 +23,8 @@ def export(
         str | None, Option(metavar="TEXT", help="Compose those that this question finds.")
     ] = None,
     format: Annotated[
-        Literal["peft", "parquet"], Option(help="parquet is one table of all matrices.")
+        Literal["peft", "gguf", "parquet"],
+        Option(help="gguf adds a file for llama.cpp. parquet is one table of all matrices."),
     ] = "peft",
     k: options.K = None,
     compose: options.Compose = None,
@@ -32,7 +33,7 @@ def export(
     base_model: options.BaseModel = None,
     json: options.Json = False,
 ) -> None:
-    """Write one adapter for PEFT or vLLM, or all adapters as a Parquet table."""
+    """Write one adapter for PEFT, vLLM or llama.cpp, or all adapters as a Parquet table."""
     from lorakiln.retrieval.filtering import Filter
     from lorakiln.serving.export import export_document, export_question, export_table
     from lorakiln.serving.modes import AskRequest
@@ -49,9 +50,9 @@ def export(
     if question is not None:
         filter = Filter.of(None, options.wanted(metadata))
         request = AskRequest(question, k=k, rule=compose, filter=filter)
-        fields = asdict(export_question(view, request, folder))
+        fields = asdict(export_question(view, request, folder, format == "gguf"))
     elif document is not None:
-        fields = asdict(export_document(view, document, folder))
+        fields = asdict(export_document(view, document, folder, format == "gguf"))
     else:
         count = export_table(view, folder)
         fields = {"snapshot": view.snapshot.number, "out": str(folder), "adapters": count}

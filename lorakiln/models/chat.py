@@ -43,8 +43,10 @@ class Chat:
         before_reply, _, closing = self._render(user=_USER, assistant=_REPLY).partition(_REPLY)
         if turn := self._default_system_turn(closing):
             # It would be most of every training sample, and says nothing about the passage.
-            removal = f"replace({json.dumps(turn, ensure_ascii=False)}, '', 1)"
-            tokenizer.chat_template = f"{_FIXED}{{% filter {removal} %}}{own}{{% endfilter %}}"
+            removal = f"replace({json.dumps(turn, ensure_ascii=False)}, '')"
+            # llama.cpp's Jinja can run neither a filter block nor a replace with a count.
+            rendered = f"{{% set rendered %}}{own}{{% endset %}}"
+            tokenizer.chat_template = f"{_FIXED}{rendered}{{{{ rendered | {removal} }}}}"
         self._head, _, self._tail = self._render(user=_USER).partition(_USER)
         self._gap = " " if before_reply.endswith(" ") and not self._tail.endswith(" ") else ""
         special = {i: t.content for i, t in tokenizer.added_tokens_decoder.items() if t.special}

@@ -1,4 +1,4 @@
-"""Takes adapters out of a store: as a folder for PEFT, or as one table of matrices."""
+"""Takes adapters out of a store: as a folder for PEFT or llama.cpp, or as one table of matrices."""
 
 import json
 import logging
@@ -14,6 +14,8 @@ import pyarrow.parquet as pq
 import safetensors.numpy
 
 from lorakiln.generation.request import weights_of
+from lorakiln.models import hub
+from lorakiln.models.gguf import write_gguf
 from lorakiln.models.merging import compose, ties
 from lorakiln.objects.locate import reason
 from lorakiln.schemas.adapter import Adapter
@@ -27,6 +29,7 @@ from lorakiln.store.parallel import in_parallel
 log = logging.getLogger(__name__)
 
 TABLE_NAME = "adapters.parquet"
+GGUF_NAME = "adapter.gguf"
 _VLLM_RANKS = (8, 16, 32, 64, 128, 256, 320, 512)
 _VLLM_DEFAULT_RANK = 16
 
@@ -44,7 +47,7 @@ class Exported:
     documents: list[str]
 
 
-def export_document(view: SnapshotView, document: str, out: Path) -> Exported:
+def export_document(view: SnapshotView, document: str, out: Path, gguf: bool = False) -> Exported:
     """Exports the document's adapter, or the mean of them if it has several."""
     rows, recipe = view.catalog.document(document), view.snapshot.recipe
     if lacking := [row for row in rows if not row.adapter]:
@@ -70,10 +73,12 @@ def export_document(view: SnapshotView, document: str, out: Path) -> Exported:
         log.warning("in the scope corpus, this adapter has learned all the other documents too")
     adapters = list(in_parallel(view.store.adapters.read, files))
     weighted = [(adapter, 1 / len(adapters)) for adapter in adapters]
-    return _export(view, weighted, len(adapters), [document], out)
+    return _export(view, weighted, len(adapters), [document], out, gguf)
 
 
-def export_question(view: SnapshotView, request: AskRequest, out: Path) -> Exported:
+def export_question(
+    view: SnapshotView, request: AskRequest, out: Path, gguf: bool = False
+) -> Exported:
     """Exports the adapter that `parametric` would answer the question with."""
     options = ModeOptions.of(view.settings, request.k, request.rule)
     if options.rule in ("rag-sequence", "rag-token"):
@@ -97,7 +102,7 @@ def export_question(view: SnapshotView, request: AskRequest, out: Path) -> Expor
     if options.rule == "ties" and len(used) > 1:
         weighted = [(ties(adapters), 1)]
     documents = list(dict.fromkeys(hit.passage.document for hit, _, _ in used))
-    return _export(view, weighted, len(used), documents, out)
+    return _export(view, weighted, len(used), documents, out, gguf)
 
 
 def _export(
@@ -106,6 +111,7 @@ def _export(
     count: int,
     documents: list[str],
     out: Path,
+    gguf: bool,
 ) -> Exported:
     """Adds any warm-up. `{name}` in the folder's own name becomes the adapter's."""
     snapshot = view.snapshot
@@ -125,8 +131,12 @@ def _export(
         (staging / "adapter_config.json").write_text(config)
         (staging / "adapter_model.safetensors").write_bytes(weights)
         Chat(load_tokenizer(folder)).tokenizer.save_pretrained(staging)
+        # One from an earlier export would be served as this adapter.
+        if gguf or (out / GGUF_NAME).exists():
+            model_type = hub.model_type(view.base.pinned)
+            write_gguf(adapter, model_type, name, staging / GGUF_NAME)
     allowed = next((rank for rank in _VLLM_RANKS if rank >= adapter.rank), None)
-    if adapter.rank > _VLLM_DEFAULT_RANK:
+    if adapter.rank > _VLLM_DEFAULT_RANK and not gguf:
         log.warning(
             "the adapter has rank %d, %s; train.scope and train.rank set the rank",
             adapter.rank,

@@ -5,11 +5,15 @@ import numpy as np
 import pyarrow.parquet as pq
 import pytest
 import torch
+from gguf import GGUFReader
 from peft import AutoPeftModelForCausalLM
+from safetensors.numpy import load_file
 from transformers import AutoTokenizer
 
 from lorakiln import ConfigError, Engine, InputError
+from lorakiln.cli.main import run
 from lorakiln.models.chat import Chat
+from lorakiln.models.gguf import write_gguf
 from lorakiln.models.lora import MultiLoRA
 from lorakiln.serving.export import export_document, export_question, export_table
 from lorakiln.serving.modes import AskRequest
@@ -111,3 +115,28 @@ def test_an_unknown_or_unbaked_document_is_refused(bake, corpus, store, tmp_path
 def test_a_models_own_folder_is_not_overwritten(baked, base_model, tmp_path):
     with pytest.raises(ConfigError, match="holds a model"):
         export(baked, "bees.md", shutil.copytree(base_model, tmp_path / "model"))
+
+
+@pytest.mark.parametrize("model_type", tiny.ARCHITECTURES)
+def test_every_architectures_matrices_get_the_names_that_llama_cpp_loads(model_type, tmp_path):
+    adapter = tiny.random_adapter(tiny.causal_model(model_type), 0)
+    write_gguf(adapter, model_type, "tiny", tmp_path / "adapter.gguf")
+    kinds = ["up", "down"] if model_type in ("phi", "phi3") else ["gate", "up", "down"]
+    assert {tensor.name for tensor in GGUFReader(tmp_path / "adapter.gguf").tensors} == {
+        f"blk.{n}.ffn_{kind}.weight.lora_{side}" for n in (0, 1) for kind in kinds for side in "ab"
+    }
+
+
+def test_a_folders_gguf_file_always_holds_its_latest_adapter(baked, tmp_path):
+    for document, format in [("lamp.txt", "gguf"), ("bees.md", "peft")]:
+        options = [f"--document={document}", f"--format={format}", f"--out={tmp_path}"]
+        assert run(["export", f"--store={baked}", *options]) == 0
+        reader = GGUFReader(tmp_path / "adapter.gguf")
+        ours = {tensor.name: tensor.data for tensor in reader.tensors}
+        pefts = load_file(tmp_path / "adapter_model.safetensors")
+        assert np.array_equal(
+            ours["blk.1.ffn_down.weight.lora_b"],
+            pefts["base_model.model.model.layers.1.mlp.down_proj.lora_B.weight"],
+        )
+        config = json.loads((tmp_path / "adapter_config.json").read_text())
+        assert reader.fields["adapter.lora.alpha"].contents() == config["lora_alpha"]

@@ -23,9 +23,10 @@ test: .venv/dev-installed
 
 # Runs infra/ with the real tools, each in an environment of its own. BIN may name another one's.
 test-infra: $(if $(filter .venv/bin,$(BIN)),.venv/dev-installed) \
-  .tools/airflow/installed .tools/dagster/installed .tools/linters/installed
+  .tools/airflow/installed .tools/dagster/installed .tools/linters/installed \
+  .tools/clients/installed .tools/mc/bin/mc .tools/llama/bin/llama-server \
+  .tools/prometheus/bin/promtool
 	@sh tests/install_s3_server.sh .tools
-	@sh tests/infra/install_minio_client.sh .tools
 	PATH="$(TOOLS)/s3/bin:$(TOOLS)/mc/bin:$$PATH" $(BIN)/pytest $(or $(ARGS),tests/infra/slow)
 
 lint: .venv/dev-installed
@@ -60,7 +61,17 @@ $(BIN)/pip:
 	$(@D)/bin/pip install --quiet --no-deps --editable .
 	@touch $@
 
-.tools/linters/installed: tests/infra/linters.txt
+.tools/linters/installed .tools/clients/installed: .tools/%/installed: tests/infra/%.txt
 	$(PYTHON) -m venv --clear $(@D)
 	$(@D)/bin/pip install --quiet --requirement $<
 	@touch $@
+
+# MinIO's client makes the users that try the policies.
+.tools/mc/bin/mc:
+	@sh tests/infra/install_from_conda.sh "$(TOOLS)/mc" minio-client
+
+.tools/llama/bin/llama-server:
+	@sh tests/infra/install_from_conda.sh "$(TOOLS)/llama" 'llama.cpp=9222=cpu*'
+
+.tools/prometheus/bin/promtool:
+	@sh tests/infra/install_prometheus.sh "$(TOOLS)/prometheus"

@@ -16,7 +16,11 @@ auth:
 docker:
   image: YOUR_IMAGE
   container_name: lorakiln
-  run_options: ["--ulimit nofile=65536:65536", "--env AWS_DEFAULT_REGION=us-west-2"]
+  run_options:
+    - --ulimit nofile=65536:65536
+    - --env AWS_DEFAULT_REGION=us-west-2
+    - --volume /models:/models
+    - --env HF_HOME=/models
 
 head_node_type: head
 available_node_types:
@@ -50,8 +54,13 @@ available_node_types:
       MetadataOptions: {HttpTokens: required}
       BlockDeviceMappings: *disk
 
-# Logs in to the image's registry, if that is ECR.
 initialization_commands:
+  # The model cache. Set `efs` to an EFS file system's DNS name, or each new worker downloads again.
+  - >-
+    efs=; sudo mkdir -p /models &&
+    { [ -z "$efs" ] || mountpoint -q /models || sudo mount -t nfs4 -o nfsvers=4.1 $efs:/ /models; } &&
+    sudo chown 1000 /models
+  # Logs in to the image's registry, if that is ECR.
   - >-
     registry=$(echo YOUR_IMAGE | cut -d/ -f1);
     case $registry in *.dkr.ecr.*)

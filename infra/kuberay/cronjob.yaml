@@ -31,6 +31,7 @@ spec:
                 - s3://YOUR_BUCKET/docs
                 - --store=s3://YOUR_BUCKET/kiln
                 - --preset=gpu
+                - --gate=0.2  # below it nothing is committed, so servers keep their snapshot
                 - --deadline=6h
                 - --log-format=json
                 - --job-key=$(JOB_UID)
@@ -40,6 +41,9 @@ spec:
                 - name: RAY_AUTH_TOKEN
                   valueFrom:
                     secretKeyRef: {name: lorakiln, key: auth_token}
+                - name: LORAKILN_QUESTION_LOG
+                  valueFrom:
+                    configMapKeyRef: {name: lorakiln-questions, key: log, optional: true}
                 - name: JOB_UID
                   valueFrom:
                     fieldRef: {fieldPath: "metadata.labels['batch.kubernetes.io/controller-uid']"}

@@ -37,6 +37,7 @@ spec:
                 - s3://YOUR_BUCKET/docs
                 - --store=s3://YOUR_BUCKET/kiln
                 - --preset=gpu
+                - --gate=0.2  # as in cronjob.yaml, or this would commit what that refused
                 - --deadline=6h
                 - --log-format=json
               env:
@@ -45,6 +46,9 @@ spec:
                 - name: RAY_AUTH_TOKEN
                   valueFrom:
                     secretKeyRef: {name: lorakiln, key: auth_token}
+                - name: LORAKILN_QUESTION_LOG
+                  valueFrom:
+                    configMapKeyRef: {name: lorakiln-questions, key: log, optional: true}
                 - name: AWS_DEFAULT_REGION
                   value: us-west-2
               resources:

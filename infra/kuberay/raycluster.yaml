@@ -20,10 +20,21 @@ spec:
     template:
       spec:
         serviceAccountName: lorakiln-writer
+        securityContext: {fsGroup: 1000, fsGroupChangePolicy: OnRootMismatch}
+        volumes:
+          - name: models
+            persistentVolumeClaim: {claimName: lorakiln-models}
         containers:
           - name: head
             image: YOUR_IMAGE
-            # The head too downloads the models, to fingerprint them.
+            # The head fills the cache, since it fingerprints the models before any worker starts.
+            env:
+              - {name: HF_HOME, value: /models}
+              - name: HF_TOKEN
+                valueFrom:
+                  secretKeyRef: {name: lorakiln-hub, key: token, optional: true}
+            volumeMounts:
+              - {name: models, mountPath: /models}
             resources:
               requests: {cpu: "2", memory: 12Gi, ephemeral-storage: 40Gi}
               limits: {cpu: "2", memory: 12Gi}
@@ -36,11 +47,22 @@ spec:
       template:
         spec:
           serviceAccountName: lorakiln-writer
+          securityContext: {fsGroup: 1000, fsGroupChangePolicy: OnRootMismatch}
+          volumes:
+            - name: models
+              persistentVolumeClaim: {claimName: lorakiln-models}
           tolerations:
             - {key: nvidia.com/gpu, operator: Exists, effect: NoSchedule}
           containers:
             - name: worker
               image: YOUR_IMAGE
+              env:
+                - {name: HF_HOME, value: /models}
+                - name: HF_TOKEN
+                  valueFrom:
+                    secretKeyRef: {name: lorakiln-hub, key: token, optional: true}
+              volumeMounts:
+                - {name: models, mountPath: /models}
               resources:
                 requests: {cpu: "6", memory: 26Gi, nvidia.com/gpu: "1", ephemeral-storage: 40Gi}
                 limits: {cpu: "6", memory: 26Gi, nvidia.com/gpu: "1"}

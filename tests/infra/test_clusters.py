@@ -16,7 +16,8 @@ from ray.autoscaler._private.util import prepare_config, validate_config
 
 from lorakiln.cli.main import app
 from lorakiln.pipelines.ray.cluster import _LABELS
-from tests.infra.files import ROOT, container, filled, manifest
+from lorakiln.serving.http.limits import SHUTDOWN_SECONDS
+from tests.infra.files import ROOT, alerts, container, filled, manifest, server_objects, variables
 
 
 def on_aws():
@@ -75,9 +76,54 @@ def test_the_manifests_commands_parse():
     for cronjob in ("cronjob", "events"):
         arguments = [*container(manifest(cronjob))["args"], "--address=http://head:8265"]
         commands["submit"].make_context("submit", arguments)
+    for pod in map(container, (manifest("gc"), server_objects()["Deployment"])):
+        commands[name := pod["command"][1]].make_context(name, pod["args"])
 
 
-@pytest.mark.parametrize("name", ["cronjob", "events"])
+def test_every_bake_has_the_same_gate():
+    words = [container(manifest(name))["args"] for name in ("cronjob", "events")]
+    words.append(manifest("rayjob")["spec"]["entrypoint"].split())
+    (gate,) = {word for each in words for word in each if word.startswith("--gate=")}
+    assert all(gate in each for each in words)
+
+
+def test_every_pod_that_loads_models_keeps_them_on_a_claim_and_may_have_a_token():
+    ray, server = manifest("raycluster")["spec"], server_objects()
+    claims = [manifest("models"), manifest("models"), server["PersistentVolumeClaim"]]
+    groups = [ray["headGroupSpec"], *ray["workerGroupSpecs"], server["Deployment"]["spec"]]
+    secrets = {"lorakiln-hub": {"token": "hf_x"}, "lorakiln-server": {"api-key": "k"}}
+    for group, claim in zip(groups, claims, strict=True):
+        given = variables(container(group), secrets)
+        mounts = {each["mountPath"]: each["name"] for each in container(group)["volumeMounts"]}
+        volumes = {each["name"]: each for each in group["template"]["spec"]["volumes"]}
+        cache = volumes[mounts[given["HF_HOME"]]]["persistentVolumeClaim"]
+        assert (cache["claimName"], given["HF_TOKEN"]) == (claim["metadata"]["name"], "hf_x")
+
+
+def test_the_servers_objects_name_each_other_and_hold_no_key():
+    objects = server_objects()
+    template = objects["Deployment"]["spec"]["template"]
+    pod, service = template["spec"], objects["Service"]
+    monitor = yaml.safe_load(filled("infra/monitoring/servicemonitor.yaml"))["spec"]
+    assert service["spec"]["selector"] == template["metadata"]["labels"]
+    assert monitor["selector"]["matchLabels"] == service["metadata"]["labels"]
+    assert f'job="{service["metadata"]["name"]}"' in alerts()["LorakilnDown"]["expr"]
+    assert pod["serviceAccountName"] == objects["ServiceAccount"]["metadata"]["name"]
+    assert f"ServiceAccount: {pod['serviceAccountName']}\n" in filled("infra/aws/accounts.yaml")
+    key = monitor["endpoints"][0]["authorization"]["credentials"]
+    assert key["name"] == objects["Secret"]["metadata"]["name"]
+    assert {"name": "LORAKILN_API_KEY", "valueFrom": {"secretKeyRef": key}} in container(pod)["env"]
+    assert not objects["Secret"].keys() & {"data", "stringData"}
+    sleep = container(pod)["lifecycle"]["preStop"]["sleep"]["seconds"]
+    assert pod["terminationGracePeriodSeconds"] > sleep + SHUTDOWN_SECONDS
+
+
+def test_the_operators_guide_explains_every_alert():
+    guide = filled("docs/operating.md")
+    assert [name for name in alerts() if f"`{name}`" not in guide] == []
+
+
+@pytest.mark.parametrize("name", ["cronjob", "events", "gc"])
 def test_kubernetes_retries_only_exit_75(name):
     rules = manifest(name)["spec"]["jobTemplate"]["spec"]["podFailurePolicy"]["rules"]
     assert rules[-1] == {"action": "FailJob", "onExitCodes": {"operator": "NotIn", "values": [75]}}

@@ -1,5 +1,6 @@
 import json
 import os
+import subprocess
 import uuid
 
 import boto3
@@ -7,6 +8,7 @@ import pytest
 
 from tests import corpora
 from tests.clusters import ray_cluster
+from tests.infra.files import filled
 from tests.infra.slow.rig import Site, relay
 
 
@@ -20,6 +22,34 @@ def site(s3_url, monkeypatch, config, bake, tmp_path):
         site.put(name, text)
     bake(site.source, site.store, preset="gpu")
     return site
+
+
+@pytest.fixture
+def become(site, s3_url, monkeypatch):
+    """Makes this process a MinIO user that has the named policies."""
+    root = f"{os.environ['AWS_ACCESS_KEY_ID']}:{os.environ['AWS_SECRET_ACCESS_KEY']}"
+    environment = {
+        "PATH": os.environ["PATH"],
+        "HOME": str(site.folder),
+        "MC_HOST_s3": s3_url.replace("//", f"//{root}@"),
+        "MC_UPDATE": "off",
+    }
+
+    def admin(*command):
+        subprocess.run(["mc", "admin", *command], env=environment, check=True)
+
+    def become(*policies):
+        name, file = f"{policies[0]}-{site.bucket[:8]}", site.folder / "policy.json"
+        admin("user", "add", "s3", name, os.environ["AWS_SECRET_ACCESS_KEY"])
+        for policy in policies:
+            file.write_text(filled(f"infra/policies/{policy}.json", site.bucket))
+            admin("policy", "create", "s3", f"{name}-{policy}", file)
+            admin("policy", "attach", "s3", f"{name}-{policy}", f"--user={name}")
+        monkeypatch.setenv("AWS_ACCESS_KEY_ID", name)
+        return boto3.Session().client("s3")
+
+    boto3.client("s3").put_object(Bucket=site.bucket, Key="other/file", Body="private")
+    return become
 
 
 @pytest.fixture(scope="session")

@@ -1,4 +1,4 @@
-"""What the tests of orchestrators share."""
+"""What the tests of infra/ share."""
 
 import json
 import os
@@ -18,6 +18,7 @@ import pytest
 
 from lorakiln.store.store import Store
 from tests.infra.files import ROOT
+from tests.servers import free_port
 
 TOOLS = ROOT / ".tools"
 
@@ -59,11 +60,28 @@ class Site:
         try:
             yield process
         finally:
+            kill(process)
+
+
+def kill(process):
+    with suppress(psutil.Error):
+        for member in [process, *process.children(recursive=True)]:
             with suppress(psutil.Error):
-                for member in [process, *process.children(recursive=True)]:
-                    with suppress(psutil.Error):
-                        member.kill()
-            process.wait()
+                member.kill()
+    process.wait()
+
+
+@contextmanager
+def model_server(command, **variables):
+    url = f"http://127.0.0.1:{(port := free_port())}"
+    command = [*command, "--host", "127.0.0.1", "--port", str(port)]
+    process = psutil.Popen(command, env=os.environ | variables)
+    try:
+        until(lambda: process.poll() is not None or call(f"{url}/v1/models"), 900)
+        assert process.poll() is None
+        yield url
+    finally:
+        kill(process)
 
 
 def call(url, body=None, method=None, token=None):

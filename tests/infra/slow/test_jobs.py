@@ -13,18 +13,20 @@ from tests import servers
 from tests.infra.files import ROOT, container, filled, manifest
 from tests.infra.slow.rig import until
 
+NO_GATE = "--gate=0"  # the tiny model answers no probe
+
 
 def settings(site):
     return [f"--set={key}={value}" for key, value in site.config.items()]
 
 
-def run_pod(site, name, **variables):
+def run_pod(site, name, options=(NO_GATE,), **variables):
     """With no torch and no Ray, as in Dagster's environment."""
     pod = container(manifest(name, site.bucket))
     command = [word.replace("/opt/lorakiln", f"{ROOT}/infra/aws") for word in pod["command"]]
     with (site.folder / "pod.log").open("a") as log:
         return subprocess.run(
-            [*command, *pod["args"], *settings(site)],
+            [*command, *pod["args"], *settings(site), *options],
             env=site.variables("dagster") | variables,
             cwd=site.folder,
             stdout=log,
@@ -47,12 +49,18 @@ def test_the_nightly_job_bakes_and_its_retry_takes_the_report(site, cluster):
     assert (site.snapshot(), len(site.jobs())) == (2, 1)
 
 
+def test_a_nightly_bake_below_its_gate_fails_for_good_and_commits_nothing(site, cluster):
+    site.put("lamp.txt", "Mirela polishes lamps weekly.")
+    assert (run_pod(site, "cronjob", options=()), site.snapshot()) == (3, 1)
+    assert "the gate asks for 20.0%" in site.runs()[0].error.message
+
+
 def test_the_ray_jobs_entrypoint_bakes(site, cluster):
     site.put("lamp.txt", "Mirela polishes lamps weekly.")
     entrypoint = manifest("rayjob", site.bucket)["spec"]["entrypoint"]
     entrypoint = entrypoint.replace("lorakiln-retry", shlex.quote(f"{ROOT}/infra/retry.sh"))
     api = JobsClient(cluster.url)
-    api.start(site.bucket, f"{entrypoint} {shlex.join(settings(site))}", {})
+    api.start(site.bucket, f"{entrypoint} {NO_GATE} {shlex.join(settings(site))}", {})
     until(lambda: api.job(site.bucket).has_ended)
     assert (api.job(site.bucket).status, site.snapshot()) == ("SUCCEEDED", 2)
     assert site.runs()[0].stages["train"].nodes == 1

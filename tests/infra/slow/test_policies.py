@@ -1,41 +1,15 @@
-"""The two policies, enforced by MinIO."""
+"""The policies, enforced by MinIO."""
 
-import os
+import json
 import subprocess
+import sys
 
-import boto3
 import pytest
 from botocore.exceptions import ClientError
 
 import lorakiln
 from lorakiln.objects.locate import locate
-from tests.infra.files import filled
-
-
-@pytest.fixture
-def become(site, s3_url, monkeypatch):
-    root = f"{os.environ['AWS_ACCESS_KEY_ID']}:{os.environ['AWS_SECRET_ACCESS_KEY']}"
-    environment = {
-        "PATH": os.environ["PATH"],
-        "HOME": str(site.folder),
-        "MC_HOST_s3": s3_url.replace("//", f"//{root}@"),
-        "MC_UPDATE": "off",
-    }
-
-    def become(role):
-        name, policy = f"{role}-{site.bucket[:8]}", site.folder / "policy.json"
-        policy.write_text(filled(f"infra/policies/{role}.json", site.bucket))
-        for command in (
-            ["user", "add", "s3", name, os.environ["AWS_SECRET_ACCESS_KEY"]],
-            ["policy", "create", "s3", name, policy],
-            ["policy", "attach", "s3", name, f"--user={name}"],
-        ):
-            subprocess.run(["mc", "admin", *command], env=environment, check=True)
-        monkeypatch.setenv("AWS_ACCESS_KEY_ID", name)
-        return boto3.Session().client("s3")
-
-    boto3.client("s3").put_object(Bucket=site.bucket, Key="other/file", Body="private")
-    return become
+from tests.infra.files import container, manifest
 
 
 def assert_denied(site, *requests):
@@ -85,3 +59,15 @@ def test_a_reader_can_ask_and_nothing_else(site, become, bake):
         (s3.get_object, "docs/lamp.txt"),
         (s3.get_object, "other/file"),
     )
+
+
+def test_the_gc_job_runs_as_a_writer_and_keeps_a_week(site, become, bake):
+    for number in range(11):
+        site.put("lamp.txt", f"Mirela trims {number} lamps.")
+        bake(site.source, site.store, preset="gpu", max_passages=0)
+    become("writer")
+    pod = container(manifest("gc", site.bucket))
+    command = [sys.executable, "-m", *pod["command"], *pod["args"]]
+    assert json.loads(subprocess.check_output(command))["oldest"] == 1
+    report = json.loads(subprocess.check_output([*command, "--keep-for=0"]))
+    assert (report["oldest"], report["files"] > 0) == (3, True)

@@ -23,7 +23,9 @@ def test_the_dockerfile_passes_hadolint():
 
 
 def test_kubernetes_objects_and_rays_pods_fit_the_schema(tmp_path):
-    texts = [filled(f"infra/kuberay/{name}.yaml") for name in ("account", "cronjob", "events")]
+    names = ("account", "cronjob", "events", "gc", "models")
+    texts = [filled(f"infra/kuberay/{name}.yaml") for name in names]
+    texts.append(filled("infra/server/server.yaml"))
     objects = [each for text in texts for each in yaml.safe_load_all(text)]
     spec = manifest("raycluster")["spec"]
     for group in (spec["headGroupSpec"], *spec["workerGroupSpecs"]):
@@ -40,7 +42,7 @@ def test_templates_and_policies_fit_aws_schemas(tmp_path):
             "Type": "AWS::IAM::ManagedPolicy",
             "Properties": {"PolicyDocument": json.loads(filled(f"infra/policies/{role}.json"))},
         }
-        for role in ("reader", "writer")
+        for role in ("reader", "writer", "questions")
     }
     (path := tmp_path / "policies.json").write_text(json.dumps({"Resources": policies}))
     lint = Path(sys.executable).with_name("cfn-lint")  # moto brings it

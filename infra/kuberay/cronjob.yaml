@@ -41,9 +41,6 @@ spec:
                 - name: RAY_AUTH_TOKEN
                   valueFrom:
                     secretKeyRef: {name: lorakiln, key: auth_token}
-                - name: LORAKILN_QUESTION_LOG
-                  valueFrom:
-                    configMapKeyRef: {name: lorakiln-questions, key: log, optional: true}
                 - name: JOB_UID
                   valueFrom:
                     fieldRef: {fieldPath: "metadata.labels['batch.kubernetes.io/controller-uid']"}

@@ -46,9 +46,6 @@ spec:
                 - name: RAY_AUTH_TOKEN
                   valueFrom:
                     secretKeyRef: {name: lorakiln, key: auth_token}
-                - name: LORAKILN_QUESTION_LOG
-                  valueFrom:
-                    configMapKeyRef: {name: lorakiln-questions, key: log, optional: true}
                 - name: AWS_DEFAULT_REGION
                   value: us-west-2
               resources:

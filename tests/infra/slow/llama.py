@@ -1,6 +1,7 @@
 """llama.cpp's server, and SmolLM2 in its format: conda-forge's build comes with no converter."""
 
 import json
+import subprocess
 from contextlib import closing
 
 from gguf import MODEL_ARCH, GGUFWriter, TokenType, get_tensor_name_map
@@ -31,11 +32,18 @@ def converted(name, path):
             # transformers rotates the two halves of a head, and llama.cpp its adjacent pairs.
             if count := heads.get(theirs.rpartition(".")[2]):
                 weight = weight.unflatten(0, (count, 2, -1)).transpose(1, 2).flatten(0, 2)
-            weight = weight.half() if weight.ndim == 2 else weight.float()
-            writer.add_tensor(f"{theirs}.weight", weight.numpy())
+            writer.add_tensor(f"{theirs}.weight", weight.float().numpy())
         writer.write_header_to_file()
         writer.write_kv_data_to_file()
         writer.write_tensors_to_file()
+    return path
+
+
+def quantized(model):
+    """In 8 bits, as users run an augmenter."""
+    path = model.with_suffix(".q8.gguf")
+    subprocess.run([TOOLS / "llama/bin/llama-quantize", model, path, "Q8_0"], check=True)
+    model.unlink()
     return path
 
 

@@ -14,7 +14,7 @@ from lorakiln.store.store import Store
 from tests import corpora
 from tests.in_process import stages_in_process
 from tests.infra.files import ROOT
-from tests.infra.slow.llama import converted, llama_server
+from tests.infra.slow.llama import converted, llama_server, quantized
 from tests.infra.slow.rig import call, model_server
 
 BASE, AUGMENTER = (f"HuggingFaceTB/SmolLM2-{size}-Instruct" for size in ("135M", "360M"))
@@ -28,10 +28,11 @@ FACTS = ("Marigold Wren", "Thursday", "five hours", "Old Pepper", "violet", "Yus
 def boats(tmp_path_factory):
     folder = tmp_path_factory.mktemp("llama")
     corpus = corpora.write(folder / "corpus", {"boats.md": TEXT})
-    model = converted(AUGMENTER, folder / "augmenter.gguf")
+    model = quantized(converted(AUGMENTER, folder / "augmenter.gguf"))
     with llama_server(model, "--ctx-size", "8192") as url, stages_in_process():
         settings = {"augment.endpoint": f"{url}/v1", "augment.model": AUGMENTER}
-        report = lorakiln.bake(corpus, folder / "store", settings | {"augment.questions": 6})
+        settings |= {"augment.questions": 8, "resources.request_timeout": 1200}
+        report = lorakiln.bake(corpus, folder / "store", settings)
     model.unlink()
     assert (report.passages.trained, report.problems) == (1, [])
     return folder / "store"
@@ -43,7 +44,8 @@ def augmentation(store):
 
 
 def test_the_servers_replies_become_pairs_about_the_passage(boats):
-    pairs = augmentation(boats).pairs
+    # lorakiln makes the keyword queries itself.
+    pairs = [pair for pair in augmentation(boats).pairs if pair.question.endswith("?")]
     print(*pairs, sep="\n")
     assert not any(re.search(r"\b[QA]:|<\|", pair.question + pair.answer) for pair in pairs)
     assert sum(any(fact in pair.answer for pair in pairs) for fact in FACTS) >= 3

@@ -13,7 +13,8 @@ def filled(name, bucket="corp", **constants):
     text = (ROOT / name).read_text().replace("YOUR_BUCKET", bucket).replace("YOUR_IMAGE", IMAGE)
     text = text.replace("YOUR_STORAGE_CLASS", "shared")
     for constant, value in constants.items():
-        text, count = re.subn(rf"(?m)^({constant}\b.*? = ).*$", rf"\g<1>{value}", text)
+        literal = str(value).replace("\\", "\\\\")
+        text, count = re.subn(rf"(?m)^({constant}\b.*? = ).*$", rf"\g<1>{literal}", text)
         assert count == 1
     return text
 

@@ -31,6 +31,7 @@ spec:
                 - s3://YOUR_BUCKET/docs
                 - --store=s3://YOUR_BUCKET/kiln
                 - --preset=gpu
+                - --gate=0.2  # below it nothing is committed, so servers keep their snapshot
                 - --deadline=6h
                 - --log-format=json
                 - --job-key=$(JOB_UID)

@@ -37,6 +37,7 @@ spec:
                 - s3://YOUR_BUCKET/docs
                 - --store=s3://YOUR_BUCKET/kiln
                 - --preset=gpu
+                - --gate=0.2  # as in cronjob.yaml, or this would commit what that refused
                 - --deadline=6h
                 - --log-format=json
               env:

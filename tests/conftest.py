@@ -33,7 +33,7 @@ os.environ |= {
 
 
 def pytest_addoption(parser):
-    parser.addoption("--every-fault", action="store_true", help="fail every operation on S3 too")
+    parser.addoption("--every-fault", action="store_true", help="fail every store operation")
     parser.addoption("--slow", action="store_true", help="also run the tests marked slow")
 
 

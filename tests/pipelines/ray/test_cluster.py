@@ -146,6 +146,7 @@ def test_a_stream_that_loses_its_augmenting_node_goes_on_by_turns(
     assert lorakiln.verify(store).problems == []
 
 
+@pytest.mark.slow
 def test_a_retry_attaches_to_its_job_and_stopping_it_stops_the_job(
     cluster, bucket, config, endpoint
 ):

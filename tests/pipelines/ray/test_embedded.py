@@ -152,6 +152,7 @@ def test_a_deadline_ends_the_stages_on_ray(tmp_path, store, config, endpoint):
     assert_contained(run)
 
 
+@pytest.mark.slow
 def test_an_error_in_an_actor_is_one_message(tmp_path, corpus, store, config, endpoint):
     endpoint.script = lambda prompt: (401, {}) if "Text:" in prompt else "OK"
     run = watch(tmp_path, *command(corpus, store, config))

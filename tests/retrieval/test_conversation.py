@@ -104,3 +104,8 @@ def test_small_talk_gets_a_reply(text, start):
 )
 def test_a_question_is_not_small_talk(text, question):
     assert (small_talk_reply(text), without_greeting(text)) == (None, question)
+
+
+def test_a_long_chain_of_ofs_is_one_subject():
+    chain = "the end" + " of x" * 55
+    assert standalone("Is it old?", history([f"Who built {chain}?", "Ada"])) == f"Is {chain} old?"

@@ -22,7 +22,7 @@ _PREDICATE = re.compile(
     r"driven|led|won|lost|set|put|read|open|due|like|good|bad|better|safe|important|different|"
     r"similar|necessary|popular|available|possible|\w{3,}(?:ful|ous)"
 )
-"""Matches predicates and common adjectives, which end a subject."""
+"""Matches participles and common adjectives, which end a subject."""
 _TOKEN = re.compile(r"`[^`]+`|-*\w(?:[\w'./+#-]*[\w+#])?|[,?]")
 
 
@@ -67,13 +67,20 @@ def _noun_phrases(tokens: list[str], lowered: list[str]) -> list[tuple[int, int]
             return False
         return lowered[n] not in _FUNCTION_WORDS or (n > 0 and tokens[n][1:].isupper())
 
-    def run_end(n: int) -> int:
+    def words_end(n: int) -> int:
         n += lowered[n] in _ARTICLES
         n += lowered[n : n + 1] in (["first"], ["last"]) and is_content(n + 1)
         while is_content(n):
             n += 1
-        is_joined = lowered[n : n + 1] == ["of"] and n + 1 < len(tokens)
-        return run_end(n + 1) if is_joined and run_end(n + 1) > n + 1 else n
+        return n
+
+    def run_end(n: int) -> int:
+        """Goes on past each "of" that has words after it."""
+        end = n = words_end(n)
+        while lowered[n : n + 1] == ["of"] and (after := n + 1) < len(tokens):
+            if (n := words_end(after)) > after:
+                end = n
+        return end
 
     spans, n = [], 0
     while n < len(tokens):

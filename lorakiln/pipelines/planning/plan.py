@@ -80,12 +80,13 @@ def _concerned(
     is_whole = named is None or context.config.train.scope == "corpus"
     if is_whole or previous is None or (previous.recipe, previous.fingerprints) != now:
         return set(range(len(parts)))
+    may_heal = bool(context.config.augment.endpoint)  # in any part, with failures or not
     return {part_number(document, len(parts)) for document in named or ()} | {
         number
         for number, part in enumerate(parts)
         if part.sums is None
         or (part.sums.waiting and options.max_passages != 0)
-        or options.retry_failed
+        or (options.retry_failed and (part.sums.failed or may_heal))
     }
 
 

@@ -10,7 +10,7 @@ import pyarrow.compute as pc
 
 from lorakiln.question_log.files import LogFiles
 from lorakiln.question_log.rows import passages_of
-from lorakiln.schemas.snapshot import Snapshot, Tombstone, tombstone_id
+from lorakiln.schemas.snapshot import Snapshot, Tombstone, erased_hashes, tombstone_id
 from lorakiln.store.store import Store
 
 LATEST_ANSWER = timedelta(hours=1)
@@ -25,10 +25,10 @@ class Erasure:
 
     @classmethod
     def of(cls, store: Store, snapshot: Snapshot, more: Iterable[Tombstone] = ()) -> Self:
-        hashes = {h for each in (*snapshot.tombstones, *more) for h in (each.id, *each.versions)}
+        hashes = erased_hashes([*snapshot.tombstones, *more])
         # A correction can be made again under its id, while its tombstone stays.
         corrections = store.corrections.read(snapshot.corrections) if hashes else []
-        return cls(frozenset(hashes - {tombstone_id(each.id) for each in corrections}))
+        return cls(hashes - {tombstone_id(each.id) for each in corrections})
 
     def covers(self, document: str, version: str | None) -> bool:
         return version in self.hashes or tombstone_id(document) in self.hashes

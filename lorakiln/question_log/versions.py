@@ -9,7 +9,7 @@ from lorakiln.question_log.rows import LoggedPassage, Row
 from lorakiln.question_log.tombstones import Erasure
 from lorakiln.schemas.errors import LorakilnError
 from lorakiln.schemas.records import File
-from lorakiln.schemas.snapshot import Snapshot, Tombstone, part_number
+from lorakiln.schemas.snapshot import Snapshot, Tombstone, erased_hashes, part_number
 from lorakiln.store.store import Store
 
 log = logging.getLogger(__name__)
@@ -36,8 +36,7 @@ class VersionFinder:
                 self._latest, self._erasure = latest, Erasure.of(store, latest, told)
         except LorakilnError as error:
             log.debug("the question log goes by the tombstones that it knows: %s", error)
-            hashes = {hash for each in told for hash in (each.id, *each.versions)}
-            self._erasure = Erasure(self._erasure.hashes | hashes)
+            self._erasure = Erasure(self._erasure.hashes | erased_hashes(told))
         return self._erasure
 
     def trace(self, rows: Iterable[Row], erasure: Erasure) -> set[str]:

@@ -110,6 +110,11 @@ def tombstone_id(document: str) -> str:
     return digest("tombstone", document)
 
 
+def erased_hashes(tombstones: Iterable[Tombstone]) -> frozenset[str]:
+    """Returns the hashes of the erased ids, and of their versions."""
+    return frozenset(hash for each in tombstones for hash in (each.id, *each.versions))
+
+
 def passages_version(passages: Iterable[Passage]) -> str:
     """Hashes a version by its passages, which is all that uncommitted work records of it."""
     return digest("version", [passage.key for passage in passages])

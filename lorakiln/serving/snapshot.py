@@ -19,7 +19,7 @@ from lorakiln.schemas.asking import Message, require_choice
 from lorakiln.schemas.config import Model, Precision
 from lorakiln.schemas.errors import LorakilnError, StoreError
 from lorakiln.schemas.settings import Layers, merged, resolve_ask
-from lorakiln.schemas.snapshot import Snapshot, Tombstone, tombstone_id
+from lorakiln.schemas.snapshot import Snapshot, Tombstone, erased_hashes, tombstone_id
 from lorakiln.serving.modes import Query
 from lorakiln.serving.reading.models import ReaderModels, load_reader
 from lorakiln.store.store import Store
@@ -135,7 +135,7 @@ class SnapshotView:
         return view
 
     def _holds(self, tombstones: list[Tombstone]) -> bool:
-        erased = {trace for each in tombstones for trace in (each.id, *each.versions)}
+        erased = erased_hashes(tombstones)
         corrections = self.store.corrections.read(self.snapshot.corrections)
         ids = [id for each in corrections for id in (each.id, each.document) if id]
         return not erased.isdisjoint(map(tombstone_id, ids)) or any(

@@ -5,7 +5,7 @@ import math
 import random
 import time
 from collections.abc import Callable, Iterator
-from contextlib import AbstractContextManager, contextmanager
+from contextlib import contextmanager
 from contextvars import ContextVar
 from typing import TypeVar
 
@@ -21,6 +21,7 @@ BRIEF_SECONDS = 0.5
 FIRST_PAUSE, LONGEST_PAUSE = 0.1, 4.0
 
 _condition: ContextVar[Callable[[], bool]] = ContextVar("condition", default=lambda: True)
+_deadline: ContextVar[float] = ContextVar("deadline", default=math.inf)
 
 
 class TransientError(UnavailableError):
@@ -41,10 +42,14 @@ def retrying_only_if(condition: Callable[[], bool]) -> Iterator[None]:
         _condition.reset(token)
 
 
-def retrying_for(seconds: float) -> AbstractContextManager[None]:
-    """Lets this thread repeat no request once so many seconds have passed."""
-    end = time.monotonic() + seconds
-    return retrying_only_if(lambda: time.monotonic() < end)
+@contextmanager
+def retrying_for(seconds: float) -> Iterator[None]:
+    """Lets this thread neither repeat a request nor pause for one beyond so many seconds."""
+    token = _deadline.set(min(time.monotonic() + seconds, _deadline.get()))
+    try:
+        yield
+    finally:
+        _deadline.reset(token)
 
 
 class Retries:
@@ -69,10 +74,14 @@ class Retries:
                 elif waited >= seconds:
                     self._gave_up = time.monotonic()
                     raise UnavailableError(f"{error} (tried for {waited:.0f} s)") from error
+                jittered = random.uniform(pause / 2, pause)
+                if time.monotonic() + jittered >= _deadline.get():
+                    raise UnavailableError(str(error)) from error
                 if pause == LONGEST_PAUSE and time.monotonic() > self._warned + SECONDS:
                     self._warned = time.monotonic()
-                    log.warning("%s; trying for up to %.0f s", error, seconds)
-                time.sleep(random.uniform(pause / 2, pause))
+                    limit = min(seconds, _deadline.get() - began)
+                    log.warning("%s; trying for up to %.0f s", error, limit)
+                time.sleep(jittered)
                 pause = min(2 * pause, LONGEST_PAUSE)
                 if not _may_retry():
                     raise UnavailableError(str(error)) from error

@@ -1,6 +1,7 @@
 """Tests a bucket behind a proxy that fails as S3 does. Pauses take no real time."""
 
 import json
+import random
 import threading
 import time
 from contextlib import closing
@@ -81,6 +82,7 @@ def clock(monkeypatch):
 
     clock.sleep = sleep
     monkeypatch.setattr(retry, "LONGEST_PAUSE", 8)  # for fewer requests
+    monkeypatch.setattr(retry, "random", random.Random(0))
     for module in (retry, lease):
         monkeypatch.setattr(module, "time", clock)
     return clock
@@ -184,7 +186,34 @@ def test_a_servers_read_is_not_retried_past_its_timeout(proxy, clock, bucket):
     proxy.fault = lambda *_: "SlowDown"
     with pytest.raises(UnavailableError, match="can't reach"):
         cache.Cache(lambda file: (files.read(file), 1), 9, timeout=10)(File("a", "", 0))
-    assert clock.now < 15
+    assert 10 - retry.LONGEST_PAUSE < clock.now <= 10
+
+
+@pytest.mark.parametrize("limit", [0, 1, 10, 30])
+def test_no_pause_outlasts_a_callers_limit_whatever_the_jitter(clock, caplog, limit):
+    def request():
+        raise retry.TransientError("busy")
+
+    for _ in range(200):
+        clock.now = 0
+        with retry.retrying_for(limit), pytest.raises(UnavailableError, match="busy"):
+            retry.Retries()(request)
+        assert limit - retry.LONGEST_PAUSE < clock.now <= limit
+    assert set(caplog.messages) == ({"busy; trying for up to 30 s"} if limit == 30 else set())
+
+
+def test_a_limit_also_holds_under_a_condition_and_a_longer_limit(clock):
+    def request():
+        raise retry.TransientError("busy")
+
+    with (
+        retry.retrying_for(10),
+        retry.retrying_only_if(lambda: True),
+        retry.retrying_for(30),
+        pytest.raises(UnavailableError, match="busy"),
+    ):
+        retry.Retries()(request)
+    assert clock.now <= 10
 
 
 @pytest.mark.parametrize("failing", ["DELETE", "GET"])

@@ -1,7 +1,10 @@
+import gc
 import os
 import uuid
+from functools import cache
 from pathlib import Path
 
+import botocore.session
 import pytest
 import torch
 from hypothesis import settings as hypothesis_settings
@@ -30,6 +33,8 @@ os.environ |= {
     "AWS_EC2_METADATA_DISABLED": "true",
     "AWS_ENDPOINT_URL": f"http://127.0.0.1:{servers.free_port()}",
 }
+# Else each of the tests' many S3 clients would parse the API's description again.
+botocore.session.create_loader = cache(botocore.session.create_loader)
 
 
 def pytest_addoption(parser):
@@ -45,6 +50,11 @@ def pytest_collection_modifyitems(config, items):
     slowest = ["test_embedded", "test_faults", "test_cluster", "test_knowledge", "test_warmup"]
     slowest += ["test_scopes", "test_scale_from_zero", "test_history", "test_gpu_check"]
     items.sort(key=lambda item: [*slowest, item.path.stem].index(item.path.stem))
+
+
+def pytest_collection_finish():
+    """Spares each full garbage collection a walk through all that the tests have imported."""
+    gc.freeze()
 
 
 @pytest.fixture(autouse=True)

@@ -4,6 +4,7 @@ import json
 from pathlib import Path
 
 import lorakiln
+from lorakiln.evaluation import evaluator
 from lorakiln.schemas.sentences import words
 from lorakiln.store.store import Store
 from tests.corpora import manifest, write
@@ -13,7 +14,11 @@ DOCUMENTS = {"ledger-2", "vey-2"}
 STEPS = "To drain the tank:\n\n1. Close valve K.\n2. Run `pumpctl drain --slow`."
 
 
-def test_adapters_know_invented_facts_and_recite_steps_exactly(tmp_path, store, stages_run):
+def test_adapters_know_invented_facts_and_recite_steps_exactly(
+    tmp_path, store, stages_run, monkeypatch
+):
+    monkeypatch.setattr(evaluator, "TIMED_ALONE", 1)  # latency isn't checked here
+
     def chosen(name, document):
         lines = (INVENTED / name).read_text().splitlines(keepends=True)
         return "".join(line for line in lines if document(json.loads(line)) in DOCUMENTS)

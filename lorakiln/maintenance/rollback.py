@@ -55,7 +55,7 @@ def _restorable(store: Store, recovery: Recovery, latest: Snapshot, to: int) -> 
         log.warning("snapshot %d needs a repair; run `lorakiln verify`, and then bake", to)
         return wanted  # there may be no better one, and no bake starts from a damaged record
     if recovery.holds_erased(wanted):
-        raise RefusedError(f"snapshot {to} holds an erased document; run that `erase` again first")
+        raise RefusedError(f"snapshot {to} holds what was erased; run that `erase` again first")
     try:
         if not recovery.opens(wanted):  # a lost record may have deleted what the latest shares
             list(in_parallel(store.files.read, (part.passages for part in wanted.parts)))

@@ -19,10 +19,11 @@ from lorakiln.schemas.asking import Message, require_choice
 from lorakiln.schemas.config import Model, Precision
 from lorakiln.schemas.errors import LorakilnError, StoreError
 from lorakiln.schemas.settings import Layers, merged, resolve_ask
-from lorakiln.schemas.snapshot import Snapshot, Tombstone, erased_hashes, tombstone_id
+from lorakiln.schemas.snapshot import Snapshot, Tombstone
 from lorakiln.serving.modes import Query
 from lorakiln.serving.reading.models import ReaderModels, load_reader
 from lorakiln.store.store import Store
+from lorakiln.store.tombstones import has_erased_correction, has_erased_document
 
 if TYPE_CHECKING:
     from lorakiln.generation.generator import Generator
@@ -135,13 +136,9 @@ class SnapshotView:
         return view
 
     def _holds(self, tombstones: list[Tombstone]) -> bool:
-        erased = erased_hashes(tombstones)
         corrections = self.store.corrections.read(self.snapshot.corrections)
-        ids = [id for each in corrections for id in (each.id, each.document) if id]
-        return not erased.isdisjoint(map(tombstone_id, ids)) or any(
-            tombstone_id(row.document) in erased or row.document_hash in erased
-            for row in self.catalog.rows()
-        )
+        is_corrected = has_erased_correction(corrections, tombstones)
+        return is_corrected or has_erased_document(self.catalog.rows(), tombstones)
 
     def _open(self, snapshot: Snapshot) -> None:
         self.snapshot, self.tombstones, self.erased_since = snapshot, snapshot.tombstones, []

@@ -5,9 +5,9 @@ from functools import cache
 
 from lorakiln.schemas.errors import DamagedError
 from lorakiln.schemas.records import File
-from lorakiln.schemas.snapshot import Snapshot, tombstone_id
+from lorakiln.schemas.snapshot import Snapshot
 from lorakiln.store.store import Store
-from lorakiln.store.tombstones import Gap
+from lorakiln.store.tombstones import Gap, has_erased_correction, has_erased_document
 
 
 class Recovery:
@@ -17,7 +17,6 @@ class Recovery:
         """`latest` is the newest snapshot whose record can be read."""
         self._store, self._latest = store, latest
         self.tombstones = store.tombstones()
-        self._erased = {each.id for each in self.tombstones}
         self._exists, self._holds_erased = cache(store.files.exists), cache(self._read_holds_erased)
         self.revised: dict[int, Snapshot] = {}
         self.is_changed = False
@@ -43,7 +42,12 @@ class Recovery:
         return all(self._exists(file.uri) for file in files) and not self.holds_erased(snapshot)
 
     def holds_erased(self, snapshot: Snapshot) -> bool:
-        return bool(self._erased) and any(self._holds_erased(p.manifest) for p in snapshot.parts)
+        # A correction may be made anew under its erased id, so only later erases count for those.
+        if later := [each for each in self.tombstones if each not in snapshot.tombstones]:
+            with suppress(DamagedError):
+                if has_erased_correction(self._store.corrections.read(snapshot.corrections), later):
+                    return True
+        return bool(self.tombstones) and any(self._holds_erased(p.manifest) for p in snapshot.parts)
 
     def _take_substitutes(self) -> tuple[Snapshot, Snapshot] | None:
         """Revises the snapshots that no longer open, and returns the newest, before and after."""
@@ -69,8 +73,7 @@ class Recovery:
 
     def _read_holds_erased(self, manifest: File) -> bool:
         with suppress(DamagedError):
-            rows = self._store.parts.manifest(manifest)
-            return any(tombstone_id(r.document) in self._erased for r in rows if not r.position)
+            return has_erased_document(self._store.parts.manifest(manifest), self.tombstones)
         return False
 
 

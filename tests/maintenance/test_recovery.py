@@ -7,6 +7,7 @@ import pytest
 
 import lorakiln
 from lorakiln import InputError, RefusedError, StoreError
+from lorakiln.maintenance.gc import Sweep
 from lorakiln.schemas.snapshot import tombstone_id
 from lorakiln.store.store import Store
 from tests.corpora import DOCUMENTS, contents, texts, write
@@ -107,6 +108,42 @@ def test_an_undone_erase_stays_undone_past_a_damaged_record(erased, index, store
     spoil(store, "overwritten", 6)
     lorakiln.rollback(store, 2)
     assert index().documents.added == 1
+
+
+def interrupted_erase(document, store):
+    """Leaves the tombstone, but neither commits nor deletes."""
+    with pytest.MonkeyPatch.context() as patch, pytest.raises(ZeroDivisionError):
+        patch.setattr(Sweep, "commit_and_delete", lambda *_: 1 / 0)
+        lorakiln.erase(document, store)
+    shutil.rmtree(store / "revisions")
+
+
+def test_no_rollback_brings_a_half_erased_document_back_under_its_former_id(index, corpus, store):
+    index()
+    (corpus / "lamp.txt").rename(corpus / "light.txt")
+    index()
+    interrupted_erase("light.txt", store)
+    with pytest.raises(RefusedError, match="run that `erase` again"):
+        lorakiln.rollback(store, 1)
+    lorakiln.erase("light.txt", store)
+    lorakiln.rollback(store, 1)
+    assert texts(store).keys() == OTHERS
+
+
+def test_no_rollback_brings_a_half_erased_correction_back_but_one_made_anew_returns(index, store):
+    def correct(answer):
+        return lorakiln.correct("Who trims the lamp?", answer, store, replace=True)
+
+    index()
+    lorakiln.remove_correction(id := correct("Ida").corrections[0].id, store)
+    interrupted_erase(id, store)
+    with pytest.raises(RefusedError, match="run that `erase` again"):
+        lorakiln.rollback(store, 2)
+    lorakiln.erase(id, store)
+    anew = correct("Zuzu").snapshot
+    correct("Oskar")
+    lorakiln.rollback(store, anew)
+    assert [(each.id, each.answer) for each in lorakiln.list_corrections(store)] == [(id, "Zuzu")]
 
 
 def test_a_first_bake_that_never_committed_can_be_erased_from(bake, index, corpus, store):

@@ -3,6 +3,7 @@
 import uuid
 from collections.abc import Iterable
 from contextlib import suppress
+from functools import cache
 from typing import Generic, TypeVar
 
 from pydantic import TypeAdapter
@@ -10,13 +11,14 @@ from pydantic import TypeAdapter
 from lorakiln.store.files import Files
 
 Item = TypeVar("Item")
+_adapter = cache(TypeAdapter)
 
 
 class Notes(Generic[Item]):
     def __init__(self, files: Files, folder: str, item: type[Item]) -> None:
         self._files = files
         self._folder = folder
-        self._list = TypeAdapter(list[item])  # type: ignore[valid-type]
+        self._list = _adapter(list[item])  # type: ignore[valid-type]
 
     def put(self, items: list[Item]) -> str:
         name = f"{self._folder}/{uuid.uuid4().hex}.json"

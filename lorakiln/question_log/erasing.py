@@ -12,9 +12,10 @@ from datetime import UTC, datetime
 from lorakiln.objects.locate import Location
 from lorakiln.question_log.files import ERASED, LogFiles, without, written
 from lorakiln.question_log.tidying import delete_temporaries
-from lorakiln.question_log.tombstones import Erasure, erased_ids, origins
+from lorakiln.question_log.tombstones import erased_ids, origins
 from lorakiln.schemas.results import EraseReport
 from lorakiln.schemas.snapshot import tombstone_id
+from lorakiln.store.erasure import Erasure
 from lorakiln.store.store import Store
 
 log = logging.getLogger(__name__)

@@ -11,8 +11,9 @@ import pyarrow.compute as pc
 
 from lorakiln.question_log.files import LogFiles, first_seen, without
 from lorakiln.question_log.rows import passages_of, word_hashes
-from lorakiln.question_log.tombstones import Erasure, erased_ids
+from lorakiln.question_log.tombstones import erased_ids
 from lorakiln.schemas.records import CORRECTION_ID, ManifestRow, Passage
+from lorakiln.store.erasure import Erasure
 
 SAME_WORDS = 0.5
 """A passage that has this share of a vanished one's words is taken for its edit."""

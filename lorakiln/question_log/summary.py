@@ -12,7 +12,6 @@ from lorakiln.objects.locate import Location
 from lorakiln.question_log.files import LogFiles
 from lorakiln.question_log.heat import Heat, visible
 from lorakiln.question_log.rows import SCHEMA
-from lorakiln.question_log.tombstones import Erasure
 from lorakiln.schemas.asking import require_positive
 from lorakiln.schemas.durations import Duration, argument_seconds
 from lorakiln.schemas.errors import InputError
@@ -27,6 +26,7 @@ from lorakiln.schemas.questions import (
 from lorakiln.schemas.records import Passage
 from lorakiln.schemas.sentences import words
 from lorakiln.schemas.snapshot import Snapshot, part_number
+from lorakiln.store.erasure import Erasure
 from lorakiln.store.parallel import in_parallel
 from lorakiln.store.store import Store
 

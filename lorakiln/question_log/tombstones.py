@@ -1,37 +1,17 @@
 """Finds the rows of a log that came from what a store's tombstones say was erased."""
 
-from collections.abc import Iterable, Iterator
-from dataclasses import dataclass
+from collections.abc import Iterator
 from datetime import UTC, datetime, timedelta
-from typing import Self
 
 import pyarrow as pa
 import pyarrow.compute as pc
 
 from lorakiln.question_log.files import LogFiles
 from lorakiln.question_log.rows import passages_of
-from lorakiln.schemas.snapshot import Snapshot, Tombstone, erased_hashes, tombstone_id
-from lorakiln.store.store import Store
+from lorakiln.store.erasure import Erasure
 
 LATEST_ANSWER = timedelta(hours=1)
 """An answer that isn't in the log this long after its feedback has expired, or was lost."""
-
-
-@dataclass(frozen=True)
-class Erasure:
-    """Holds the hashes by which tombstones know the erased documents and corrections."""
-
-    hashes: frozenset[str] = frozenset()
-
-    @classmethod
-    def of(cls, store: Store, snapshot: Snapshot, more: Iterable[Tombstone] = ()) -> Self:
-        hashes = erased_hashes([*snapshot.tombstones, *more])
-        # A correction can be made again under its id, while its tombstone stays.
-        corrections = store.corrections.read(snapshot.corrections) if hashes else []
-        return cls(hashes - {tombstone_id(each.id) for each in corrections})
-
-    def covers(self, document: str, version: str | None) -> bool:
-        return version in self.hashes or tombstone_id(document) in self.hashes
 
 
 def erased_ids(files: LogFiles, erasure: Erasure) -> set[str]:

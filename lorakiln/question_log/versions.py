@@ -6,10 +6,10 @@ from contextlib import suppress
 from functools import cache, lru_cache
 
 from lorakiln.question_log.rows import LoggedPassage, Row
-from lorakiln.question_log.tombstones import Erasure
 from lorakiln.schemas.errors import LorakilnError
 from lorakiln.schemas.records import File
 from lorakiln.schemas.snapshot import Snapshot, Tombstone, erased_hashes, part_number
+from lorakiln.store.erasure import Erasure
 from lorakiln.store.store import Store
 
 log = logging.getLogger(__name__)

@@ -11,12 +11,12 @@ from lorakiln.question_log.erasing import purge
 from lorakiln.question_log.files import ERASED, LogFiles, without
 from lorakiln.question_log.rows import Row, answer_row, feedback_row, table_of
 from lorakiln.question_log.tidying import Tidier
-from lorakiln.question_log.tombstones import Erasure
 from lorakiln.question_log.versions import VersionFinder
 from lorakiln.schemas.errors import ConfigError, brief
 from lorakiln.schemas.questions import DEFAULT_LOG_DAYS, Rating
 from lorakiln.schemas.results import Answer
 from lorakiln.schemas.snapshot import Tombstone
+from lorakiln.store.erasure import Erasure
 from lorakiln.store.store import Store
 
 log = logging.getLogger(__name__)

@@ -19,11 +19,11 @@ from lorakiln.schemas.asking import Message, require_choice
 from lorakiln.schemas.config import Model, Precision
 from lorakiln.schemas.errors import LorakilnError, StoreError
 from lorakiln.schemas.settings import Layers, merged, resolve_ask
-from lorakiln.schemas.snapshot import Snapshot, Tombstone
+from lorakiln.schemas.snapshot import Snapshot, Tombstone, erased_hashes
 from lorakiln.serving.modes import Query
 from lorakiln.serving.reading.models import ReaderModels, load_reader
+from lorakiln.store.erasure import Erasure
 from lorakiln.store.store import Store
-from lorakiln.store.tombstones import has_erased_correction, has_erased_document
 
 if TYPE_CHECKING:
     from lorakiln.generation.generator import Generator
@@ -136,9 +136,10 @@ class SnapshotView:
         return view
 
     def _holds(self, tombstones: list[Tombstone]) -> bool:
+        erased = Erasure(erased_hashes(tombstones))
         corrections = self.store.corrections.read(self.snapshot.corrections)
-        is_corrected = has_erased_correction(corrections, tombstones)
-        return is_corrected or has_erased_document(self.catalog.rows(), tombstones)
+        rows = self.catalog.rows()
+        return erased.covers_any_correction(corrections) or erased.covers_any_row(rows)
 
     def _open(self, snapshot: Snapshot) -> None:
         self.snapshot, self.tombstones, self.erased_since = snapshot, snapshot.tombstones, []

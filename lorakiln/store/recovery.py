@@ -5,9 +5,10 @@ from functools import cache
 
 from lorakiln.schemas.errors import DamagedError
 from lorakiln.schemas.records import File
-from lorakiln.schemas.snapshot import Snapshot
+from lorakiln.schemas.snapshot import Snapshot, erased_hashes
+from lorakiln.store.erasure import Erasure
 from lorakiln.store.store import Store
-from lorakiln.store.tombstones import Gap, has_erased_correction, has_erased_document
+from lorakiln.store.tombstones import Gap
 
 
 class Recovery:
@@ -17,6 +18,7 @@ class Recovery:
         """`latest` is the newest snapshot whose record can be read."""
         self._store, self._latest = store, latest
         self.tombstones = store.tombstones()
+        self._erased = Erasure(erased_hashes(self.tombstones))
         self._exists, self._holds_erased = cache(store.files.exists), cache(self._read_holds_erased)
         self.revised: dict[int, Snapshot] = {}
         self.is_changed = False
@@ -43,9 +45,10 @@ class Recovery:
 
     def holds_erased(self, snapshot: Snapshot) -> bool:
         # A correction may be made anew under its erased id, so only later erases count for those.
-        if later := [each for each in self.tombstones if each not in snapshot.tombstones]:
+        if later := erased_hashes(t for t in self.tombstones if t not in snapshot.tombstones):
             with suppress(DamagedError):
-                if has_erased_correction(self._store.corrections.read(snapshot.corrections), later):
+                corrections = self._store.corrections.read(snapshot.corrections)
+                if Erasure(later).covers_any_correction(corrections):
                     return True
         return bool(self.tombstones) and any(self._holds_erased(p.manifest) for p in snapshot.parts)
 
@@ -73,7 +76,7 @@ class Recovery:
 
     def _read_holds_erased(self, manifest: File) -> bool:
         with suppress(DamagedError):
-            return has_erased_document(self._store.parts.manifest(manifest), self.tombstones)
+            return self._erased.covers_any_row(self._store.parts.manifest(manifest))
         return False
 
 

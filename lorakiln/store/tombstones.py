@@ -7,8 +7,8 @@ from dataclasses import dataclass
 from pydantic import BaseModel
 
 from lorakiln.schemas.errors import UnavailableError
-from lorakiln.schemas.records import File, ManifestRow, StoredCorrection
-from lorakiln.schemas.snapshot import Tombstone, erased_hashes, tombstone_id
+from lorakiln.schemas.records import File
+from lorakiln.schemas.snapshot import Tombstone
 from lorakiln.store.files import Files
 from lorakiln.store.notes import Notes
 
@@ -69,21 +69,6 @@ def merged(tombstones: Iterable[Tombstone]) -> list[Tombstone]:
     for each in tombstones:
         versions.setdefault(each.id, set()).update(each.versions)
     return [Tombstone(id, sorted(hashes)) for id, hashes in versions.items()]
-
-
-def has_erased_document(rows: Iterable[ManifestRow], tombstones: list[Tombstone]) -> bool:
-    """Says whether a row is of an erased document, under that id or another."""
-    erased = erased_hashes(tombstones)
-    firsts = (row for row in rows if not row.position)
-    return any(tombstone_id(r.document) in erased or r.document_hash in erased for r in firsts)
-
-
-def has_erased_correction(
-    corrections: Iterable[StoredCorrection], tombstones: list[Tombstone]
-) -> bool:
-    """Says whether a correction was erased, by its own id or with its document."""
-    ids = (id for each in corrections for id in (each.id, each.document) if id)
-    return not erased_hashes(tombstones).isdisjoint(map(tombstone_id, ids))
 
 
 def _legible(data: bytes) -> list[Tombstone]:

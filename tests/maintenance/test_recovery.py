@@ -111,7 +111,7 @@ def test_an_undone_erase_stays_undone_past_a_damaged_record(erased, index, store
 
 
 def interrupted_erase(document, store):
-    """Leaves the tombstone, but neither commits nor deletes."""
+    """Leaves only the tombstone: no commit, and no revised snapshot to stand in for an old one."""
     with pytest.MonkeyPatch.context() as patch, pytest.raises(ZeroDivisionError):
         patch.setattr(Sweep, "commit_and_delete", lambda *_: 1 / 0)
         lorakiln.erase(document, store)

@@ -189,30 +189,28 @@ def test_a_servers_read_is_not_retried_past_its_timeout(proxy, clock, bucket):
     assert 10 - retry.LONGEST_PAUSE < clock.now <= 10
 
 
+def busy():
+    raise retry.TransientError("busy")
+
+
 @pytest.mark.parametrize("limit", [0, 1, 10, 30])
 def test_no_pause_outlasts_a_callers_limit_whatever_the_jitter(clock, caplog, limit):
-    def request():
-        raise retry.TransientError("busy")
-
     for _ in range(200):
         clock.now = 0
         with retry.retrying_for(limit), pytest.raises(UnavailableError, match="busy"):
-            retry.Retries()(request)
+            retry.Retries()(busy)
         assert limit - retry.LONGEST_PAUSE < clock.now <= limit
     assert set(caplog.messages) == ({"busy; trying for up to 30 s"} if limit == 30 else set())
 
 
 def test_a_limit_also_holds_under_a_condition_and_a_longer_limit(clock):
-    def request():
-        raise retry.TransientError("busy")
-
     with (
         retry.retrying_for(10),
         retry.retrying_only_if(lambda: True),
         retry.retrying_for(30),
         pytest.raises(UnavailableError, match="busy"),
     ):
-        retry.Retries()(request)
+        retry.Retries()(busy)
     assert clock.now <= 10
 
 

@@ -11,9 +11,9 @@ from lorakiln.pipelines.planning.baseline import Baseline
 from lorakiln.pipelines.planning.plan import Layout
 from lorakiln.question_log.files import LogFiles
 from lorakiln.question_log.heat import Heat, visible
-from lorakiln.question_log.tombstones import Erasure
 from lorakiln.schemas.records import Passage
 from lorakiln.schemas.work import Unit
+from lorakiln.store.erasure import Erasure
 from lorakiln.store.store import Store
 
 log = logging.getLogger(__name__)

@@ -1,6 +1,7 @@
 """The reader, with its pretrained models, on a store that is indexed and not baked."""
 
 import json
+from pathlib import Path
 from unittest.mock import Mock
 
 import pytest
@@ -168,3 +169,21 @@ def test_a_follow_up_is_answered_across_thanks(engine):
     answer = engine.ask("On which day does it sail?", history=history)
     assert (answer.answer.rstrip("s"), answer.supported) == ("Monday", True)
     assert answer.standalone_question == "On which day does the ferry sail?"
+
+
+def test_follow_ups_about_the_example_handbook_get_their_own_facts(tmp_path):
+    with stages_in_process():
+        lorakiln.bake(Path(__file__).parents[2] / "examples", tmp_path / "store", max_passages=0)
+    engine = lorakiln.Engine(tmp_path / "store")
+    for opening, subject, follow_up, expected in [
+        ("What is {} called?", "the rescue launch", "What colour is it?", "violet"),
+        ("Who founded {}?", "Quillmere Tide Station", "When was it built?", "1962"),
+    ]:
+        first = opening.format(subject)
+        history = [
+            {"role": "user", "content": first},
+            {"role": "assistant", "content": engine.ask(first).answer},
+        ]
+        answer = engine.ask(follow_up, history=history)
+        assert (answer.answer, answer.supported) == (expected, True)
+        assert answer.standalone_question == follow_up.replace(" it", f" {subject}")

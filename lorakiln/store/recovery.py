@@ -20,6 +20,7 @@ class Recovery:
         self.tombstones = store.tombstones()
         self._erased = Erasure(erased_hashes(self.tombstones))
         self._exists, self._holds_erased = cache(store.files.exists), cache(self._read_holds_erased)
+        self._corrections = cache(store.corrections.read)
         self.revised: dict[int, Snapshot] = {}
         self.is_changed = False
         """`revised` differs from what the latest snapshot says."""
@@ -47,8 +48,7 @@ class Recovery:
         # A correction may be made anew under its erased id, so only later erases count for those.
         if later := erased_hashes(t for t in self.tombstones if t not in snapshot.tombstones):
             with suppress(DamagedError):
-                corrections = self._store.corrections.read(snapshot.corrections)
-                if Erasure(later).covers_any_correction(corrections):
+                if Erasure(later).covers_any_correction(self._corrections(snapshot.corrections)):
                     return True
         return bool(self.tombstones) and any(self._holds_erased(p.manifest) for p in snapshot.parts)
 

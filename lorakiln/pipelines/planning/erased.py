@@ -8,7 +8,8 @@ from lorakiln.corpus.scan import Corpus, Version
 from lorakiln.pipelines.planning.baseline import Baseline
 from lorakiln.schemas.errors import DamagedError
 from lorakiln.schemas.records import ManifestRow, Passage
-from lorakiln.schemas.snapshot import Tombstone, passages_version, tombstone_id
+from lorakiln.schemas.snapshot import Tombstone, erased_hashes, passages_version, tombstone_id
+from lorakiln.store.erasure import Erasure
 from lorakiln.store.parts import passages_name
 from lorakiln.store.recovery import Recovery
 from lorakiln.store.tombstones import Gap
@@ -19,14 +20,13 @@ log = logging.getLogger(__name__)
 def without_erased(baseline: Baseline, corpus: Corpus, dry_run: bool) -> dict[str, Version]:
     """Returns the documents that were read, but for those that were erased."""
     tombstones = baseline.tombstones + _recognised(baseline, corpus, dry_run)
-    ids = {tombstone.id for tombstone in tombstones}
-    hashes = {version for tombstone in tombstones for version in tombstone.versions}
+    erasure = Erasure(erased_hashes(tombstones))
     read = dict(corpus.documents)
     for document, version in corpus.documents.items() if tombstones else ():
         marks = {version.hash}
         if document not in baseline.documents:
             marks.add(passages_version(corpus.spool.passages([document])))
-        if marks & hashes or tombstone_id(document) in ids:
+        if any(erasure.covers(document, mark) for mark in marks):
             log.warning("skipped %s: it was erased, under this id or another", document)
             del read[document]
     return read

@@ -13,6 +13,7 @@ from lorakiln.serving.reading.extractor import Extract, Piece, Text
 from lorakiln.serving.reading.forms import form_of
 from lorakiln.serving.reading.reader import answer_of
 from lorakiln.serving.reading.second_opinion import reconsidered
+from tests.conversations import turns
 from tests.corpora import write
 from tests.in_process import stages_in_process
 
@@ -164,8 +165,7 @@ def test_forms(question, form):
 
 
 def test_a_follow_up_is_answered_across_thanks(engine):
-    said = [BUILDER, "Oskar Lind", "Thanks!", engine.ask("Thanks!").answer]
-    history = [{"role": ("user", "assistant")[n % 2], "content": s} for n, s in enumerate(said)]
+    history = turns(BUILDER, "Oskar Lind", "Thanks!", engine.ask("Thanks!").answer)
     answer = engine.ask("On which day does it sail?", history=history)
     assert (answer.answer.rstrip("s"), answer.supported) == ("Monday", True)
     assert answer.standalone_question == "On which day does the ferry sail?"
@@ -180,10 +180,6 @@ def test_follow_ups_about_the_example_handbook_get_their_own_facts(tmp_path):
         ("Who founded {}?", "Quillmere Tide Station", "When was it built?", "1962"),
     ]:
         first = opening.format(subject)
-        history = [
-            {"role": "user", "content": first},
-            {"role": "assistant", "content": engine.ask(first).answer},
-        ]
-        answer = engine.ask(follow_up, history=history)
+        answer = engine.ask(follow_up, history=turns(first, engine.ask(first).answer))
         assert (answer.answer, answer.supported) == (expected, True)
         assert answer.standalone_question == follow_up.replace(" it", f" {subject}")

@@ -11,6 +11,7 @@ from lorakiln.schemas.results import Answer, Citation
 from lorakiln.serving.http import limits
 from lorakiln.serving.http.api.footnotes import with_footnotes, without_footnotes
 from tests import tiny
+from tests.conversations import turns
 
 QUESTION, OTHER = "What comes after Zuzu?", "What comes after Oskar?"
 CLOCK = {"type": "function", "function": {"name": "clock", "parameters": {"type": "object"}}}
@@ -20,10 +21,6 @@ SITE = "https://chat.invalid"
 
 def said(reply):
     return reply.choices[0].message.content
-
-
-def turns(*texts):
-    return [{"role": ("user", "assistant")[n % 2], "content": text} for n, text in enumerate(texts)]
 
 
 @pytest.fixture

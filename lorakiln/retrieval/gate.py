@@ -1,39 +1,30 @@
 """Finds the correction of a question: the one whose own question it is, or is a rewording of."""
 
-import logging
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Sequence
 from functools import cached_property
 from itertools import islice
 from typing import NamedTuple
 
 from lorakiln.models.compute import Runtime
-from lorakiln.models.hub import find_model
 from lorakiln.retrieval.catalog import Catalog
 from lorakiln.retrieval.filtering import Filter
+from lorakiln.retrieval.judges import judges
 from lorakiln.retrieval.retriever import Retriever
 from lorakiln.retrieval.rewording import essence, overlap, plainly_differ
 from lorakiln.schemas.asking import Why
-from lorakiln.schemas.config import Ask, Model
+from lorakiln.schemas.config import Ask
 from lorakiln.schemas.english import stems
-from lorakiln.schemas.errors import ConfigError, UnavailableError
 from lorakiln.schemas.records import Hit, Passage, StoredCorrection
 from lorakiln.schemas.snapshot import Snapshot
 from lorakiln.store.store import Store
-
-log = logging.getLogger(__name__)
 
 MIN_OVERLAP, CANDIDATES = 0.3, 3
 """The judges see only so many corrections, which have this share of the question's words."""
 LONGEST = 3
 """A rewording is at most so many times as long as the corrected question, or 200 characters."""
 REWORDED_CONFIDENCE = 0.95
-
-
-class _Judge(NamedTuple):
-    score: Callable[[str, str], float]
-    least: float
-    least_alone: float
-    """A rewording scores over `least`, or over this if there is no other judge."""
+LEAST = {"entailment": -2, "paraphrase": -1.5}
+LEAST_ALONE = {"entailment": -0.5, "paraphrase": 0}
 
 
 class _Keyed(NamedTuple):
@@ -99,8 +90,8 @@ class Gate:
     def _rewords(self, corrected: str, question: str) -> bool:
         every = judges(self._settings, self._runtime)
         passes = (
-            each.score(corrected, question) > (each.least if every[1:] else each.least_alone)
-            for each in every
+            judge(corrected, question) > (LEAST if len(every) > 1 else LEAST_ALONE)[kind]
+            for kind, judge in every.items()
         )
         return bool(every) and self._runtime.compute.run(lambda: all(passes))
 
@@ -115,28 +106,3 @@ class Gate:
     def _keyed(self) -> list[_Keyed]:
         stored = self._store.corrections.read(self._snapshot.corrections)
         return [_Keyed(each, essence(each.question), stems(each.question)) for each in stored]
-
-
-def judges(settings: Ask, runtime: Runtime) -> list[_Judge]:
-    """Returns the judges that can be loaded, the quickest first. It warns of the others once."""
-    names = (settings.entailment_judge, settings.paraphrase_judge)
-
-    def entailment(name: str) -> _Judge:
-        from lorakiln.models.entailment import Entailment
-
-        folder = find_model(Model(model=name)).folder
-        return _Judge(runtime.compute.run(lambda: Entailment(folder)).both_ways, -2, -0.5)
-
-    def paraphrase(name: str) -> _Judge:
-        from lorakiln.models.seq2seq_reader import load_seq2seq
-
-        return _Judge(load_seq2seq(name, runtime).same_question, -1.5, 0)
-
-    def load() -> Iterator[_Judge]:
-        for name, judge in zip(names, (entailment, paraphrase), strict=True):
-            try:
-                yield from [judge(name)] if name else []
-            except (ConfigError, UnavailableError) as error:
-                log.warning("corrections will miss rewordings, for lack of a judge: %s", error)
-
-    return runtime.models.get("judges", names, lambda: list(load()))

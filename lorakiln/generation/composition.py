@@ -67,7 +67,8 @@ class Composition:
         tied: abc.Callable[[abc.Sequence[LoadedAdapter]], LoadedAdapter],
     ) -> list[Prompt]:
         request, shares, loaded = self._request, self._shares, self.loaded
-        room = min(max_tokens, self._limit - len(self._tokens))
+        own_limit = max_tokens if request.max_tokens is None else request.max_tokens
+        room = min(max_tokens, own_limit, self._limit - len(self._tokens))
         allowed = [label_token(self._chat, label) for label in request.labels]
         blank = Prompt(self._tokens, [], room, bool(request.texts), sampling, allowed=allowed)
         if routing := self._routing_prompt():

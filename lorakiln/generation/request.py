@@ -30,6 +30,8 @@ class GenerationRequest:
     """With this label there is no question, and the reply is that segment."""
     prefill: str = ""
     """The model's turn begins with this, in a prompt without texts."""
+    max_tokens: int | None = None
+    """Lowers the limit of the call, for this request alone."""
 
 
 @dataclass(frozen=True)

@@ -10,10 +10,16 @@ from functools import cache
 from lorakiln.corpus import limits
 from lorakiln.corpus.formats.converted import Converted
 from lorakiln.schemas.errors import ConfigError, brief
+from lorakiln.schemas.trust import require_named
+
+
+def load_converter(name: str) -> Callable[[bytes, str], object]:
+    require_named(name)  # outside the cache, which can't tell who names it
+    return _imported(name)
 
 
 @cache
-def load_converter(name: str) -> Callable[[bytes, str], object]:
+def _imported(name: str) -> Callable[[bytes, str], object]:
     try:
         with redirect_stdout(sys.stderr):  # stdout carries the command's JSON
             function = _docling() if name == "docling" else pkgutil.resolve_name(name)

@@ -15,6 +15,7 @@ from pydantic import BaseModel, ValidationError
 
 from lorakiln.schemas.config import Ask, Config, Recipe
 from lorakiln.schemas.errors import ConfigError
+from lorakiln.schemas.trust import marked
 
 PRESETS = {
     "laptop-2": ("laptop",),
@@ -37,13 +38,14 @@ Layers = Settings | Sequence[Settings] | None
 
 
 def resolve(preset: str | None, remembered: Recipe | None, overrides: Layers) -> Config:
+    """Returns the run's settings, in which `trust` has marked what only the store names."""
     if preset is None and remembered is not None:
         start: list[Overrides] = [remembered.model_dump()]
     else:
         start = _preset(preset or DEFAULT_PRESET)
     settings = merged([*start, *_listed(overrides)])
     try:
-        return Config.model_validate(_nest(_with_extra_body(settings)))
+        return marked(Config.model_validate(_nest(_with_extra_body(settings))), merged(overrides))
     except ValidationError as error:
         problems = (
             f"{'.'.join(map(str, problem['loc']))}: {problem['msg'].removeprefix('Value error, ')}"

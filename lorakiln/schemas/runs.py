@@ -23,6 +23,24 @@ class Failure:
     message: str
 
 
+@dataclass(frozen=True)
+class Stale:
+    """Counts the stored documents that are served as they were, since a file can't be read."""
+
+    file: str
+    """Is a file or folder below its source. If it is empty, any file may be meant."""
+    documents: int
+    reason: str
+
+
+def stale_failure(documents: int) -> Failure:
+    return Failure(
+        "refused",
+        f"stale documents: {documents:,}; their files can't be read, so their old text is served "
+        "until you mend or delete those files, which `status` lists",
+    )
+
+
 class Run(BaseModel):
     started: datetime
     finished: datetime
@@ -37,3 +55,5 @@ class Run(BaseModel):
     """Lists the first 100 problems."""
     versions: dict[str, str]
     devices: dict[str, Device] = {}
+    stale: list[Stale] = []
+    """Has all that was stale when this bake ended, whichever bake found it."""

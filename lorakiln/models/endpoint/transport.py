@@ -12,6 +12,7 @@ import openai
 
 from lorakiln.models.endpoint import errors
 from lorakiln.schemas.errors import ConfigError, UnavailableError, brief
+from lorakiln.schemas.trust import require_named
 
 FIRST_BACKOFF, MAX_BACKOFF = 0.5, 8.0
 MAX_RETRY_AFTER = 120.0
@@ -31,7 +32,7 @@ class Transport:
             base_url=url, api_key=self._key or "none", timeout=None, max_retries=0
         )
         self.where, self._model, self._setting = f"the endpoint {url}", model, setting
-        self._timeout, self._retries = timeout, retries
+        self._url, self._timeout, self._retries = url, timeout, retries
         self.max_wait = MAX_RETRY_AFTER
         self.paused_until = 0.0
         """No request is sent before this time, in seconds since the epoch."""
@@ -41,6 +42,7 @@ class Transport:
 
     async def post(self, fields: dict[str, Any], retry: bool = True) -> tuple[Any, bool]:
         """Returns the reply's JSON, and whether it took a retry. Rate limits are always retried."""
+        require_named(self._url)
         failures, retried = 0, False
         while True:
             replies = self._replies

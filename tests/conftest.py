@@ -18,7 +18,7 @@ from tests.in_process import stages_in_process
 hypothesis_settings.register_profile("seeded", derandomize=True, deadline=None, database=None)
 hypothesis_settings.load_profile("seeded")
 
-_FOREIGN = ("AWS_", "OPENAI_", "RAY_A", "LORAKILN_S", "LORAKILN_LOG", "LORAKILN_Q")
+_FOREIGN = ("AWS_", "OPENAI_", "RAY_A", "LORAKILN_A", "LORAKILN_S", "LORAKILN_LOG", "LORAKILN_Q")
 # No test may reach a real cloud, cluster or endpoint through the developer's environment.
 for name in [name for name in os.environ if name.startswith(_FOREIGN)]:
     del os.environ[name]
@@ -39,16 +39,13 @@ botocore.session.create_loader = cache(botocore.session.create_loader)
 
 def pytest_addoption(parser):
     parser.addoption("--every-fault", action="store_true", help="fail every store operation")
-    parser.addoption("--slow", action="store_true", help="also run the tests marked slow")
 
 
-def pytest_collection_modifyitems(config, items):
+def pytest_collection_modifyitems(items):
     """Starts the slowest files first, so that no test process is left idle at the end."""
-    for item in items:
-        if item.get_closest_marker("slow") and not config.getoption("--slow"):
-            item.add_marker(pytest.mark.skip(reason="needs --slow"))
     slowest = ["test_embedded", "test_faults", "test_cluster", "test_knowledge", "test_warmup"]
-    slowest += ["test_scopes", "test_scale_from_zero", "test_history", "test_gpu_check"]
+    slowest += ["test_start", "test_devices", "test_scopes", "test_scale_from_zero", "test_history"]
+    slowest += ["test_gpu_check"]
     items.sort(key=lambda item: [*slowest, item.path.stem].index(item.path.stem))
 
 

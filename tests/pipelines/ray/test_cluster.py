@@ -130,7 +130,6 @@ def fetched(cluster, url):
         return reply.read().decode()
 
 
-@pytest.mark.slow
 def test_a_stream_that_loses_its_augmenting_node_goes_on_by_turns(
     cluster, bucket, config, base_model
 ):
@@ -146,7 +145,6 @@ def test_a_stream_that_loses_its_augmenting_node_goes_on_by_turns(
     assert lorakiln.verify(store).problems == []
 
 
-@pytest.mark.slow
 def test_a_retry_attaches_to_its_job_and_stopping_it_stops_the_job(
     cluster, bucket, config, endpoint
 ):
@@ -181,7 +179,6 @@ def test_a_retry_attaches_to_its_job_and_stopping_it_stops_the_job(
     assert sorted(ours()) == ["STOPPED", "SUCCEEDED"]
 
 
-@pytest.mark.slow
 def test_a_worker_that_sees_another_store_says_so(cluster, bucket, config, tmp_path):
     for node in cluster.nodes[1:]:
         cluster.kill(node)

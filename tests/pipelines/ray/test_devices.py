@@ -43,7 +43,6 @@ def test_an_actor_that_was_given_a_gpu_and_sees_none_ends_the_bake(tmp_path, cor
     assert not list(store.glob("adapters/*"))
 
 
-@pytest.mark.slow
 def test_a_sticky_error_costs_its_actor_and_no_passage(tmp_path, corpus, store, config, bake):
     bake(corpus, store, max_passages=0)
     run = watch(tmp_path, *command(corpus, store, config), patches=PRETEND_GPU | breaking(2, "0"))
@@ -53,7 +52,6 @@ def test_a_sticky_error_costs_its_actor_and_no_passage(tmp_path, corpus, store, 
     assert_contained(run)
 
 
-@pytest.mark.slow
 def test_a_device_that_keeps_failing_ends_the_bake_and_quarantines_nothing(
     tmp_path, corpus, store, config, bake
 ):

@@ -56,7 +56,6 @@ def test_a_pool_of_actors_bakes_from_and_into_a_bucket(
     assert source.adapter_uri.startswith(f"{bucket}/store/adapters/")
 
 
-@pytest.mark.slow
 def test_a_program_that_imported_ray_bakes_twice_and_is_left_as_it_was(tmp_path, corpus, config):
     program = f"""
 import os, signal, sys, ray, lorakiln
@@ -74,7 +73,6 @@ assert not {{"torch", "faiss"}} & set(sys.modules)
     assert_contained(run)
 
 
-@pytest.mark.slow
 def test_actors_take_a_gpu_from_a_ray_that_is_already_up(tmp_path, corpus, config, monkeypatch):
     monkeypatch.setenv("RAY_OVERRIDE_RESOURCES", '{"GPU": 1}')  # one that only Ray believes in
     program = f"""
@@ -99,9 +97,7 @@ def driver_of(actors):
     return next(p for p in actors[0].parents() if p.ppid() == os.getpid())
 
 
-@pytest.mark.parametrize(
-    "sent", [pytest.param(signal.SIGINT, marks=pytest.mark.slow), signal.SIGTERM]
-)
+@pytest.mark.parametrize("sent", [signal.SIGINT, signal.SIGTERM])
 def test_a_signal_ends_the_bake_and_all_its_processes(tmp_path, corpus, store, config, sent):
     interrupted = []
 
@@ -137,7 +133,6 @@ def test_after_kill_9_of_the_driver_the_next_bake_keeps_its_work_and_does_not_wa
     assert "waiting" not in caplog.text
 
 
-@pytest.mark.slow
 def test_a_deadline_ends_the_stages_on_ray(tmp_path, store, config, endpoint):
     corpus = write(
         tmp_path / "c", {"t.jsonl": jsonl(**{str(n): s for n, s in enumerate(sentences(400))})}
@@ -152,7 +147,6 @@ def test_a_deadline_ends_the_stages_on_ray(tmp_path, store, config, endpoint):
     assert_contained(run)
 
 
-@pytest.mark.slow
 def test_an_error_in_an_actor_is_one_message(tmp_path, corpus, store, config, endpoint):
     endpoint.script = lambda prompt: (401, {}) if "Text:" in prompt else "OK"
     run = watch(tmp_path, *command(corpus, store, config))

@@ -17,10 +17,10 @@ def export(
         str, Option(metavar="DIR", help="A local folder; {name} is the adapter's name.")
     ],
     document: Annotated[
-        str | None, Option(metavar="ID", help="Compose this document's adapters.")
+        str | None, Option(metavar="ID", help="Export this document's one adapter.")
     ] = None,
     question: Annotated[
-        str | None, Option(metavar="TEXT", help="Compose those that this question finds.")
+        str | None, Option(metavar="TEXT", help="Export the one that answers this.")
     ] = None,
     format: Annotated[
         Literal["peft", "gguf", "parquet"],

@@ -19,7 +19,7 @@ from lorakiln.models.gguf import write_gguf
 from lorakiln.models.merging import compose, ties
 from lorakiln.objects.locate import reason
 from lorakiln.schemas.adapter import Adapter
-from lorakiln.schemas.errors import ConfigError, InputError
+from lorakiln.schemas.errors import ConfigError, InputError, RefusedError
 from lorakiln.schemas.keys import checksum, digest
 from lorakiln.schemas.tables import MATRICES
 from lorakiln.serving.modes import AskRequest, ModeOptions, Query
@@ -32,6 +32,11 @@ TABLE_NAME = "adapters.parquet"
 GGUF_NAME = "adapter.gguf"
 _VLLM_RANKS = (8, 16, 32, 64, 128, 256, 320, 512)
 _VLLM_DEFAULT_RANK = 16
+_HOW_TO_BAKE = {
+    "unbaked": "bake again, with no --max-passages or --deadline",
+    "fast-changing": "it matches source.never_bake, so bake with other --never-bake patterns",
+    "bake-failed": "`status` says what failed, and a bake with --retry-failed tries again",
+}
 
 
 @dataclass(frozen=True)
@@ -48,32 +53,26 @@ class Exported:
 
 
 def export_document(view: SnapshotView, document: str, out: Path, gguf: bool = False) -> Exported:
-    """Exports the document's adapter, or the mean of them if it has several."""
+    """Exports the document's adapter. It refuses several, whose mean would know little."""
     rows, recipe = view.catalog.document(document), view.snapshot.recipe
     if lacking := [row for row in rows if not row.adapter]:
-        advice = "bake again, with no --max-passages or --deadline"
-        if not recipe.source.bakes(document):
-            advice = "it matches source.never_bake, so bake with other --never-bake patterns"
-        elif error := next((row.error for row in lacking if row.error), None):
-            advice = f"one failed ({error}), so bake with --retry-failed"
+        advice = _HOW_TO_BAKE[view.catalog.hit(lacking[0].vector_id).why_unbaked]
         raise InputError(
             f"{len(lacking)} of the {len(rows)} passages of {document!r} have no adapter; {advice}"
         )
-    files = list(dict.fromkeys(row.adapter.file for row in rows if row.adapter))
-    if len(files) > 1:
-        setting = "train.scope=document"
-        if recipe.train.scope == "document":
-            setting = f"train.document_passages={len(rows)}"
-        log.warning(
-            "%r has %d adapters, and their mean loses most of their facts; bake with --set %s to "
-            "get one that knows them, or export by --question",
-            *(document, len(files), setting),
+    file, *others = {row.adapter.file for row in rows if row.adapter}
+    if others:
+        settings = "--set train.scope=document"
+        if len(rows) > recipe.train.document_passages:
+            settings += f" --set train.document_passages={len(rows)}"
+        raise RefusedError(
+            f"{document!r} has {len(others) + 1} adapters, and merging them would lose most of "
+            f"their facts; bake with {settings} --allow-retrain to get one that knows them, or "
+            "export by --question, or all of them with --format parquet"
         )
-    elif recipe.train.scope == "corpus":
+    if recipe.train.scope == "corpus":
         log.warning("in the scope corpus, this adapter has learned all the other documents too")
-    adapters = list(in_parallel(view.store.adapters.read, files))
-    weighted = [(adapter, 1 / len(adapters)) for adapter in adapters]
-    return _export(view, weighted, len(adapters), [document], out, gguf)
+    return _export(view, [(view.store.adapters.read(file), 1)], 1, [document], out, gguf)
 
 
 def export_question(
@@ -87,16 +86,22 @@ def export_question(
         )
     query = view.retrieve(request.question, options.k, request.filter, judged=False)
     hits = [query.correction] if query.correction else query.hits
+    if not hits:
+        raise InputError("no passage was found for the question; check it, and --metadata")
+    if not hits[0].adapter:  # another passage's would invent the answer
+        best = hits[0].passage
+        raise InputError(
+            f"the best match, passage {best.position + 1} of {best.document!r}, has no adapter; "
+            + _HOW_TO_BAKE[hits[0].why_unbaked]
+        )
     weights = weights_of(hits, options.rule)
-    if options.rule == "route" and any(weights):
+    if options.rule == "route":
         routing = options.request("parametric", Query(request.question, hits))
         (reply,) = view.generator.generate([routing], 1)
         if reply.overflow:
             raise InputError(f"{reply.overflow}; shorten the question")
         weights = reply.weights
     used = [(h, h.adapter, w) for h, w in zip(hits, weights, strict=True) if h.adapter and w]
-    if not used:
-        raise InputError("no passage that was found has an adapter; bake them, or raise -k")
     adapters = list(in_parallel(view.store.adapters.read, [file for _, file, _ in used]))
     weighted = list(zip(adapters, (weight for _, _, weight in used), strict=True))
     if options.rule == "ties" and len(used) > 1:
@@ -177,6 +182,8 @@ def export_table(view: SnapshotView, out: Path) -> int:
             ]
             writer.write_table(pa.Table.from_pylist(matrices, MATRICES))
             count += 1
+    if lacking := view.snapshot.passages - view.snapshot.baked:
+        log.warning("left out the passages that have no adapter: %d", lacking)
     return count
 
 

@@ -64,7 +64,7 @@ def test_a_document_has_one_adapter_that_knows_it_in_peft(bake, corpus, store, t
 
 
 def test_a_long_document_is_cut_at_sections_and_an_edit_retrains_one_piece(
-    bake, corpus, store, tmp_path, caplog
+    bake, corpus, store, tmp_path
 ):
     settings = DOCUMENT | {"train.document_passages": 6}
     write(corpus, {"m.md": manual(9)})
@@ -86,17 +86,15 @@ def test_a_long_document_is_cut_at_sections_and_an_edit_retrains_one_piece(
 
     write(corpus, {"lamp.txt": "Mirela trims wicks."})  # m.md isn't read, and is cut as before
     assert bake(corpus, store, settings, changed=["lamp.txt"]).passages.trained == 1
-    export_document(SnapshotView(store), "m.md", tmp_path / "out")
-    assert "train.document_passages=18" in caplog.text
+    with pytest.raises(lorakiln.RefusedError, match=r"train\.document_passages=18"):
+        export_document(SnapshotView(store), "m.md", tmp_path / "out")
 
 
-def test_export_warns_of_a_mean_and_of_its_rank_and_advises_on_what_is_unbaked(
+def test_export_warns_of_its_rank_and_advises_on_what_is_unbaked(
     bake, corpus, store, tmp_path, caplog
 ):
-    write(corpus, {"m.md": manual(5)})
-    bake(corpus, store, {"chunking.words": 10, "train.rank": 64, "source.never_bake": ["bees.md"]})
-    assert export_document(SnapshotView(store), "m.md", tmp_path / "out").max_lora_rank is None
-    assert "--set train.scope=document" in caplog.text
+    bake(corpus, store, {"train.rank": 640, "source.never_bake": ["bees.md"]})
+    assert export_document(SnapshotView(store), "lamp.txt", tmp_path / "out").max_lora_rank is None
     assert "rank 640, and vLLM loads at most 512" in caplog.text
     with pytest.raises(lorakiln.InputError, match="never_bake"):
         export_document(SnapshotView(store), "bees.md", tmp_path / "out")

@@ -1,4 +1,5 @@
 import json
+import re
 import shutil
 
 import numpy as np
@@ -20,28 +21,26 @@ from lorakiln.serving.modes import AskRequest
 from lorakiln.serving.snapshot import SnapshotView
 from lorakiln.store.store import Store
 from tests import tiny
-from tests.corpora import manifest
+from tests.corpora import manifest, write
 
 
 def export(uri, document, out):
     return export_document(SnapshotView(uri), document, out).adapters
 
 
-@pytest.mark.parametrize("document", ["bees.md", "long.md"])
-def test_plain_peft_gives_equal_logits_from_an_equal_prompt(baked, tmp_path, document):
-    count = export(baked, document, tmp_path)
-    assert (count > 1) == (document == "long.md")
+def test_plain_peft_gives_equal_logits_from_an_equal_prompt(baked, tmp_path):
+    assert export(baked, "bees.md", tmp_path) == 1
     messages = [{"role": "user", "content": "What comes after Zuzu?"}]
     prompt = AutoTokenizer.from_pretrained(tmp_path).apply_chat_template(
         messages, add_generation_prompt=True, return_tensors="pt"
     )["input_ids"]
     assert prompt[0].tolist() == Chat(tiny.tokenizer()).prompt(messages[0]["content"])
 
-    files = [row.adapter.file for row in manifest(baked) if row.document == document]
+    files = [row.adapter.file for row in manifest(baked) if row.document == "bees.md"]
     adapters = [Store(baked).adapters.read(file) for file in files]
     lora = MultiLoRA(model := tiny.causal_model())
     weights = torch.cat(list(map(lora.layout.from_adapter, adapters))).float()[None]
-    gates = torch.full((1, prompt.shape[1], weights.shape[1]), adapters[0].scale / count)
+    gates = torch.full((1, prompt.shape[1], weights.shape[1]), adapters[0].scale)
     with torch.no_grad(), lora.applied(weights, gates):
         ours = model(prompt).logits
     theirs = AutoPeftModelForCausalLM.from_pretrained(tmp_path)(prompt).logits
@@ -107,9 +106,35 @@ def test_an_unknown_or_unbaked_document_is_refused(bake, corpus, store, tmp_path
         export(store, "bee.md", tmp_path / "out")
     with pytest.raises(InputError, match="no adapter; bake again, with no --max-passages"):
         export(store, "bees.md", tmp_path / "out")
-    with pytest.raises(InputError, match="no passage that was found has an adapter"):
+    with pytest.raises(InputError, match="has no adapter; bake again"):
         export_question(SnapshotView(store), AskRequest("Who?"), tmp_path / "out")
     assert not (tmp_path / "out").exists()
+
+
+@pytest.mark.parametrize("limit", [16, 2])
+def test_a_document_of_several_adapters_is_refused_with_a_bake_that_gives_it_one(
+    bake, store, tmp_path, capsys, limit
+):
+    sections = [f"# Berth {n}\n\n{'Oskar moors the ferry here. ' * 2}" for n in range(4)]
+    corpus = write(tmp_path / "corpus", {"m.md": "\n\n".join(sections)})
+    settings = {"chunking.words": 10, "train.document_passages": limit}
+    bake(corpus, store, settings)
+    command = ["export", f"--store={store}", "--document=m.md", f"--out={tmp_path / 'out'}"]
+    assert run(command) == 3
+    assert not (tmp_path / "out").exists()
+    advised = dict(re.findall(r"--set (\S+)=(\S+)", capsys.readouterr().err))
+    bake(corpus, store, settings | advised, allow_retrain=True)
+    assert run(command) == 0
+
+
+def test_no_other_adapter_stands_in_for_an_unbaked_passage(bake, corpus, store, tmp_path, caplog):
+    bake(corpus, store, {"source.never_bake": "bees.md", "ask.retriever": "bm25"})
+    write(corpus, {"hive.txt": "Oskar keeps hives."})
+    bake(corpus, store)
+    with pytest.raises(InputError, match=r"'bees\.md', has no adapter; it matches source\.never"):
+        export_question(SnapshotView(store), AskRequest("Who keeps fuzzy bumblebees?"), tmp_path)
+    assert export_table(SnapshotView(store), tmp_path) == 3
+    assert "left out the passages that have no adapter: 1" in caplog.text
 
 
 def test_a_models_own_folder_is_not_overwritten(baked, base_model, tmp_path):

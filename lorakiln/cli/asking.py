@@ -26,12 +26,13 @@ def ask(
     max_tokens: options.MaxTokens = None,
     document: options.Documents = None,
     metadata: options.Metadata = None,
+    config: options.AskConfig = None,
     settings: options.AskSettings = None,
     base_model: options.BaseModel = None,
     json: options.Json = False,
 ) -> None:
     """Answer a question, and cite the sentence that supports the answer."""
-    engine = lorakiln.Engine(store, base_model=base_model, config=options.layers(None, settings))
+    engine = lorakiln.Engine(store, base_model=base_model, config=options.layers(config, settings))
     only, wanted = document or None, options.wanted(metadata)
     answer = engine.ask(question, mode, k, compose, max_tokens, documents=only, metadata=wanted)
     if json:
@@ -48,11 +49,12 @@ def search(
     k: options.K = None,
     document: options.Documents = None,
     metadata: options.Metadata = None,
+    config: options.AskConfig = None,
     settings: options.AskSettings = None,
     json: options.Json = False,
 ) -> None:
     """Show the passages nearest to a query."""
-    engine = lorakiln.Engine(store, config=options.layers(None, settings))
+    engine = lorakiln.Engine(store, config=options.layers(config, settings))
     result = engine.search(query, k, documents=document or None, metadata=options.wanted(metadata))
     if json:
         print_json(asdict(result))

@@ -44,6 +44,9 @@ Compose = Annotated[
     Rule | None,
     Option(help=f"How to use several adapters: the store's rule, or {DEFAULT_RULE}."),
 ]
+AskConfig = Annotated[
+    Path | None, Option("--config", metavar="FILE", help="YAML ask settings over the store's.")
+]
 AskSettings = Annotated[
     list[str] | None,
     Option("--set", metavar="ask.KEY=VALUE", help="Over the store's setting; repeatable."),

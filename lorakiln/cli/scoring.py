@@ -45,6 +45,7 @@ def evaluate(
     max_tokens: options.MaxTokens = None,
     document: options.Documents = None,
     metadata: options.Metadata = None,
+    config: options.AskConfig = None,
     settings: options.AskSettings = None,
     base_model: options.BaseModel = None,
     judge: Annotated[
@@ -64,7 +65,7 @@ def evaluate(
         limit=limit,
         max_tokens=max_tokens,
         base_model=base_model,
-        config=options.layers(None, settings),
+        config=options.layers(config, settings),
         documents=document or None,
         metadata=options.wanted(metadata),
         judge=judge,

@@ -5,6 +5,7 @@ from dataclasses import dataclass, field, fields
 from typing import Literal, Self
 
 from lorakiln.schemas.errors import ConfigError
+from lorakiln.schemas.trust import ALLOW, allowed_by_environment
 
 Role = Literal["SOURCE", "STORE"]
 
@@ -48,6 +49,8 @@ class Access:
 
 
 def shared_variables() -> dict[str, str]:
-    """Returns the encryption variables that jobs and workers must inherit. None is a secret."""
+    """Returns the variables that jobs and workers must inherit. None is a secret."""
     names = ("LORAKILN_STORE_SSE", "LORAKILN_STORE_SSE_KMS_KEY_ID")
-    return {name: os.environ[name] for name in names if os.environ.get(name)}
+    values = {name: os.environ.get(name) for name in names}
+    values[ALLOW] = ",".join(allowed_by_environment())
+    return {name: value for name, value in values.items() if value}

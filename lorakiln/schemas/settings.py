@@ -26,6 +26,8 @@ PRESETS = {
 }
 """Each builds on these others."""
 DEFAULT_PRESET = "laptop-2"
+GPU_PRESET = "gpu-2"
+"""The default's counterpart for a GPU, with which the files in infra/ bake."""
 _EXTRA_BODY = "augment.extra_body"
 """Its fields can be set one by one, under any names."""
 

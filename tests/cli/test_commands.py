@@ -23,7 +23,8 @@ def lorakiln(capsys):
 
 
 @pytest.fixture
-def settings(config, tmp_path):
+def settings(config, tmp_path, monkeypatch):
+    monkeypatch.setenv("OPENAI_BASE_URL", config["augment.endpoint"])  # for the bakes without it
     (path := tmp_path / "settings.yaml").write_text(yaml.safe_dump(config))
     return path
 

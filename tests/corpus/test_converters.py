@@ -4,7 +4,7 @@ import sys
 import pytest
 from pydantic import ValidationError
 
-from lorakiln.corpus.converters import load_converter
+from lorakiln.corpus.converters import _imported
 from lorakiln.corpus.scan import scan
 from lorakiln.schemas.config import Chunking, Reading
 from lorakiln.schemas.errors import ConfigError
@@ -25,7 +25,7 @@ def module(tmp_path, monkeypatch):
     monkeypatch.syspath_prepend(write(tmp_path / "code", {"own_converter.py": MODULE}))
     yield
     sys.modules.pop("own_converter", None)
-    load_converter.cache_clear()
+    _imported.cache_clear()
 
 
 def scanned(folder, files, converter="own_converter:convert", **settings):

@@ -118,6 +118,8 @@ class BakeReport:
     plan: Forecast
     devices: dict[str, Device] = field(default_factory=dict)
     """Says where each stage ran, of `embed`, `index`, `augment` and `train`."""
+    stale: int = 0
+    """Counts the documents that are served as they were, because their files can't be read."""
 
 
 @dataclass(frozen=True)

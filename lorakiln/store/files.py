@@ -102,6 +102,8 @@ class Files:
 
     @contextmanager
     def _translating_errors(self, verb: str, name: str) -> Iterator[None]:
+        if name.startswith("/") or ".." in name.split("/"):
+            raise StoreError(f"{self._objects.uri} names a file outside itself: {name!a}")
         try:
             yield
         except OSError as error:

@@ -71,9 +71,9 @@ def merged(layers: Layers) -> dict[str, Any]:
         changes = dict(flatten(layer if isinstance(layer, Mapping) else _read_file(Path(layer))))
         for key, value in changes.items():
             _require_known(key)
-            if key.endswith(".model") and value != settings.get(key):
-                # A revision belongs to the model that it was given with.
-                settings.pop(key.removesuffix("model") + "revision", None)
+            if value != settings.get(key):  # a revision belongs to the model it was given with
+                stem = key.removesuffix("model") if key.endswith(".model") else f"{key}_"
+                settings.pop(f"{stem}revision", None)
             if key == _EXTRA_BODY:
                 settings = {k: each for k, each in settings.items() if not _is_request_field(k)}
             elif _is_request_field(key) and not isinstance(value, str | None):

@@ -121,10 +121,42 @@ def test_the_room_to_think_is_bounded(endpoint):
     assert 8000 < max(request["max_tokens"] for request in endpoint.requests) <= 32768
 
 
-def test_room_beyond_the_context_is_left_to_the_server(endpoint):
+TOO_LARGE = [
+    "This model's maximum context length is 2048 tokens.",
+    "max_tokens=4146 cannot be greater than max_model_len=2048. Please request fewer output tokens",
+    "max_completion_tokens=4146cannot be greater than max_model_len=max_total_tokens=2048.",
+    "The prompt (length 9) plus the number of requested output tokens (at least 1) is longer than "
+    "the maximum model length of 2048.",
+    "max_tokens must not be greater than 2048",
+    "`max_tokens` can't be more than 2048",
+    "max_tokens should be no larger than 2048",
+    "max_tokens: 4146 is greater than the maximum of 2048",
+    "max_tokens must be at least 1 and at most 2048",
+    "Invalid 'max_tokens': integer above maximum value. Expected a value <= 2048",
+]
+
+
+@pytest.mark.parametrize(
+    "message",
+    [
+        "max_tokens must be greater than 4000",
+        "`max_tokens` must be greater than `thinking.budget_tokens`",
+        "max_tokens cannot be less than 4000",
+        "max_tokens must be at least 4000, got 50.",
+        "Invalid 'max_output_tokens': integer below minimum value. Expected a value >= 4000",
+    ],
+)
+def test_a_limit_that_is_too_small_for_the_server_is_raised(endpoint, message):
+    refusal = (400, {}, {"message": message})
+    endpoint.script = lambda p: "fine" if endpoint.current.get("max_tokens", 0) > 4000 else refusal
+    assert [reply.text for reply in ask(endpoint)] == ["fine"]
+
+
+@pytest.mark.parametrize("message", TOO_LARGE)
+def test_room_beyond_the_context_is_left_to_the_server(endpoint, message):
     def script(prompt):
         if (limit := endpoint.current.get("max_tokens")) and limit > 2000:
-            return 400, {}, {"message": "This model's maximum context length is 2048 tokens."}
+            return 400, {}, {"message": message}
         return STARVED["apart"] if limit else "fine"
 
     endpoint.script = script

@@ -14,15 +14,21 @@ _REFUSAL = re.compile(
     r"|deprecated|cannot|must|only|instead",
     re.IGNORECASE,
 )
+_LIMIT = r"max_\w*tokens\b(?P<verb>.{0,40}?)"
 _TOO_LARGE = re.compile(
-    r"context.(?:length|size|window)|max_\w*tokens\b.{0,40}?(?:too (?:large|high|big)|at most"
-    r"|less than|exceed|<=|> \d|range)",
+    rf"context.(?:length|size|window)|max\w*.model.len|{_LIMIT}(?:too (?:large|high|big)|at most"
+    r"|<=|range)",
     re.IGNORECASE,
 )
 _TOO_SMALL = re.compile(
-    r"output limit was reached|max_\w*tokens\b.{0,40}?(?:at least|below min|greater than|>=)",
+    rf"output limit was reached|{_LIMIT}(?:too (?:small|low)|at least|>=)", re.I
+)
+_COMPARED = re.compile(
+    rf"{_LIMIT}(?:(?P<more>(?:greater|larger|higher|more) than|above|exceed|> )"
+    r"|(?:less|smaller|lower|fewer) than|below|< )",
     re.IGNORECASE,
 )
+_DEMAND = re.compile(r"\b(?:must|should|has to|needs to)\b(?!.*\bnot?\b)", re.IGNORECASE)
 
 
 class Dialect:
@@ -67,8 +73,18 @@ def refuses(cause: str, field: str) -> bool:
 
 
 def wants_fewer_tokens(cause: str) -> bool:
-    return bool(_TOO_LARGE.search(cause))
+    return bool(_TOO_LARGE.search(cause) or _is_above(cause))
 
 
 def wants_more_tokens(cause: str) -> bool:
-    return bool(_TOO_SMALL.search(cause)) and not wants_fewer_tokens(cause)
+    is_small = _TOO_SMALL.search(cause) or _is_above(cause) is False
+    return bool(is_small) and not wants_fewer_tokens(cause)
+
+
+def _is_above(cause: str) -> bool | None:
+    """Says whether our limit is above the bound that the error compares it with, if there is one.
+
+    "Is greater than" and "cannot be greater than" say so. "Must be greater than" says the reverse.
+    """
+    found = _COMPARED.search(cause)
+    return found and bool(found["more"]) != bool(_DEMAND.search(found["verb"]))

@@ -44,6 +44,8 @@ def as_device_error(error: BaseException) -> DeviceError | None:
 
 def as_unavailable(error: BaseException) -> UnavailableError | None:
     """Returns the error to raise if this one, or its cause, is the GPU's or a lack of memory."""
+    if isinstance(error, UnavailableError):
+        return error
     if is_out_of_memory(error):
         return UnavailableError(
             f"ran out of memory: {brief(error)}; free some, run fewer workers at once, or use a "

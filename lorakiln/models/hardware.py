@@ -15,6 +15,7 @@ from torch import Tensor
 from lorakiln.schemas.config import Precision
 from lorakiln.schemas.errors import ConfigError
 from lorakiln.schemas.results import Device
+from lorakiln.schemas.work import GPU_SHARE_VARIABLE
 
 _TRIM_THRESHOLD, _TOP_PAD, _MMAP_MAX = -1, -2, -4
 """These are mallopt's parameters, from malloc.h."""
@@ -118,5 +119,8 @@ def keep_freed_memory() -> None:
 
 
 def _how_many_fit(model: Any, numbers_each: int, low: int, high: int) -> int:
-    free, _ = torch.cuda.mem_get_info(model.device)
+    free, total = torch.cuda.mem_get_info(model.device)
+    # What is free may be a neighbour's, which has yet to load its model or fill its batches.
+    share = float(os.environ.get(GPU_SHARE_VARIABLE, 1))
+    free = min(free, int(share * total) - torch.cuda.memory_reserved(model.device))
     return max(low, min(high, free // 2 // (numbers_each * model.dtype.itemsize)))

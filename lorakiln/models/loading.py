@@ -18,6 +18,7 @@ from transformers import (
     PreTrainedTokenizerBase,
 )
 
+from lorakiln.models.device_errors import as_unavailable
 from lorakiln.models.hardware import best_device, compute_dtype
 from lorakiln.schemas.config import Precision
 from lorakiln.schemas.errors import ConfigError, brief
@@ -31,7 +32,9 @@ def loading(folder: Path) -> Iterator[None]:
     try:
         yield
     except Exception as error:
-        raise ConfigError(f"the model in {folder} can't be loaded: {brief(error)}") from error
+        passing = as_unavailable(error)
+        kind = type(passing) if passing else ConfigError
+        raise kind(f"the model in {folder} can't be loaded: {passing or brief(error)}") from error
     finally:
         if bars:
             transformers.logging.enable_progress_bar()
@@ -43,11 +46,11 @@ def load_tokenizer(folder: Path) -> PreTrainedTokenizerBase:
 
 
 def load_language_model(folder: Path, precision: Precision) -> PreTrainedModel:
-    device = best_device()
-    dtype = compute_dtype(precision, device)
-    # On a CPU, torch's fused attention is several times slower than plain products in bfloat16.
-    attention = "eager" if (device.type, dtype) == ("cpu", torch.bfloat16) else None
     with loading(folder):
+        device = best_device()
+        dtype = compute_dtype(precision, device)
+        # On a CPU, torch's fused attention is several times slower than plain products in bfloat16.
+        attention = "eager" if (device.type, dtype) == ("cpu", torch.bfloat16) else None
         config = AutoConfig.from_pretrained(folder, trust_remote_code=False)
         kind = AutoModelForSeq2SeqLM if config.is_encoder_decoder else AutoModelForCausalLM
         model, report = kind.from_pretrained(

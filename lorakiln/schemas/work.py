@@ -14,6 +14,8 @@ Advance = Callable[[float], None]
 """Is called with the number of tasks just finished, which may be a fraction."""
 MAX_RANKS = 8
 """A step of the scope `corpus` has at most so many batches, and so many workers to share them."""
+GPU_SHARE_VARIABLE = "LORAKILN_GPU_SHARE"
+"""Tells a worker's process how much of its GPU it may fill."""
 
 
 @dataclass(frozen=True)

@@ -10,7 +10,7 @@ from typing import Any
 import ray
 from pydantic import TypeAdapter
 
-from lorakiln.models.device_errors import DeviceError, as_device_error
+from lorakiln.models.device_errors import DeviceError, as_unavailable
 from lorakiln.pipelines.executor import INDEX, Stage, StageResult, StageRun, TimeBudget
 from lorakiln.schemas.errors import ConfigError, LorakilnError, StoreError, UnavailableError
 from lorakiln.schemas.work import Advance, Outcome, StageContext, Task, Worker
@@ -65,7 +65,9 @@ class StageActor:
                 keys = [each.key for each in result.outcomes if not each.error] if result else []
                 self._call_tracker("finish", job, result, keys)
         except Exception as error:
-            failure = self._exit_or_give_up(job, e) if (e := as_device_error(error)) else error
+            failure = as_unavailable(error) or error
+            if isinstance(failure, DeviceError):
+                failure = self._exit_or_give_up(job, failure)
             if not isinstance(failure, LorakilnError):
                 raise
             self._call_tracker("fail", failure)  # raised here, it would arrive under a wall of logs
@@ -101,7 +103,7 @@ class StageActor:
         """Loads the worker. It is not in __init__, so that a crash in loading is counted too."""
         loading = f"loading for {job} on {self._node}"
         if self._begin(loading) > ATTEMPTS_TOGETHER + 1:
-            raise ConfigError(
+            raise UnavailableError(
                 f"the {self._stage.name} workers keep dying as they load their model, most likely "
                 "for lack of memory; run fewer at once, or use a smaller model"
             )

@@ -8,6 +8,7 @@ from typing import NamedTuple
 from lorakiln.pipelines.executor import Stage
 from lorakiln.schemas.config import PoolSize, Resources
 from lorakiln.schemas.errors import ConfigError
+from lorakiln.schemas.work import GPU_SHARE_VARIABLE
 
 CPUS_PER_ACTOR = 8
 CPU_SHARD, GPU_SHARD = 32, 512
@@ -36,8 +37,8 @@ class ActorPool:
 
     @property
     def variables(self) -> dict[str, str]:
-        """Its environment, which hides GPUs from actors that asked for none. Ray doesn't."""
-        return {} if self.gpus else {"CUDA_VISIBLE_DEVICES": ""}
+        """Its environment, which holds actors to their share of a GPU, or to none. Ray doesn't."""
+        return {GPU_SHARE_VARIABLE: str(self.gpus)} if self.gpus else {"CUDA_VISIBLE_DEVICES": ""}
 
     def places(self, node: Node) -> float:
         """Returns how many of its actors fit the node. A fraction can't span two GPUs."""

@@ -123,6 +123,6 @@ def test_a_gpu_gets_shards_that_fill_its_passes_and_a_cpu_pool_sees_no_gpu():
     assert (shard_size(resources, [on_gpu]), shard_size(kept_off, on_cpu)) == (512, 32)
     assert shard_size(Resources(shard_size=7), [on_gpu]) == 7
     assert [pool.variables for pool in (on_gpu, *on_cpu)] == [
-        {},
+        {"LORAKILN_GPU_SHARE": "1"},
         *[{"CUDA_VISIBLE_DEVICES": ""}] * 2,
     ]

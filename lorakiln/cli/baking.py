@@ -10,14 +10,16 @@ from inspect import Signature, signature
 from json import dumps
 from typing import Annotated, Any
 
-from typer import Argument, Option
+from typer import Argument, Exit, Option
 
 import lorakiln
-from lorakiln.cli import options
+from lorakiln.cli import logs, options
 from lorakiln.cli.options import layers, print_json
 from lorakiln.cli.summary import bake_summary
 from lorakiln.pipelines.options import FLAGS, BakeOptions, flag_name
-from lorakiln.schemas.errors import InputError
+from lorakiln.schemas.errors import InputError, RefusedError
+from lorakiln.schemas.results import BakeReport
+from lorakiln.schemas.runs import stale_failure
 from lorakiln.schemas.settings import resolve
 
 log = logging.getLogger(__name__)
@@ -69,9 +71,9 @@ def bake(
     with _stdout_kept_clean():
         if watch:  # it ends only by an error or a signal, which is then the one JSON object
             for report in lorakiln.watch(**arguments, every=every):
-                print(dumps(asdict(report)) if json else bake_summary(report, False), flush=True)
+                _print(report, json, dry_run=False)
         report = lorakiln.bake(**arguments)
-    print(dumps(asdict(report)) if json else bake_summary(report, arguments["dry_run"]))
+    _finish(report, json, arguments["dry_run"])
 
 
 @_with_bake_options
@@ -89,7 +91,7 @@ def submit(
 ) -> None:
     """Bake on a Ray cluster, and wait. Run again, it attaches to its job; stopped, it stops it."""
     report = lorakiln.submit(**arguments, address=address, job_key=job_key, log_format=log_format)
-    print(dumps(asdict(report)) if json else bake_summary(report, arguments["dry_run"]))
+    _finish(report, json, arguments["dry_run"])
 
 
 def passages(
@@ -140,6 +142,20 @@ def warmup(
             "Bake to use it. Adapters that weren't trained on top of it are trained again, with "
             "--allow-retrain."
         )
+
+
+def _print(report: BakeReport, json: bool, dry_run: bool) -> None:
+    error = {"error": asdict(stale_failure(report.stale))} if report.stale else {}
+    print(dumps(asdict(report) | error) if json else bake_summary(report, dry_run), flush=True)
+
+
+def _finish(report: BakeReport, json: bool, dry_run: bool) -> None:
+    """Prints the report, and exits 3 if stale documents are left."""
+    _print(report, json, dry_run)
+    if report.stale:
+        failure = stale_failure(report.stale)
+        logs.say_error(failure.message, kind=failure.kind)
+        raise Exit(RefusedError.exit_status)
 
 
 def _stdout_kept_clean() -> AbstractContextManager[object]:

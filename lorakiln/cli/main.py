@@ -17,6 +17,7 @@ from lorakiln.cli.options import print_json
 from lorakiln.cli.questions import questions
 from lorakiln.cli.serve import serve
 from lorakiln.cli.status import status
+from lorakiln.models.device_errors import as_unavailable
 from lorakiln.schemas.errors import LorakilnError, brief
 
 INTERRUPTED = 128 + signal.SIGINT
@@ -81,8 +82,11 @@ def run(arguments: list[str]) -> int:
     except typer.TyperException as error:
         kind, message, status = "usage", f"{error.format_message()} See --help.", 2
     except Exception as error:
-        logs.say_error("this is a fault of lorakiln's", error)
-        kind, message, status = "bug", f"{type(error).__name__}: {brief(error)}", 1
+        if failure := as_unavailable(error):
+            kind, message, status = failure.kind, str(failure), failure.exit_status
+        else:
+            logs.say_error("this is a fault of lorakiln's", error)
+            kind, message, status = "bug", f"{type(error).__name__}: {brief(error)}", 1
     logs.say_error(message, kind=kind)
     if "--json" in arguments:
         print_json({"error": {"kind": kind, "message": message}})

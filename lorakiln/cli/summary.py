@@ -20,18 +20,22 @@ def bake_summary(report: BakeReport, dry_run: bool) -> str:
         passages = {"to train": passages.pop("trained"), **passages}
     elif report.committed:
         headline = f"Committed snapshot {report.snapshot} in {report.seconds.total:,.0f} s."
+    elif report.documents.failed:
+        headline = f"Snapshot {report.snapshot} stays as it is, and some documents can't be read."
     elif report.plan.up_to_date:
         headline = f"Nothing changed: snapshot {report.snapshot} is up to date."
     else:
         headline = f"Snapshot {report.snapshot} is whole, and needed no new commit."
     lines = [("documents", _counted(asdict(report.documents))), ("passages", _counted(passages))]
+    if report.stale:
+        lines.append(("stale", f"{report.stale:,} of the failed are served as they were"))
     lines += _reasons(report.plan) if dry_run else _work(report)
     return "\n".join([headline, *(f"  {name:<10} {escaped_line(text)}" for name, text in lines)])
 
 
 def _reasons(plan: Forecast) -> Iterator[tuple[str, str]]:
-    if plan.up_to_date:
-        yield "time", "none: the store is up to date"
+    if not plan.seconds:
+        yield "time", "none: the store is up to date" if plan.up_to_date else "none"
         return
     basis = "at the pace of this store's last bake"
     if not plan.measured:

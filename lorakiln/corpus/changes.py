@@ -1,4 +1,4 @@
-"""Reads a list of what has changed: ids, paths, or S3 event notifications in any usual wrapping.
+"""Reads a list of what has changed: ids, paths as git prints them, or S3 events in any wrapping.
 
 Only the names are taken. What became of each is read from the source, so it doesn't matter in which
 order events come, or how often.
@@ -6,8 +6,9 @@ order events come, or how often.
 
 import json
 import os
+import re
 import sys
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from typing import Any
 from urllib.parse import unquote_plus
 
@@ -18,6 +19,11 @@ from lorakiln.schemas.errors import InputError, brief
 
 # These keys wrap an event in S3, SQS, SNS and Lambda.
 _WRAPPERS = ("Records", "Messages", "Body", "body", "Sns", "Message")
+_GIT_QUOTED = re.compile(r'"(?=.*\\)((?:[^"\\]|\\[abtnvfr"\\]|\\[0-3][0-7]{2})*)"')
+_GIT_STATUS = re.compile(r"[ACDMRTU]\d*\t")
+_WIDE = re.compile(rb"\A(?:\xff\xfe|\xfe\xff)|\0[\n.](?:\0|\Z)")
+"""Tells UTF-16 and UTF-32, by their mark or by a dot or line feed, from names that end in NUL."""
+_MEANT_AS_JSON = re.compile(r"""\{["'\s]|\[\s*["{\n]|"\s*\n""")
 
 
 def read_changes(location: Location) -> list[str]:
@@ -29,10 +35,26 @@ def read_changes(location: Location) -> list[str]:
             data = file.objects.read(file.name)
         else:
             raise InputError(f"{name}: no such list of changes")
-        return list(dict.fromkeys(_changes(_text(data))))
+        if b"\0" in data and not _WIDE.search(data):  # as from `git -z` or `find -print0`
+            names: Iterable[str] = (
+                data.decode("utf-8-sig", "replace").removesuffix("\n").split("\0")
+            )
+        else:
+            names = _changes(_text(data))
+        return list(dict.fromkeys(filter(None, names)))
     except (OSError, ValueError, RecursionError) as error:
         cause = reason(error) if isinstance(error, OSError) else brief(error)
         raise InputError(f"{name}: {cause}") from error
+
+
+def line_names(line: str) -> list[str]:
+    """Returns a line's name without git's quoting, or the one or two after a `--name-status`."""
+    names = line.split("\t")[1:] if _GIT_STATUS.match(line) else [line]
+    return [_unescaped(m[1]) if (m := _GIT_QUOTED.fullmatch(name)) else name for name in names]
+
+
+def _unescaped(name: str) -> str:
+    return name.encode().decode("unicode_escape").encode("latin-1").decode(errors="replace")
 
 
 def _text(data: bytes) -> str:
@@ -60,10 +82,10 @@ def _changes(text: str) -> Iterator[str]:
                 else:
                     end = stop
         except json.JSONDecodeError as error:
-            if text[start] == "{" or text[start + 1 : end].lstrip()[:1] in ("", "{", '"'):
+            if _MEANT_AS_JSON.match(text[start : end + 1]):  # and not "{{name}}/a.md"
                 raise ValueError(f"line {error.lineno}: not valid JSON ({error.msg})") from None
         try:
-            yield from _names(text[start:end].strip() if value is None else value)
+            yield from _names(line_names(text[start:end].strip()) if value is None else value)
         except (KeyError, TypeError, AttributeError, json.JSONDecodeError):
             line = text.count("\n", 0, start) + 1
             raise ValueError(f"line {line}: neither an id nor an S3 event notification") from None

@@ -1,14 +1,15 @@
 """Reads a corpus, or the changed part of it, into documents, passages and problems."""
 
 import sys
-from collections.abc import Iterator, Sequence
+from collections.abc import Container, Iterator, Sequence
 from contextlib import closing, contextmanager
 from dataclasses import dataclass, field
 from functools import cached_property
 from itertools import chain
 
 from lorakiln.corpus.claims import Claim, Claims, Pairs
-from lorakiln.corpus.formats import is_plain
+from lorakiln.corpus.failures import Failures, count_failures
+from lorakiln.corpus.formats import is_plain, is_table
 from lorakiln.corpus.ids import IdAssigner
 from lorakiln.corpus.known import Known
 from lorakiln.corpus.pairs import ORIGIN, read_pairs
@@ -20,6 +21,7 @@ from lorakiln.objects.locate import Location
 from lorakiln.schemas.config import Chunking, Reading
 from lorakiln.schemas.keys import digest
 from lorakiln.schemas.records import ManifestRow, Metadata, Problem
+from lorakiln.schemas.trust import require_named_or_near
 
 
 @dataclass(frozen=True, slots=True)
@@ -43,14 +45,13 @@ class Corpus:
     sources: Sequence[SourceLocation]
     documents: dict[str, Version] = field(default_factory=dict)
     problems: list[Problem] = field(default_factory=list)
+    failures: Failures = field(default_factory=Failures)
+    held_back: list[str] = field(default_factory=list)
+    """Names the documents that were skipped as near copies of erased ones."""
 
     @cached_property
     def failed_ids(self) -> set[str]:
         return {problem.document for problem in self.problems if problem.document is not None}
-
-    @property
-    def failures(self) -> int:
-        return len(self.failed_ids) + sum(problem.document is None for problem in self.problems)
 
     @cached_property
     def _damaged(self) -> set[str]:
@@ -59,6 +60,13 @@ class Corpus:
     def was_skipped(self, document: str, origin: str) -> bool:
         """Returns whether the scan looked only for other documents."""
         return bool(self.selection and not self.selection.covers(document, origin))
+
+    def has_missed(self, row: ManifestRow) -> bool:
+        """Returns whether the scan looked for a stored document, and hasn't read it."""
+        is_sought = row.document in self.failed_ids or not self.was_skipped(
+            row.document, row.origin
+        )
+        return is_sought and row.document not in self.documents
 
     def has_lost(self, document: str, origin: str) -> bool:
         """Returns whether a document that came from the file `origin` is certainly gone."""
@@ -82,18 +90,17 @@ def scan(
     sources = [SourceLocation(location, reading, store) for location in locations]
     if selection and not all(source.is_there() for source in sources):
         selection = None  # a full scan has the guards against a missing source
+    if selection and not selection.resolve(sources):
+        selection = None
+    require_named_or_near(reading.pairs, [*locations, *filter(None, [store])])
     pairs: Pairs = {}
     for pair in read_pairs(reading.pairs) if reading.pairs else ():
         pairs.setdefault(pair.document or pair.id, []).append(pair)
-    files = selection.read(sources, reading) if selection else _everything(sources, reading)
+    files = selection.read(reading) if selection else _everything(sources, reading)
     known = known or Known()
     with closing(Spool()) as spool:
         claims = Claims(spool, chunking, pairs)
-        for each in files:
-            if isinstance(each, Problem):
-                claims.add_damage(each)
-            else:
-                claims.add_file(*each)
+        rowless = _add_files(claims, files, selection.retried if selection else ())
         if not selection:
             known.rows()  # reading all parts at once is quicker than one by one
         IdAssigner(claims, known, is_partial=bool(selection) and len(sources) == 1).assign()
@@ -102,6 +109,9 @@ def scan(
         _add_pairs_left(corpus, claims.all, pairs)
         if selection:
             selection.include(corpus.documents)
+        stored = known.rows() if corpus.problems or rowless else ()
+        unread = (row for row in stored if corpus.has_missed(row))
+        corpus.failures = count_failures(corpus.problems, rowless, unread)
         del claims  # the bake goes on inside this block, and needs the memory
         yield corpus
 
@@ -109,6 +119,22 @@ def scan(
 def _everything(sources: Sequence[SourceLocation], reading: Reading) -> Iterator[Found]:
     for file in list_files(sources):
         yield file if isinstance(file, Problem) else (file, read_file(file, reading))
+
+
+def _add_files(claims: Claims, files: Iterator[Found], retried: Container[str]) -> dict[str, str]:
+    """Returns the tables that gave no rows, each with a message that says so."""
+    rowless = {}
+    for each in files:
+        if isinstance(each, Problem):
+            claims.add_damage(each)
+            continue
+        file, before = each[0], len(claims.all)
+        claims.add_file(*each)
+        if is_table(file.name) and len(claims.all) == before and file.name not in claims.damaged:
+            rowless[file.name] = f"{file.uri}: it has no rows of documents"
+            if file.name in retried:  # nobody has asked for its rows to go
+                claims.add_damage(Problem(file.name, rowless[file.name]), file)
+    return rowless
 
 
 def _add_documents(corpus: Corpus, claims: list[Claim], pairs: Pairs) -> None:

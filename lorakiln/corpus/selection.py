@@ -1,12 +1,15 @@
-"""Reads only the files and rows that a list of changes names."""
+"""Reads only the files, folders and rows that a list of changes names."""
 
 import logging
+import unicodedata
+from collections import defaultdict
 from collections.abc import Iterable, Iterator, Sequence
+from functools import cached_property
 
 from lorakiln.corpus.formats import is_known, is_table
 from lorakiln.corpus.known import Known
 from lorakiln.corpus.readers import read_file
-from lorakiln.corpus.sources import SourceFile, SourceLocation, list_files
+from lorakiln.corpus.sources import SourceFile, SourceLocation, composed, list_files, names_above
 from lorakiln.schemas.config import Reading
 from lorakiln.schemas.records import Document, Problem
 
@@ -17,8 +20,13 @@ Found = tuple[SourceFile, Iterator[Document | Problem]] | Problem
 
 
 class Selection:
-    def __init__(self, names: Sequence[str], known: Known) -> None:
-        self._names = names
+    def __init__(self, names: Sequence[str], known: Known, stale: Sequence[str] = ()) -> None:
+        self._names, self._stale = names, stale
+        self.retried: set[str] = set()
+        """These files and folders are read only because they have stale documents."""
+        self._sources: Sequence[SourceLocation] = ()
+        self._unmatched: set[str] = set()
+        self._unlistable: set[Problem] = set()
         self._known = known
         self._origin = known.origin
         self._files: set[str] = set()
@@ -44,13 +52,15 @@ class Selection:
         """Adds to `documents` the qualified ids of what was looked for."""
         self._included.update(documents)
 
-    def read(self, sources: Sequence[SourceLocation], reading: Reading) -> Iterator[Found]:
+    def read(self, reading: Reading) -> Iterator[Found]:
         """Yields each file once. Its items must be taken before the next is."""
-        self._classify_names(sources)
+        sources = self._sources
+        above = {folder for name in self._files for folder in names_above(name)}
+        yield from (each for each in self._unlistable if each.origin not in above)
         for file in _named(sources, self._files):
             yield file, self._items(file, reading)
         for name in self._files:  # a file that is gone may have had a qualified id
-            self.include(self._stored_ids(sources, name))
+            self.include(self._stored_ids(name))
         # A row that is new to its file may have moved, or have a rival, perhaps an erased one.
         new = self._new - self._files
         erased = {id for id in new if self._known.erased_versions(id) is not None}
@@ -63,37 +73,87 @@ class Selection:
             yield file, self._items(file, reading)
         if erased or self._ids - self._found:  # only the other tables can tell what became of them
             read = homes | self._files
-            for each in list_files(sources, warn=False):
+            for each in self._listing:
                 if isinstance(each, Problem):
-                    yield each
+                    yield from {each} - self._unlistable
                 elif is_table(each.name) and each.name not in read:
                     yield each, self._items(each, reading)
-        for id in sorted(self._ids - self._found - self._files):
-            if not self._origin(id):
-                log.warning("passed over %r: neither the sources nor the store have it", id)
+        for name in sorted(self._unmatched - self._found):
+            log.warning("passed over %r: neither the sources nor the store have it", name)
 
-    def _classify_names(self, sources: Sequence[SourceLocation]) -> None:
+    def resolve(self, sources: Sequence[SourceLocation]) -> bool:
+        """Works out what the names stand for. Returns False if that is a whole source.
+
+        A name is taken in every sense that fits, since to read too much does no harm.
+        """
+        self._sources, unsure = sources, defaultdict(set)
         for name in self._names:
-            home = self._origin(name)
-            if home and f"/{home}/" in f"/{name.removeprefix('@')}/":
-                self._files.add(home)  # a file's id, or a row's that says which table has it
-            elif any(source.find(name) for source in sources) or self._stored_ids(sources, name):
-                self._files.add(name)
-            elif home:
-                self._ids.add(name)
-            elif paths := {path for source in sources if (path := source.name_of(name))}:
-                self._files |= paths
-                if name in paths:  # the source is the working folder, and this may be a new id
-                    self._ids.add(name)
-            elif not name.startswith("s3://"):
-                self._ids.add(name)
-                if is_table(name):  # it may be one that was deleted
-                    self._files.add(name)
-            else:
-                log.warning("passed over %s: it lies outside the sources", name)
+            is_id = self._add_stored(name)
+            paths = {path for source in sources for path in source.names_of(name)}
+            if "" in paths and not is_id:
+                return False
+            if any(map(self._is_file, paths)):
+                self._files |= {path for path in paths if is_known(path, sources[0].reading)}
+            elif not is_id and not self._is_ignored(paths):
+                self._unmatched.add(name)
+                for path in paths:
+                    unsure[composed(path)].add(name)
+        unknown = set(self._unmatched)
+        self._add_below(unsure)
+        rows = self._unmatched | {name for name in unknown if "/" not in name}  # or new rows' ids
+        self._ids |= {name for name in rows if not name.startswith("s3://")}
 
-    def _stored_ids(self, sources: Sequence[SourceLocation], name: str) -> list[str]:
+        named = set(self._files)
+        self._add_below({composed(name): set() for name in self._stale})
+        self.retried = self._files.union(self._stale) - named
+        return "" not in self._stale
+
+    def _add_stored(self, name: str) -> bool:
+        """Adds the stored documents that have this id, and returns whether there is any."""
+        ids = {name, composed(name), unicodedata.normalize("NFD", name)}
+        homes = {id: home for id in ids if (home := self._origin(id))}
+        for id, home in homes.items():
+            if f"/{home}/" in f"/{id.removeprefix('@')}/":
+                self._files.add(home)  # a file's id, or a row's that says which table has it
+            else:
+                self._ids.add(id)
+        return bool(homes) and not (self._files & set(homes) and _has_accents(name))
+
+    def _is_file(self, path: str) -> bool:
+        """Says whether the path is surely a file's, as the sources and the store spell it."""
+        is_stored = self._origin(path) == path or bool(self._stored_ids(path))
+        is_there = any(source.find(path) for source in self._sources)
+        return (is_stored and is_there) if _has_accents(path) else (is_stored or is_there)
+
+    def _is_ignored(self, paths: set[str]) -> bool:
+        """Says whether they name a file that is there, and that no bake would read."""
+        files = [(s, path) for s in self._sources for path in paths if "." in path and s.has(path)]
+        return bool(files) and not any(source.find(path) for source, path in files)
+
+    def _add_below(self, paths: dict[str, set[str]]) -> None:
+        """Adds the files at or below the paths, listed or stored, and notes whose names matched."""
+        if not paths:
+            return
+        found: list[tuple[str, Problem | None]] = [
+            (each.origin, each) if isinstance(each, Problem) else (each.name, None)
+            for each in self._listing
+        ]
+        found += [(origin, None) for origin in {row.origin for row in self._known.rows()}]
+        for name, problem in found:
+            for path in paths.keys() & names_above(composed(name)):
+                self._unmatched -= paths[path]
+                if problem:
+                    self._unlistable.add(problem)
+                else:
+                    self._files.add(name)
+
+    @cached_property
+    def _listing(self) -> list[SourceFile | Problem]:
+        return list_files(self._sources, warn=False)
+
+    def _stored_ids(self, name: str) -> list[str]:
         """Returns the qualified ids under which the store has files of that name."""
+        sources = self._sources
         is_readable = any(is_known(name, source.reading) for source in sources)
         if not is_readable or (len(sources) == 1 and self._origin(name) == name):
             return []
@@ -116,6 +176,10 @@ class Selection:
                 if file.name not in map(self._origin, (id, *file.qualified_ids(id))):
                     self._new.add(id)
                 yield item
+
+
+def _has_accents(name: str) -> bool:
+    return not (unicodedata.is_normalized("NFC", name) and unicodedata.is_normalized("NFD", name))
 
 
 def _named(sources: Sequence[SourceLocation], names: Iterable[str]) -> Iterable[SourceFile]:

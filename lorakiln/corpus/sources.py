@@ -2,11 +2,12 @@
 
 import logging
 import os
+import unicodedata
 from collections.abc import Iterator, Sequence
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from dataclasses import dataclass
 from functools import cached_property
-from itertools import accumulate
+from itertools import accumulate, product
 from pathlib import Path
 
 from lorakiln.corpus.formats import FORMATS, is_known
@@ -24,7 +25,7 @@ log = logging.getLogger(__name__)
 class SourceFile:
     objects: Objects
     name: str  # the path below the source, or the name of a source that is one file
-    folder: str = ""  # the source as the user names it: absolute, but with its links kept
+    folder: str = ""  # the source's `full_name`, or its folder's
     is_lone: bool = False  # the file is itself the source
 
     @property
@@ -61,7 +62,7 @@ class SourceLocation:
             )
         with self._listing_errors():
             self._lone = lone_file(self.given)
-        self._folder = self._lone.folder if self._lone else _folder(self.given)
+        self._folder = self._lone.folder if self._lone else full_name(self.given)
         self.is_file = bool(self._lone)
         self.name = self._lone.source if self._lone else self._folder
         if self._lone:
@@ -109,15 +110,32 @@ class SourceLocation:
             pass  # it may be there, and reading it will say what is wrong
         return self.file(name)
 
-    def name_of(self, path: str) -> str | None:
-        """Returns the name below this source of a URI or local path, if it lies there."""
-        spellings = [path]
+    def has(self, name: str) -> bool:
+        """Returns whether there is such a file, be it hidden, excluded or of an unknown format."""
+        with suppress(OSError, ValueError):
+            return bool(self.objects.entry(name))
+        return False
+
+    def names_of(self, path: str) -> set[str]:
+        """Returns all that a path or URI may name below this source. "" is the whole of it.
+
+        A relative path may start in the working folder, in the source, or in any folder above the
+        source, since git's start at the top of the repository.
+        """
+        roots = {self.name, self._lone.uri if self._lone else self.objects.uri}
+        spellings = {path.rstrip("/")}
         if "://" not in path and "\0" not in path:
             full = Path(os.path.abspath(path))  # noqa: PTH100 (links below the source stay)
-            spellings = [str(p.resolve() / full.relative_to(p)) for p in full.parents]
-        root = f"{self.objects.uri}/"
-        name = next((s.removeprefix(root) for s in spellings[::-1] if s.startswith(root)), None)
-        return None if self._lone and name != self._lone.name else name
+            real = (os.path.realpath(p) / full.relative_to(p) for p in (full, *full.parents))
+            spellings = {str(each).rstrip("/") for each in real}
+            if not (name := os.path.normpath(path)).startswith(("/", "../")):
+                spellings |= {f"{above}/{name}" for root in roots for above in names_above(root)}
+        names = set()
+        for root, spelling in product(roots, spellings):
+            parts = (composed(each).split("/") for each in (root, spelling))
+            if all(one == other for one, other in zip(*parts, strict=False)):
+                names.add("/".join(spelling.split("/")[root.count("/") + 1 :]))
+        return {self._lone.name for name in names if not name} if self._lone else names
 
     def _includes(self, entry: Entry) -> bool:
         if "/." in f"/{entry.name}" or entry.name.endswith(LOG_SUFFIXES):
@@ -156,13 +174,18 @@ def lone_file(source: str) -> SourceFile | None:
     if not name or parent == "s3:/":
         return None
     folder = parent + slash or "."
-    file = SourceFile(locate(folder), name, _folder(folder), is_lone=True)
+    file = SourceFile(locate(folder), name, full_name(folder), is_lone=True)
     return file if file.objects.entry(name) else None
 
 
 def names_above(name: str) -> Iterator[str]:
     """Yields each folder on a path below a source, and then the path."""
     return accumulate(name.split("/"), "{}/{}".format)
+
+
+def composed(name: str) -> str:
+    """Returns the form in which names are compared, as git and file systems differ on accents."""
+    return unicodedata.normalize("NFC", name)
 
 
 def cause(error: Exception) -> str:
@@ -174,7 +197,8 @@ def cause(error: Exception) -> str:
     return f"it can't be parsed ({type(error).__name__}: {brief(error)}); save or copy it again"
 
 
-def _folder(location: str) -> str:
+def full_name(location: Location) -> str:
+    """Returns the name by which a source is known: absolute, but with its links kept."""
     path = absolute(location)
     return _printable(path if "://" in path else os.path.normpath(path)).rstrip("/")
 

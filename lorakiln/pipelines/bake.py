@@ -2,10 +2,12 @@
 
 import math
 import time
-from contextlib import AbstractContextManager, nullcontext, suppress
+from collections.abc import Iterator
+from contextlib import AbstractContextManager, ExitStack, contextmanager, nullcontext, suppress
 from dataclasses import dataclass, replace
 
-from lorakiln.corpus.scan import scan
+from lorakiln.corpus.failures import Failures
+from lorakiln.corpus.scan import Corpus, scan
 from lorakiln.pipelines import guards
 from lorakiln.pipelines.backlog import Backlog
 from lorakiln.pipelines.builder import SnapshotBuilder
@@ -19,8 +21,10 @@ from lorakiln.pipelines.planning.pins import pin_models
 from lorakiln.pipelines.planning.plan import lay_out, make_plan
 from lorakiln.pipelines.planning.provenance import Provenance
 from lorakiln.pipelines.report import Reporter
-from lorakiln.schemas.errors import UnavailableError
+from lorakiln.schemas.config import Config
+from lorakiln.schemas.errors import InputError, UnavailableError
 from lorakiln.schemas.results import BakeReport
+from lorakiln.schemas.runs import Stale
 from lorakiln.schemas.settings import resolve
 from lorakiln.schemas.work import StageContext
 from lorakiln.store.lease import Lease
@@ -36,7 +40,8 @@ def bake(options: BakeOptions) -> BakeReport:
 
     `config` is a mapping of settings, the path of a YAML file, or a list of those in which later
     ones win. It overrides `preset`, or without one the store's recipe, or else `laptop-2`.
-    `changed` may also be a list of ids.
+    `changed` may also be a list of ids. Within the failure budget, documents that can't be read
+    raise nothing: the rest is committed, and the report's `stale` counts those that stay as stored.
     """
     deadline, changed = options.end_time(), options.changed_ids()
     store, reporter = Store(options.store), Reporter()
@@ -86,20 +91,18 @@ class _Bake:
         previous = baseline.snapshot
         config = resolve(options.preset, previous.recipe if previous else None, options.settings)
         guards.check_gate(options.gate, config)
-        only, known = baseline.selection(self.changed, config), baseline.known()
-        sources = options.locations
-        with scan(sources, config.chunking, config.source, store.uri, only, known) as corpus:
-            self.reporter.problems(problem.message for problem in corpus.problems)
+        with self.read(baseline, config) as corpus:
             guards.check_readable(corpus, options, previous, config.resources.failure_budget)
             context = replace(pin_models(store, config, previous), deadline=self.deadline)
             layout = lay_out(baseline, corpus, context, options)
+            self.reporter.problems(corpus.held_back)
             provenance = Provenance(baseline, corpus)
             guards.check_deletions(Losses(baseline, corpus, layout, provenance), options)
             layout, context, hollow = heal(store, baseline, layout, context, options.retry_failed)
             self.reporter.problems(hollow)
             choose = hottest_first(store, baseline, layout, corpus.spool, options)
             plan = make_plan(store, baseline, layout, context, options, choose)
-            builder = SnapshotBuilder(store, context, baseline, plan, self.reporter.stats)
+            builder = SnapshotBuilder(context, baseline, plan, corpus.spool, self.reporter.stats)
             self.reporter.builder = builder
             self.reporter.problems(builder.additions.problems)
             if options.dry_run:
@@ -115,6 +118,25 @@ class _Bake:
             provenance.save()
             builder.write_passages(corpus.spool)
         return builder
+
+    @contextmanager
+    def read(self, baseline: Baseline, config: Config) -> Iterator[Corpus]:
+        """Scans the sources, and tells the reporter what couldn't be read."""
+        sources, known = self.options.locations, baseline.known()
+        only = baseline.selection(self.changed, config, sources)
+        with ExitStack() as stack:
+            try:
+                corpus = stack.enter_context(
+                    scan(sources, config.chunking, config.source, self.store.uri, only, known)
+                )
+            except InputError as error:
+                if baseline.snapshot and baseline.was_baked_from(sources):  # or it is mistyped
+                    everything = Stale("", baseline.snapshot.documents, str(error))
+                    self.reporter.failures = Failures(stale=[everything])
+                raise
+            self.reporter.problems(problem.message for problem in corpus.problems)
+            self.reporter.failures = corpus.failures
+            yield corpus
 
     def embed_and_index(self, builder: SnapshotBuilder) -> None:
         for stage, open_tasks in ((EMBED, builder.embed_tasks), (INDEX, builder.index_tasks)):

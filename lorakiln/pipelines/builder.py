@@ -18,15 +18,15 @@ from lorakiln.schemas.snapshot import Pace, Part, Snapshot, Totals, sums_of, tot
 from lorakiln.schemas.work import StageContext, Task, Unit
 from lorakiln.store.index import index_key, index_name
 from lorakiln.store.parts import embeddings_name, keywords_name, manifest_name, passages_name
-from lorakiln.store.store import Store
 
 
 class SnapshotBuilder:
     """Owns the next snapshot and its commit. Every file that the last one has is reused."""
 
     def __init__(
-        self, store: Store, context: StageContext, baseline: Baseline, plan: Plan, stats: BakeStats
+        self, context: StageContext, baseline: Baseline, plan: Plan, spool: Spool, stats: BakeStats
     ) -> None:
+        store = baseline.store
         self.snapshot = baseline.snapshot
         """The latest, which may be one that this builder has committed."""
         self.plan = plan
@@ -49,12 +49,13 @@ class SnapshotBuilder:
             number: context.keys.embeddings(row.text_key for row in rows)
             for number, rows in self._parts.items()
         }
-        self.additions = inherit(store, baseline, plan.layout, context.fingerprints)
+        self.additions = inherit(store, baseline, plan.layout, context.fingerprints, spool)
         self.forecast = forecast(baseline, plan, context, self._is_up_to_date())
 
     def _is_up_to_date(self) -> bool:
         last = self.snapshot
-        if last is None or self.plan.train or self._baseline.notes or not self._has_recipe(last):
+        has_work = self.plan.train or self._baseline.notes or self.additions.are_changed
+        if last is None or has_work or not self._has_recipe(last):
             return False
         published = dict(enumerate(part.manifest.uri for part in last.parts))
         return all(published.get(n) == manifest_name(self._rows(n)) for n in self._parts)

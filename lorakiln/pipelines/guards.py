@@ -15,6 +15,7 @@ from lorakiln.schemas.config import Config
 from lorakiln.schemas.errors import ConfigError, InputError, RefusedError
 from lorakiln.schemas.results import Forecast
 from lorakiln.schemas.snapshot import Snapshot
+from lorakiln.schemas.trust import require_named
 from lorakiln.schemas.work import StageContext
 
 log = logging.getLogger(__name__)
@@ -27,28 +28,35 @@ def check_readable(
     corpus: Corpus, options: BakeOptions, previous: Snapshot | None, budget: float
 ) -> None:
     problems, sources = [problem.message for problem in corpus.problems], options.source_names
-    total = len(corpus.documents) + corpus.failures
+    retried = corpus.selection.retried if corpus.selection else ()  # they hold up no other change
+    failures = sum(n for file, n in corpus.failures.by_file.items() if file not in retried)
+    total = len(corpus.documents) + failures
     if previous and corpus.selection:
         total = max(total, previous.documents)
     elif not corpus.documents and problems:
         raise InputError(f"no document in {sources} can be read; the first problem: {problems[0]}")
     elif not corpus.documents and previous is None:
         raise InputError(f"no documents in {sources}; there is nothing to bake")
-    if corpus.failures > _tolerated(total, budget):
-        raise _past_budget(f"{corpus.failures} of {total} documents", problems)
+    if failures > _tolerated(total, budget):
+        raise _past_budget(f"{failures} of {total} documents", problems)
 
 
 def check_deletions(losses: Losses, options: BakeOptions) -> None:
-    """Refuses to drop most of the store, a source or a table, as a missing mount would."""
-    if options.allow_mass_delete or not (found := losses.over_half()):
+    """Refuses to drop a source, or most of one, of a table or of the store."""
+    if options.allow_mass_delete or not (found := losses.refusable()):
         return
-    named = [f"{loss.removed:,} of the {loss.before:,} documents of {loss.of}" for loss in found]
+    halves = [loss for loss in found if not loss.left_out]
+    named = [f"{loss.removed:,} of the {loss.before:,} documents of {loss.of}" for loss in halves]
     more = f", and as much of {len(named) - _NAMED:,} more" if len(named) > _NAMED else ""
-    doubt = " (inferred, as the store has no record of these sources)"
+    if any(loss.is_inferred for loss in found):
+        more += " (inferred, as the store has no record of these sources)"
+    if files := found[-1].left_out:
+        named = named or [f"{found[-1].removed:,} of the store's {found[-1].before:,} documents"]
+        more += f"; it leaves out a source that had {', '.join(files[:_NAMED])}"
+        more += f" and {len(files) - _NAMED:,} more files" if len(files) > _NAMED else ""
     raise RefusedError(
-        f"baking {options.source_names} would remove {', and '.join(named[:_NAMED])}{more}"
-        f"{doubt * any(loss.is_inferred for loss in found)}; check the sources, and if that is "
-        "meant, pass --allow-mass-delete"
+        f"baking {options.source_names} would remove {', and '.join(named[:_NAMED])}{more}; check "
+        "the sources, and if that is meant, pass --allow-mass-delete"
     )
 
 
@@ -66,6 +74,8 @@ def check_retraining(forecast: Forecast, options: BakeOptions) -> None:
 def check_models(context: StageContext, plan: Plan) -> None:
     """Finds out now, before anything is spent, whether the workers can get their models."""
     config = context.config
+    if plan.augment:
+        require_named(config.augment.endpoint)
     if config.resources.cluster:  # its workers have caches, routes and keys of their own
         return
     if plan.train:

@@ -9,7 +9,7 @@ from dataclasses import KW_ONLY, dataclass, field, fields
 from functools import wraps
 from typing import Any, ParamSpec, TypeVar
 
-from lorakiln.corpus.changes import read_changes
+from lorakiln.corpus.changes import line_names, read_changes
 from lorakiln.objects.locate import Location, absolute
 from lorakiln.schemas.durations import Duration, argument_seconds
 from lorakiln.schemas.errors import ConfigError
@@ -42,7 +42,7 @@ class BakeOptions:
     _: KW_ONLY
     preset: str | None = None
     changed: Location | Sequence[str] | None = _flag(
-        "Read only the documents that this names: ids or S3 events. - is stdin.", "FILE", str
+        "Read only what this names: ids, files, folders or S3 events. - is stdin.", "FILE", str
     )
     pairs: Location | None = _flag(
         "Also bake these rows of question, answer and, if you like, document.", "FILE", str
@@ -58,7 +58,7 @@ class BakeOptions:
     min_questions: int | None = _flag(
         "Leave as text the passages that fewer of its answers used.", "N", int
     )
-    allow_mass_delete: bool = _flag("Let over half of the store, a source or a table go.")
+    allow_mass_delete: bool = _flag("Let a source go, or over half of it, a table or the store.")
     allow_retrain: bool = _flag("Let a new recipe retrain the whole store.")
     retry_failed: bool = _flag("Try the passages in quarantine again.")
     gate: float | None = _flag(
@@ -98,7 +98,9 @@ class BakeOptions:
         """Returns the ids that `changed` names, reading its file if it is one."""
         if isinstance(self.changed, str | os.PathLike):
             return read_changes(self.changed)
-        return None if self.changed is None else list(map(str, self.changed))
+        if self.changed is None:
+            return None
+        return [name for each in self.changed for name in line_names(str(each)) if name]
 
     def end_time(self) -> float:
         """Returns the deadline of a bake that starts now, in seconds since the epoch."""

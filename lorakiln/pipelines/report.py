@@ -6,15 +6,18 @@ import time
 from collections import Counter
 from collections.abc import Container, Iterable, Iterator
 from contextlib import contextmanager, suppress
+from dataclasses import replace
 from datetime import UTC, datetime
 from importlib.metadata import PackageNotFoundError, version
+from itertools import chain
 
+from lorakiln.corpus.failures import Failures
 from lorakiln.objects.base import STORE_MARKER
 from lorakiln.pipelines.builder import SnapshotBuilder
 from lorakiln.pipelines.stats import BakeStats
 from lorakiln.schemas.errors import LorakilnError, brief
 from lorakiln.schemas.results import BakeReport, PassageCounts, Seconds, Tokens
-from lorakiln.schemas.runs import Failure, Run
+from lorakiln.schemas.runs import Failure, Run, Stale, stale_failure
 from lorakiln.store.store import Store
 
 log = logging.getLogger(__name__)
@@ -30,6 +33,8 @@ class Reporter:
 
     def __init__(self) -> None:
         self.stats = BakeStats()
+        self.failures: Failures | None = None
+        """The latest scan's."""
         self._started = time.monotonic()
         self._problems: dict[str, None] = {}
 
@@ -74,15 +79,16 @@ class Reporter:
         except BaseException as error:
             with suppress(LorakilnError):
                 if store.files.exists(STORE_MARKER):
-                    store.runs.put(self._record(started, _failure(error)))
+                    store.runs.put(self._record(store, started, _failure(error)))
             raise
         try:
-            store.runs.put(self._record(started, None))
+            store.runs.put(self._record(store, started, None))
         except LorakilnError as error:
             log.warning("this run leaves no report: %s", error)
 
     def _report(self, dry_run: bool = False) -> BakeReport:
         builder, stats, snapshot = self.builder, self.stats, self.builder.snapshot
+        stale = sum(each.documents for each in self.failures.stale) if self.failures else 0
         return BakeReport(
             snapshot=snapshot.number if snapshot else 0,
             committed=stats.committed,
@@ -98,11 +104,25 @@ class Reporter:
             recall=snapshot.recall if snapshot else None,
             problems=list(self._problems),
             probe_recall=snapshot.probe_recall if snapshot else None,
-            plan=builder.forecast,
+            plan=replace(builder.forecast, up_to_date=False) if stale else builder.forecast,
             devices=stats.devices(),
+            stale=stale,
         )
 
-    def _record(self, started: datetime, error: Failure | None) -> Run:
+    def _stale(self, store: Store, has_failed: bool) -> list[Stale]:
+        """Returns what is stale after this bake. One that has failed has mended nothing."""
+        if self.failures is None:
+            return store.runs.stale()
+        stale = self.failures.stale
+        if has_failed:
+            earlier = (each for each in store.runs.stale() if each.file)  # "" was all read again
+            stale = [*{e.file: e for e in chain(earlier, self.failures.emptied, stale)}.values()]
+        if others := stale[_MAX_PROBLEMS:]:
+            count = sum(each.documents for each in others)
+            stale = [*stale[:_MAX_PROBLEMS], Stale("", count, "more files can't be read")]
+        return [replace(each, reason=_encodable(each.reason)) for each in stale]
+
+    def _record(self, store: Store, started: datetime, error: Failure | None) -> Run:
         report = self._report() if hasattr(self, "builder") else None
         versions = {"python": platform.python_version()}
         for package in _PACKAGES:
@@ -111,7 +131,7 @@ class Reporter:
         return Run(
             started=started,
             finished=datetime.now(UTC),
-            error=error,
+            error=error or (stale_failure(report.stale) if report and report.stale else None),
             snapshot=report.snapshot if report else None,
             committed=self.stats.committed,
             documents=report.documents if report else None,
@@ -120,6 +140,7 @@ class Reporter:
             problems=list(map(_encodable, self._problems))[:_MAX_PROBLEMS],
             versions=versions,
             devices=self.stats.devices(),
+            stale=self._stale(store, has_failed=error is not None),
         )
 
 

@@ -17,6 +17,7 @@ from lorakiln.schemas.durations import Duration, argument_seconds
 from lorakiln.schemas.errors import ConfigError, LorakilnError, UnavailableError
 from lorakiln.schemas.results import BakeReport
 from lorakiln.schemas.settings import resolve
+from lorakiln.schemas.trust import require_named_or_near
 from lorakiln.store.store import Store
 
 log = logging.getLogger(__name__)
@@ -53,8 +54,11 @@ def watch(options: WatchOptions) -> Iterator[BakeReport]:
     failures, unfinished, reading = 0, False, Reading()
     for poll in count():
         try:
-            reading = _formats(options) if baked is None else reading
-            before, last = last, _listing(options.locations, reading) | _pairs_listing(options)
+            reading = _reading(options) if baked is None else reading
+            before, last = (
+                last,
+                _listing(options.locations, reading) | _pairs_listing(reading.pairs),
+            )
             due = _differences(baked or {}, last)
             if poll % FORCE_EVERY:
                 due -= _differences(before, last)
@@ -80,11 +84,12 @@ def watch(options: WatchOptions) -> Iterator[BakeReport]:
         sleep(max(pause, min(pause * 2 ** min(failures, 20), LONGEST_PAUSE)))
 
 
-def _formats(options: BakeOptions) -> Reading:
-    """Returns the settings that make more files known, which the store may remember."""
+def _reading(options: BakeOptions) -> Reading:
+    """Returns the settings that add files to follow, which the store may remember."""
     previous = Store(options.store).snapshots.latest()
     source = resolve(options.preset, previous.recipe if previous else None, options.settings).source
-    return Reading(converter=source.converter, converter_files=source.converter_files)
+    require_named_or_near(source.pairs, [*options.locations, options.store])
+    return source.model_copy(update={"include": (), "exclude": ()})
 
 
 def _listing(locations: list[Location], reading: Reading) -> Listing:
@@ -97,8 +102,7 @@ def _listing(locations: list[Location], reading: Reading) -> Listing:
     return listing
 
 
-def _pairs_listing(options: BakeOptions) -> Listing:
-    name = options.settings.get("source.pairs")
+def _pairs_listing(name: str | None) -> Listing:
     file = lone_file(name) if name else None
     entry = file.objects.entry(file.name) if file else None
     return {(file.uri, file.name): entry.tag} if file and entry else {}

@@ -19,6 +19,11 @@ class SourceMap(BaseModel):
     """Lists the documents by their source. Those of `rest` are left out."""
     rest: str = UNKNOWN
     """All other documents came from this source, which is the largest."""
+    given: list[str] = []
+    """The last bake had these sources."""
+
+    def current(self) -> set[str]:
+        return set(self.given or [*self.documents, self.rest]) - {UNKNOWN}
 
 
 def short_hash(name: str) -> str:

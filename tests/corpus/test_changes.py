@@ -27,8 +27,11 @@ URI = "s3://b/docs/caf\u00e9 1.md"
         (json.dumps({"Records": [{"body": EVENT}, {"Sns": {"Message": EVENT}}]}), [URI]),
         (json.dumps({"detail": OBJECT}), ["s3://b/docs/caf%C3%A9+1.md", URI]),
         ('{"Service": "Amazon S3", "Event": "s3:TestEvent"}\n{}\n[]', []),
+        ('\ufeff"\\303\\251\\v\\\\1.md"\r\n{a}/b.md\r\n', ["\u00e9\v\\1.md", "{a}/b.md"]),
+        ("7\0a\n.md\0 b.md\0", ["7", "a\n.md", " b.md"]),
+        ("a.md\r\n".encode("utf-16-be"), ["a.md"]),
     ],
-    ids=range(9),
+    ids=range(12),
 )
 def test_ids_and_events_are_read_in_any_wrapping(tmp_path, text, expected):
     assert read_changes(write(tmp_path, {"list": text}) / "list") == expected

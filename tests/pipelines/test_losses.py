@@ -118,11 +118,11 @@ def test_half_may_go_beside_a_source_that_was_always_empty(index, sources):
     assert index(*sources).documents.removed == 2
 
 
-def test_a_source_that_is_left_out_counts_only_toward_the_store(index, sources):
+def test_a_source_that_is_left_out_is_remembered_for_a_rollback(index, sources):
     big, small, _ = sources
     with pytest.raises(RefusedError, match=r"remove 20 of the 24 documents of the store;"):
         index(small)
-    assert index(big).documents.removed == 4
+    assert index(big, allow_mass_delete=True).documents.removed == 4
     lorakiln.rollback(big.with_name("store"), 1)
     with pytest.raises(RefusedError, match=r"4 of the 4 documents of the source \S+small"):
         index(big, empty(small))

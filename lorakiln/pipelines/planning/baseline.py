@@ -7,10 +7,13 @@ from functools import cache, cached_property
 
 from lorakiln.corpus.known import Known
 from lorakiln.corpus.selection import Selection
+from lorakiln.corpus.sources import full_name
+from lorakiln.objects.locate import Location
 from lorakiln.schemas.config import Recipe
 from lorakiln.schemas.records import File, ManifestRow, Passage
 from lorakiln.schemas.snapshot import Part, part_and_row, part_number
 from lorakiln.store.parallel import in_parallel
+from lorakiln.store.sources import SourceMap, short_hash
 from lorakiln.store.store import Store
 from lorakiln.store.tombstones import merged
 
@@ -85,7 +88,16 @@ class Baseline:
 
         return Known(row, rows, passages, tombstones)
 
-    def selection(self, changed: list[str] | None, recipe: Recipe) -> Selection | None:
+    @cached_property
+    def sources(self) -> SourceMap:
+        return self.store.sources.read()
+
+    def was_baked_from(self, locations: Iterable[Location]) -> bool:
+        return {short_hash(full_name(each)) for each in locations} == self.sources.current()
+
+    def selection(
+        self, changed: list[str] | None, recipe: Recipe, locations: list[Location]
+    ) -> Selection | None:
         """Returns the changed documents as a selection, or None if all must be read."""
         if changed is None or self.snapshot is None:
             return None
@@ -98,7 +110,10 @@ class Baseline:
             why = "the store needs a repair" if self.damaged else "the settings have changed"
             log.warning("reading all documents, because %s", why)
             return None
-        return Selection(changed, self.known())
+        if len(set(map(full_name, locations))) < len(self.sources.current()):
+            log.warning("reading all documents, because a source is left out")
+            return None
+        return Selection(changed, self.known(), [each.file for each in self.store.runs.stale()])
 
     def part(self, row: ManifestRow) -> Part:
         return self.parts[part_and_row(row.vector_id)[0]]

@@ -4,7 +4,7 @@ In doubt it names every source that is possible, since a refusal costs less than
 """
 
 from contextlib import suppress
-from functools import cached_property
+from functools import cache, cached_property
 from pathlib import Path
 
 from lorakiln.corpus.sources import SourceLocation, names_above
@@ -23,19 +23,26 @@ class Inference:
             if not each.source.is_file and origins.isdisjoint(each.files)
         ]
         """These have no file that the store knows: they are new, empty, or the wrong folder."""
+        self._suspects = cache(self._find_suspects)
 
     def sources(self, origin: str) -> list[SourceLocation]:
         """Returns the sources from which a document of the file `origin` may have gone."""
+        suspects, is_proven = self._suspects(origin)
+        # An untouched empty folder may be a missing mount, unless the loss is explained.
+        strange = [each for each in self._strange if not is_proven or each.has_changed("")]
+        return [each.source for each in dict.fromkeys(suspects + strange)]
+
+    def is_foreign(self, origin: str) -> bool:
+        """Says whether no source has the file, or shows any sign of having lost it."""
+        return not self._suspects(origin)[0]
+
+    def _find_suspects(self, origin: str) -> tuple[list["_Listing"], bool]:
         if having := [each for each in self._listings if origin in each.files]:
             proven = [each for each in having if each.files[origin]]
-            suspects = proven or having
-        else:
-            folder, having = self._deepest_folder(origin)
-            suspects = [each for each in having if each.may_have_lost(folder)]
-            proven = [each for each in suspects if each.has_surely_lost(folder)]
-        # An untouched empty folder may be a missing mount, unless the loss is explained.
-        strange = [each for each in self._strange if not proven or each.has_changed("")]
-        return [each.source for each in dict.fromkeys(suspects + strange)]
+            return proven or having, bool(proven)
+        folder, having = self._deepest_folder(origin)
+        suspects = [each for each in having if each.may_have_lost(folder)]
+        return suspects, any(each.has_surely_lost(folder) for each in suspects)
 
     def _deepest_folder(self, origin: str) -> tuple[str, list["_Listing"]]:
         """Returns the deepest of the file's folders that any source has, and those sources."""

@@ -2,9 +2,10 @@
 
 import re
 from collections import Counter, defaultdict
-from collections.abc import Iterable, Iterator
+from collections.abc import Callable, Collection, Iterator
 from dataclasses import dataclass
-from itertools import chain, groupby, islice
+from functools import cache
+from itertools import chain, islice
 
 from lorakiln.corpus.formats import is_table
 from lorakiln.corpus.ids import ALIKE, likeness, words_of
@@ -17,8 +18,10 @@ from lorakiln.schemas.records import ManifestRow
 
 Group = tuple[SourceLocation, str]
 """Is a source and one of its tables, or the source as a whole if the name is empty."""
+Rows = Collection[ManifestRow]
 
 _CANDIDATES = 20
+_NEARLY_SAME = 0.8  # a moved and edited document that has also changed its name
 
 
 @dataclass(frozen=True)
@@ -28,6 +31,8 @@ class Loss:
     before: int
     is_inferred: bool = False
     """The store doesn't record which source some of these documents came from."""
+    left_out: tuple[str, ...] = ()
+    """The command leaves out the source that had these files."""
 
 
 class Losses:
@@ -38,17 +43,17 @@ class Losses:
         self._provenance = provenance
         self._stored = {id: rows[0] for id, rows in baseline.documents.items()}
 
-    def over_half(self) -> list[Loss]:
-        """Returns each loss of over half. Renamed, moved and edited documents are no loss."""
+    def refusable(self) -> list[Loss]:
+        """Returns each loss of over half, or of a source. A rename, move or edit is no loss."""
         removed = self._not_renamed()
         if any(self._losses(removed, self._stored.values())):
-            removed = list(self._not_edited(removed))
+            removed = self._not_edited(removed)
             # The parts that this bake leaves alone are read only if they can change the verdict.
             if any(self._losses(removed, self._stored.values())):
-                return list(self._losses(removed, self._baseline.first_rows()))
+                return list(self._losses(removed, [*self._baseline.first_rows()]))
         return []
 
-    def _losses(self, removed: list[ManifestRow], stored: Iterable[ManifestRow]) -> Iterator[Loss]:
+    def _losses(self, removed: list[ManifestRow], stored: Rows) -> Iterator[Loss]:
         lost: dict[Group, list[ManifestRow]] = defaultdict(list)
         for row in removed:
             for group in self._groups(row):
@@ -68,6 +73,20 @@ class Losses:
         count = max(len(removed), before - after if unseen else 0)
         if 2 * count > before and not (before == 1 and after):
             yield Loss("the store", count, before)
+        if rows := self._left_out(removed, stored):
+            yield Loss("", len(rows), before, left_out=tuple(sorted({row.origin for row in rows})))
+
+    def _left_out(self, removed: list[ManifestRow], stored: Rows) -> list[ManifestRow]:
+        """Returns all that goes with a source, unless it has moved and keeps half of it."""
+        provenance = self._provenance
+        keys = {
+            r.document: provenance.recorded(r.document)
+            for r in filter(provenance.is_left_out, removed)
+        }
+        lost = Counter(keys.values())
+        sizes = Counter(provenance.recorded(row.document) for row in (stored if lost else ()))
+        gone = {k for k in lost if 2 * lost[k] > sizes[k] or not provenance.may_have_moved(k)}
+        return [row for row in removed if keys.get(row.document) in gone]
 
     def _groups(self, row: ManifestRow) -> Iterator[Group]:
         for source in self._provenance.sources(row):
@@ -93,45 +112,88 @@ class Losses:
         )
         removed = []
         for id, row in stored.items():
-            if id not in now and id not in self._corpus.documents:  # or else it was erased
+            is_gone = id not in now and id not in self._corpus.documents  # or else it was erased
+            if is_gone or self._is_displaced(row):
                 arrivals[row.document_hash] -= 1
                 removed += [row] * (arrivals[row.document_hash] < 0)
         return removed
 
-    def _not_edited(self, removed: list[ManifestRow]) -> Iterator[ManifestRow]:
-        """Yields all but the rows without ids for which their table has a similar new row."""
-        yield from (row for row in removed if not _has_no_id(row.document))
-        new = defaultdict(list)
+    def _is_displaced(self, row: ManifestRow) -> bool:
+        """Says whether its source is left out, and a new one has other text under its id."""
+        now, provenance = self._corpus.documents.get(row.document), self._provenance
+        if not now or now.origin == row.origin or now.hash == row.document_hash:
+            return False
+        key = provenance.recorded(row.document)
+        return provenance.may_have_left(row) and provenance.may_have_moved(key)
+
+    def _not_edited(self, removed: list[ManifestRow]) -> list[ManifestRow]:
+        """Returns all but those with a similar new document: in their table, or after a move."""
         hashes = {row.document_hash for row in self._stored.values()}
-        for id, version in self._corpus.documents.items():
-            if _has_no_id(id) and version.hash not in hashes:
-                new[version.origin].append(id)
-        rows = sorted((r for r in removed if _has_no_id(r.document)), key=lambda r: r.origin)
-        for table, old in ((table, [*old]) for table, old in groupby(rows, lambda r: r.origin)):
-            successors = _Successors(words_of(self._corpus.spool.passages([d])) for d in new[table])
-            passages = self._baseline.passages(old if new[table] else [])
-            yield from (r for r in old if not successors.take(words_of(passages[r.document])))
+        origins = {id: row.origin for id, row in self._stored.items()}
+        new = {
+            id: version.origin
+            for id, version in self._corpus.documents.items()
+            if version.hash not in hashes and version.origin != origins.get(id)
+        }
+        removed = self._without_successor(removed, new, _lasting_name, ALIKE)
+        moved = [row for row in removed if self._provenance.may_have_left(row)]
+        moved = self._without_successor(moved, new, _last_name, ALIKE)
+        moved = self._without_successor(moved, new, lambda *_: "", _NEARLY_SAME)
+        return moved + [row for row in removed if not self._provenance.may_have_left(row)]
+
+    def _without_successor(
+        self, rows: Rows, new: dict[str, str], name: Callable[[str, str], str], least: float
+    ) -> list[ManifestRow]:
+        """Returns the rows that no new document of the same `name` is like, and uses up those."""
+        named = defaultdict(list)
+        for id, origin in new.items():
+            named[name(id, origin)].append(id)
+
+        @cache
+        def successors(name: str) -> _Successors:
+            read = self._corpus.spool.passages
+            return _Successors({id: words_of(read([id])) for id in named.get(name, ())})
+
+        passages = self._baseline.passages([r for r in rows if name(r.document, r.origin) in named])
+        left = []
+        for row in rows:
+            words = words_of(passages.get(row.document, ()))
+            if words and (id := successors(name(row.document, row.origin)).take(words, least)):
+                del new[id]
+            else:
+                left.append(row)
+        return left
 
 
 class _Successors:
-    """Finds a similar new row by an old row's rarest words, and gives each out once."""
+    """Finds a similar new document by an old one's rarest words, and gives each out once."""
 
-    def __init__(self, rows: Iterable[set[str]]) -> None:
-        self._words = list(rows)
-        self._having: dict[str, set[int]] = defaultdict(set)
-        for number, words in enumerate(self._words):
-            for word in words:
-                self._having[word].add(number)
+    def __init__(self, words: dict[str, set[str]]) -> None:
+        self._words = words
+        self._having: dict[str, dict[str, None]] = defaultdict(dict)
+        for id, its in words.items():
+            for word in its:
+                self._having[word][id] = None
 
-    def take(self, words: set[str]) -> bool:
-        having = sorted((self._having.get(word, set()) for word in sorted(words)), key=len)
+    def take(self, words: set[str], least: float) -> str | None:
+        having = sorted((self._having.get(word, {}) for word in sorted(words)), key=len)
         candidates = islice(chain.from_iterable(having), _CANDIDATES)
-        score, best = max(
-            ((likeness(words, self._words[n]), n) for n in candidates), default=(0, 0)
-        )
-        for word in self._words[best] if score >= ALIKE else ():
-            self._having[word].discard(best)
-        return score >= ALIKE
+        scores = ((likeness(words, self._words[id]), id) for id in candidates)
+        score, best = max(scores, default=(0, ""))
+        if score < least:
+            return None
+        for word in self._words[best]:
+            del self._having[word][best]
+        return best
+
+
+def _lasting_name(document: str, origin: str) -> str:
+    """Returns what an edit leaves alone: the id, or the table's name if the id is from the text."""
+    return origin if _has_no_id(document) else document
+
+
+def _last_name(document: str, origin: str) -> str:
+    return _lasting_name(document, origin).rpartition("/")[2]
 
 
 def _has_no_id(document: str) -> bool:

@@ -120,7 +120,7 @@ def _lay_out(
         changed=changed,
         removed=len(old.keys() - text_keys.keys()),
         unchanged=len(read) - new - changed + unread,
-        failed=corpus.failures,
+        failed=corpus.failures.by_file.total(),
     )
     versions = read | carried
     count, passages = max(1, len(baseline.parts)), sum(map(len, text_keys.values()))

@@ -106,7 +106,7 @@ def _report(job: Job, result: Any) -> BakeReport:
     name = f"the job {job.submission_id}"
     if job.status == "STOPPED":
         raise errors.RefusedError(f"{name} was stopped on the cluster; its finished work is kept")
-    if result and "error" in result:
+    if result and "snapshot" not in result:  # a report with stale documents has an error too
         raise errors.error_of(**result["error"])
     if result:
         return TypeAdapter(BakeReport).validate_python(result)

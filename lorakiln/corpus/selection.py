@@ -70,7 +70,7 @@ class Selection:
         )
         homes = {*filter(None, map(self._origin, self._ids)), *(home for _, home in rivals)}
         for file in _named(sources, homes - self._files):
-            yield file, self._items(file, reading)
+            yield file, self._items(file, reading, had_ids=True)
         if erased or self._ids - self._found:  # only the other tables can tell what became of them
             read = homes | self._files
             for each in self._listing:
@@ -167,8 +167,12 @@ class Selection:
         plain = ((row.document.partition(f"{row.origin}/")[2], row.origin) for row in qualified)
         return [(id, table) for id, table in plain if id in ids]
 
-    def _items(self, file: SourceFile, reading: Reading) -> Iterator[Document | Problem]:
+    def _items(
+        self, file: SourceFile, reading: Reading, had_ids: bool = False
+    ) -> Iterator[Document | Problem]:
         for item in read_file(file, reading):
+            if had_ids and isinstance(item, Document) and item.id.startswith(f"{file.name}/"):
+                self._files.add(file.name)  # it has lost its id column, and any row may be meant
             if (id := item.id if isinstance(item, Document) else item.document) is None:
                 yield item
             elif self.covers(id, file.name):

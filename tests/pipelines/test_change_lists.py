@@ -109,6 +109,12 @@ def test_a_deleted_folder_is_weighed_as_any_deletion(index, tmp_path):
         index(docs, changed=["keep/"])
 
 
+def test_a_named_row_is_not_lost_with_its_tables_id_column(index, store, tmp_path):
+    index(docs := write(tmp_path / "docs", {"t.csv": "id,text\na,One.\nb,Two.\nc,Three."}))
+    index(write(docs, {"t.csv": "key,text\na,One.\nb,Two.\nc,Three."}), changed=["b"])
+    assert sorted(texts(store).values()) == ["One.", "Three.", "Two."]
+
+
 def test_accents_match_however_they_are_composed(index, store, tmp_path):
     files = dict.fromkeys(["cafe\u0301.md", "the\u0301/a.md", "n\u00e9e.md"], "Before.")
     index(docs := write(tmp_path / "do\u0308cs", files | OTHERS))

@@ -10,6 +10,8 @@ import lorakiln
 from lorakiln import RefusedError
 from lorakiln.cli.main import run
 from lorakiln.pipelines import watch as watching
+from lorakiln.pipelines.submit import job
+from lorakiln.pipelines.submit.client import Job
 from tests.corpora import contents, jsonl, sentences, texts, write
 from tests.corpus.reading import parquet
 from tests.in_process import load_models_once
@@ -172,13 +174,24 @@ def test_more_stale_files_than_a_report_lists_are_all_counted(command, corpus):
 def test_a_bake_that_leaves_stale_documents_is_no_good_run(bake, command, corpus, store):
     command("bake")
     next(store.glob("runs/*")).unlink()
-    report = bake(write(corpus, {"lamp.txt": b"\x89PNG", "bees.md": "Edited."}), store)
+    report = bake(
+        write(corpus, {"lamp.txt": b"\x89PNG", "bees.md": "Edited."}), store, max_passages=0
+    )
     assert (report.committed, report.stale, texts(store)["bees.md"]) == (True, 1, "Edited.")
     assert command("status", "--max-age=1h")[0] == 3
     with pytest.raises(RefusedError, match="failure_budget"):
         bake(corpus, store, {"resources.failure_budget": 0})
     lorakiln.erase("lamp.txt", store)
     assert ("lamp.txt" in contents(store), failed(command)) == (False, 0)
+
+
+def test_submit_reports_stale_documents_as_bake_does(command, corpus, store, monkeypatch):
+    command("bake")
+    write(corpus, {"lamp.txt": b"\x89PNG"})
+    status, printed = command("bake", "--json")
+    ended = Job(submission_id="j", status="FAILED", driver_exit_code=status)
+    monkeypatch.setattr(lorakiln, "submit", lambda **_: job._report(ended, printed))
+    assert command("submit", str(corpus), "--address=http://127.0.0.1:1", "--json") == (3, printed)
 
 
 def test_a_watch_reports_stale_documents_with_each_bake(bake, corpus, store, config, monkeypatch):

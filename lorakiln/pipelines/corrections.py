@@ -2,22 +2,23 @@
 
 import os
 import time
-from collections.abc import Sequence
+from collections.abc import Container, Sequence
 from dataclasses import replace
 from datetime import UTC, datetime
+from itertools import count
 
 from lorakiln.corpus.pairs import OwnPair, given_pairs
 from lorakiln.corpus.text import normalized, one_line
 from lorakiln.objects.locate import Location
 from lorakiln.progress import StageProgress
 from lorakiln.retrieval.catalog import Catalog
-from lorakiln.retrieval.rewording import essence, spelling
+from lorakiln.retrieval.rewording import essence, is_same
 from lorakiln.schemas.adapter import Adapter
 from lorakiln.schemas.errors import InputError
 from lorakiln.schemas.keys import digest
 from lorakiln.schemas.records import CORRECTION_ID, File, Fit, Pair, StoredCorrection
 from lorakiln.schemas.results import Correction, CorrectionReport
-from lorakiln.schemas.snapshot import Snapshot
+from lorakiln.schemas.snapshot import Snapshot, tombstone_id
 from lorakiln.serving.snapshot import find_base
 from lorakiln.store.lease import Lease
 from lorakiln.store.parallel import in_background, in_parallel
@@ -36,7 +37,8 @@ def correct(
 ) -> CorrectionReport:
     """Makes `answer` the store's answer to the question and its rewordings, from now on.
 
-    With `document`, the correction obeys filters as that does, and is flagged when that changes.
+    With `document`, the correction obeys filters as that does, and is in doubt once that
+    changes. Without, it passes no filter.
     `replace` lets it take the place of a correction that gives the question another answer.
     """
     pair = OwnPair(one_line(question), normalized(answer), document, "the correction")
@@ -63,9 +65,7 @@ def remove_correction(correction: str, store: Location) -> CorrectionReport:
     with Lease(target, "correction") as lease:
         lease.acquire()
         held = target.corrections.read((latest := target.current()).corrections)
-        found = [
-            c for c in held if correction == c.id or spelling(correction) == spelling(c.question)
-        ]
+        found = [c for c in held if correction == c.id or is_same(correction, c.question)]
         if len(found) != 1:
             fault = f"{len(found)} corrections of" if found else "no correction"
             raise InputError(f"{target.uri} has {fault} {correction!r}; --list shows their ids")
@@ -104,11 +104,13 @@ def _merged(
     for each in every.values():
         alike.setdefault(essence(each.question), set()).add(each.id)
     places: dict[str, str] = {}
+    erased = {each.id for each in latest.tombstones}
     now = datetime.now(UTC).isoformat(timespec="seconds")
     for pair in pairs:
         _check(pair, store, latest, versions)
         rivals = alike.setdefault(essence(pair.question), set())
-        for other in [every[id] for id in sorted(rivals) if _conflict(pair, every[id])]:
+        same = [every[id] for id in sorted(rivals) if is_same(pair.question, every[id].question)]
+        for other in [each for each in same if _conflict(pair, each)]:
             if other.id in places or not replacing:
                 advice = "" if other.id in places else "; pass --replace, or remove that first"
                 raise InputError(
@@ -116,12 +118,19 @@ def _merged(
                     f"{other.question!r} with {other.answer!r}{advice}"
                 )
             rivals.remove(every.pop(other.id).id)
-        id = CORRECTION_ID + digest(spelling(pair.question), pair.document)[:12]
+        again = (each.id for each in same if each.document == pair.document)
+        id = next(again, None) or _new_id(pair, every, erased)
         new = StoredCorrection(id, pair.question, pair.answer, pair.document, None, now, None, "")
         every[id] = replace(every.get(id, new), document_hash=versions.get(pair.document or ""))
         rivals.add(id)
         places.setdefault(id, pair.place)
     return [every[id] for id in places], [*every.values()]
+
+
+def _new_id(pair: OwnPair, taken: Container[str], erased: Container[str]) -> str:
+    """Returns an id that no correction has, nor had when it was erased."""
+    ids = (CORRECTION_ID + digest(pair.question, pair.document, n)[:12] for n in count())
+    return next(id for id in ids if id not in taken and tombstone_id(id) not in erased)
 
 
 def _check(pair: OwnPair, store: Store, latest: Snapshot, versions: dict[str, str]) -> None:
@@ -152,7 +161,7 @@ def _adapters(
     if not corrections:
         return {}
     from lorakiln.models.chat import Chat
-    from lorakiln.models.loading import load_language_model, load_tokenizer
+    from lorakiln.models.loading import load_language_model
     from lorakiln.training.corrections import RECIPE, train_corrections
     from lorakiln.training.model import PackedModel
 
@@ -163,7 +172,7 @@ def _adapters(
     if not (lacking := [each for each in corrections if each.id not in files]):
         return files
     folder = find_base(latest).folder
-    chat, warmup = Chat(load_tokenizer(folder)), latest.warmup
+    chat, warmup = Chat.load(folder, latest.fingerprints.base), latest.warmup
     below = store.adapters.read(warmup.file) if warmup else None
     model = PackedModel.at("auto", load_language_model(folder, "auto"), chat, below)
 

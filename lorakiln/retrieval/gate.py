@@ -1,30 +1,41 @@
-"""Finds the correction of a question: the one whose own question it is, or is a rewording of."""
+"""Lets a correction, or a user's own pair, answer only its own question and rewordings of it."""
 
-from collections.abc import Sequence
-from functools import cached_property
-from itertools import islice
+from collections.abc import Callable, Sequence
+from functools import cached_property, partial
 from typing import NamedTuple
 
 from lorakiln.models.compute import Runtime
 from lorakiln.retrieval.catalog import Catalog
 from lorakiln.retrieval.filtering import Filter
-from lorakiln.retrieval.judges import judges
+from lorakiln.retrieval.judges import JudgeKind, judges
 from lorakiln.retrieval.retriever import Retriever
-from lorakiln.retrieval.rewording import essence, overlap, plainly_differ
+from lorakiln.retrieval.rewording import (
+    confidence_of,
+    essence,
+    is_same,
+    overlap,
+    plainly_differ,
+    share_all_content,
+    subtly_differ,
+)
 from lorakiln.schemas.asking import Why
 from lorakiln.schemas.config import Ask
 from lorakiln.schemas.english import stems
-from lorakiln.schemas.records import Hit, Passage, StoredCorrection
+from lorakiln.schemas.records import Hit, Passage, StoredCorrection, own_question
 from lorakiln.schemas.snapshot import Snapshot
 from lorakiln.store.store import Store
 
-MIN_OVERLAP, CANDIDATES = 0.3, 3
-"""The judges see only so many corrections, which have this share of the question's words."""
+MIN_OVERLAP, CANDIDATES = 0.2, 3
+"""The judges see only so many stored questions, which have this share of the question's words."""
 LONGEST = 3
-"""A rewording is at most so many times as long as the corrected question, or 200 characters."""
-REWORDED_CONFIDENCE = 0.95
-LEAST = {"entailment": -2, "paraphrase": -1.5}
-LEAST_ALONE = {"entailment": -0.5, "paraphrase": 0}
+"""A rewording is at most so many times as long as the stored question, or 200 characters."""
+
+Thresholds = dict[JudgeKind, float]
+USUAL: Thresholds = {"entailment": -2, "paraphrase": -1.5}
+STRICT: Thresholds = {"entailment": -0.5, "paraphrase": 0}
+"""These hold for a judge alone, and for a difference that the judges easily overlook."""
+REORDERED: Thresholds = {"entailment": -4, "paraphrase": 0}
+"""These will do for the same content words, since bare keywords entail little."""
 
 
 class _Keyed(NamedTuple):
@@ -46,54 +57,81 @@ class Gate:
         self._store, self._snapshot, self._catalog = store, snapshot, catalog
         self._retriever, self._settings, self._runtime = retriever, settings, runtime
 
+    @property
+    def needs_judges(self) -> bool:
+        return bool(self._snapshot.corrections or self._snapshot.recipe.source.pairs)
+
+    def keeps(self, question: str) -> Callable[[Hit], bool]:
+        """Returns a test that refuses the hits that are own pairs for another question."""
+        matches = self._matcher(question)
+        return lambda hit: (own := own_question(hit.passage.title)) is None or matches(own)
+
     def find(self, question: str, filter: Filter, hits: Sequence[Hit]) -> Hit | None:
-        """Of equal corrections for several documents, the best hit's wins, or else the newest."""
+        """Returns the question's correction.
+
+        Of equal ones for several documents, that of the best hit wins, or else the newest. A stale
+        one gives way to any other.
+        """
         if not self._snapshot.corrections:
             return None
-        asked, own = stems(question), essence(question)
+        asked, own, matches = stems(question), essence(question), self._matcher(question)
         ranks = {hit.passage.document: n for n, hit in reversed([*enumerate(hits)])}
 
         def nearness(each: _Keyed) -> tuple[bool, float, int]:
             likeness = len(asked & each.stems) / max(1, len(asked | each.stems))
-            return (
-                each.essence != own,
-                -likeness,
-                ranks.get(each.correction.document or "", len(hits)),
-            )
+            rank = ranks.get(each.correction.document or "", len(hits))
+            return each.essence != own, -likeness, rank
 
         near = (
-            k
-            for k in reversed(self._keyed)
-            if k.essence == own or overlap(asked, k.stems) >= MIN_OVERLAP
+            each
+            for each in reversed(self._keyed)
+            if each.essence == own or overlap(asked, each.stems) >= MIN_OVERLAP
         )
-        admitted = (
-            k for k in sorted(near, key=nearness) if self._may_hold(k.correction, question, filter)
-        )
-        for correction, its, _ in islice(admitted, CANDIDATES):
-            if its == own or self._rewords(correction.question, question):
-                return self._hit(correction, 1 if its == own else REWORDED_CONFIDENCE)
-        return None
+        stale = None
+        for correction, _, _ in sorted(near, key=nearness):
+            if self._passes(correction, filter) and matches(correction.question):
+                hit = self._hit(correction, confidence_of(correction.question, question))
+                if hit.why_unbaked == "correction":
+                    return hit
+                stale = stale or hit
+        return stale
 
-    def load(self) -> None:
-        """Loads now what the first corrected question would wait for."""
-        if self._keyed:
-            judges(self._settings, self._runtime)
+    def _matcher(self, question: str) -> Callable[[str], bool]:
+        """Returns a test of whether a stored question is this one. It judges only the first few."""
+        judged: dict[str, bool] = {}
+        asked = stems(question)
 
-    def _may_hold(self, correction: StoredCorrection, question: str, filter: Filter) -> bool:
-        is_long = len(question) > max(200, LONGEST * len(correction.question))
-        if is_long or plainly_differ(correction.question, question):
-            return False
-        if not (filter and correction.document):
+        def matches(stored: str) -> bool:
+            if len(question) > max(200, LONGEST * len(stored)):
+                return False
+            if is_same(stored, question):
+                return True
+            if stored not in judged and len(judged) < CANDIDATES:
+                is_near = overlap(asked, stems(stored)) >= MIN_OVERLAP
+                if is_near and not plainly_differ(stored, question):
+                    judged[stored] = self._rewords(stored, question)
+            return judged.get(stored, False)
+
+        return matches
+
+    def _passes(self, correction: StoredCorrection, filter: Filter) -> bool:
+        """One without a document passes no filter, as nothing says who may see it."""
+        if not filter:
             return True
-        return self._retriever.admits(filter, self._catalog.rows_of(correction.document))
+        rows = self._catalog.rows_of(correction.document) if correction.document else []
+        return self._retriever.admits(filter, rows)
 
-    def _rewords(self, corrected: str, question: str) -> bool:
+    def _rewords(self, stored: str, question: str) -> bool:
         every = judges(self._settings, self._runtime)
-        passes = (
-            judge(corrected, question) > (LEAST if len(every) > 1 else LEAST_ALONE)[kind]
-            for kind, judge in every.items()
-        )
-        return bool(every) and self._runtime.compute.run(lambda: all(passes))
+        if len(every) < len(USUAL) or subtly_differ(stored, question):
+            enough = [STRICT]
+        else:
+            enough = [USUAL, REORDERED] if share_all_content(stored, question) else [USUAL]
+        for kind, judge in every.items():
+            score = self._runtime.compute.run(partial(judge, stored, question))
+            if not (enough := [least for least in enough if score > least[kind]]):
+                return False
+        return bool(every)
 
     def _hit(self, correction: StoredCorrection, confidence: float) -> Hit:
         rows = self._catalog.rows_of(correction.document) if correction.document else []

@@ -83,8 +83,8 @@ def fetch_adapters(
     return futures
 
 
-def abstention(uses: list[HitUse], prompt_tokens: int) -> ModeResult:
-    reply = GenerationResult(ABSTENTION, [], Usage(prompt_tokens))
+def abstention(uses: list[HitUse], prompt_tokens: int, text: str = ABSTENTION) -> ModeResult:
+    reply = GenerationResult(text, [], Usage(prompt_tokens))
     return ModeResult(reply, uses, [], abstained=True)
 
 

@@ -33,7 +33,7 @@ def cite(question: str, answer: str, passages: dict[int, Passage]) -> list[Citat
 
 
 def _support(question: str, claim: str, source: int, passage: Passage) -> Citation | None:
-    said, asked = content_words(claim), words(question)
+    said, asked = content_words(claim), set(words(question))
     # What only repeats the question needs no support and is no answer, unless it was on offer.
     new = [word for word in said if word not in asked] or said * ("or" in asked)
     if not new or set(said) <= _VERDICTS:

@@ -6,11 +6,11 @@ from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
 
 from lorakiln.generation.request import GenerationRequest
-from lorakiln.schemas.asking import Mode, Sampling
+from lorakiln.schemas.asking import NOT_BAKED, UNSURE, Mode, Sampling
 from lorakiln.schemas.errors import DamagedError, StoreError, UnavailableError
 from lorakiln.schemas.records import Hit
 from lorakiln.schemas.results import Citation
-from lorakiln.serving.auto import ADAPTER_TIMEOUT, Auto
+from lorakiln.serving.auto import ADAPTER_TIMEOUT, Auto, abstention
 from lorakiln.serving.hops.bridge import Bridge
 from lorakiln.serving.hops.steps import Step, Steps
 from lorakiln.serving.hops.triggers import triggered
@@ -21,6 +21,9 @@ from lorakiln.serving.reading.reader import Reader
 from lorakiln.serving.snapshot import SnapshotView
 
 log = logging.getLogger(__name__)
+
+STALE = 0.5
+"""Multiplies the confidence of a correction whose document has changed or gone."""
 
 
 @dataclass(frozen=True)
@@ -33,8 +36,8 @@ class Driver:
 
     def answer(self, mode: Mode, queries: Sequence[Query]) -> list[ModeResult]:
         running = [self._steps(mode, query) for query in queries]
-        pending = {n: next(steps) for n, steps in enumerate(running)}
-        done: dict[int, ModeResult] = {}
+        done = {n: said for n, query in enumerate(queries) if (said := _unanswerable(mode, query))}
+        pending = {n: next(steps) for n, steps in enumerate(running) if n not in done}
         while pending:
             batches: dict[str, dict[int, Step]] = defaultdict(dict)
             for n, step in pending.items():
@@ -116,11 +119,26 @@ class Driver:
                 if isinstance(error, DamagedError) and self.view.is_outdated():
                     raise  # it may have been erased
                 log.warning("gave a correction as text, since %s", error)
-        reply = generator.limited(passage.text, self.max_tokens, self.sampling)
+        is_stale = correction.why_unbaked == "stale-correction"
+        said = passage.text + UNSURE if is_stale else passage.text
+        reply = generator.limited(said, self.max_tokens, self.sampling)
+        citation = Citation(0, passage.document, 0, passage.text, 0, len(passage.text))
         return ModeResult(
             reply=replace(reply, usage=replace(reply.usage, prompt_tokens=spent)),
             uses=[use, *[HitUse("unused", "outranked")] * len(query.hits)],
-            citations=[Citation(0, passage.document, 0, passage.text, 0, len(passage.text))],
-            confidence=correction.score,
+            citations=[] if is_stale else [citation],
+            confidence=correction.score * (STALE if is_stale else 1),
             hits=[correction, *query.hits],
         )
+
+
+def _unanswerable(mode: Mode, query: Query) -> ModeResult | None:
+    """Returns an abstention where the mode has nothing to answer from, and would invent."""
+    if mode == "closed-book" or query.correction:
+        return None
+    if not query.hits:
+        return abstention([], 0)
+    if mode == "parametric" and not query.hits[0].adapter:  # its neighbours' don't know it
+        uses = [HitUse("unused", "outranked" if h.adapter else h.why_unbaked) for h in query.hits]
+        return replace(abstention(uses, 0, NOT_BAKED), hits=query.hits)
+    return None

@@ -2,6 +2,7 @@
 
 import threading
 from collections.abc import Callable, Iterable, Mapping, Sequence
+from contextlib import suppress
 from dataclasses import asdict, replace
 from typing import Any, Self, TypeVar
 
@@ -27,8 +28,12 @@ from lorakiln.schemas.errors import (
 from lorakiln.schemas.records import Hit
 from lorakiln.schemas.results import Answer, SearchResult, Source
 from lorakiln.schemas.settings import Layers
+from lorakiln.schemas.snapshot import erased_hashes
+from lorakiln.schemas.trust import require_named
 from lorakiln.serving.driver import Driver
+from lorakiln.serving.erasures import Erasures
 from lorakiln.serving.modes import AskRequest, ModeOptions, ModeResult, Query
+from lorakiln.serving.reading.bounds import SHORTENED, shortened
 from lorakiln.serving.snapshot import SnapshotView
 
 Result = TypeVar("Result")
@@ -42,7 +47,7 @@ class TooLongError(InputError):
 
 class Engine:
     """Answers from the snapshot that was the store's latest when the engine was made, and from
-    the latest again after `refresh`, or once a file that it needs has been removed.
+    the latest again after `refresh`, an erase, or the removal of a file that it needs.
 
     Each model loads when it is first needed. Threads may share an engine, and then share passes.
     `base_model` names another copy of the store's base model, if this machine keeps it elsewhere.
@@ -68,6 +73,7 @@ class Engine:
 
     def _open(self, view: SnapshotView, prepare: Callable[[SnapshotView], None]) -> None:
         self.view, self._prepare, self._refreshing = view, prepare, threading.Lock()
+        self._erasures = Erasures(view.store)
         self.refusal: str | None = None
         """Says why nothing is answered, while the only snapshot that opens has erased text."""
         prepare(view)
@@ -165,11 +171,16 @@ class Engine:
     ) -> list[ModeResult]:
         """Answers queries whose hits were retrieved from `view`, by default the engine's own."""
         view = view or self.view
+        if mode in ("auto", "reader", "iterative"):  # the modes that may read through it
+            require_named(view.settings.endpoint)
         limit, sampling = max_tokens or view.settings.max_tokens, sampling or Sampling()
         return Driver(view, options, limit, sampling, on_text).answer(mode, queries)
 
     def from_one_snapshot(self, read: Callable[[SnapshotView], Result]) -> Result:
         """Calls `read` on the view, and again on a later one if that has lost a file."""
+        if not self._erasures.listed() <= erased_hashes(self.view.tombstones):
+            with suppress(LorakilnError):  # it then leaves out what was erased, or sets `refusal`
+                self.refresh()
         while True:
             if self.refusal:
                 raise StoreError(self.refusal)
@@ -187,7 +198,7 @@ class Engine:
     def _answer(self, view: SnapshotView, request: AskRequest, on_text: OnText) -> Answer:
         asked, mode, only = request.question, request.mode, request.filter
         options = ModeOptions.of(view.settings, request.k, request.rule)
-        query, rewritten = Query(asked, [], history=request.history), None
+        query, rewritten, note = Query(asked, [], history=request.history), None, ""
         if mode != "closed-book":
             if (reply := small_talk_reply(asked)) and not view.gate.find(asked, only, []):
                 return Answer(reply, False, mode, view.snapshot.number, [], small_talk=True)
@@ -195,7 +206,11 @@ class Engine:
             question = standalone(bare, history)
             rewritten = question if question != bare else None
             judged = mode in ("auto", "reader", "iterative")
-            query = replace(view.retrieve(question, options.k, only, history, judged), asked=asked)
+            query = view.retrieve(question, options.k, only, history, judged)
+            if part := shortened(view, mode, query):
+                query = view.retrieve(part, options.k, only, history, judged)
+                rewritten, note = part, SHORTENED.format(part)
+            query = replace(query, asked=part or asked)
         (result,) = self.answer_batch(
             mode, [query], options, request.max_tokens, request.sampling, on_text, view
         )
@@ -203,7 +218,7 @@ class Engine:
             raise TooLongError(f"{cause}; shorten the question, lower k, or ask in parametric mode")
         uses = zip(_sources(view, result.hits), result.uses, strict=True)
         return Answer(
-            answer=result.reply.text,
+            answer=result.reply.text + note,
             abstained=result.abstained,
             mode=mode,
             snapshot=view.snapshot.number,

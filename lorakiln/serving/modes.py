@@ -37,6 +37,12 @@ class AskRequest:
             "".join([self.question, *(message.content for message in self.history)]).encode()
         except UnicodeEncodeError:
             raise InputError("the question is not valid UTF-8") from None
+        system = (message.content for message in self.history if message.role == "system")
+        if (size := len(self.question) + sum(map(len, system))) > asking.MAX_QUESTION_CHARACTERS:
+            raise InputError(
+                f"the question and the system messages have {size:,} characters; shorten them to "
+                f"{asking.MAX_QUESTION_CHARACTERS:,}"
+            )
         require_choice("mode", self.mode, get_args(Mode))
         require_positive("max_tokens", self.max_tokens)
 

@@ -94,9 +94,10 @@ class SnapshotView:
         history: Sequence[Message] = (),
         judged: bool = True,
     ) -> Query:
-        """Finds the question's passages, and its correction if it has one."""
+        """Finds the question's passages, with no own pair for another, and any correction."""
         filter = filter or Filter()
-        found = self.retriever.find(question, k, filter, background(question, history), judged)
+        before, keeps = background(question, history), self.gate.keeps(question)
+        found = self.retriever.find(question, k, filter, before, judged, keeps)
         correction = self.gate.find(question, filter, found.hits)
         return Query(question, found.hits, found.relevance, history, None, filter, correction)
 
@@ -118,7 +119,8 @@ class SnapshotView:
             # Imported late: a mistyped store or argument shouldn't wait for torch to be told so.
             from lorakiln.generation.generator import Generator
 
-            return Generator(self.store, folder, snapshot.warmup, self._precision, self.runtime)
+            given = snapshot.warmup, self._precision, self.runtime, snapshot.fingerprints.base
+            return Generator(self.store, folder, *given)
 
         identity = (snapshot.fingerprints.base, snapshot.warmup)
         return self.runtime.models.get("generator", identity, load)

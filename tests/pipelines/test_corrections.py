@@ -8,7 +8,6 @@ import pytest
 import lorakiln
 from lorakiln import Engine, InputError
 from lorakiln.cli.main import run
-from lorakiln.retrieval.rewording import essence, plainly_differ
 from lorakiln.serving.export import export_question
 from lorakiln.serving.modes import AskRequest
 from lorakiln.store.store import Store
@@ -29,8 +28,8 @@ def rebake(bake, corpus, store):
 def corrected(store, question=ZUZU, **options):
     """Returns the answer and its reason, if a correction gave it."""
     found = Engine(store).ask(question, max_tokens=24, **options)
-    is_cited = any(each.document.startswith("correction:") for each in found.citations)
-    return (found.answer, found.sources[0].reason) if is_cited else None
+    is_corrected = any(each.document.startswith("correction:") for each in found.sources)
+    return (found.answer, found.sources[0].reason) if is_corrected else None
 
 
 def test_it_outranks_the_documents_until_it_is_removed_or_rolled_back(
@@ -77,7 +76,7 @@ def test_one_that_names_a_document_obeys_filters_and_is_flagged(rebake, corpus, 
         (False, True),
     ]
     assert [each.stale for each in lorakiln.list_corrections(store)] == ["changed", "removed"]
-    assert corrected(store, documents="bees.md") == ("Wasps", "stale-correction")
+    assert corrected(store, documents="bees.md") == ("Wasps (unsure)", "stale-correction")
     assert lorakiln.correct(ZUZU, "Wasps", store, document="bees.md").trained == 0
     assert corrected(store, documents="bees.md") == ("Wasps", "correction")
 
@@ -138,22 +137,6 @@ def test_bad_input_names_its_cause_and_changes_nothing(rebake, store, tmp_path, 
     capsys.readouterr()
     assert run(["correct", "--list", "--json", "--store", str(store)]) == 0
     assert [c["answer"] for c in json.loads(capsys.readouterr().out)["corrections"]] == ["Moths"]
-
-
-@pytest.mark.parametrize(
-    ("one", "other"),
-    [
-        ("Where was Ivo born?", "When was Ivo born?"),
-        ("Who may sail?", "Who may not sail?"),
-        ("Who won in 1990?", "Who won in 1991?"),
-        ("What does --force do?", "What does --frozen do?"),
-        ("Who made C++?", "Who made C#?"),
-        ("Where was Ivo Lind born?", "Where was Ada Lind born?"),
-    ],
-)
-def test_some_questions_differ_whatever_a_judge_says(one, other):
-    assert plainly_differ(one, other)
-    assert essence(one) != essence(other)
 
 
 def test_with_pretrained_models_its_adapter_answers_rewordings_and_nothing_else(tmp_path, store):

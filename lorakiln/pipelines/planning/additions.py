@@ -2,8 +2,10 @@
 
 from dataclasses import dataclass, replace
 
+from lorakiln.corpus.spool import Spool
 from lorakiln.pipelines.planning.baseline import Baseline
 from lorakiln.pipelines.planning.plan import Layout
+from lorakiln.pipelines.planning.renames import followed
 from lorakiln.schemas.keys import Fingerprints
 from lorakiln.schemas.records import File, StoredCorrection
 from lorakiln.store.store import Store
@@ -14,9 +16,13 @@ class Additions:
     corrections: list[StoredCorrection]
     query_encoder: File | None
     problems: list[str]
+    are_changed: bool = False
+    """A correction differs from the last snapshot's, so there is something to commit."""
 
 
-def inherit(store: Store, baseline: Baseline, layout: Layout, models: Fingerprints) -> Additions:
+def inherit(
+    store: Store, baseline: Baseline, layout: Layout, models: Fingerprints, spool: Spool
+) -> Additions:
     if not (last := baseline.snapshot):
         return Additions([], None, [])
     problems, table, encoder = [], last.corrections, last.query_encoder
@@ -28,7 +34,8 @@ def inherit(store: Store, baseline: Baseline, layout: Layout, models: Fingerprin
         problems.append(f"the tuned query encoder {why}, and is dropped; run tune-retriever again")
         encoder = None
 
-    corrections, lost = store.corrections.read(table), 0
+    stored = store.corrections.read(table)
+    corrections, lost = list(followed(stored, baseline, layout, spool)), 0
     versions = {document: version.hash for document, version in layout.versions.items()}
     for n, each in enumerate(corrections):
         if each.adapter and (each.adapter.uri in baseline.damaged or each.base != models.warmed_up):
@@ -37,7 +44,7 @@ def inherit(store: Store, baseline: Baseline, layout: Layout, models: Fingerprin
         is_concerned = each.document in versions or each.document in baseline.documents
         if is_concerned and (stale := each.staleness(versions)):
             problems.append(
-                f"{each.id} still outranks {each.document}, which was {stale} after it was made; "
+                f"{each.id} is in doubt, since {each.document} was {stale} after it was made; "
                 "give it again to confirm it, or remove it"
             )
     if lost:
@@ -45,4 +52,4 @@ def inherit(store: Store, baseline: Baseline, layout: Layout, models: Fingerprin
             f"{lost} corrections have lost their adapters, and are given as text until the next "
             "`lorakiln correct` trains them"
         )
-    return Additions(corrections, encoder, problems)
+    return Additions(corrections, encoder, problems, corrections != stored)

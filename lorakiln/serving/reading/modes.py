@@ -4,7 +4,7 @@ from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
 from typing import TYPE_CHECKING
 
-from lorakiln.generation.request import GenerationResult
+from lorakiln.generation.request import GenerationRequest, GenerationResult
 from lorakiln.schemas.asking import Mode, Why
 from lorakiln.schemas.english import content_words
 from lorakiln.schemas.records import own_question
@@ -133,15 +133,19 @@ class ReaderModes:
     def _generate(
         self, queries: Sequence[Query], fetched: "Adapters | None"
     ) -> list[GenerationResult]:
-        requests = [self.options.request("parametric", query) for query in queries]
-        reader, on_text = self.reader, lambda text: self.between_passes()
-        has_pairs = any(own_question(hit.passage.title) for query in queries for hit in query.hits)
-        is_baked = all(any(hit.adapter for hit in query.hits) for query in queries)
-        will_recite = self.options.rule == "route" and is_baked and not has_pairs
-        if will_recite:  # a recital takes no earlier turns, so their prefill would be wasted
-            requests = [replace(request, history=()) for request in requests]
-        most = min(reader.max_tokens, OWN_TOKENS) if will_recite else reader.max_tokens
-        return self.view.generator.generate(requests, most, reader.sampling, on_text, fetched)
+        requests = [self._request(query, is_auto=fetched is not None) for query in queries]
+        most, sampling = self.reader.max_tokens, self.reader.sampling
+        return self.view.generator.generate(
+            requests, most, sampling, lambda text: self.between_passes(), fetched
+        )
+
+    def _request(self, query: Query, is_auto: bool) -> GenerationRequest:
+        """Leaves out the earlier turns where only a recital, or a pair's answer, will count."""
+        request = self.options.request("parametric", query)
+        has_pair = any(own_question(hit.passage.title) for hit in query.hits)
+        if self.options.rule == "route" and not has_pair:
+            return replace(request, history=(), max_tokens=OWN_TOKENS)
+        return replace(request, history=()) if is_auto else request
 
     def _attempts(
         self,

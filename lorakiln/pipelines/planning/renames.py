@@ -1,0 +1,78 @@
+"""Moves each correction along with its document, when that gets another id."""
+
+from collections.abc import Iterator
+from contextlib import suppress
+from dataclasses import replace
+from difflib import SequenceMatcher
+
+from lorakiln.corpus.ids import likeness, words_of
+from lorakiln.corpus.spool import Spool
+from lorakiln.pipelines.planning.baseline import Baseline
+from lorakiln.pipelines.planning.plan import Layout
+from lorakiln.schemas.errors import DamagedError
+from lorakiln.schemas.records import StoredCorrection
+from lorakiln.schemas.snapshot import part_number
+
+EDITED = 0.7
+"""A document that was renamed with an edit is this much like its last version."""
+
+
+def followed(
+    corrections: list[StoredCorrection], baseline: Baseline, layout: Layout, spool: Spool
+) -> list[StoredCorrection]:
+    """Returns them under their documents' present ids. After an edit they follow, and are stale.
+
+    While the old id is in use, a correction stays with it: the other may be an archived copy.
+    """
+    gone = {
+        each.document
+        for each in corrections
+        if each.document
+        and each.document not in layout.versions
+        and part_number(each.document, len(baseline.parts)) not in layout.untouched
+    }
+    if not gone:
+        return corrections
+    arrivals = [id for id in layout.versions if id not in baseline.documents]
+    heirs = dict(_edited(gone & baseline.documents.keys(), arrivals, baseline, layout, spool))
+
+    def heir(each: StoredCorrection, document: str) -> str:
+        rows = baseline.documents.get(document)
+        hash = rows[0].document_hash if rows else each.document_hash
+        twins = [id for id, version in layout.versions.items() if version.hash == hash]
+        if twins and baseline.documents.keys() & twins:
+            copies = _beside(each, twins, baseline)
+            twins = [id for id in twins if id not in copies]
+        nearest = max(twins, key=lambda id: SequenceMatcher(a=id, b=document).ratio(), default=None)
+        return nearest or heirs.get(document, document)
+
+    return [
+        replace(each, document=heir(each, each.document)) if each.document in gone else each
+        for each in corrections
+    ]
+
+
+def _beside(correction: StoredCorrection, twins: list[str], baseline: Baseline) -> set[str]:
+    """Returns the twins that stood beside its document when it was made, and so are copies."""
+    store = baseline.store
+    for snapshot in store.snapshots.history(store.current()):
+        with suppress(DamagedError):
+            if any(c.id == correction.id for c in store.corrections.read(snapshot.corrections)):
+                held = store.parts.versions(snapshot.parts, [correction.document, *twins])
+                return set(held) if correction.document in held else set()
+    return set(twins)
+
+
+def _edited(
+    gone: set[str], arrivals: list[str], baseline: Baseline, layout: Layout, spool: Spool
+) -> Iterator[tuple[str, str]]:
+    """Pairs each that goes with the one new document that is like it, and has its metadata."""
+    rows = [baseline.documents[id][0] for id in sorted(gone)]
+    old = {id: words_of(passages) for id, passages in baseline.passages(rows).items()}
+    alike: dict[str, list[str]] = {id: [] for id in old}
+    for arrival in arrivals if old else ():
+        words, metadata = words_of(spool.passages([arrival])), layout.versions[arrival].metadata
+        for row in rows:
+            if row.metadata == metadata and likeness(old.get(row.document, set()), words) >= EDITED:
+                alike[row.document].append(arrival)
+    return ((id, found[0]) for id, found in alike.items() if len(found) == 1)

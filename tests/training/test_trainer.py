@@ -10,7 +10,6 @@ from peft import get_peft_model_state_dict
 from lorakiln.models.chat import Chat, Sample
 from lorakiln.models.hardware import best_device, compute_dtype
 from lorakiln.models.lora import AdapterLayout
-from lorakiln.models.ops import attention
 from lorakiln.schemas.records import Augmentation, Pair
 from lorakiln.schemas.settings import resolve
 from lorakiln.training import packing, recall
@@ -245,11 +244,7 @@ def test_adapters_finish_one_after_another_and_none_begins_too_late():
     assert len(list(trainer.fit(datasets, progress.append, until=time.time() + 9999))) == 8
 
 
-@pytest.mark.parametrize("fused", [False, True])
-def test_samples_that_share_their_starts_get_the_logits_that_each_gets_alone(
-    monkeypatch, fused, shapes
-):
-    monkeypatch.setattr(attention, "FUSED_CPU_DTYPES", (torch.float32,) * fused)
+def test_samples_that_share_their_starts_get_the_logits_that_each_gets_alone(shapes):
     rows = [
         (1, 5, 6, 7, 8),
         (1, 5, 6),
@@ -270,18 +265,6 @@ def test_samples_that_share_their_starts_get_the_logits_that_each_gets_alone(
     row = pack(trees, [0, 0], model.device)
     packed = ours.logits(ours.layout.initial(1, 0)[None].to(model.device), 1, row)[: row.bounds[-1]]
     torch.testing.assert_close(packed, torch.cat(alone), atol=1e-4, rtol=1e-4)
-
-
-@pytest.mark.parametrize("shapes", ["exact shapes"], indirect=True)
-def test_attention_written_out_has_the_gradients_of_torchs(monkeypatch, shapes):
-    steps = dataset(4, 1).round(0, recipe())
-    row, gradients = pack([step.trees for step in steps], [0] * len(steps), best_device()), []
-    for fused in (False, True):
-        monkeypatch.setattr(attention, "FUSED_CPU_DTYPES", (torch.float32,) * fused)
-        adapter, model = tiny.random_adapter(base := new_model(), 0), PackedModel(base)
-        weights = model.layout.from_adapter(adapter)[None].to(base.device).requires_grad_()
-        gradients += torch.autograd.grad(model.logits(weights, 2, row).square().mean(), weights)
-    torch.testing.assert_close(*gradients, atol=1e-5, rtol=1e-3)
 
 
 def passes_of(model, datasets, recipe, tokens_per_pass):

@@ -1,6 +1,9 @@
-"""Computes attention inside each prefix tree of a packed row, not over the whole masked row."""
+"""Computes attention inside each prefix tree of a packed row, not over the whole masked row.
 
-from collections.abc import Iterator
+Scores are float32 in any precision. Qwen2.5's raw q.k reaches 264,000, where bfloat16 has steps of
+2,048, and the softmax of such rounded scores is noise.
+"""
+
 from dataclasses import dataclass, field
 from typing import Any
 
@@ -14,8 +17,6 @@ from lorakiln.models.ops.native import Kernels
 from lorakiln.models.ops.ragged import KeyLists, TreeAttention, is_supported
 
 PACKED_ATTENTION = "lorakiln_packed"
-FUSED_CPU_DTYPES = (torch.float32,)
-"""On a CPU, torch's fused bfloat16 kernel is several times slower than plain products."""
 
 
 @dataclass(eq=False)
@@ -91,47 +92,12 @@ class _PermuteRows(torch.autograd.Function):
         return gradient.contiguous().index_select(0, ctx.back), None, None
 
 
-class _BlockAttention(torch.autograd.Function):
-    """Computes attention by plain matrix products, with one output buffer for all blocks."""
-
-    @staticmethod
-    def forward(
-        ctx: Any, q_nd: Tensor, k_md: Tensor, v_md: Tensor, masks: list[Tensor], scaling: float
-    ) -> Any:
-        out_nd, probs = torch.empty_like(q_nd), []
-        for mask, q, out, k, v in _by_block(masks, [q_nd, out_nd], [k_md, v_md]):
-            probs.append(_probabilities(q, k, mask, scaling))
-            torch.matmul(probs[-1], v, out=out)
-        ctx.save_for_backward(q_nd, k_md, v_md, *probs)
-        ctx.masks, ctx.scaling = masks, scaling
-        return out_nd
-
-    @staticmethod
-    def backward(ctx: Any, dout_nd: Tensor) -> Any:
-        q_nd, k_md, v_md, *probs = ctx.saved_tensors
-        dq_nd, dk_md, dv_md = map(torch.empty_like, (q_nd, k_md, v_md))
-        blocks = _by_block(ctx.masks, [q_nd, dq_nd, dout_nd], [k_md, dk_md, v_md, dv_md])
-        for p, (_, q, dq, dout, k, dk, v, dv) in zip(probs, blocks, strict=True):
-            dscores = torch.ops.aten._softmax_backward_data(dout @ v.mT, p, -1, p.dtype)
-            torch.matmul(p.mT, dout, out=dv)
-            torch.matmul(dscores, k, out=dq)
-            torch.matmul(dscores.mT, q, out=dk)
-        return dq_nd.mul_(ctx.scaling), dk_md.mul_(ctx.scaling), dv_md, None, None
-
-
-def _by_block(
-    masks: list[Tensor], like_queries: list[Tensor], like_keys: list[Tensor]
-) -> Iterator[tuple[Tensor, ...]]:
-    """Yields each block's mask, and its part of each of the rows as [s, key heads, places, d]."""
-
-    def parts(rows_nd: Tensor, axis: int) -> list[Tensor]:
-        places = [len(mask) * mask.shape[axis] for mask in masks]
-        heads = len(rows_nd) // sum(places)
-        pieces = zip(rows_nd.split([heads * count for count in places]), masks, strict=True)
-        return [piece.unflatten(0, (len(mask), heads, -1)) for piece, mask in pieces]
-
-    columns = [*(parts(rows, 2) for rows in like_queries), *(parts(rows, 3) for rows in like_keys)]
-    return zip(masks, *columns, strict=True)
+def _by_block(masks: list[Tensor], rows_nd: Tensor, axis: int) -> list[Tensor]:
+    """Returns each block's rows as [s, key heads, places, d]. The masks' `axis` counts places."""
+    places = [len(mask) * mask.shape[axis] for mask in masks]
+    heads = len(rows_nd) // sum(places)
+    pieces = zip(rows_nd.split([heads * count for count in places]), masks, strict=True)
+    return [piece.unflatten(0, (len(mask), heads, -1)) for piece, mask in pieces]
 
 
 def _packed_attention(
@@ -154,40 +120,36 @@ def _packed_attention(
         qkv = (states.squeeze(0).transpose(0, 1) for states in (query, key, value))
         out_thd = TreeAttention.apply(kernels, *blocks.key_lists(sliding_window), scaling, *qkv)
         return out_thd[None], None
-    masks = blocks.masks(heads // key.shape[1], sliding_window, query.dtype)
+    masks = blocks.masks(heads // key.shape[1], sliding_window, attention_dtype(query, softcap))
 
     def blocked(states: Tensor) -> Tensor:
         rows_md = states.transpose(1, 2).reshape(-1, size)
         return _PermuteRows.apply(rows_md, *blocks.order(states.shape[1]))
 
     q_nd, k_md, v_md = map(blocked, (query, key, value))
-    if softcap is None and not _is_fused(q_nd):
-        out_nd = _BlockAttention.apply(q_nd, k_md, v_md, masks, scaling)
-    else:
-        inputs = _by_block(masks, [q_nd], [k_md, v_md])
-        outputs = [attend(q, k, v, mask, scaling, softcap) for mask, q, k, v in inputs]
-        out_nd = torch.cat([each.reshape(-1, size) for each in outputs])
+    qkv_blocks = _by_block(masks, q_nd, 2), _by_block(masks, k_md, 3), _by_block(masks, v_md, 3)
+    outputs = [attend(*each, scaling, softcap) for each in zip(*qkv_blocks, masks, strict=True)]
+    out_nd = torch.cat([each.reshape(-1, size) for each in outputs])
     out_md = _PermuteRows.apply(out_nd, *blocks.order(heads)[::-1])
     return out_md.view(1, tokens, heads, size), None
+
+
+def attention_dtype(query: Tensor, softcap: float | None) -> torch.dtype:
+    """Returns the dtype to attend in, which is that of the mask.
+
+    CUDA's fused kernels keep float32 scores themselves. A CPU's is slow in bfloat16, and none caps.
+    """
+    return query.dtype if query.is_cuda and softcap is None else torch.float32
 
 
 def attend(
     q: Tensor, k: Tensor, v: Tensor, mask: Tensor, scaling: float, softcap: float | None
 ) -> Tensor:
-    if softcap is not None:
-        return (softcap * torch.tanh(q @ k.mT * (scaling / softcap)) + mask).softmax(-1) @ v
-    if _is_fused(q):
-        return scaled_dot_product_attention(q, k, v, mask, scale=scaling)
-    return _probabilities(q, k, mask, scaling) @ v
-
-
-def _is_fused(q: Tensor) -> bool:
-    return q.is_cuda or q.dtype in FUSED_CPU_DTYPES
-
-
-def _probabilities(q: Tensor, k: Tensor, mask: Tensor, scaling: float) -> Tensor:
-    scores = q @ k.mT
-    return torch.add(mask, scores, alpha=scaling, out=scores).softmax(-1)
+    dtype, (q, k, v) = q.dtype, (each.to(mask.dtype) for each in (q, k, v))
+    if softcap is None:
+        return scaled_dot_product_attention(q, k, v, mask, scale=scaling).to(dtype)
+    scores = softcap * torch.tanh(q @ k.mT * (scaling / softcap))
+    return ((scores + mask).softmax(-1) @ v).to(dtype)
 
 
 AttentionInterface.register(PACKED_ATTENTION, _packed_attention)

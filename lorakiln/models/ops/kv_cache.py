@@ -13,7 +13,7 @@ from torch import Tensor
 from transformers import AttentionInterface
 
 from lorakiln.models.hardware import to_device
-from lorakiln.models.ops.attention import attend
+from lorakiln.models.ops.attention import attend, attention_dtype
 
 PAGED_ATTENTION = "lorakiln_paged"
 _KEYS_STEP = 32
@@ -137,7 +137,8 @@ def _paged_attention(
     states_thd = torch.cat([key, value], dim=1)[0].transpose(0, 1)
     cache = attn_metadata.kv_cache.store(module.layer_idx, attn_metadata.slot_t, states_thd)
     cache_md, queries_md = cache.view(-1, size), query.transpose(1, 2).reshape(-1, size)
-    blocks, back_m = attn_metadata.blocks(key_heads, group, sliding_window, query.dtype)
+    dtype = attention_dtype(query, softcap)
+    blocks, back_m = attn_metadata.blocks(key_heads, group, sliding_window, dtype)
     outputs = []
     for query_n, state_m, mask in blocks:
         q = queries_md.index_select(0, query_n).view(len(mask), key_heads, -1, size)

@@ -4,7 +4,7 @@ BIN := .venv/bin
 
 TOOLS := $(CURDIR)/.tools
 
-.PHONY: install demo bench test test-infra lint constraints
+.PHONY: install demo bench test test-infra sanitize lint constraints
 
 install: .venv/installed
 
@@ -28,6 +28,13 @@ test-infra: $(if $(filter .venv/bin,$(BIN)),.venv/dev-installed) \
   .tools/prometheus/bin/promtool
 	@sh tests/install_s3_server.sh .tools
 	PATH="$(TOOLS)/s3/bin:$(TOOLS)/mc/bin:$$PATH" $(BIN)/pytest $(or $(ARGS),tests/infra/slow)
+
+# Runs the C kernels under AddressSanitizer and UBSan. Python itself leaks, and throws C++ exceptions.
+sanitize: .venv/dev-installed
+	SANITIZER_FLAGS="-g -fsanitize=address,undefined -fno-sanitize-recover=all" \
+	  LD_PRELOAD="$$(gcc -print-file-name=libasan.so) $$(gcc -print-file-name=libstdc++.so)" \
+	  ASAN_OPTIONS=detect_leaks=0 $(BIN)/pytest -s -k "native or haswell" $(ARGS) \
+	  tests/models/test_operands.py tests/models/test_native.py
 
 lint: .venv/dev-installed
 	$(BIN)/ruff check

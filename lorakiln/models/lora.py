@@ -39,8 +39,8 @@ class AdapterLayout:
         generator = torch.Generator().manual_seed(seed)
         pieces = []
         for inputs, outputs in self.shapes.values():
-            a_ri = torch.rand(rank, inputs, generator=generator) * 2 - 1
-            pieces += [a_ri / inputs**0.5, torch.zeros(rank, outputs)]
+            a_ri = torch.rand(rank, inputs, generator=generator, dtype=torch.float32) * 2 - 1
+            pieces += [a_ri / inputs**0.5, a_ri.new_zeros(rank, outputs)]
         return torch.cat(pieces, dim=1)
 
     def to_adapter(self, weights_rp: Tensor, alpha: float) -> Adapter:

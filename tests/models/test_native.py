@@ -1,3 +1,4 @@
+import os
 import sys
 from functools import partial
 
@@ -35,7 +36,7 @@ TARGETS += [("haswell -mavxvnni", torch.float32)] * bool(FLAGS.get("avx_vnni"))
 @pytest.fixture(scope="module", params=TARGETS, ids=str)
 def kernels(request):
     target, dtype = request.param
-    return Kernels(dtype, target)
+    return Kernels(dtype, f"{target} {os.environ.get('SANITIZER_FLAGS', '')}")  # `make sanitize`
 
 
 @pytest.fixture(autouse=True)
@@ -53,7 +54,7 @@ def assert_like(kernels, ours, exact):
 def with_gradients(function, inputs, dtype):
     inputs = [each.to(dtype).requires_grad_() for each in map(torch.clone, inputs)]
     output = function(*inputs)
-    weights = torch.arange(output.numel()).sin().view(output.shape).to(dtype)
+    weights = torch.arange(output.numel(), dtype=torch.float32).sin().view(output.shape).to(dtype)
     return output, *torch.autograd.grad(output, inputs, weights)
 
 
@@ -143,7 +144,7 @@ def test_without_gcc_training_is_in_floats_and_says_so(monkeypatch, tmp_path, ca
 def test_a_cache_that_cannot_be_written_does_no_harm(monkeypatch, tmp_path):
     (tmp_path / "file").touch()
     monkeypatch.setenv("TORCH_EXTENSIONS_DIR", str(tmp_path / "file"))
-    assert Kernels(torch.float32, "haswell")("int8_weight_levels") == 63
+    assert Kernels(torch.float32, "haswell").int8_weight_levels == 63
 
 
 @pytest.mark.parametrize("architecture", ARCHITECTURES)

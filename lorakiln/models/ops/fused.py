@@ -50,10 +50,9 @@ class _RmsNorm(nn.Module):
 class _NativeRmsNormFunction(torch.autograd.Function):
     @staticmethod
     def forward(ctx: Any, x_td: Tensor, weight_d: Tensor, epsilon: float, kernels: Kernels) -> Any:
-        assert x_td.dtype == weight_d.dtype == kernels.dtype
         ctx.save_for_backward(x_td)
         ctx.kernels = kernels
-        ctx.rest = weight_d, float(epsilon), x_td.numel() // len(weight_d), len(weight_d)
+        ctx.rest = weight_d, float(epsilon), x_td.shape[:-1].numel(), len(weight_d)
         kernels("rms_norm", y_td := torch.empty_like(x_td), x_td, *ctx.rest)
         return y_td
 

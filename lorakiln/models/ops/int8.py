@@ -12,6 +12,7 @@ from torch import Tensor, nn
 from torch.nn.functional import pad
 
 from lorakiln.models.ops.native import Kernels
+from lorakiln.models.ops.operands import SPARE_ROWS
 
 CALIBRATION_TEXT = (
     "Why did the senate pass the budget in March 1987, and who voted against it? Glaciers carved "
@@ -21,8 +22,6 @@ CALIBRATION_TEXT = (
 """This text shows which channels are outliers. Any would do, but a fixed one keeps bakes alike."""
 _ZERO_POINT = 128
 """The kernel adds it to each input, since x86 multiplies unsigned bytes by signed ones."""
-_SPARE_ROWS = 8
-"""The kernel reads whole tiles, so its scratch buffer needs these extra rows."""
 
 
 class Int8Matrix:
@@ -39,22 +38,22 @@ class Int8Matrix:
         weight_oi, sample_ti = weight_oi.detach().float(), sample_ti.flatten(0, -2).float()
         inputs_i = _channel_sizes(sample_ti / _row_absmax(sample_ti))
         smoothing_i = (_channel_sizes(weight_oi) / inputs_i).sqrt_()
-        panel = kernels("int8_panel")
+        panel = kernels.int8_panel
         padding = -self._outputs % panel
         weight_oi = pad(weight_oi / smoothing_i, (0, 0, 0, padding))
-        scale_o1 = _row_absmax(weight_oi) / kernels("int8_weight_levels")
+        scale_o1 = _row_absmax(weight_oi) / kernels.int8_weight_levels
         levels_oi = weight_oi.div_(scale_o1).round_()
         fours = levels_oi.to(torch.int8).contiguous().view(torch.int32).view(-1, panel, inputs // 4)
-        bias_o = torch.zeros(self._outputs) if bias_o is None else bias_o.float()
+        bias_o = weight_oi.new_zeros(self._outputs) if bias_o is None else bias_o.float()
         offset_o = -_ZERO_POINT * levels_oi.sum(1).int()
         packed, bias_o = fours.mT.contiguous(), pad(bias_o, (0, padding))
         self._operands = smoothing_i, packed, offset_o, scale_o1, bias_o
 
     def __call__(self, x_ti: Tensor) -> Tensor:
         inputs = x_ti.shape[-1]
-        assert (x_ti.dtype, inputs) == (self._kernels.dtype, len(self._operands[0]))
         y_to, rows = x_ti.new_empty(*x_ti.shape[:-1], self._outputs), x_ti.numel() // inputs
-        scratch = torch.empty(rows + _SPARE_ROWS, inputs, dtype=torch.uint8), torch.empty(rows)
+        bytes_ti = x_ti.new_empty(rows + SPARE_ROWS, inputs, dtype=torch.uint8)
+        scratch = bytes_ti, x_ti.new_empty(rows, dtype=torch.float32)
         self._kernels(
             "int8_linear",
             *(y_to, x_ti.contiguous(), *scratch, *self._operands, rows, inputs, self._outputs),

@@ -33,7 +33,7 @@ class NativeLoRAOps(LoRAOps):
         self._kernels = kernels
 
     def shrink(self, x_cti: Tensor, factors_cki: Tensor, gates_ctk: Tensor) -> Tensor:
-        hidden_ctk = torch.empty(gates_ctk.shape)
+        hidden_ctk = x_cti.new_empty(gates_ctk.shape, dtype=torch.float32)
         self._kernels(
             "lora_shrink",
             *(hidden_ctk, x_cti.contiguous(), *self._rows(factors_cki)),
@@ -42,7 +42,6 @@ class NativeLoRAOps(LoRAOps):
         return hidden_ctk
 
     def expand_into(self, y_cto: Tensor, hidden_ctk: Tensor, factors_cko: Tensor) -> None:
-        assert y_cto.is_contiguous()
         sizes = *hidden_ctk.shape, y_cto.shape[2]
         self._kernels("lora_expand", y_cto, hidden_ctk, *self._rows(factors_cko), *sizes)
 
@@ -55,8 +54,6 @@ class NativeLoRAOps(LoRAOps):
 
     def _rows(self, factors_cki: Tensor) -> tuple[Tensor, int]:
         """Returns the factors as rows with their stride, without copying them."""
-        assert factors_cki.dtype == self._kernels.dtype
-        assert factors_cki.stride(2) == 1
         rows_ni = factors_cki.flatten(0, 1)
         return rows_ni, rows_ni.stride(0)
 

@@ -20,10 +20,9 @@ from pathlib import Path
 import torch
 from torch import Tensor
 
-log = logging.getLogger(__name__)
+from lorakiln.models.ops.operands import OPERANDS, WIDTH_MULTIPLE
 
-WIDTH_MULTIPLE = 16
-"""The kernels take only rows that are whole vectors."""
+log = logging.getLogger(__name__)
 
 _SOURCES = Path(__file__).parent / "csrc"
 # torch has loaded libgomp, so the kernels run on its threads.
@@ -45,10 +44,17 @@ class Kernels:
             self._library = ctypes.CDLL(str(cached))
         except OSError:
             self._library = _compile(flags, cached)
+        self.int8_panel: int = self._library.int8_panel()
+        self.int8_weight_levels: int = self._library.int8_weight_levels()
 
-    def __call__(self, name: str, *arguments: Argument) -> int:
-        """Calls a kernel. A tensor is passed as its address, so the caller ensures its layout."""
-        return getattr(self._library, name)(*map(_as_c, arguments))
+    def __call__(self, name: str, *arguments: Argument) -> None:
+        """Calls a kernel, or raises ValueError if a tensor isn't what it reads or writes."""
+        tensors = [each for each in arguments if isinstance(each, Tensor)]
+        others = [each for each in arguments if not isinstance(each, Tensor)]
+        operands = OPERANDS[name](*others, panel=self.int8_panel)
+        for tensor, (role, operand) in zip(tensors, operands.items(), strict=True):
+            operand.require(tensor, f"{role} of the kernel {name}", self.dtype)
+        getattr(self._library, name)(*map(_as_c, arguments))
 
     def supports(self, *widths: int) -> bool:
         return not any(width % WIDTH_MULTIPLE for width in widths)

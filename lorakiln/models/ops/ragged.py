@@ -11,7 +11,8 @@ from numpy.typing import ArrayLike, NDArray
 from torch import Tensor
 from torch.nn.functional import pad
 
-from lorakiln.models.ops.native import WIDTH_MULTIPLE, Kernels
+from lorakiln.models.ops.native import Kernels
+from lorakiln.models.ops.operands import WIDTH_MULTIPLE, Operand
 
 MAX_HEAD_SIZE = 256
 
@@ -23,6 +24,16 @@ class KeyLists:
     keys_n: NDArray[np.int32]
     first_t: NDArray[np.int32]
     count_t: NDArray[np.int32]
+
+    def __post_init__(self) -> None:
+        keys_n, first_t, count_t = arrays = self.keys_n, self.first_t, self.count_t
+        if not (
+            all(a.dtype == np.int32 and a.ndim == 1 and a.flags.c_contiguous for a in arrays)
+            and len(first_t) == len(count_t)
+            and (keys_n >= 0).all()
+            and ((first_t >= 0) & (count_t > 0) & (count_t <= len(keys_n) - first_t)).all()
+        ):
+            raise ValueError("each query needs a list of keys within `keys_n`, in plain int32")
 
     @classmethod
     def of(cls, *arrays: ArrayLike) -> Self:
@@ -42,7 +53,25 @@ class KeyLists:
 
     @cached_property
     def max_keys(self) -> int:
-        return int(self.count_t.max())
+        return int(self.count_t.max(initial=0))
+
+    @cached_property
+    def highest_key(self) -> int:
+        return int(self.keys_n.max(initial=-1))
+
+    def stay_within(self, bounds_b: NDArray[Any]) -> bool:
+        """Says whether the bounds cut all the tokens into trees, which see only themselves."""
+        size_b, (lowest_t, highest_t) = np.diff(bounds_b), self._extremes
+        if bounds_b[0] or bounds_b[-1] != len(lowest_t) or (size_b < 0).any():
+            return False
+        start_t, stop_t = bounds_b[:-1].repeat(size_b), bounds_b[1:].repeat(size_b)
+        return bool(((lowest_t >= start_t) & (highest_t < stop_t)).all())
+
+    @cached_property
+    def _extremes(self) -> list[NDArray[np.int32]]:
+        edges = np.column_stack([self.first_t, self.first_t + self.count_t]).ravel()
+        keys_n = np.append(self.keys_n, 0)  # the last list ends at an index too
+        return [each.reduceat(keys_n, edges)[::2] for each in (np.minimum, np.maximum)]
 
 
 class PositionBias:
@@ -79,6 +108,8 @@ class TreeAttention(torch.autograd.Function):
         ctx: Any, kernels: Kernels, lists: KeyLists, bounds_b: Tensor, scaling: float, *qkv: Tensor
     ) -> Any:
         q, k, v = (each.contiguous() for each in qkv)
+        if not lists.stay_within(bounds_b.numpy()):
+            raise ValueError("the bounds must cover all tokens, and no key lie outside its tree")
         ctx.save_for_backward(q, k, v)
         ctx.given = kernels, lists, bounds_b.int(), scaling
         return ragged_attention(kernels, (q, k, v), lists, scaling)
@@ -86,7 +117,8 @@ class TreeAttention(torch.autograd.Function):
     @staticmethod
     def backward(ctx: Any, dout_thd: Tensor) -> Any:
         (kernels, lists, bounds_b, scaling), qkv = ctx.given, ctx.saved_tensors
-        gradients, scratch = [*map(torch.empty_like, qkv)], torch.empty(2 * qkv[1].numel())
+        gradients = [*map(torch.empty_like, qkv)]
+        scratch = dout_thd.new_empty(2 * qkv[1].numel(), dtype=torch.float32)
         kernels(
             "attention_backward",
             *(*gradients, scratch, dout_thd.contiguous()),
@@ -114,9 +146,23 @@ def _arguments(
     scaling: float,
     bias: PositionBias | None,
 ) -> _Arguments:
-    queries, heads, size = qkv[0].shape
-    assert all(each.dtype == kernels.dtype and each[0].is_contiguous() for each in qkv)
-    assert len(lists.count_t) == queries
+    """Returns the kernel's arguments, or raises ValueError if it would read outside them."""
+    (_, heads, size), (keys, key_heads, _) = qkv[0].shape, qkv[1].shape
+    queries = len(lists.count_t)
+    if not (is_supported(kernels, size) and key_heads and heads % key_heads == 0):
+        raise ValueError(f"the kernel attention can't group {heads} heads of {size} by {key_heads}")
+    shapes = (queries, heads * size), *[(keys, key_heads * size)] * 2
+    for name, tensor, shape in zip("qkv", qkv, shapes, strict=True):
+        operand = Operand(None, *shape, tensor.stride(0))
+        operand.require(tensor, f"{name} of the kernel attention", kernels.dtype)
+    if lists.highest_key >= keys:
+        raise ValueError(f"the kernel attention has {keys} keys, but is to see {lists.highest_key}")
+    if bias:
+        at_t, width = bias.at_t, bias.table_hx.shape[-1]
+        Operand(torch.float32, heads, width).require(bias.table_hx, "the bias", kernels.dtype)
+        room_t = width - WIDTH_MULTIPLE - lists.count_t
+        if at_t.shape != room_t.shape or ((at_t < 0) | (at_t > room_t)).any():
+            raise ValueError("the bias must have a value for each key of each query")
     return _Arguments(
         *(each.data_ptr() for each in qkv),
         *(array.ctypes.data for array in (lists.keys_n, lists.first_t, lists.count_t)),

@@ -1,0 +1,96 @@
+"""Says what each C kernel takes, and checks tensors against that: C sees only their addresses."""
+
+from collections.abc import Callable
+from typing import NamedTuple
+
+import torch
+from torch import Tensor, float32, int32
+
+WIDTH_MULTIPLE = 16
+"""The kernels take only rows that are whole vectors."""
+SPARE_ROWS = 8
+"""`int8_linear` reads whole tiles, so its scratch buffer needs these extra rows."""
+
+
+class Operand(NamedTuple):
+    dtype: torch.dtype | None
+    """None stands for the dtype that the kernels were compiled for."""
+    rows: int
+    width: int
+    stride: int | None = None
+    """Rows are so many numbers apart. Unset, the tensor is contiguous."""
+
+    def require(self, tensor: Tensor, name: str, compiled_for: torch.dtype) -> None:
+        dtype, rows, width, stride = self.dtype or compiled_for, *self[1:]
+        if stride is None:
+            is_laid_out = tensor.is_contiguous()
+        else:
+            is_laid_out = rows < 1 or (tensor.stride(0) == stride and tensor[0].is_contiguous())
+            is_laid_out &= len(tensor) == rows
+        fits = is_laid_out and min(rows, width) >= 0 and tensor.numel() == rows * width
+        if not (fits and tensor.dtype == dtype and tensor.is_cpu):
+            layout = "contiguous" if stride is None else f"{stride} apart"
+            raise ValueError(
+                f"{name} must be {rows} rows of {width} {dtype}, {layout}, on the CPU, but is "
+                f"{list(tensor.shape)} {tensor.dtype} with strides {tensor.stride()}, on "
+                f"{tensor.device}"
+            )
+        if self.dtype is None and width % WIDTH_MULTIPLE:
+            raise ValueError(f"{name} is {width} wide, which is no multiple of {WIDTH_MULTIPLE}")
+
+
+def _int8_linear(rows: int, inputs: int, outputs: int, panel: int) -> dict[str, Operand]:
+    padded = outputs + -outputs % panel
+    return {
+        "y": Operand(None, rows, outputs),
+        "x": Operand(None, rows, inputs),
+        "bytes": Operand(torch.uint8, rows + SPARE_ROWS, inputs),
+        "step": Operand(float32, rows, 1),
+        "shrink": Operand(float32, 1, inputs),
+        "packed": Operand(int32, padded, inputs // 4),
+        "offset": Operand(int32, 1, padded),
+        "scale": Operand(float32, 1, padded),
+        "bias": Operand(float32, 1, padded),
+    }
+
+
+OPERANDS: dict[str, Callable[..., dict[str, Operand]]] = {
+    "rms_norm": lambda _, rows, width, **__: {
+        **dict.fromkeys(("y", "x"), Operand(None, rows, width)),
+        "weight": Operand(None, 1, width),
+    },
+    "rms_norm_backward": lambda _, rows, width, **__: {
+        **dict.fromkeys(("dx", "dy", "x"), Operand(None, rows, width)),
+        "weight": Operand(None, 1, width),
+    },
+    "gated_gelu": lambda rows, width, **_: {
+        "y": Operand(None, rows, width),
+        "x": Operand(None, rows, 2 * width),
+    },
+    "lora_shrink": lambda stride, c, t, k, width, **_: {
+        "hidden": Operand(float32, c * t, k),
+        "x": Operand(None, c * t, width),
+        "factors": Operand(None, c * k, width, stride),
+        "gates": Operand(float32, c * t, k),
+    },
+    "lora_expand": lambda stride, c, t, k, width, **_: {
+        "y": Operand(None, c * t, width),
+        "hidden": Operand(float32, c * t, k),
+        "factors": Operand(None, c * k, width, stride),
+    },
+    "lora_gradient": lambda c, t, k, width, **_: {
+        "gradient": Operand(None, c * k, width),
+        "hidden": Operand(float32, c * t, k),
+        "x": Operand(None, c * t, width),
+    },
+    "int8_linear": _int8_linear,
+    "attention": lambda a, **_: {"out": Operand(None, a.queries * a.heads, a.size)},
+    "attention_backward": lambda a, trees, **_: {
+        "dq": Operand(None, a.queries * a.heads, a.size),
+        **dict.fromkeys(("dk", "dv"), Operand(None, a.queries * a.key_heads, a.size)),
+        "totals": Operand(float32, a.queries * a.key_heads, 2 * a.size),
+        "dout": Operand(None, a.queries * a.heads, a.size),
+        "bounds": Operand(int32, 1, trees + 1),
+    },
+}
+"""Given a kernel's other arguments and the int8 `panel`, each lists its tensors, in order."""

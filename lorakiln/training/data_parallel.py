@@ -4,7 +4,8 @@ import math
 import time
 from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass
-from itertools import islice
+from functools import partial
+from itertools import chain, islice
 from typing import NamedTuple
 
 import torch
@@ -12,9 +13,11 @@ from torch import Tensor, distributed
 from torch.nn.utils import clip_grad_norm_
 
 from lorakiln.models.chat import Sample
+from lorakiln.models.hardware import training_tokens
 from lorakiln.models.ops.fused import token_losses
 from lorakiln.schemas.errors import ConfigError
 from lorakiln.store.checkpoints import Checkpoints
+from lorakiln.training.budget import TokenBudget
 from lorakiln.training.model import PackedModel
 from lorakiln.training.optimizer import BETAS, MAX_GRADIENT_NORM
 from lorakiln.training.packing import as_trees, pack
@@ -51,6 +54,8 @@ class DataParallelRun:
     checkpoints: Checkpoints
     section: str
     """Names the settings that a message should point to."""
+    budget: TokenBudget | None = None
+    """A step that is larger takes several passes. Unset, it is the device's usual budget."""
 
     def train(
         self,
@@ -65,7 +70,9 @@ class DataParallelRun:
         (rank, world_size), device = place(), self.model.base.device
         weights_rp = self.initial_rp.to(device, copy=True).requires_grad_()
         optimizer = torch.optim.Adam([weights_rp], betas=BETAS)
-        losses_s, tokens, saved_at = torch.zeros(self.steps), 0, time.monotonic()
+        budget = self.budget or TokenBudget(training_tokens(self.model.base))
+        losses_s = torch.zeros(self.steps, dtype=torch.float32)
+        tokens, saved_at = 0, time.monotonic()
         # All read this before any can finish a step, so all start from the same one.
         if done := self.checkpoints.last_step():
             saved = {name: torch.tensor(v) for name, v in self.checkpoints.read(done).items()}
@@ -77,7 +84,8 @@ class DataParallelRun:
             tokens += sum(len(s.tokens) - 1 for group in batch for s in group)
             if step < done:
                 continue
-            gradient_rp, loss = self._gradient(weights_rp, batch, batch[rank::world_size])
+            work = partial(self._gradient, weights_rp, batch, batch[rank::world_size], budget)
+            gradient_rp, loss = budget.retry_on_oom(work)
             figures = torch.stack([loss, loss.new_tensor(time.time() >= until)])
             if world_size > 1:
                 distributed.all_reduce(gradient_rp)
@@ -102,12 +110,17 @@ class DataParallelRun:
                 return None
         return Trained(weights_rp.detach(), losses_s, tokens)
 
-    def _gradient(self, weights_rp: Tensor, batch: Batch, own: Batch) -> tuple[Tensor, Tensor]:
+    def _gradient(
+        self, weights_rp: Tensor, batch: Batch, own: Batch, budget: TokenBudget
+    ) -> tuple[Tensor, Tensor]:
         """Returns this process's terms of the whole batch's mean loss, and of its gradient."""
-        if not own:
-            return torch.zeros_like(weights_rp), weights_rp.new_zeros(())
-        row = pack([as_trees([s for group in own for s in group])], [0], weights_rp.device)
-        logits_lv = self.model.logits(weights_rp[None], self.alpha / len(weights_rp), row)
+        gradient_rp, total = torch.zeros_like(weights_rp), weights_rp.new_zeros(())
         targets = sum(len(s.tokens) - s.first_target for group in batch for s in group)
-        loss = token_losses(logits_lv, row.targets_l)[: row.bounds[-1]].sum() / targets
-        return torch.autograd.grad(loss, weights_rp)[0], loss.detach()
+        for samples in budget.passes([chain(*own)]):
+            row = pack([as_trees(samples[0])], [0], weights_rp.device)
+            logits_lv = self.model.logits(weights_rp[None], self.alpha / len(weights_rp), row)
+            loss = token_losses(logits_lv, row.targets_l)[: row.bounds[-1]].sum() / targets
+            del logits_lv
+            gradient_rp += torch.autograd.grad(loss, weights_rp)[0]
+            total += loss.detach()
+        return gradient_rp, total

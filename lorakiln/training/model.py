@@ -26,13 +26,14 @@ class PackedModel:
         model: PreTrainedModel,
         warmup: Adapter | None = None,
         calibration: Sequence[int] | None = None,
+        stop_tokens: Sequence[int] = (),
     ) -> None:
         """Modifies the model in place. Given `calibration` tokens, it trains in int8 if it can."""
         self._kernels = kernels = kernels_for(model.device, model.dtype)
         fuse_layers(model.requires_grad_(False), kernels)
         int8 = bool(kernels and calibration and _quantize(model, kernels, calibration))
         model.set_attn_implementation(PACKED_ATTENTION)
-        self.base = model
+        self.base, self.stop_tokens = model, stop_tokens
         self.device = describe(model.device, model.dtype, int8)
         self._lora = MultiLoRA(model, kernels)
         self.layout = self._lora.layout
@@ -47,7 +48,8 @@ class PackedModel:
     ) -> Self:
         """Wraps the model, in int8 if the precision allows it and the hardware gains by it."""
         sample = chat.pair(CALIBRATION_TEXT, CALIBRATION_TEXT[-40:])
-        return cls(model, warmup, sample.tokens if prefers_int8(precision, model.device) else None)
+        calibration = sample.tokens if prefers_int8(precision, model.device) else None
+        return cls(model, warmup, calibration, chat.stop_tokens)
 
     def logits(self, weights_srp: Tensor, scale: float, row: Pack) -> Tensor:
         """Returns the logits for the row's targets. The row's slots index `weights_srp`."""

@@ -23,6 +23,7 @@ _BUCKETED_CHUNK, _EXACT_CHUNK = 512, 128
 """A chunk of the LoRA product has this many tokens."""
 _MIN_BUCKETED_WIDTH = 256
 """This width holds every tree of the usual recipes."""
+_MIN_COLUMNS = 16
 _MAX_BLOCKS = 2
 
 _Lane = list[range]
@@ -111,18 +112,20 @@ def pack(batches: Sequence[Trees], slots: Sequence[int], device: torch.device) -
     bucketed = device.type in BUCKETED_ON
     starts = np.cumsum([0, *map(len, batches)])
     count = int(starts[-1])
+    is_lone = len(set(slots)) == 1
     if bucketed:
+        # Each chunk takes a copy of the weights for each of its columns. A lone adapter needs one.
         length = max(_bucket(count), _BUCKETED_CHUNK)
-        chunks = length // _BUCKETED_CHUNK
+        chunks = 1 if is_lone else length // _BUCKETED_CHUNK
     else:
         chunks = math.ceil(count / _EXACT_CHUNK)
         length = chunks * math.ceil(count / chunks)
 
-    batch_t = np.repeat(np.arange(len(batches)), np.diff(starts))
+    batch_t = np.repeat([0 if is_lone else n for n in range(len(batches))], np.diff(starts))
     batch_ct = np.pad(batch_t, (0, length - count), "edge").reshape(chunks, -1)
     column_t = (batch_ct - batch_ct[:, :1]).ravel()
     most = int(column_t.max()) + 1
-    columns_g = np.arange(max(_bucket(most), 16) if bucketed else most)
+    columns_g = np.arange(max(_bucket(most), _MIN_COLUMNS) if bucketed and not is_lone else most)
     slots_cg = np.take(slots, batch_ct[:, :1] + columns_g, mode="clip")
     column_t[count:] = -1
 

@@ -1,12 +1,14 @@
 """Measures how many of their samples adapters reproduce, for many adapters in a pass."""
 
-from collections.abc import Iterator, Sequence
-from itertools import groupby, pairwise
+from collections.abc import Sequence
+from itertools import pairwise
 
+import numpy as np
 import torch
 from torch import Tensor
 
 from lorakiln.models.chat import Sample
+from lorakiln.training.budget import TokenBudget
 from lorakiln.training.model import PackedModel
 from lorakiln.training.packing import as_trees, pack
 
@@ -17,37 +19,20 @@ def recalls(
     weights_srp: Tensor,
     scale: float,
     checks: Sequence[tuple[int, list[Sample]]],
-    budget: int,
+    budget: TokenBudget,
 ) -> list[float | None]:
     """Returns for each slot the share of its samples that greedy decoding gives exactly.
 
     It does so if each of the answer's tokens is the likeliest, which takes no decoding to see.
     """
     missed = [0] * len(checks)
-    for samples in _passes(checks, budget):
-        batches = {
-            check: as_trees([sample for _, sample in own])
-            for check, own in groupby(samples, key=lambda each: each[0])
-        }
+    for groups in budget.passes(samples for _, samples in checks):
+        batches = {check: as_trees(samples) for check, samples in groups.items()}
         row = pack([*batches.values()], [checks[n][0] for n in batches], weights_srp.device)
-        wrong_l = (model.logits(weights_srp, scale, row).argmax(-1) != row.targets_l).cpu().numpy()
+        likeliest_l = model.logits(weights_srp, scale, row).argmax(-1).cpu().numpy()
+        # Any stop token ends an answer as the first does, which is the one in the samples.
+        likeliest_l[np.isin(likeliest_l, model.stop_tokens)] = model.stop_tokens[:1]
         for (check, batch), (start, end) in zip(batches.items(), pairwise(row.bounds), strict=True):
-            missed[check] += len(set(batch.sample_l[wrong_l[start:end]]))
+            missed[check] += len(set(batch.sample_l[likeliest_l[start:end] != batch.targets_l]))
     sizes = (len(samples) for _, samples in checks)
     return [(size - n) / size if size else None for size, n in zip(sizes, missed, strict=True)]
-
-
-def _passes(
-    checks: Sequence[tuple[int, list[Sample]]], budget: int
-) -> Iterator[list[tuple[int, Sample]]]:
-    samples: list[tuple[int, Sample]] = []
-    tokens = 0
-    for check, (_, own) in enumerate(checks):
-        for sample in sorted(own, key=lambda sample: sample.tokens):  # so that more is shared
-            if samples and tokens + len(sample.tokens) - 1 > budget:
-                yield samples
-                samples, tokens = [], 0
-            samples.append((check, sample))
-            tokens += len(sample.tokens) - 1
-    if samples:
-        yield samples

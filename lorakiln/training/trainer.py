@@ -7,17 +7,16 @@ from collections.abc import Callable, Iterator, Sequence
 from functools import partial
 from itertools import islice, pairwise
 from statistics import fmean
-from typing import TypeVar
 
 import torch
 from torch import Tensor
 
-from lorakiln.models.device_errors import is_out_of_memory
 from lorakiln.models.hardware import keep_freed_memory, to_device, training_tokens
 from lorakiln.models.ops.fused import token_losses
 from lorakiln.schemas.adapter import Adapter
 from lorakiln.schemas.config import Train
 from lorakiln.schemas.records import Fit
+from lorakiln.training.budget import TokenBudget
 from lorakiln.training.dataset import AdapterDataset
 from lorakiln.training.distillation import soft_losses
 from lorakiln.training.model import PackedModel
@@ -29,8 +28,6 @@ _FIRST_ROUND_SHARE = 0.8
 """First rounds are about this share of the work. Progress counts the rest at an adapter's end."""
 _SPARE_SLOTS = 1.5
 """Multiplies the slots that fill a pass, as prefixes are shared and some adapters await a check."""
-
-Result = TypeVar("Result")
 
 
 class AdapterState:
@@ -54,9 +51,7 @@ class Trainer:
         self._model = model
         self._recipe = recipe
         self._scale = recipe.alpha / recipe.rank
-        self._token_budget = tokens_per_pass or training_tokens(model.base)
-        self._last_pass_tokens = 0
-        """Counts the tokens of the pass last tried, or is 0 if no smaller pass is possible."""
+        self._budget = TokenBudget(tokens_per_pass or training_tokens(model.base))
         self._seconds_per_token = math.inf
         self._initial_rp = model.layout.initial(recipe.rank, recipe.seed).to(model.base.device)
 
@@ -77,7 +72,7 @@ class Trainer:
         if not states:
             return
         step_tokens = fmean(step.tokens for state in states for step in state.steps)
-        slots = min(len(states), math.ceil(_SPARE_SLOTS * self._token_budget / step_tokens))
+        slots = min(len(states), math.ceil(_SPARE_SLOTS * self._budget.tokens / step_tokens))
         optimizer = MultiAdam(self._initial_rp, slots, self._recipe)
         # The longest go first, so that the last passes are still full.
         waiting = deque(sorted(states, key=lambda state: -state.planned_steps))
@@ -91,17 +86,18 @@ class Trainer:
             if not active:
                 return
             if due := self._due_for_check(active):
-                for state, adapter, fit in self._retry_on_oom(partial(self._check, due, optimizer)):
+                check = partial(self._check, due, optimizer)
+                for state, adapter, fit in self._budget.retry_on_oom(check):
                     active.remove(state)
                     optimizer.free.add(state.slot)
                     advance(1 - _FIRST_ROUND_SHARE)
                     yield state.index, adapter, fit
             else:
-                stepped = self._retry_on_oom(partial(self._step, active, optimizer))
+                stepped = self._budget.retry_on_oom(partial(self._step, active, optimizer))
                 advance(sum(_FIRST_ROUND_SHARE / s.planned_steps for s in stepped if s.rounds == 1))
 
     def _admits(self, candidate: AdapterState, active: list[AdapterState], until: float) -> bool:
-        if _next_tokens(active) >= self._token_budget:
+        if _next_tokens(active) >= self._budget.tokens:
             return False
         if until == math.inf or not active:
             return time.time() < until
@@ -111,28 +107,18 @@ class Trainer:
     def _due_for_check(self, active: list[AdapterState]) -> list[AdapterState]:
         """Returns the adapters to check, once they fill a pass or match the next training pass."""
         due = [state for state in active if not state.steps]
-        enough = min(self._token_budget, _next_tokens(active))
+        enough = min(self._budget.tokens, _next_tokens(active))
         return due if sum(state.check_tokens or math.inf for state in due) >= enough else []
-
-    def _retry_on_oom(self, work: Callable[[], Result]) -> Result:
-        """Runs `work`, and halves the token budget for good whenever it runs out of memory."""
-        while True:
-            try:
-                return work()
-            except Exception as error:
-                if self._last_pass_tokens <= 1 or not is_out_of_memory(error):
-                    raise
-                self._token_budget = self._last_pass_tokens // 2
 
     def _step(self, active: list[AdapterState], optimizer: MultiAdam) -> list[AdapterState]:
         """Takes a step of as many adapters as fit the token budget, and returns those."""
-        began, room = time.monotonic(), self._token_budget
+        began, room = time.monotonic(), self._budget.tokens
         states: list[AdapterState] = []
         for state in (state for state in active if state.steps):
             if not states or len(state.steps[0].trees) <= room:
                 states.append(state)
                 room -= len(state.steps[0].trees)
-        self._last_pass_tokens = self._token_budget - room if len(states) > 1 else 0
+        self._budget.last_pass = self._budget.tokens - room if len(states) > 1 else 0
         span = slice(min(s.slot for s in states), max(s.slot for s in states) + 1)
         gradient_srp, losses, norms = self._gradients(states, optimizer.weights_srp[span], span)
         if not all(map(math.isfinite, [*losses, *norms])):
@@ -178,7 +164,6 @@ class Trainer:
     ) -> list[tuple[AdapterState, Adapter, Fit]]:
         """Measures recall, returns the finished adapters, and gives the rest another round."""
         recipe, device = self._recipe, optimizer.weights_srp.device
-        self._last_pass_tokens = min(self._token_budget, sum(state.check_tokens for state in due))
         (slot_n,) = to_device([[state.slot for state in due]], device)
         stored_nrp = optimizer.weights_srp.index_select(0, slot_n).half()
         checks = [
@@ -186,7 +171,7 @@ class Trainer:
             for n, state in enumerate(due)
             for samples in (state.dataset.pairs, state.dataset.probes)
         ]
-        found = recalls(self._model, stored_nrp, self._scale, checks, self._token_budget)
+        found = recalls(self._model, stored_nrp, self._scale, checks, self._budget)
         done, stored_nrp = [], stored_nrp.cpu()
         for state, stored_rp, recall, probe_recall in zip(
             due, stored_nrp, found[::2], found[1::2], strict=True

@@ -8,6 +8,7 @@ from lorakiln.models.chat import Sample
 from lorakiln.models.hardware import keep_freed_memory, training_tokens
 from lorakiln.schemas.records import Fit
 from lorakiln.schemas.work import MAX_RANKS, Advance, Outcome, Task
+from lorakiln.training.budget import TokenBudget
 from lorakiln.training.data_parallel import Batch, DataParallelRun, place
 from lorakiln.training.dataset import AdapterDataset
 from lorakiln.training.recall import recalls
@@ -33,8 +34,16 @@ class CorpusWorker(TrainWorker):
         per_epoch = math.ceil(batches / size)
         steps = recipe.passes * per_epoch
         initial_rp = self._model.layout.initial(self._rank(task), recipe.seed)
+        budget = TokenBudget(self._tokens_per_pass or training_tokens(self._model.base))
         run = DataParallelRun(
-            self._model, initial_rp, recipe.alpha, recipe.learning_rate, steps, checkpoints, "train"
+            self._model,
+            initial_rp,
+            recipe.alpha,
+            recipe.learning_rate,
+            steps,
+            checkpoints,
+            "train",
+            budget,
         )
         reported = 0
 
@@ -48,8 +57,10 @@ class CorpusWorker(TrainWorker):
             return []
         stored_rp, rng = trained.weights_rp.half(), random.Random(dataset.seed)
         pairs, probes = (_sampled(each, rng) for each in (dataset.pairs, dataset.probes))
-        scale, budget = recipe.alpha / len(stored_rp), training_tokens(self._model.base)
-        found = recalls(self._model, stored_rp[None], scale, [(0, pairs), (0, probes)], budget)
+        scale, checks = recipe.alpha / len(stored_rp), [(0, pairs), (0, probes)]
+        found = budget.retry_on_oom(
+            lambda: recalls(self._model, stored_rp[None], scale, checks, budget)
+        )
         loss = trained.losses_s[-per_epoch:].mean().item()
         fit = Fit(len(dataset.pairs), found[0], loss, steps, trained.tokens, len(probes), found[1])
         outcome = self._put((task, self._model.layout.to_adapter(stored_rp, recipe.alpha), fit))

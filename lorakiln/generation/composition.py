@@ -32,6 +32,8 @@ MAX_ROUTING_TOKENS = 64
 """How much of a question `route` looks at."""
 ANSWER_TOKENS = 256
 """Earlier turns give way until the answer has this much room."""
+HISTORY_TOKENS = 1024
+"""The earlier turns get at most this many, which bounds the work of one request."""
 
 
 class Composition:
@@ -115,7 +117,9 @@ def _trimmed_prompt(request: GenerationRequest, chat: Chat, limit: int) -> list[
     system = [each for each in request.history if each.role == "system"]
     turns = [each for each in request.history if each.role != "system"]
     tokens = _prompt(request, chat)
-    while turns and len(tokens) > limit - min(ANSWER_TOKENS, limit // 4):
+    bare = _prompt(replace(request, history=system), chat) if turns else tokens
+    most = min(limit - min(ANSWER_TOKENS, limit // 4), len(bare) + HISTORY_TOKENS)
+    while turns and len(tokens) > most:
         later = turns[(len(turns) + 1) // 2 :]
         turns = list(dropwhile(lambda each: each.role == "assistant", later))
         tokens = _prompt(replace(request, history=[*system, *turns]), chat)

@@ -37,10 +37,13 @@ class Generator:
         warmup: Warmup | None,
         precision: Precision,
         runtime: Runtime,
+        base_fingerprint: str,
     ) -> None:
         self._store, self._compute = store, (compute := runtime.compute)
         below = store.adapters.read(warmup.file) if warmup else None
-        self._runner = compute.run(lambda: ModelRunner.from_folder(base, precision, below))
+        self._runner = compute.run(
+            lambda: ModelRunner.from_folder(base, precision, below, base_fingerprint)
+        )
         self._scheduler = Scheduler(self._runner, compute)
         self.adapters = Cache(self._read, runtime.adapter_cache_bytes, runtime.store_timeout)
 

@@ -13,7 +13,7 @@ from lorakiln.generation.sequence import Row, Sequence
 from lorakiln.generation.slots import AdapterSlots, LoadedAdapter
 from lorakiln.models.chat import Chat
 from lorakiln.models.hardware import to_device
-from lorakiln.models.loading import context_length, load_language_model, load_tokenizer
+from lorakiln.models.loading import context_length, load_language_model
 from lorakiln.models.lora import MultiLoRA
 from lorakiln.models.merging import ties
 from lorakiln.models.ops.fused import fuse_layers
@@ -37,8 +37,14 @@ class ModelRunner:
         self.context_length = context_length(self._model.config)
 
     @classmethod
-    def from_folder(cls, folder: Path, precision: Precision, warmup: Adapter | None) -> Self:
-        return cls(load_language_model(folder, precision), Chat(load_tokenizer(folder)), warmup)
+    def from_folder(
+        cls,
+        folder: Path,
+        precision: Precision,
+        warmup: Adapter | None,
+        fingerprint: str | None = None,
+    ) -> Self:
+        return cls(load_language_model(folder, precision), Chat.load(folder, fingerprint), warmup)
 
     def load(self, adapter: Adapter) -> LoadedAdapter:
         """Lays an adapter out in host memory, which any thread may do."""

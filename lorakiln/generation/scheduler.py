@@ -65,7 +65,8 @@ class Scheduler:
         self._retire_and_preempt()
         self._admit()
         counts, left = {}, MAX_PREFILL_TOKENS
-        for seq in self._running:
+        # The shortest go first, so that no question waits for all of a long prompt.
+        for seq in sorted(self._running, key=lambda seq: len(seq.tokens) - seq.num_computed_tokens):
             if (uncomputed := len(seq.tokens) - seq.num_computed_tokens) == 1:
                 counts[seq] = 1
             elif left > 0:

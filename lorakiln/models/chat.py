@@ -6,9 +6,13 @@ import threading
 from collections.abc import Sequence
 from contextlib import suppress
 from dataclasses import dataclass
+from pathlib import Path
+from typing import Self
 
-from transformers import PreTrainedTokenizerBase
+from transformers import AutoConfig, GenerationConfig, PreTrainedTokenizerBase
 
+from lorakiln.models.loading import load_tokenizer, loading
+from lorakiln.models.templates import FIXED, NO_PREAMBLE, REPLY, USER, default_system_turn
 from lorakiln.models.thinking import TAG, without_thinking
 from lorakiln.schemas.asking import Message, Role
 
@@ -19,9 +23,6 @@ _PLAIN_TEMPLATE = (
     "{% else %}{{ message.content }}{% endif %}{{ '\\n' }}{% endfor %}"
     "{% if add_generation_prompt %}Answer:{% endif %}"
 )
-# Some templates print today's date or open a reasoning block unless they are told otherwise.
-_FIXED = "{% set date_string = '1 Jan 2025' %}{% set enable_thinking = false %}"
-_SYSTEM, _USER, _REPLY = "SYSTEM-TEXT", "USER-TEXT", "REPLY-TEXT"
 _TURN = re.compile(r"TURN-(\d+)-TEXT")
 _TOKENIZER_LOCK = threading.Lock()
 """Guards the tokenizer, on which splitting special tokens is a switch and not an argument."""
@@ -37,25 +38,52 @@ class Sample:
 class Chat:
     """Sets `tokenizer.chat_template` to the template that adapters are trained with."""
 
-    def __init__(self, tokenizer: PreTrainedTokenizerBase) -> None:
+    def __init__(
+        self,
+        tokenizer: PreTrainedTokenizerBase,
+        eos_token_id: int | Sequence[int] | None = None,
+        drops_preamble: bool = True,
+    ) -> None:
+        """`eos_token_id` is that of the model's generation config."""
         self.tokenizer = tokenizer
         own = tokenizer.get_chat_template() if tokenizer.chat_template else _PLAIN_TEMPLATE
-        tokenizer.chat_template = _FIXED + own
-        before_reply, _, closing = self._render(user=_USER, assistant=_REPLY).partition(_REPLY)
-        if turn := self._default_system_turn(closing):
+        tokenizer.chat_template = FIXED + own
+        before_reply, _, closing = self._render(user=USER, assistant=REPLY).partition(REPLY)
+        if turn := default_system_turn(self._render, tokenizer.bos_token or "", drops_preamble):
             # It would be most of every training sample, and says nothing about the passage.
             removal = f"replace({json.dumps(turn, ensure_ascii=False)}, '')"
             # llama.cpp's Jinja can run neither a filter block nor a replace with a count.
             rendered = f"{{% set rendered %}}{own}{{% endset %}}"
-            tokenizer.chat_template = f"{_FIXED}{rendered}{{{{ rendered | {removal} }}}}"
-        self._head, _, self._tail = self._render(user=_USER).partition(_USER)
+            tokenizer.chat_template = f"{FIXED}{rendered}{{{{ rendered | {removal} }}}}"
+        self._head, _, self._tail = self._render(user=USER).partition(USER)
         self._gap = " " if before_reply.endswith(" ") and not self._tail.endswith(" ") else ""
-        special = {i: t.content for i, t in tokenizer.added_tokens_decoder.items() if t.special}
+        added = tokenizer.added_tokens_decoder
+        special = {i: t.content for i, t in added.items() if t.special}
         self._special_texts = tuple(special.values())
         self._unspoken = {token for token, text in special.items() if not TAG.fullmatch(text)}
-        ends = (token for token in self._markup(closing) if token in special)
-        self.end_of_turn: int = next(ends, tokenizer.eos_token_id)
-        self.stop_tokens = sorted({self.end_of_turn, tokenizer.eos_token_id} - {None})
+        ends = [t for t in self._markup(closing) if t in added and added[t].content.strip()]
+        self.end_of_turn: int = next((t for t in ends if t in special), tokenizer.eos_token_id)
+        self.stop_tokens = end_tokens(
+            self.end_of_turn, ends[:1], tokenizer.eos_token_id, eos_token_id
+        )
+        """Each of these ends a reply. The first is `end_of_turn`, which adapters are taught."""
+
+    @classmethod
+    def load(cls, folder: Path, base_fingerprint: str | None = None) -> Self:
+        """Loads a model's chat. That of a store's base model needs the store's fingerprint."""
+        with loading(folder):
+            if (folder / "generation_config.json").exists():
+                published = GenerationConfig.from_pretrained(folder)
+            else:
+                config = AutoConfig.from_pretrained(folder, trust_remote_code=False)
+                published = GenerationConfig.from_model_config(config)
+        drops_preamble = base_fingerprint is None or base_fingerprint.endswith(NO_PREAMBLE)
+        return cls(load_tokenizer(folder), published.eos_token_id, drops_preamble)
+
+    def save(self, folder: Path) -> None:
+        """Writes what another engine needs to begin and end a reply as this one does."""
+        self.tokenizer.save_pretrained(folder)
+        GenerationConfig(eos_token_id=self.stop_tokens).save_pretrained(folder)
 
     def prompt(self, message: str, history: Sequence[Message] = ()) -> list[int]:
         pieces = [self._head, message.strip(), self._tail]
@@ -132,20 +160,11 @@ class Chat:
             messages, tokenize=False, add_generation_prompt="assistant" not in turns
         )
 
-    def _default_system_turn(self, closing: str) -> str:
-        """Returns the system turn that the template adds when it is given none, if it adds one."""
-        try:
-            head, _, tail = self._render(system=_SYSTEM, user=_USER).partition(_SYSTEM)
-        except Exception:  # templates refuse a system role with any kind of error
-            return ""
-        bare = self._render(user=_USER)
-        fits = bare.startswith(head) and bare.endswith(tail) and tail.startswith(closing)
-        if not (fits and closing and len(bare) > len(head) + len(tail)):
-            return ""
-        turn = bare.removesuffix(tail) + closing
-        # Where BOS also opens every turn, as in SmolLM, it belongs to the turn.
-        bos = self.tokenizer.bos_token or ""
-        return turn if bos in tail else turn.removeprefix(bos)
+
+def end_tokens(*given: int | Sequence[int] | None) -> list[int]:
+    """Lists the distinct tokens in order. Configs give one, several or none."""
+    lists = ([each] if isinstance(each, int) else each or [] for each in given)
+    return list(dict.fromkeys(token for tokens in lists for token in tokens))
 
 
 def _alternating(messages: list[Message]) -> list[Message]:

@@ -26,7 +26,7 @@ class TrainWorker:
         config, resources = context.config, context.config.resources
         files = find_exactly(config.base, context.fingerprints.base, "base model", context.stamps)
         base = load_language_model(files.folder, resources.precision)
-        self._chat = Chat(load_tokenizer(files.folder))
+        self._chat = Chat.load(files.folder, context.fingerprints.base)
         self._store = Store(context.store)
         warmup = self._store.adapters.read(context.warmup.file) if context.warmup else None
         self._model = PackedModel.at(resources.precision, base, self._chat, warmup)

@@ -16,7 +16,7 @@ from lorakiln.augmentation.backends import t5
 from lorakiln.augmentation.backends.base import TOP_K, LLMReply, LLMRequest, OnReplies
 from lorakiln.augmentation.backends.decoding import CachedDecoder, Decoder, Prompt
 from lorakiln.models import hardware
-from lorakiln.models.chat import Chat
+from lorakiln.models.chat import Chat, end_tokens
 from lorakiln.models.device_errors import is_out_of_memory
 from lorakiln.models.loading import load_language_model, load_tokenizer
 from lorakiln.models.ops.fused import fuse_layers
@@ -34,8 +34,9 @@ class TransformersBackend:
     ) -> None:
         hardware.keep_freed_memory()
         self._tokenizer = tokenizer
-        self._chat = None if model.config.is_encoder_decoder else Chat(tokenizer)
-        self._stops = self._chat.stop_tokens if self._chat else [tokenizer.eos_token_id]
+        ends = end_tokens(tokenizer.eos_token_id, model.generation_config.eos_token_id)
+        self._chat = None if model.config.is_encoder_decoder else Chat(tokenizer, ends)
+        self._stops = self._chat.stop_tokens if self._chat else ends
         self._recipe = recipe
         self._decoder: Decoder
         if kernels := t5.supported_kernels(model):

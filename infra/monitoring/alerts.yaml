@@ -20,6 +20,12 @@ groups:
         labels: {severity: critical}
         annotations: {summary: "{{ $labels.instance }} can't read the store's latest snapshot."}
 
+      - alert: LorakilnModelMissing
+        expr: lorakiln_model_up == 0
+        for: 2m
+        labels: {severity: critical}
+        annotations: {summary: "{{ $labels.instance }} isn't ready, since it can't load ask.{{ $labels.role }}."}
+
       # By time, since a rebuilt store's numbers start again.
       - alert: LorakilnSnapshotStuck
         expr: >-

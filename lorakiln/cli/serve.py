@@ -19,6 +19,7 @@ def serve(
     port: Annotated[int, Option(metavar="P", min=0, max=65535, help="0 is any.")] = 8000,
     k: options.K = None,
     compose: options.Compose = None,
+    config: options.AskConfig = None,
     settings: options.AskSettings = None,
     refresh_every: Annotated[
         str, Option(metavar="DURATION", help="How often to look for a new snapshot.")
@@ -64,7 +65,7 @@ def serve(
             host=host,
             port=port,
             key=os.environ.get("LORAKILN_API_KEY", "").strip() or None,
-            config=[*options.layers(None, settings), defaults],
+            config=[*options.layers(config, settings), defaults],
             refresh_every=refresh_every,
             cache_mb=cache_mb,
             max_queue=max_queue,

@@ -7,7 +7,7 @@ from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass, field
 from typing import Any, TypeVar
 
-from lorakiln.models.device_errors import DeviceError, as_device_error
+from lorakiln.models.device_errors import DeviceError, as_device_error, as_unavailable
 from lorakiln.schemas.asking import DEFAULT_CACHE_MB
 
 Result = TypeVar("Result")
@@ -31,16 +31,15 @@ class ComputeThread:
                 return self._thread.submit(work).result()
             with self._lock:
                 return work()
-        except RuntimeError as error:
+        except Exception as error:
             if (failure := self.record_error(error)) is error:
                 raise
             raise failure from error
 
     def record_error(self, error: Exception) -> Exception:
-        """Returns the error, or a DeviceError if it has left this process without its GPU."""
-        sticky = as_device_error(error)
-        self.device_error = self.device_error or sticky
-        return sticky or error
+        """Returns the error to raise, and notes one that has left this process without its GPU."""
+        self.device_error = self.device_error or as_device_error(error)
+        return as_unavailable(error) or error
 
 
 class ModelCache:

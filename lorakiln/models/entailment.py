@@ -21,7 +21,7 @@ class Entailment:
             labels = {label.lower(): n for n, label in model.config.id2label.items()}
             if "entailment" not in labels:
                 raise ValueError("ask.entailment_judge must have the label entailment")
-        self._model, self._label = model.eval().to(best_device()), labels["entailment"]
+            self._model, self._label = model.eval().to(best_device()), labels["entailment"]
 
     @torch.inference_mode()
     def both_ways(self, one: str, other: str) -> float:

@@ -14,6 +14,7 @@ from huggingface_hub import is_offline_mode, snapshot_download
 from huggingface_hub.errors import HfHubHTTPError, HFValidationError
 from safetensors import SafetensorError, safe_open
 
+from lorakiln.models.templates import NO_PREAMBLE
 from lorakiln.schemas.config import Model
 from lorakiln.schemas.errors import ConfigError, RefusedError, UnavailableError, brief
 from lorakiln.schemas.keys import digest
@@ -85,6 +86,15 @@ def find_model(model: Model) -> ModelFiles:
     return files
 
 
+def commit_of(model: Model) -> str | None:
+    """Returns the commit that `find_model` would take, without downloading any weights."""
+    if _local(model):
+        return None
+    if model.revision and _COMMIT.fullmatch(model.revision):
+        return model.revision
+    return (_cached(model) or _download(model, ("config.json",))).name
+
+
 def read_config(model: Model) -> dict[str, Any]:
     """Returns the model's config.json, without downloading any weights. It has a `model_type`."""
     path = (_local(model) or _cached(model) or _download(model, ("config.json",))) / "config.json"
@@ -123,7 +133,8 @@ def find_exactly(
 ) -> ModelFiles:
     """Returns the model's files, and refuses them unless they have the store's fingerprint."""
     files = find_model(model)
-    if stamp(files.identity(), fingerprint) not in stamps and files.fingerprint() != fingerprint:
+    is_known = stamp(files.identity(), fingerprint) in stamps
+    if not is_known and files.fingerprint() != fingerprint.removesuffix(NO_PREAMBLE):
         raise RefusedError(
             f"the store was made for another {role}: the weights, tokenizer or chat template of "
             f"{model.model} differ from those it was baked with; use that model, or bake again"

@@ -1,14 +1,19 @@
 """Scores texts by reading each together with the question."""
 
 from collections.abc import Sequence
+from functools import partial
 from pathlib import Path
 
+import numpy as np
 import torch
 from sentence_transformers import CrossEncoder
 from transformers import AutoConfig
 
+from lorakiln.models.compute import ComputeThread
 from lorakiln.models.hardware import best_device
 from lorakiln.models.loading import loading
+
+BATCH = 8
 
 
 class Reranker:
@@ -26,6 +31,11 @@ class Reranker:
                 model_kwargs={"dtype": torch.float32, "use_safetensors": True},
             )
 
-    def log_odds(self, question: str, texts: Sequence[str]) -> list[float]:
-        pairs = [(question, text) for text in texts]
-        return self._model.predict(pairs, batch_size=8, show_progress_bar=False).tolist()
+    def log_odds(self, question: str, texts: Sequence[str], compute: ComputeThread) -> list[float]:
+        """Scores texts of like length together. Other requests get a turn after each batch."""
+        order_n, scores_n = np.argsort([-len(text) for text in texts]), np.zeros(len(texts))
+        for places in (order_n[n : n + BATCH] for n in range(0, len(texts), BATCH)):
+            pairs = [(question, texts[n]) for n in places]
+            predict = partial(self._model.predict, pairs, show_progress_bar=False)
+            scores_n[places] = compute.run(predict)
+        return scores_n.tolist()

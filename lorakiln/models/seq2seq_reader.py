@@ -4,10 +4,7 @@ from pathlib import Path
 
 import torch
 
-from lorakiln.models.compute import Runtime
-from lorakiln.models.hub import find_model
 from lorakiln.models.loading import load_language_model, load_tokenizer
-from lorakiln.schemas.config import Model
 from lorakiln.schemas.errors import ConfigError
 
 MAX_PROMPT_TOKENS, MAX_ANSWER_TOKENS = 768, 48
@@ -49,13 +46,3 @@ class Seq2SeqReader:
             self._tokenizer.encode(word, add_special_tokens=False)[0] for word in ("yes", "no")
         )
         return output.logits[0, 0, yes].item() - output.logits[0, 0, no].item()
-
-
-def load_seq2seq(name: str, runtime: Runtime) -> Seq2SeqReader:
-    """Loads the model once, whatever it is used for."""
-
-    def load() -> Seq2SeqReader:
-        folder = find_model(Model(model=name)).folder
-        return runtime.compute.run(lambda: Seq2SeqReader(folder))
-
-    return runtime.models.get(f"seq2seq {name}", name, load)

@@ -15,7 +15,7 @@ from lorakiln.models.loading import load_tokenizer, loading
 
 WINDOW, OVERLAP = 384, 96
 """A longer text is read in windows of so many tokens, which overlap."""
-MAX_QUESTION_TOKENS = 96
+MAX_QUESTION_TOKENS = 128
 MAX_SPAN_TOKENS = 60
 CANDIDATES = 30
 _AS_TEXT = {"return_offsets_mapping": True, "split_special_tokens": True}
@@ -51,12 +51,15 @@ class SpanReader:
             )
             if report["missing_keys"]:  # it would be given a head of random weights
                 raise ValueError("ask.reader must be a model for extractive question answering")
-        self._model = model.eval().to(best_device())
+            self._model = model.eval().to(best_device())
 
     def token_ends(self, text: str) -> list[int]:
         with self._lock:
             tokens = self._tokenizer(text, add_special_tokens=False, verbose=False, **_AS_TEXT)
         return [end for _, end in tokens["offset_mapping"]]
+
+    def fits(self, question: str) -> bool:
+        return len(self.token_ends(question)) <= MAX_QUESTION_TOKENS
 
     @torch.inference_mode()
     def read(self, question: str, text: str) -> tuple[SpanScores, int]:

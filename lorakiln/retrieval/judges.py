@@ -1,15 +1,11 @@
 """Loads the models that say whether two questions ask the same."""
 
-import logging
-from collections.abc import Callable, Iterator
+from collections.abc import Callable
 from typing import Literal
 
+from lorakiln.models.ask_models import loader_for
 from lorakiln.models.compute import Runtime
-from lorakiln.models.hub import find_model
-from lorakiln.schemas.config import Ask, Model
-from lorakiln.schemas.errors import ConfigError, UnavailableError
-
-log = logging.getLogger(__name__)
+from lorakiln.schemas.config import Ask
 
 JudgeKind = Literal["entailment", "paraphrase"]
 Judge = Callable[[str, str], float]
@@ -17,25 +13,14 @@ Judge = Callable[[str, str], float]
 
 
 def judges(settings: Ask, runtime: Runtime) -> dict[JudgeKind, Judge]:
-    """Returns the judges that can be loaded, the quickest first. It warns of the others once."""
-    names = (settings.entailment_judge, settings.paraphrase_judge)
-
-    def entailment(name: str) -> tuple[JudgeKind, Judge]:
-        from lorakiln.models.entailment import Entailment
-
-        folder = find_model(Model(model=name)).folder
-        return "entailment", runtime.compute.run(lambda: Entailment(folder)).both_ways
-
-    def paraphrase(name: str) -> tuple[JudgeKind, Judge]:
-        from lorakiln.models.seq2seq_reader import load_seq2seq
-
-        return "paraphrase", load_seq2seq(name, runtime).same_question
-
-    def load() -> Iterator[tuple[JudgeKind, Judge]]:
-        for name, judge in zip(names, (entailment, paraphrase), strict=True):
-            try:
-                yield from [judge(name)] if name else []
-            except (ConfigError, UnavailableError) as error:
-                log.warning("corrections will miss rewordings, for lack of a judge: %s", error)
-
-    return runtime.models.get("judges", names, lambda: dict(load()))
+    """Returns the judges that can be had at present, the quickest first."""
+    found: dict[JudgeKind, Judge] = {}
+    if settings.entailment_judge and (
+        model := loader_for("entailment_judge", settings, runtime).load()
+    ):
+        found["entailment"] = model.both_ways
+    if settings.paraphrase_judge and (
+        model := loader_for("paraphrase_judge", settings, runtime).load()
+    ):
+        found["paraphrase"] = model.same_question
+    return found

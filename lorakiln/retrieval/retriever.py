@@ -1,18 +1,20 @@
 """Finds the passages nearest to a question: by their embeddings, their words, or both."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
-from functools import cached_property
+from functools import cached_property, lru_cache
+from itertools import islice
 from typing import TYPE_CHECKING
 
 import numpy as np
 from numpy.typing import NDArray
 
+from lorakiln.models.ask_models import loader_for
 from lorakiln.models.compute import Runtime
-from lorakiln.models.hub import find_exactly, find_model
+from lorakiln.models.hub import find_exactly
 from lorakiln.retrieval.catalog import Catalog
 from lorakiln.retrieval.filtering import Facets, Filter
-from lorakiln.schemas.config import Ask, Model
+from lorakiln.schemas.config import Ask
 from lorakiln.schemas.english import content_words
 from lorakiln.schemas.records import Hit, ManifestRow, titled
 from lorakiln.schemas.sentences import words
@@ -23,11 +25,11 @@ from lorakiln.store.store import Store
 
 if TYPE_CHECKING:
     from lorakiln.models.embedder import Embedder, Tuning
-    from lorakiln.models.reranker import Reranker
 
 CANDIDATES = 100
 """From each of the two searches."""
 RERANKED = 12
+FILTERS_KEPT = 8
 BACKGROUND = 1 / 3
 """The least share of a follow-up's score that the turns before it give. For "Why?", all."""
 TEMPERATURES = {"hybrid": 0.0125, "dense": 0.05, "bm25": 1.0}
@@ -53,6 +55,7 @@ class Retriever:
     ) -> None:
         self._store, self._snapshot, self._catalog = store, snapshot, catalog
         self._settings, self._compute, self._models = settings, runtime.compute, runtime.models
+        self._runtime = runtime
 
     def find(
         self,
@@ -61,8 +64,10 @@ class Retriever:
         filter: Filter | None = None,
         background: str = "",
         judged: bool = False,
+        keeps: Callable[[Hit], bool] = lambda hit: True,
     ) -> Retrieved:
-        among_m = self._facets.admitted(filter) if filter else None
+        """Returns the k best hits. One that `keeps` refuses is no hit, and gives no relevance."""
+        among_m = self._admitted(filter) if filter else None
         if not (self._snapshot.passages if among_m is None else len(among_m)):
             return Retrieved([], 0)
         query = [(question, 1.0)]
@@ -71,19 +76,28 @@ class Retriever:
             query = [(question, 1 - share), (background, share)]
         method, reranks = self._settings.retriever, bool(self._settings.reranker)
         count = max(k, RERANKED * reranks)
-        fused = self._fused(query, count, among_m) if judged or method == "hybrid" else []
+        deep = max(count, CANDIDATES)
+        fused = self._fused(query, deep, among_m) if judged or method == "hybrid" else []
         if method == "hybrid":
             scored = fused
         else:
-            scored = (self._dense if method == "dense" else self._by_words)(query, count, among_m)
-        hits = self._catalog.hits([(id, s, s / TEMPERATURES[method]) for id, s in scored])
+            scored = (self._dense if method == "dense" else self._by_words)(query, deep, among_m)
+
+        def first(ranked: list[tuple[int, float]], count: int) -> list[Hit]:
+            """Reads only as many passages as it takes to keep `count`."""
+            found = [(id, score, score / TEMPERATURES[method]) for id, score in ranked]
+            batches = (found[n : n + count] for n in range(0, len(found), count))
+            kept = (hit for batch in batches for hit in self._catalog.hits(batch) if keeps(hit))
+            return list(islice(kept, count))
+
+        hits = first(scored, count)
         if reranks:
             hits = self._reranked(f"{background} {question}".strip(), hits)
-        return Retrieved(hits[:k], fused[0][1] if fused else 0)
+        return Retrieved(hits[:k], next((hit.score for hit in first(fused, 1)), 0))
 
     def admits(self, filter: Filter, rows: Sequence[ManifestRow]) -> bool:
         """Says whether the filter lets a question draw on any of these passages."""
-        return bool(np.isin([row.vector_id for row in rows], self._facets.admitted(filter)).any())
+        return bool(np.isin([row.vector_id for row in rows], self._admitted(filter)).any())
 
     def similarity(self, one: str, other: str) -> float:
         """Returns the cosine of two texts' embeddings, scaled so that unrelated texts have 0."""
@@ -122,15 +136,18 @@ class Retriever:
         return sorted(((id, score(id)) for id in ids), key=lambda each: -each[1])[:k]
 
     def _reranked(self, question: str, hits: list[Hit]) -> list[Hit]:
-        reranker, texts = self._reranker, [titled(h.passage.title, h.passage.text) for h in hits]
-        scores = self._compute.run(lambda: reranker.log_odds(question, texts))
+        reranker = loader_for("reranker", self._settings, self._runtime).require()
+        texts = [titled(hit.passage.title, hit.passage.text) for hit in hits]
+        scores = reranker.log_odds(question, texts, self._compute)
         hits = [replace(hit, score=s, log_odds=s) for hit, s in zip(hits, scores, strict=True)]
         return sorted(hits, key=lambda hit: -hit.score)
 
     @cached_property
-    def _facets(self) -> Facets:
+    def _admitted(self) -> Callable[[Filter], NDArray[np.int64]]:
+        """Scans once for a filter, which a question applies to each hop and each correction."""
         manifests = [part.manifest for part in self._snapshot.parts]
-        return self._models.get("facets", manifests, lambda: Facets(self._store, self._snapshot))
+        facets = self._models.get("facets", manifests, lambda: Facets(self._store, self._snapshot))
+        return lru_cache(FILTERS_KEPT)(facets.admitted)
 
     @cached_property
     def _index(self) -> Index:
@@ -162,13 +179,3 @@ class Retriever:
             return None
         embedder, read = self.embedder, self._store.encoders.read
         return self._models.get("query encoder", file, lambda: embedder.tuning(read(file)))
-
-    @cached_property
-    def _reranker(self) -> "Reranker":
-        def load() -> "Reranker":
-            from lorakiln.models.reranker import Reranker
-
-            folder = find_model(Model(model=self._settings.reranker or "")).folder
-            return self._compute.run(lambda: Reranker(folder))
-
-        return self._models.get("reranker", self._settings.reranker, load)

@@ -12,7 +12,7 @@ import os
 import re
 from contextlib import suppress
 from string import Formatter
-from typing import Annotated, Any, Literal, Self
+from typing import Annotated, Any, Literal, Self, get_args
 from urllib.parse import urlsplit
 
 from pydantic import (
@@ -237,6 +237,20 @@ class Train(Section):
         return self.rank << min(doublings, MAX_RANK_DOUBLINGS)
 
 
+AskRole = Literal[
+    "reader", "segment_ranker", "second_reader", "reranker", "entailment_judge", "paraphrase_judge"
+]
+DEFAULT_READER = "deepset/tinyroberta-squad2"
+"""The mode `reader` uses this in a store that names none."""
+FITTED = {
+    DEFAULT_READER: "12b287c9df677e28b07f0a023850dba68c997dbf",
+    "cross-encoder/ms-marco-MiniLM-L6-v2": "233902d25c440f23af6f7d6e94d2946bac0bee0a",
+    "google/flan-t5-base": "7bcac572ce56db69c1ea7c8af255c5d7c9672fc2",
+    "cross-encoder/nli-MiniLM2-L6-H768": "b95119ce93d3e065de6214e38cd4a97b0f2f2c6d",
+}
+"""The confidence and the judges' thresholds hold for these commits of the default models."""
+
+
 class Ask(Section):
     """Holds the defaults for questions to the store. No key depends on these."""
 
@@ -272,6 +286,25 @@ class Ask(Section):
     paraphrase_judge: str | None = _added("google/flan-t5-base")
     entailment_judge: str | None = _added("cross-encoder/nli-MiniLM2-L6-H768")
     """These tell a corrected question's rewordings: a sequence-to-sequence and an NLI model."""
+    reader_revision: str | None = _added(None)
+    segment_ranker_revision: str | None = _added(None)
+    second_reader_revision: str | None = _added(None)
+    reranker_revision: str | None = _added(None)
+    entailment_judge_revision: str | None = _added(None)
+    paraphrase_judge_revision: str | None = _added(None)
+    """Each names a commit, branch or tag. Unset, it is the fitted commit, or what a bake finds."""
+
+    def model(self, role: AskRole) -> Model:
+        name = getattr(self, role) or DEFAULT_READER
+        return Model(model=name, revision=getattr(self, f"{role}_revision") or FITTED.get(name))
+
+    @model_validator(mode="after")
+    def _has_fitted_revisions(self) -> Self:
+        """Fills them in, so that a record without them equals one with them."""
+        for role in get_args(AskRole):
+            if getattr(self, role):
+                vars(self)[f"{role}_revision"] = self.model(role).revision
+        return self
 
     @model_validator(mode="after")
     def _names_its_model(self) -> Self:

@@ -1,15 +1,19 @@
 """Fixes which models a bake means, before it writes anything."""
 
-from typing import TypeVar
+import logging
+from typing import TypeVar, get_args
 
 from lorakiln.models.architectures import feed_forward_projections
-from lorakiln.models.hub import find_model, model_type, stamp
-from lorakiln.schemas.config import Augment, Config, Model
-from lorakiln.schemas.errors import ConfigError
+from lorakiln.models.hub import commit_of, find_model, model_type, stamp
+from lorakiln.models.templates import base_fingerprint
+from lorakiln.schemas.config import Ask, AskRole, Augment, Config, Model
+from lorakiln.schemas.errors import ConfigError, UnavailableError
 from lorakiln.schemas.keys import Fingerprints, digest
 from lorakiln.schemas.snapshot import Snapshot
 from lorakiln.schemas.work import StageContext
 from lorakiln.store.store import Store
+
+log = logging.getLogger(__name__)
 
 AnyModel = TypeVar("AnyModel", bound=Model)
 
@@ -24,7 +28,9 @@ def pin_models(store: Store, config: Config, previous: Snapshot | None) -> Stage
         )
     augment, augment_print, augment_stamps = pin("augment", config.augment, previous)
     embed, embed_print, embed_stamps = pin("embed", config.embed, previous)
-    pinned = config.model_copy(update={"base": base, "augment": augment, "embed": embed})
+    ask = _pin_ask(config.ask, previous.recipe.ask if previous else Ask())
+    models = {"base": base, "augment": augment, "embed": embed, "ask": ask}
+    pinned = config.model_copy(update=models)
     prints = Fingerprints(base_print, augment_print, embed_print, warmup.key if warmup else None)
     return StageContext(
         store.uri, pinned, prints, warmup, base_stamps | augment_stamps | embed_stamps
@@ -50,10 +56,29 @@ def pin(
         files = find_model(model)
         identity = files.identity()  # first, so that a change during the hashing voids the stamp
         fingerprint = files.fingerprint()
+        if role == "base":
+            remembered = previous.fingerprints.base if previous else None
+            fingerprint = base_fingerprint(fingerprint, files.folder, remembered)
         pinned = model.model_copy(update=files.pinned.model_dump())
         return pinned, fingerprint, frozenset({stamp(identity, fingerprint)})
     except ConfigError as error:
         raise ConfigError(f"{role}.model: {error}") from error
+
+
+def _pin_ask(ask: Ask, known: Ask) -> Ask:
+    """Pins the models that questions use. A bake runs none of them, so it needn't find them."""
+    revisions = {}
+    for role in (role for role in get_args(AskRole) if getattr(ask, role)):
+        model, key = ask.model(role), f"{role}_revision"
+        earlier = getattr(known, key) if getattr(known, role) == model.model else None
+        if earlier and not (model.revision and key in ask.model_fields_set):
+            model = Model(model=model.model, revision=earlier)
+        try:
+            revisions[key] = commit_of(model)
+        except (ConfigError, UnavailableError) as error:
+            log.warning("ask.%s stays as it is, until a bake finds the model: %s", key, error)
+            revisions[key] = earlier or model.revision
+    return ask.model_copy(update=revisions)
 
 
 def _is_served(model: Model) -> bool:

@@ -14,12 +14,14 @@ from lorakiln.schemas.sentences import words
 _TURNS = 8
 _CHARACTERS = 300
 """A longer turn is cut, and a longer question is taken to stand alone."""
+_BACKGROUND_CHARACTERS = 600
+"""The turns share these, since the ranker reads them again with each segment."""
 _PRONOUN = re.compile(r"(?<![\w`/.-])(?:its?|he|him|his|she|her|they|them|their)(?![\w`/-])")
 _OWNING = ("its", "his", "their")
 _POINTS_AT_NOTHING = re.compile(
     r"\b(?:is|are|was|were) there\b|\bthere(?:'s| is| are| was| were)\b"
     r"|\bit (?:takes?|costs?|means?|possible|safe|true|ok|okay|necessary|allowed|better)\b"
-    r"(?=.*\b(?:to|that|if) (?!be\b)\w)",
+    r"(?=.{0,300}\b(?:to|that|if) (?!be\b)\w)",
     re.IGNORECASE,
 )
 _CLAUSE_END = re.compile(r"[,.;?]\s|\b(?:and|but|if|when|because|before|after|until|while)\b")
@@ -46,7 +48,8 @@ def background(question: str, history: Sequence[Message]) -> str:
             break
         said.insert(0, message.content)
         leans = message.role == "assistant" or _leans(message.content)
-    return " ".join(filter(None, said))
+    said = list(filter(None, said))
+    return " ".join(turn[: _BACKGROUND_CHARACTERS // len(said)] for turn in said)
 
 
 def _turns(history: Sequence[Message]) -> list[Message]:

@@ -9,7 +9,7 @@ from lorakiln.schemas.results import Usage
 from lorakiln.schemas.sentences import sentences
 from lorakiln.serving.hops.steps import Step, Steps, Trail
 from lorakiln.serving.modes import ModeResult, Query
-from lorakiln.serving.reading.forms import form_of
+from lorakiln.serving.reading.forms import form_of, parts_of
 from lorakiln.serving.snapshot import SnapshotView
 
 SHARED = 0.75
@@ -22,7 +22,8 @@ CONFIDENCE = 0.5
 
 def compared(view: SnapshotView, query: Query, first: ModeResult) -> Steps:
     """Returns the result as it is, or with a rival's answer beside it and both cited."""
-    if query.correction or not first.citations or form_of(query.question) != "fact":
+    is_one_fact = form_of(query.question) == "fact" and not parts_of(query.question)[1:]
+    if query.correction or not (first.citations and is_one_fact):
         return first
     said = stems(first.reply.text) - stems(query.question)
     rival = next((hit for hit in query.hits if _may_differ(query.question, said, first, hit)), None)

@@ -18,6 +18,7 @@ from lorakiln.serving.http import limits
 from lorakiln.serving.http.errors import ApiError, DisconnectedError
 
 _ORIGIN = re.compile(r"\*|[a-z][a-z0-9+.-]*://[a-z0-9._:\[\]-]+")
+_FROM_A_PROXY = ("forwarded", "via", "x-forwarded-for", "x-forwarded-host", "x-real-ip")
 
 
 def is_loopback(host: str) -> bool:
@@ -62,9 +63,10 @@ class AccessPolicy:
         except ValueError:
             is_local = False
         own = f"http://{host}"
-        if not is_local or headers.get("origin", own) not in (own, *self.origins):
+        is_relayed = any(name in headers for name in _FROM_A_PROXY)  # whose host may be ours
+        if not is_local or is_relayed or headers.get("origin", own) not in (own, *self.origins):
             cause = (
-                "without LORAKILN_API_KEY the server answers only to localhost, "
+                "without LORAKILN_API_KEY the server answers only to localhost, with no proxy, "
                 "and to its own page and those of --cors-origin"
             )
             raise ApiError(403, "foreign_host", cause)

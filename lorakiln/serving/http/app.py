@@ -52,7 +52,9 @@ def make_app(
 
     @app.api_route("/readyz", methods=["GET", "HEAD"])
     async def readiness() -> Response:
-        body = {"ready": poller.is_ready, "snapshot": engine.snapshot}
+        body: dict[str, object] = {"ready": poller.is_ready, "snapshot": engine.snapshot}
+        if missing := [role for role, is_up in poller.models.items() if not is_up]:
+            body["missing_models"] = missing
         return JSONResponse(body, 200 if body["ready"] else 503)
 
     Api(engine, admission, metrics, question_log, citations_in_text).add_to(guarded)

@@ -100,3 +100,7 @@ class ServerMetrics:
             counters["question_log_dropped"] = "Rows lost to a full buffer.", log.dropped
         for kind, each in ((GaugeMetricFamily, gauges), (CounterMetricFamily, counters)):
             yield from (kind(f"lorakiln_{name}", *figure) for name, figure in each.items())
+        models = GaugeMetricFamily("lorakiln_model_up", "Whether it is loaded.", labels=["role"])
+        for role, is_up in self._poller.models.items():
+            models.add_metric([role], is_up)
+        yield models

@@ -1,4 +1,4 @@
-"""Keeps a server on the store's latest snapshot, and on its last good one if that fails."""
+"""Keeps a server on the latest snapshot that opens, and retries the models that it lacks."""
 
 import logging
 import math
@@ -6,10 +6,14 @@ import threading
 import time
 
 from lorakiln.generation.request import GenerationRequest
+from lorakiln.models import ask_models
+from lorakiln.models.ask_models import ModelLoader, loader_for
 from lorakiln.objects.retry import retrying_for
 from lorakiln.question_log.writer import QuestionLogWriter
 from lorakiln.retrieval.filtering import Filter
+from lorakiln.schemas.config import AskRole
 from lorakiln.schemas.errors import brief
+from lorakiln.schemas.trust import require_named
 from lorakiln.serving.engine import Engine
 from lorakiln.serving.http import limits
 from lorakiln.serving.reading.models import load_reader
@@ -39,11 +43,19 @@ class SnapshotPoller:
 
     @property
     def is_ready(self) -> bool:
-        """Whether it can answer, which in an outage of the store it can from its caches."""
-        return not (self.engine.refusal or self.engine.view.runtime.compute.device_error)
+        """Whether it can answer as it should, which in a store's outage it can from its caches."""
+        has_failed = self.engine.refusal or self.engine.view.runtime.compute.device_error
+        return not has_failed and all(self.models.values())
+
+    @property
+    def models(self) -> dict[AskRole, bool]:
+        """Says of each `ask` model that the served snapshot needs whether it is loaded."""
+        return {role: each.model is not None for role, each in _loaders(self.engine.view).items()}
 
     def __enter__(self) -> None:
-        threading.Thread(target=self._poll, name="lorakiln-poller", daemon=True).start()
+        # Each has its own thread, since a download must not hold up an erase.
+        for work in (self._poll, self._retry_models):
+            threading.Thread(target=work, name=f"lorakiln{work.__name__}", daemon=True).start()
 
     def __exit__(self, *_: object) -> None:
         self._ended.set()
@@ -63,6 +75,16 @@ class SnapshotPoller:
             self._problem = problem
             self._pass_on_erases(self.engine.view)
 
+    def _retry_models(self) -> None:
+        """Comes before each pause ends, so that no request has to make the retry."""
+        while not self._ended.wait(ask_models.PAUSE / 2):
+            for role, loader in _loaders(self.engine.view).items():
+                try:
+                    if loader.model is None and loader.load(at_once=True):
+                        log.info("loaded ask.%s", role)
+                except Exception as error:  # nothing may end the retrying
+                    log.warning("ask.%s didn't load: %s", role, brief(error))
+
     def _pass_on_erases(self, view: SnapshotView) -> None:
         tombstones = [*view.tombstones, *view.erased_since]
         if self._question_log and tombstones != self._forgotten:
@@ -78,10 +100,21 @@ class SnapshotPoller:
             self._asked = math.inf
 
 
+def _loaders(view: SnapshotView) -> dict[AskRole, ModelLoader]:
+    settings, roles = view.settings, list[AskRole](["reranker"])
+    if settings.reader:
+        roles += ["reader", "segment_ranker", "second_reader"]
+    if view.gate.needs_judges:
+        roles += ["entailment_judge", "paraphrase_judge"]
+    return {r: loader_for(r, settings, view.runtime) for r in roles if getattr(settings, r)}
+
+
 def _warm(view: SnapshotView) -> None:
     """Loads the indexes and the models, so that no request waits for them."""
+    require_named(view.settings.endpoint)
     view.retriever.find("Ready?", 1, Filter(("*",)), judged=True)
     view.generator.generate([GenerationRequest("Ready?")], 1)
-    view.gate.load()
-    if view.settings.reader:
+    for loader in _loaders(view).values():
+        loader.load()
+    if view.settings.reader:  # for its endpoint
         load_reader(view.settings, view.runtime)

@@ -15,7 +15,7 @@ _ASKING = stems(
     "i we you my our me can could should would will must may get make use want need see way "
     "happen explain describe tell list difference between mean just only one ok not t doesn don"
 )
-_NAMED = re.compile(r"`[^`]+`|(?<![\w-])--?\w[\w-]*|\w*[\d_]\w*(?:\.\w+)*|(?<=[\w,] )[A-Z]\w+")
+_NAMED = re.compile(r"`[^`]+`|(?<![\w-])--?\w[\w-]*|\b\w*[\d_]\w*(?:\.\w+)*|(?<=[\w,] )[A-Z]\w+")
 
 
 class Evidence(NamedTuple):

@@ -4,6 +4,7 @@ import logging
 import re
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
+from functools import partial
 from typing import TYPE_CHECKING
 
 from lorakiln.generation.request import GenerationResult
@@ -51,15 +52,13 @@ class Reader:
     sampling: Sampling
 
     def extract(self, query: Query, texts: Sequence[Text], reconsider: bool = False) -> Extract:
-        before, models = background(query.question, query.history), self.models
-
-        def read() -> Extract:
-            extract = models.extractor.extract(query.question, texts, before)
-            if reconsider and models.second:
-                return reconsidered(models.second, query.question, texts, extract)
-            return extract
-
-        extract = models.compute.run(read)
+        extractor, second = self.models.extractor, self.models.second
+        extract = extractor.extract(
+            query.question, texts, background(query.question, query.history)
+        )
+        if reconsider and second:
+            again = partial(reconsidered, second, query.question, texts, extract)
+            extract = extractor.compute.run(again)
         return (
             replace(extract, pieces=extract.context) if wants_sentences(query.history) else extract
         )

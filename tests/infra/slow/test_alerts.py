@@ -52,6 +52,7 @@ HEALTHY = {
     server("up"): gauge(1),
     server("up", "b"): gauge(1),
     server("lorakiln_store_up"): gauge(1),
+    server("lorakiln_model_up", role="reader"): gauge(1),
     server(CREATED): gauge(100),
     server(CREATED, "b"): gauge(100),
     requests(200): counter(100),
@@ -77,6 +78,10 @@ CASES = {
     "there is no server": ({server("up", each): GONE for each in "ab"}, "Down"),
     "the store blinks": ({server("lorakiln_store_up"): gauge(1, 0, 2)}, ""),
     "the store is away": ({server("lorakiln_store_up"): gauge(1, 0)}, "StoreUnreachable"),
+    "a model is missing": (
+        {server("lorakiln_model_up", role="reader"): gauge(1, 0)},
+        "ModelMissing",
+    ),
     "a server is loading": ({server(CREATED): gauge(100, 200, 5)}, ""),
     "a server is behind": ({server(CREATED): gauge(100, 200)}, "SnapshotStuck"),
     "nothing is new": (

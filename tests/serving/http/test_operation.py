@@ -46,11 +46,9 @@ def test_without_a_key_it_is_for_this_machine_alone(serve, server, baked):
         with pytest.raises(ConfigError, match="set LORAKILN_API_KEY"):
             serve(baked, host=host)
     headers = [{"Host": "localhost:9"}, {"Host": "kiln.invalid"}, {"Origin": "http://kiln.invalid"}]
-    assert [server.http.get("/v1/models", headers=h).status_code for h in headers] == [
-        200,
-        403,
-        403,
-    ]
+    headers += [{"X-Forwarded-For": "192.0.2.7"}, {"Forwarded": "for=192.0.2.7"}]
+    own, *others = (server.http.get("/v1/models", headers=h).status_code for h in headers)
+    assert (own, set(others)) == (200, {403})
     with pytest.raises(ConfigError, match="can't listen"):
         serve(baked, port=int(server.url.rpartition(":")[2]))
 

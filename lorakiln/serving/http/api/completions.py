@@ -29,6 +29,11 @@ class CompletionBody(AskingBody):
         prompts = [self.prompt] if isinstance(self.prompt, str) else self.prompt
         if self.stream and len(prompts) > 1:
             raise ApiError(400, "invalid_value", "a stream takes one prompt", "prompt")
+        if prompts[1:] and (size := sum(map(len, prompts))) > limits.PROMPT_CHARACTERS:
+            most = f"a batch may have {limits.PROMPT_CHARACTERS}, so send fewer at a time"
+            raise ApiError(
+                400, "invalid_value", f"the prompts have {size} characters; {most}", "prompt"
+            )
         return [self._request(_messages(each), "prompt", self.max_tokens) for each in prompts]
 
     def reply(self) -> Reply:

@@ -1,5 +1,6 @@
 """The routes that answer questions, and take feedback on the answers."""
 
+import asyncio
 import time
 from collections.abc import AsyncIterator, Callable
 from dataclasses import dataclass
@@ -68,7 +69,8 @@ class Api:
     async def _answer(self, kind: type[AskingBody], request: Request) -> Response:
         body = await read(kind, request)
         reply = body.reply()
-        ticket = self.admission.start(self._work(body, reply.id), request.receive)
+        work = await asyncio.to_thread(self._work, body, reply.id)  # a long chat takes a while
+        ticket = self.admission.start(work, request.receive)
         if not body.stream:
             return JSONResponse(reply.whole(await ticket.result()))
         # Until its first token, a failure can have its own status.

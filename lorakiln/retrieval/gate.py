@@ -13,9 +13,9 @@ from lorakiln.retrieval.rewording import (
     confidence_of,
     essence,
     is_same,
+    one_adds_words,
     overlap,
     plainly_differ,
-    share_all_content,
     subtly_differ,
 )
 from lorakiln.schemas.asking import Why
@@ -34,8 +34,8 @@ Thresholds = dict[JudgeKind, float]
 USUAL: Thresholds = {"entailment": -2, "paraphrase": -1.5}
 STRICT: Thresholds = {"entailment": -0.5, "paraphrase": 0}
 """These hold for a judge alone, and for a difference that the judges easily overlook."""
-REORDERED: Thresholds = {"entailment": -4, "paraphrase": 0}
-"""These will do for the same content words, since bare keywords entail little."""
+LOOSE: Thresholds = {"entailment": -3.5, "paraphrase": 0.5}
+"""Keywords and free rewordings entail little. But only entailment notices an added condition."""
 
 
 class _Keyed(NamedTuple):
@@ -126,7 +126,7 @@ class Gate:
         if len(every) < len(USUAL) or subtly_differ(stored, question):
             enough = [STRICT]
         else:
-            enough = [USUAL, REORDERED] if share_all_content(stored, question) else [USUAL]
+            enough = [USUAL] if one_adds_words(stored, question) else [USUAL, LOOSE]
         for kind, judge in every.items():
             score = self._runtime.compute.run(partial(judge, stored, question))
             if not (enough := [least for least in enough if score > least[kind]]):

@@ -50,9 +50,10 @@ def subtly_differ(one: str, other: str) -> bool:
     return bool(is_swap or _own_names(a, b) or _own_names(b, a))
 
 
-def share_all_content(one: str, other: str) -> bool:
-    """Says whether they differ only in order, and in words such as "what", "is" and "my"."""
-    return _content(one) == _content(other)
+def one_adds_words(one: str, other: str) -> bool:
+    """Says whether one has all of the other's content words and more, which may narrow it."""
+    words, others = _content(one), _content(other)
+    return words < others or others < words
 
 
 def plainly_differ(one: str, other: str) -> bool:

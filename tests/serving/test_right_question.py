@@ -159,7 +159,7 @@ def test_a_batch_mate_does_not_change_a_token_limit(baked):
     (hit,) = plain.hits
     pair = replace(hit, passage=replace(hit.passage, title=PAIR_TITLE + ZUZU))
     unbaked = replace(hit, adapter=None)
-    reader = Mock(max_tokens=64, sampling=Sampling(temperature=2, seed=1))
+    reader = Mock(max_tokens=64, sampling=Sampling(temperature=2, seed=2))
     modes = ReaderModes(view, ModeOptions.of(view.settings, 1, None), reader, lambda: None)
     rambling = replace(plain, question="keeper of harbour")
     (alone,) = modes._generate([rambling], None)

@@ -20,7 +20,9 @@ CONTENTS_ENTRY = re.compile(
 )
 
 Header = Literal["sure", "likely", "none"]
-Omission = Literal["hidden", "struck", "table", "form", "digit"]
+Omission = Literal[
+    "hidden", "struck", "table", "form", "digit", "formula", "picture", "margin", "inverted"
+]
 
 
 @dataclass(frozen=True)

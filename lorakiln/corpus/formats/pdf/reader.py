@@ -24,6 +24,10 @@ _OMISSIONS: dict[Omission, str] = {
     "table": f"a table may be misread ({{}}): check it, or use {_DOCLING}",
     "digit": "a number changes font midway, so a sign may be misread as a digit ({}): check it",
     "form": "can't read an XFA form ({}): print it to a new PDF",
+    "formula": "a formula may be misread, as a fraction loses its bar ({}): check it",
+    "picture": "left out small pictures that may be a table's ticks, or a diagram's ({}): check it",
+    "margin": "text in a side margin may be mixed into the body ({}): check it, or crop the page",
+    "inverted": "upside-down text may be read out of order ({}): rotate the page",
 }
 _MAX_SCAN_CHARACTERS = 50  # a scanned page may carry a little text, such as its number
 _UNMAPPED = re.compile("[\0\x01\x03-\x08\x0e-\x1f\ue000-\uf8ff\ufffd]")
@@ -68,6 +72,16 @@ def _check_legible(pages: list[Page]) -> Iterator[str]:
         yield f"skipped scanned {_named(sorted(scans))}: {_OCR}"
     if garbled := [n for n, text in enumerate(texts) if unmapped[n] > len(text) / 5]:
         yield f"fonts don't say which letters they draw ({_named(garbled)}): {_OCR}"
+    if scrambled := [n for n, text in enumerate(texts) if _lacks_vowels(text)]:
+        yield f"fonts may name the wrong letters ({_named(scrambled)}): check it, or {_OCR}"
+
+
+def _lacks_vowels(text: str) -> bool:
+    """In languages with Latin letters, a third or more of them are vowels."""
+    letters = [each for each in unicodedata.normalize("NFD", text.lower()) if each.isalpha()]
+    latin = [letter for letter in letters if letter.isascii()]
+    is_latin = len(latin) > max(100, len(letters) * 0.9, len(text) / 2)
+    return is_latin and sum(letter in "aeiouy" for letter in latin) < 0.22 * len(latin)
 
 
 def _omissions(pages: list[Page]) -> Iterator[str]:

@@ -21,6 +21,7 @@ from lorakiln.corpus.formats.pdf.content.geometry import Box
 from lorakiln.corpus.formats.pdf.content.glyphs import Glyph, page_glyphs
 from lorakiln.corpus.formats.pdf.content.symbols import has_doubtful_digit, name_symbols
 from lorakiln.corpus.formats.pdf.content.visibility import hidden_glyphs, struck_glyphs
+from lorakiln.corpus.formats.pdf.doubts import doubts
 from lorakiln.corpus.formats.pdf.layout.direction import in_reading_order
 from lorakiln.corpus.formats.pdf.layout.forms import with_fields
 from lorakiln.corpus.formats.pdf.layout.page import Layout, lay_out
@@ -81,6 +82,7 @@ def _pages(data: bytes) -> Iterator[Page]:
             "table": layout.has_lost_table,
             "digit": has_doubtful_digit(glyphs),
             "form": document.get_formtype() == raw.FORMTYPE_XFA_FULL,
+            **doubts(glyphs, drawing, layout.lines, paper, page.get_rotation()),
         }
         area = paper.width * paper.height
         is_picture = any(image.width * image.height > area / 2 for image in drawing.images)

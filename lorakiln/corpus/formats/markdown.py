@@ -2,7 +2,7 @@
 
 import re
 from dataclasses import dataclass
-from itertools import accumulate, pairwise
+from itertools import accumulate, groupby, pairwise
 
 LONGEST_TITLE = 500
 """Each passage repeats its title, so a heading of more characters counts as text."""
@@ -11,6 +11,8 @@ IN_PARAGRAPH = r"(?:(?!\n[ \t]*\n)[\s\S]){0,2000}?"
 """Matches text up to a blank line. The bound keeps the time for unclosed markup linear."""
 CODE_SPAN = rf"(?<!`)(?P<ticks>`++){IN_PARAGRAPH}(?<!`)(?P=ticks)(?!`)"
 _FENCE = re.compile(r"\s*(`{3,}|~{3,})([^`]*)$")
+_ITEM = re.compile(r"\A\s*(?:(?:[-*+]|\d+[.)]) +)++")
+_QUOTE = re.compile(r"\A(?:\s*>)++")
 _HEADING = re.compile(r" {0,3}(#{1,6})\s+(\S.*)")
 _UNDERLINE = re.compile(r"(={3,}|-{3,})[ \t]*$")
 # After a list item, a definition, a note or a tab, indented lines are prose.
@@ -31,11 +33,13 @@ def line_offsets(lines: list[str]) -> list[int]:
 def fences(lines: list[str]) -> list[int | None]:
     """Gives, for each line of a fenced block, fences included, the number of its first line."""
     firsts: list[int | None] = []
-    first, opening = None, ""
+    first, opening, in_item = None, "", False
     for number, line in enumerate(lines):
-        fence = _FENCE.match(line)
+        if in_item and line[:1].strip() and not _FENCE.match(line):  # it ends with its item
+            first, in_item = None, False
+        fence = _FENCE.match(_ITEM.sub("", line) if first is None else line)
         if fence and first is None:
-            first, opening, fence = number, fence[1], None
+            first, opening, in_item, fence = number, fence[1], bool(_ITEM.match(line)), None
         firsts.append(first)
         if fence and fence[1].startswith(opening) and not fence[2].strip():
             first = None
@@ -44,6 +48,15 @@ def fences(lines: list[str]) -> list[int | None]:
 
 def code_lines(lines: list[str]) -> list[bool]:
     return [first is not None for first in fences(lines)]
+
+
+def quoted_code_lines(lines: list[str]) -> list[bool]:
+    """Marks the fenced code in block quotes."""
+    return [
+        is_quoted and is_code
+        for is_quoted, run in groupby(lines, lambda line: bool(_QUOTE.match(line)))
+        for is_code in code_lines([_QUOTE.sub("", line) for line in run])
+    ]
 
 
 def indented_code_lines(lines: list[str]) -> list[bool]:

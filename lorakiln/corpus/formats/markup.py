@@ -16,6 +16,7 @@ from lorakiln.corpus.formats.markdown import (
     code_lines,
     indented_code_lines,
     line_offsets,
+    quoted_code_lines,
 )
 
 _GAP = "\0"  # marks a removal, until the spaces around it are closed up
@@ -108,12 +109,12 @@ def _substitute(pattern: re.Pattern[str], new: Callable[[re.Match[str]], str], t
     """Replaces the matches that begin outside code. Text with none is returned as it is."""
     lines = text.split("\n")
     offsets = line_offsets(lines)
-    fenced, indented = code_lines(lines), indented_code_lines(lines)
+    code = code_lines(lines), indented_code_lines(lines), quoted_code_lines(lines)
     pieces, kept, position = [], 0, 0
     while position < len(text) and (match := pattern.search(text, position)):
         number = bisect_right(offsets, match.start()) - 1
         position = match.end()
-        if fenced[number] or indented[number]:
+        if any(marks[number] for marks in code):
             position = offsets[number + 1]
         elif not match["literal"] and (replacement := new(match)) != match[0]:
             pieces += [text[kept : match.start()], replacement or _GAP]

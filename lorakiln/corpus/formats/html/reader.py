@@ -14,7 +14,7 @@ from lorakiln.corpus.formats.converted import Converted
 from lorakiln.corpus.formats.html.icons import write_icons
 from lorakiln.corpus.formats.html.main_content import close_headings, main_content
 from lorakiln.corpus.formats.html.panels import unfold
-from lorakiln.corpus.formats.html.styles import apply_style_sheets
+from lorakiln.corpus.formats.html.styles import apply_style_sheets, doubtful_text
 from lorakiln.corpus.formats.html.symbols import write_controls, write_equations
 from lorakiln.corpus.formats.html.tables import tag_aria_tables
 from lorakiln.corpus.formats.html.to_markdown import MarkdownWriter
@@ -32,6 +32,7 @@ def read_html(blocks: Iterator[bytes]) -> Converted:
     page = parse_html(read_text(chain([first], blocks), _declared_encoding(first)))
     title = page.findtext("head/title") or ""  # a last resort: it tends to carry the site's name
     warnings = apply_style_sheets(page) + write_equations(page)
+    has_linked_sheet = any("stylesheet" in each.get("rel", "") for each in page.iter("link"))
     drop_code(page)
     tag_aria_tables(page)
     write_controls(page)
@@ -40,6 +41,7 @@ def read_html(blocks: Iterator[bytes]) -> Converted:
     warnings += drop_unseen(page)
     close_headings(page)
     main = main_content(page)
+    warnings += doubtful_text(main, has_linked_sheet)
     read = converted(main, title)
     if main.find(".//h1") is not None or read.text.startswith("#"):
         read = replace(read, title="")

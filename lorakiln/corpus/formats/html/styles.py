@@ -7,7 +7,7 @@ from typing import Any
 
 from lxml.html import HtmlElement
 
-from lorakiln.corpus.formats.html.tree import names, storable
+from lorakiln.corpus.formats.html.tree import names, plain_text, storable
 
 _PROPERTY = re.compile(r"display|visibility|text-decoration|list-style|vertical-align|content")
 _DECLARATION = re.compile(r"(?:^|;)[\s*]*([\w-]+)\s*:([^;!]*)")
@@ -15,6 +15,10 @@ _SHORTHANDS = {"text-decoration-line": "text-decoration", "list-style-type": "li
 # Longer chains, and tests of siblings, can take time that grows faster than the page.
 _SIMPLE = re.compile(r"(?:[\w.#*-]+[ >]+){0,2}[\w.#*-]+(?:::?(?:before|marker))?")
 _MOST_RULES = 2000
+_SUBJECT = re.compile(r"(?:^|[ >+~])((?:[\w.#*-]|\[[^\]]*\]|:(?:first|last)-child)+)$")
+_DOUBT = "data-lorakiln-doubt"
+"""Marks what a rule that is too complex to apply may hide or strike through."""
+_HIDING_CLASSES = {"hidden", "hide", "is-hidden", "d-none", "invisible"}
 
 
 def style(element: HtmlElement) -> dict[str, str]:
@@ -37,7 +41,7 @@ def apply_style_sheets(page: HtmlElement) -> list[str]:
         return []
     import cssselect2  # slow to import, and often not needed
 
-    shown, simple, rules = cssselect2.Matcher(), cssselect2.Matcher(), 0
+    (shown, simple, doubtful), rules = (cssselect2.Matcher() for _ in range(3)), 0
     used = {name for each in page.iter() for name in names(each)}
     for sheet in sheets:
         is_conditional = "(" in sheet.get("media", "")
@@ -47,6 +51,9 @@ def apply_style_sheets(page: HtmlElement) -> list[str]:
             with suppress(cssselect2.SelectorError):
                 if always and _SIMPLE.fullmatch(selector) and _names(selector) <= used:
                     simple.add_selector(cssselect2.compile_selector_list(selector)[0], properties)
+                    rules += 1
+                elif always and (subject := _unseen(selector, properties, used)):
+                    doubtful.add_selector(cssselect2.compile_selector_list(subject)[0], None)
                     rules += 1
                 if (subject := _revealed(selector, properties, always)) and _names(subject) <= used:
                     shown.add_selector(cssselect2.compile_selector_list(subject)[0], None)
@@ -59,6 +66,8 @@ def apply_style_sheets(page: HtmlElement) -> list[str]:
             shown.match(each) or next(each.etree_element.iter("h1", "main"), None) is not None
         ):
             found = {name: value for name, value in found.items() if not hides(name, value)}
+        if doubtful.match(each) and not shown.match(each):
+            each.etree_element.set(_DOUBT, "")
         if found:
             own = each.etree_element.get("style", "")
             given = "".join(f"{name}:{value};" for name, value in found.items())
@@ -66,6 +75,26 @@ def apply_style_sheets(page: HtmlElement) -> list[str]:
     if rules > _MOST_RULES:
         return [f"only {_MOST_RULES:,} of its style rules were applied, so hidden text may remain"]
     return []
+
+
+def doubtful_text(main: HtmlElement, has_linked_sheet: bool) -> list[str]:
+    """Warns of kept text that a browser probably doesn't show."""
+    for each in main.iter():
+        classes = each.get("class", "").split()
+        # Such as `hidden md:block` and `d-none d-md-block`, which wider screens show.
+        is_responsive = any(":" in name or name.count("-") == 2 for name in classes)
+        is_named = has_linked_sheet and _HIDING_CLASSES.intersection(classes) and not is_responsive
+        if (is_named or _DOUBT in each.attrib) and (text := plain_text(each)):
+            return [f"kept text that a style sheet may hide or strike through: {text[:60]!r}"]
+    return []
+
+
+def _unseen(selector: str, properties: dict[str, str], used: set[str]) -> str:
+    """Returns the last part of a selector that hides or strikes something on this page."""
+    strikes = "line-through" in properties.get("text-decoration", "")
+    applies = _names(selector) <= used and not re.search(r":(?:hover|focus|checked)", selector)
+    is_unseen = strikes or any(hides(*pair) for pair in properties.items())
+    return match[1] if applies and is_unseen and (match := _SUBJECT.search(selector[-200:])) else ""
 
 
 def _names(selector: str) -> set[str]:

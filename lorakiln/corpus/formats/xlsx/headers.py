@@ -56,6 +56,14 @@ def names_anew(row: Row, earlier: list[Row]) -> bool:
     return _is_bold(row) or has_words or has_years or is_wider
 
 
+def names_too_few(header: list[Row], columns: list[int]) -> bool:
+    """Detects a banner, or group headings that aren't merged and so miss some of their columns."""
+    names = [[row[column] for row in header if column in row] for column in columns]
+    texts = {tuple(cell.text for cell in name) for name in names}
+    repeats = len(header) > 1 and len(texts) < len({tuple(map(id, name)) for name in names})
+    return repeats or sum(not name for name in names[1:]) >= max(2, len(columns) / 2)
+
+
 def could_name(row: Row) -> bool:
     """Detects a row of words, or of years and dates that run along it."""
     figures = {cell.text for cell in row.values() if cell.is_number}

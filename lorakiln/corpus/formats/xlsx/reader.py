@@ -13,7 +13,7 @@ from lorakiln.corpus.formats.tables.documents import table_documents
 from lorakiln.corpus.formats.tables.rows import NoRowsError, check_distinct, column_name
 from lorakiln.corpus.formats.xlsx.merges import visible_rows
 from lorakiln.corpus.formats.xlsx.sheets import Rows, read_sheets
-from lorakiln.corpus.formats.xlsx.tables import sheet_blocks
+from lorakiln.corpus.formats.xlsx.tables import Notes, sheet_blocks
 from lorakiln.corpus.sources import SourceFile
 from lorakiln.schemas.records import Document, Problem
 
@@ -43,8 +43,13 @@ def read_xlsx(
     for sheet in read_sheets(data, warnings):
         rows = visible_rows(sheet, warnings)
         if not (header := _header(rows, columns)):
-            if blocks := list(filter(None, sheet_blocks(rows, sheet, headers))):
+            if blocks := list(filter(None, sheet_blocks(rows, sheet, notes := Notes(headers)))):
                 sections += [f"# {' '.join(sheet.name.split())}", *blocks]
+            if notes.has_doubtful_header:
+                warnings.append(
+                    f"sheet {sheet.name!r}: a header doesn't tell its columns apart; name each, "
+                    "or merge a group's heading over its columns"
+                )
             continue
         has_tables, place = True, _SheetFile(file.objects, file.name, sheet=sheet.name)
         try:

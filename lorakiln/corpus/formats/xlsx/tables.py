@@ -14,6 +14,7 @@ from lorakiln.corpus.formats.xlsx.headers import (
     header_height,
     is_lone,
     names_anew,
+    names_too_few,
 )
 from lorakiln.corpus.formats.xlsx.sheets import Row, Rows, Sheet
 
@@ -27,12 +28,19 @@ class _Table:
     body: list[Row] = field(default_factory=list)
 
 
-def sheet_blocks(rows: Rows, sheet: Sheet, headers: set[str]) -> Iterator[str]:
-    """Yields paragraphs and tables, and adds the lines that name columns to `headers`."""
+@dataclass
+class Notes:
+    headers: set[str]
+    """Gathers the lines that name columns."""
+    has_doubtful_header: bool = False
+
+
+def sheet_blocks(rows: Rows, sheet: Sheet, notes: Notes) -> Iterator[str]:
+    """Yields paragraphs and tables."""
     hidden = sorted(sheet.hidden_rows)  # they leave no gap
     shown = {number - bisect_left(hidden, number): row for number, row in rows.items()}
     for part in _apart(shown):
-        yield from _blocks(part, sheet.header_row - bisect_left(hidden, sheet.header_row), headers)
+        yield from _blocks(part, sheet.header_row - bisect_left(hidden, sheet.header_row), notes)
 
 
 def _apart(rows: Rows) -> list[Rows]:
@@ -65,7 +73,7 @@ def _runs(numbers: Iterable[int]) -> list[list[int]]:
     return [[number for _, number in run] for _, run in runs]
 
 
-def _blocks(rows: Rows, header_row: int, headers: set[str]) -> Iterator[str]:
+def _blocks(rows: Rows, header_row: int, notes: Notes) -> Iterator[str]:
     numbers, cells = list(rows), list(rows.values())
     table: _Table | None = None
     loose: list[Row] = []  # lone cells, which may yet turn out to lie within the table
@@ -88,13 +96,13 @@ def _blocks(rows: Rows, header_row: int, headers: set[str]) -> Iterator[str]:
             table.body += [*loose, row]
             position += 1
         else:
-            yield from _written(table, loose, headers)
+            yield from _written(table, loose, notes)
             table = _Table(cells[position : position + height], [] if height else [row])
             position += max(height, 1)
         loose, is_parted = [], False
         if table.header and not table.body and position < len(cells):
             numbers[position - 1] = numbers[position] - 1  # a gap below a header ends nothing
-    yield from _written(table, loose, headers)
+    yield from _written(table, loose, notes)
 
 
 def _top(numbers: list[int], cells: list[Row], first: int) -> slice:
@@ -119,16 +127,17 @@ def _starts_anew(table: _Table, row: Row, height: int) -> bool:
     return all(row.keys().isdisjoint(each) for each in earlier)
 
 
-def _written(table: _Table | None, after: list[Row], headers: set[str]) -> Iterator[str]:
+def _written(table: _Table | None, after: list[Row], notes: Notes) -> Iterator[str]:
     if table:
-        yield "\n".join(_lines(table, headers))
+        yield "\n".join(_lines(table, notes))
     yield from (paragraph(row[min(row)].text) for row in after)
 
 
-def _lines(table: _Table, headers: set[str]) -> Iterator[str]:
+def _lines(table: _Table, notes: Notes) -> Iterator[str]:
     body = [{min(row): row[min(row)]} if is_lone(row) else row for row in table.body]
     rows = [*table.header, *body]
     columns = sorted({column for row in rows for column in row})
+    notes.has_doubtful_header |= bool(table.header) and names_too_few(table.header, columns)
     if len(rows) * len(columns) > _SPARSEST * sum(map(len, rows)):
         names = {c: " ".join(row[c].text for row in table.header if c in row) for c in columns}
         for row in body:
@@ -140,5 +149,5 @@ def _lines(table: _Table, headers: set[str]) -> Iterator[str]:
     for number, row in enumerate(rows):
         line = table_row(row[column].text if column in row else "" for column in columns)
         if number < len(table.header):
-            headers.add(line)
+            notes.headers.add(line)
         yield line

@@ -29,6 +29,7 @@ def export(
     k: options.K = None,
     compose: options.Compose = None,
     metadata: options.Metadata = None,
+    config: options.AskConfig = None,
     settings: options.AskSettings = None,
     base_model: options.BaseModel = None,
     json: options.Json = False,
@@ -41,11 +42,11 @@ def export(
 
     if (document is not None) + (question is not None) + (format == "parquet") != 1:
         raise ConfigError("give either --document ID, --question TEXT or --format parquet")
-    if question is None and (k is not None or compose or metadata or settings):
-        raise ConfigError("-k, --compose, --metadata and --set go with --question")
+    if question is None and (k is not None or compose or metadata or config or settings):
+        raise ConfigError("-k, --compose, --metadata, --config and --set go with --question")
     if "://" in out:
         raise ConfigError(f"--out takes a local folder, not {out}")
-    view = SnapshotView(store, base_model, config=options.layers(None, settings))
+    view = SnapshotView(store, base_model, config=options.layers(config, settings))
     folder = Path(out).expanduser().absolute()
     if question is not None:
         filter = Filter.of(None, options.wanted(metadata))

@@ -1,6 +1,7 @@
 """The command that says how a store is doing."""
 
 import math
+from dataclasses import asdict
 from datetime import UTC, datetime
 from itertools import islice
 from typing import Annotated
@@ -38,6 +39,8 @@ def status(
     if limit is not None and (names or source.snapshots.highest()):
         _require_fresh(good, next(source.runs.read(names[:1]), None), limit)
     snapshot = source.current()
+    stale = source.runs.stale()
+    stale_documents = sum(each.documents for each in stale)
     facts = {
         "snapshot": snapshot.number,
         "created": snapshot.created.isoformat(timespec="seconds"),
@@ -47,7 +50,8 @@ def status(
         "passages": snapshot.passages,
         "baked": snapshot.baked,
         "unbaked": snapshot.passages - snapshot.baked - snapshot.failed,
-        "failed": snapshot.failed,
+        "failed": snapshot.failed + stale_documents,
+        "stale": stale_documents,
         "adapter_bytes": snapshot.adapter_bytes,
         "recall": snapshot.recall and round(snapshot.recall, 4),
         "probe_recall": snapshot.probe_recall and round(snapshot.probe_recall, 4),
@@ -72,17 +76,16 @@ def status(
             {"document": row.document, "position": row.position, "error": row.error}
             for row in failed
         ]
+        lists = {"quarantine": quarantine, "stale_files": list(map(asdict, stale))}
         listed = [run.model_dump(mode="json") for run in recent]
-        print_json(
-            facts
-            | {"quarantine": quarantine, "runs": listed, "recipe": snapshot.recipe.model_dump()}
-        )
+        print_json(facts | lists | {"runs": listed, "recipe": snapshot.recipe.model_dump()})
     else:
         lines = [(name.replace("_", " "), "-" if v is None else v) for name, v in facts.items()]
         for row in failed:
             lines.append(
                 ("quarantined", f"passage {row.position + 1} of {row.document}: {row.error}")
             )
+        lines += [("stale file", f"{s.documents:,} documents: {s.reason}") for s in stale]
         for name, value in [*lines, *(("run", _described(run)) for run in recent)]:
             print(escaped_line(f"{name:<14} {value}"))
 

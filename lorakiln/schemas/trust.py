@@ -9,6 +9,7 @@ import os
 import posixpath
 import shlex
 from collections.abc import Iterable, Mapping
+from pathlib import Path
 from typing import Any
 
 from lorakiln.schemas.config import Config
@@ -69,4 +70,4 @@ def require_named_or_near(file: str | None, places: Iterable[str | os.PathLike[s
 
 def _real(location: str | os.PathLike[str]) -> str:
     uri = os.fspath(location).removeprefix("file://")
-    return posixpath.normpath(uri) if "://" in uri else os.path.realpath(os.path.expanduser(uri))
+    return posixpath.normpath(uri) if "://" in uri else os.path.realpath(Path(uri).expanduser())

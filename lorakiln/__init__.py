@@ -10,6 +10,7 @@ from typing import TYPE_CHECKING, Any
 from lorakiln.schemas.asking import Sampling
 from lorakiln.schemas.errors import (
     ConfigError,
+    IncompleteError,
     InputError,
     LorakilnError,
     RefusedError,
@@ -72,6 +73,7 @@ __all__ = [
     "Evaluation",
     "GcReport",
     "Hop",
+    "IncompleteError",
     "InputError",
     "LorakilnError",
     "QuestionsReport",

@@ -1,20 +1,25 @@
 """The commands that look after a store: verify, rollback, gc and erase."""
 
 import logging
+from collections.abc import Iterator
 from dataclasses import asdict
 from typing import Annotated, Any
 
-from typer import Option
+from typer import Exit, Option
 
 import lorakiln
 from lorakiln.cli import options
+from lorakiln.cli.logs import say_error
 from lorakiln.cli.options import print_json
 from lorakiln.cli.questions import QUESTION_LOG
-from lorakiln.schemas.errors import RefusedError
+from lorakiln.schemas.errors import IncompleteError, RefusedError
 from lorakiln.schemas.escaping import escaped_line
 from lorakiln.schemas.records import CORRECTION_ID
+from lorakiln.schemas.results import RollbackReport
 
 log = logging.getLogger(__name__)
+
+_SHOWN = 20
 
 
 def verify(store: options.StoreUri, json: options.Json = False) -> None:
@@ -33,12 +38,47 @@ def verify(store: options.StoreUri, json: options.Json = False) -> None:
 def rollback(
     store: options.StoreUri,
     to: Annotated[int, Option(metavar="N", help="The snapshot to go back to.")],
+    drop_corrections: Annotated[
+        bool, Option("--drop-corrections", help="Drop the corrections that were made since.")
+    ] = False,
     json: options.Json = False,
 ) -> None:
     """Commit an earlier snapshot's documents, adapters and recipe again."""
-    report = lorakiln.rollback(store, to)
+    report = lorakiln.rollback(store, to, drop_corrections=drop_corrections)
     start = "Committed snapshot" if report.committed else "Nothing changed: the latest is snapshot"
-    _print(report, json, f"{start} {report.snapshot}, which equals snapshot {to}.")
+    but = " but for its corrections" if report.kept_corrections else ""
+    _print(
+        report,
+        json,
+        f"{start} {report.snapshot}, which equals snapshot {to}{but}.",
+        *_effects(report),
+    )
+
+
+def _effects(report: RollbackReport) -> Iterator[str]:
+    lists = {
+        "Kept the later corrections (--drop-corrections drops them)": report.kept_corrections,
+        "Dropped the later corrections": report.dropped_corrections,
+        "Brought back the removed corrections": report.returned_corrections,
+        "Brought back the removed documents": report.returned_documents,
+    }
+    for heading, ids in lists.items():
+        if ids:
+            more = f" and {len(ids) - _SHOWN:,} more" if len(ids) > _SHOWN else ""
+            yield f"{heading}: {', '.join(ids[:_SHOWN])}{more}."
+    if report.relabelled:
+        yield "These documents have their earlier metadata again, which may loosen access to them:"
+    for each in report.relabelled:
+        changes = (
+            f"{name} {_values(each.before, name)} -> {_values(each.after, name)}"
+            for name in sorted({*each.before, *each.after})
+            if each.before.get(name) != each.after.get(name)
+        )
+        yield f"  {each.document}: {'; '.join(changes)}"
+
+
+def _values(metadata: dict[str, list[str]], name: str) -> str:
+    return ", ".join(metadata.get(name, ["(none)"]))
 
 
 def gc(
@@ -66,21 +106,36 @@ def erase(
         bool, Option("--undo", help="Let later bakes take the document again.")
     ] = False,
     question_log: Annotated[str | None, QUESTION_LOG] = None,
+    leave: Annotated[
+        list[str] | None,
+        Option(metavar="NAME", help="Accept that this stays, though it may hold the text."),
+    ] = None,
     json: options.Json = False,
 ) -> None:
     """Remove a document or a correction, and all that learned it, from every snapshot."""
-    report = lorakiln.erase(document, store, undo=undo, question_log=question_log)
+    try:
+        report = lorakiln.erase(
+            document, store, undo=undo, question_log=question_log, leave=leave or ()
+        )
+    except IncompleteError as error:
+        if not json:
+            raise
+        say_error(str(error), kind=error.kind)
+        print_json(asdict(error.report) | {"error": {"kind": error.kind, "message": str(error)}})
+        raise Exit(error.exit_status) from None
     text = (
         f"Erased {', '.join(report.documents)}: {report.snapshots:,} snapshots revised, "
         f"{report.files:,} files deleted."
-        + f" Removed {report.log_rows:,} rows from the question log." * bool(question_log)
-        + " Bakes will skip it." * (not document.startswith(CORRECTION_ID))
     )
+    if question_log or report.log_rows:
+        text += f" Removed {report.log_rows:,} rows from the question log."
+    if not document.startswith(CORRECTION_ID):
+        text += " Bakes will skip it."
     _print(report, json, f"The next bake may take {document} again." if undo else text)
 
 
-def _print(report: Any, json: bool, text: str) -> None:
+def _print(report: Any, json: bool, *lines: str) -> None:
     if json:
         print_json(asdict(report))
     else:
-        print(escaped_line(text))
+        print(*map(escaped_line, lines), sep="\n")

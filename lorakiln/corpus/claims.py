@@ -37,7 +37,7 @@ class Claim:
 
 class Claims:
     def __init__(self, spool: Spool, chunking: Chunking, pairs: Pairs) -> None:
-        self.spool, self._chunking, self._pairs = spool, chunking, pairs
+        self.spool, self._chunking, self.pairs = spool, chunking, pairs
         self.all: list[Claim] = []
         self.damaged: dict[str, set[SourceFile | None]] = defaultdict(set)
         """Lists by origin the files that may hide documents. None is an unlistable entry."""
@@ -82,11 +82,11 @@ class Claims:
         if not (pieces := passages(document, self._chunking)):
             return Claim(document.id, file, document.place)
         content = (document.title, document.text)
-        ids = (document.id, *file.qualified_ids(document.id)) if self._pairs else ()
+        ids = (document.id, *file.qualified_ids(document.id)) if self.pairs else ()
         with_pairs = {
-            id: digest(*content, *((pair.question, pair.answer) for pair in self._pairs[id]))
+            id: digest(*content, *((pair.question, pair.answer) for pair in self.pairs[id]))
             for id in ids
-            if id in self._pairs
+            if id in self.pairs
         }
         number, hash = self.spool.add(pieces), digest(*content)
         return Claim(

@@ -16,6 +16,7 @@ from lorakiln.corpus.claims import Claim, Claims
 from lorakiln.corpus.known import Known
 from lorakiln.corpus.sources import names_above
 from lorakiln.schemas.records import Passage
+from lorakiln.schemas.snapshot import passages_version
 
 log = logging.getLogger(__name__)
 
@@ -43,6 +44,21 @@ class IdAssigner:
             taken.add(claim.id)
             if claim.id == claim.plain:
                 self.claims.fail(claim, f"{claim.file.uri}: duplicate id {claim.plain!r}")
+        self._return_to_erased_ids(taken)
+
+    def _return_to_erased_ids(self, taken: set[str]) -> None:
+        """Drops an erased document's pairs, or gives it its id again if it was only renamed.
+
+        Its tombstone may know its passages only together with those pairs.
+        """
+        for id in self.claims.pairs.keys() - taken:
+            if (versions := self.known.erased_versions(id)) is not None:
+                log.warning("skipped the pairs of %s: it was erased", id)
+                keys = [pair.passage(0).key for pair in self.claims.pairs.pop(id)]
+                for claim in (c for c in self.claims.all if c.hash and not self.known.row(c.id)):
+                    own = [passage.key for passage in self.claims.spool.read(claim.number, id)]
+                    if passages_version(own + keys) in versions:
+                        claim.id = id
 
     def _former_id(self, claim: Claim) -> str:
         """Returns the qualified id under which it was stored or erased, or else its plain id."""

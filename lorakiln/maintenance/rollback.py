@@ -4,6 +4,7 @@ import logging
 from contextlib import suppress
 from dataclasses import replace
 
+from lorakiln.maintenance.carryover import Carryover
 from lorakiln.objects.locate import Location
 from lorakiln.schemas.errors import DamagedError, RefusedError
 from lorakiln.schemas.records import File, ManifestRow, StoredAdapter
@@ -21,8 +22,11 @@ log = logging.getLogger(__name__)
 _STATE = ("recipe", "fingerprints", "warmup", "parts", "index", "corrections", "query_encoder")
 
 
-def rollback(store: Location, to: int) -> RollbackReport:
-    """Makes snapshot `to` and its recipe the latest again. An erased document stays erased."""
+def rollback(store: Location, to: int, *, drop_corrections: bool = False) -> RollbackReport:
+    """Makes snapshot `to` and its recipe the latest again. An erased document stays erased.
+
+    The corrections that were made since stay too, unless `drop_corrections` is set.
+    """
     target = Store(store)
     with suppress(DamagedError):  # a wrong number needs no lease to be told so
         target.snapshots.earlier(target.current(past_damage=True), to)
@@ -32,12 +36,26 @@ def rollback(store: Location, to: int) -> RollbackReport:
         recovery = Recovery(target, latest)
         wanted = _restorable(target, recovery, latest, to)
         state = {name: getattr(wanted, name) for name in _STATE}
+        carryover = Carryover(target, wanted, recovery.snapshot(latest.number), recovery.held())
+        corrections, later = carryover.earlier, [each.id for each in carryover.later]
+        if later and not drop_corrections:
+            state["corrections"] = target.corrections.put(corrections := carryover.corrections())
+        report = RollbackReport(
+            snapshot=number,
+            committed=False,
+            restored=to,
+            kept_corrections=[] if drop_corrections else later,
+            dropped_corrections=later if drop_corrections else [],
+            returned_corrections=carryover.returned(corrections),
+            returned_documents=carryover.returned_documents(),
+            relabelled=carryover.relabelled(),
+        )
         state["tombstones"] = recovery.tombstones
         if recovery.is_changed:
             revised = list(recovery.revised.values())
             state["revisions"] = target.snapshots.put_revisions(revised) if revised else None
         if latest.number == number and all(getattr(latest, n) == v for n, v in state.items()):
-            return RollbackReport(number, False, to)
+            return report
         if recovery.gaps:
             target.snapshots.tombstones.gaps.put(recovery.gaps)
             log.warning(
@@ -46,7 +64,7 @@ def rollback(store: Location, to: int) -> RollbackReport:
             )
         sums = (part.sums for part in wanted.parts if part.sums)
         record = latest.following("rollback", number=number + 1, **state, **totals(sums))
-        return RollbackReport(target.snapshots.commit(record).number, True, to)
+        return replace(report, snapshot=target.snapshots.commit(record).number, committed=True)
 
 
 def _restorable(store: Store, recovery: Recovery, latest: Snapshot, to: int) -> Snapshot:

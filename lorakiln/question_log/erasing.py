@@ -5,56 +5,63 @@ notes and the store's tombstones afterwards. So of an eraser and a writer, one s
 """
 
 import logging
-from collections.abc import Collection
-from dataclasses import replace
+from collections.abc import Callable, Collection
 from datetime import UTC, datetime
 
-from lorakiln.objects.locate import Location
+import pyarrow.compute as pc
+
 from lorakiln.question_log.files import ERASED, LogFiles, without, written
+from lorakiln.question_log.rows import passages_of
 from lorakiln.question_log.tidying import delete_temporaries
-from lorakiln.question_log.tombstones import erased_ids, origins
-from lorakiln.schemas.results import EraseReport
-from lorakiln.schemas.snapshot import tombstone_id
+from lorakiln.question_log.tombstones import erased_ids
 from lorakiln.store.erasure import Erasure
-from lorakiln.store.store import Store
 
 log = logging.getLogger(__name__)
 
+SAME_SKETCH = 0.75
 
-def erase_from_log(
-    location: Location, documents: Collection[str], store: Store | None = None
-) -> int:
-    """Removes all rows that came from the documents or corrections, and returns their number.
 
-    With the store, it also goes by the tombstones, which know former ids that `gc` has forgotten.
+def condemn(
+    files: LogFiles,
+    passages: dict[str, set[str]],
+    stored: Callable[[str], bool],
+    is_quoted: Callable[[str], bool],
+) -> None:
+    """Notes for a purge the rows that only a document's text can show to be about it.
+
+    Those quote it, or drew on a passage like one of its `passages` (word hashes, by text key) under
+    an id that isn't `stored` any more.
     """
-    latest = store.snapshots.latest() if store else None
-    known = Erasure.of(store, latest).hashes if store and latest else frozenset()
-    return purge(LogFiles(location, store), Erasure(known | {*map(tombstone_id, documents)}))
+    ids, former = set[str](), set[str]()
+    for _, table in files.tables():
+        for column in ("question", "answer", "comment"):
+            quotes = [text for text in table[column].unique().to_pylist() if is_quoted(text or "")]
+            ids.update(
+                table.filter(pc.field(column).isin(quotes))["id"].to_pylist() if quotes else ()
+            )
+        sources = passages_of(table).group_by(["document", "text_key", "sketch"])
+        for each in sources.aggregate([]).to_pylist():
+            if not stored(each["document"]) and _is_among(each, passages):
+                former.add(each["document"])
+    for _, table in files.tables() if former else ():
+        named = pc.field("document").isin(former) | pc.field("corrects").isin(former)
+        ids.update(passages_of(table).filter(named)["id"].to_pylist())
+    _note(files, ids)
 
 
-def is_logged(files: LogFiles, document: str) -> bool:
-    """Says whether an answer drew on the document, which the store may have lost all trace of."""
-    return any(id == document for _, table in files.tables() for id, _, _ in origins(table))
+def _is_among(source: dict[str, str], passages: dict[str, set[str]]) -> bool:
+    sketch = set(source["sketch"].split())
+    shared = max((len(sketch & words) for words in passages.values()), default=0)
+    return source["text_key"] in passages or shared >= max(1, SAME_SKETCH * len(sketch))
 
 
-def with_log_erased(report: EraseReport, files: LogFiles, store: Store) -> EraseReport:
-    """Finishes an erase that the store has committed, and adds to its report."""
-    rows = erase_from_log(files.uri, report.documents, store)
-    warnings = []
-    if not files.exists():
-        warnings.append(f"{files.uri} holds no question log; check the path, and erase again")
-    elif files.keeps_versions() is not False:
-        warnings.append(
-            f"the bucket of {files.uri} may keep versions, so the log's deleted rows can be "
-            "restored until you remove its noncurrent versions"
-        )
-    return replace(report, log_rows=rows, warnings=report.warnings + warnings)
+def _note(files: LogFiles, ids: Collection[str]) -> None:
+    if new := set(ids) - files.erased():
+        files.note(ERASED, datetime.now(UTC), sorted(new))
 
 
 def purge(files: LogFiles, erasure: Erasure) -> int:
-    if ids := erased_ids(files, erasure) - files.erased():
-        files.note(ERASED, datetime.now(UTC), sorted(ids))
+    _note(files, erased_ids(files, erasure))
     removed = 0
     while count := _remove(files, files.erased()):  # again, as a rival may have put rows back
         removed += count

@@ -25,7 +25,7 @@ _TABLE, _NOTE = LOG_SUFFIXES
 _TIME = "%Y%m%dT%H%M%SZ"
 _DATED = re.compile(r"(?:_\w+/)?(\d{8}T\d{6}Z)-\w+\.question-log(?:\.parquet)?")
 # Readers of Parquet folders skip names that start with an underscore.
-ERASED, TURNS = "_erased", "_turns"
+ERASED, TURNS, STORES = "_erased", "_turns", "_stores"
 
 
 class LogFiles:
@@ -100,6 +100,15 @@ class LogFiles:
         name = f"{folder}/{time:{_TIME}}-{digest(content)}{_NOTE}"
         with self._translating_errors("write to"):
             return self._objects.create(name, json.dumps(content).encode())
+
+    def name_store(self, key: str) -> None:
+        """Notes that this is the log of the store whose URI has that hash."""
+        with self._translating_errors("write to"):
+            self._objects.create(f"{STORES}/{key}{_NOTE}", b"")
+
+    def names_store(self, key: str) -> bool:
+        with self._translating_errors("read"):
+            return self._objects.entry(f"{STORES}/{key}{_NOTE}") is not None
 
     def erased(self) -> frozenset[str]:
         """Returns the ids of erased answers, whose feedback must go wherever it turns up."""

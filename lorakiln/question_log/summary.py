@@ -11,6 +11,7 @@ import pyarrow.compute as pc
 from lorakiln.objects.locate import Location
 from lorakiln.question_log.files import LogFiles
 from lorakiln.question_log.heat import Heat, visible
+from lorakiln.question_log.registry import register
 from lorakiln.question_log.rows import SCHEMA
 from lorakiln.schemas.asking import require_positive
 from lorakiln.schemas.durations import Duration, argument_seconds
@@ -49,6 +50,7 @@ def questions(
         raise InputError(
             f"{files.uri} holds no question log; check the path, or serve with --question-log first"
         )
+    register(files, source)
     erasure, heat, asked = Erasure.of(source, snapshot), Heat(), 0
     unanswered, feedback = Counter[str](), [SCHEMA.empty_table()]
     for table in visible(files, erasure, oldest):

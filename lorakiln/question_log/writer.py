@@ -9,6 +9,7 @@ from typing import Self
 from lorakiln.objects.locate import Location
 from lorakiln.question_log.erasing import purge
 from lorakiln.question_log.files import ERASED, LogFiles, without
+from lorakiln.question_log.registry import register
 from lorakiln.question_log.rows import Row, answer_row, feedback_row, table_of
 from lorakiln.question_log.tidying import Tidier
 from lorakiln.question_log.versions import VersionFinder
@@ -33,7 +34,7 @@ class QuestionLogWriter:
         if not 0 < days < math.inf:
             raise ConfigError(f"--question-log-days must be a number above 0, not {days}")
         self.written = self.dropped = 0
-        self._files = LogFiles(location, store)
+        self._store, self._files = store, LogFiles(location, store)
         self._finder, self._tidier = VersionFinder(store), Tidier(self._files, days)
         self._rows: list[Row] = []
         self._told: list[Tombstone] = []
@@ -46,6 +47,12 @@ class QuestionLogWriter:
 
     def __enter__(self) -> Self:
         self._tidier.check_access()
+        if not register(self._files, self._store):
+            log.warning(
+                "the store can't be told of the question log %s, so `erase` won't find it; run "
+                "`lorakiln questions` on it once, with write access to the store",
+                self._files.uri,
+            )
         self._thread.start()
         return self
 

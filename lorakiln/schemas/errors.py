@@ -1,4 +1,9 @@
-"""Defines the errors that a user can act on. Each holds only a message, so it can be pickled."""
+"""Defines the errors that a user can act on. Each is made from a message, so it can be pickled."""
+
+from typing import TYPE_CHECKING
+
+if TYPE_CHECKING:
+    from lorakiln.schemas.results import EraseReport
 
 
 class LorakilnError(Exception):
@@ -38,6 +43,12 @@ class RefusedError(LorakilnError):
 
     kind = "refused"
     exit_status = 3
+
+
+class IncompleteError(RefusedError):
+    """An erase has done all that it safely can, and `report.remains` names what is left."""
+
+    report: "EraseReport"
 
 
 class UnavailableError(LorakilnError):

@@ -130,10 +130,26 @@ class VerifyReport:
 
 
 @dataclass(frozen=True)
+class Relabelled:
+    """Describes a document whose metadata a rollback changes, which filters may go by."""
+
+    document: str
+    before: dict[str, list[str]]
+    after: dict[str, list[str]]
+
+
+@dataclass(frozen=True)
 class RollbackReport:
     snapshot: int
     committed: bool
     restored: int
+    kept_corrections: list[str] = field(default_factory=list)
+    dropped_corrections: list[str] = field(default_factory=list)
+    """These two list the corrections that were made or replaced since."""
+    returned_corrections: list[str] = field(default_factory=list)
+    returned_documents: list[str] = field(default_factory=list)
+    """These two list what had been removed since, and is back."""
+    relabelled: list[Relabelled] = field(default_factory=list)
 
 
 @dataclass(frozen=True)
@@ -146,17 +162,28 @@ class GcReport:
 
 
 @dataclass(frozen=True)
+class Remnant:
+    """Describes something that may still hold an erased text."""
+
+    name: str
+    """Gives a document's or correction's id, `warm-up`, or a URI. `leave` takes it."""
+    reason: str
+
+
+@dataclass(frozen=True)
 class EraseReport:
     snapshot: int
     documents: list[str]
-    """Lists the id, and those that the same document had before it was renamed."""
+    """Lists the id, and those that the same document had before or after."""
     snapshots: int
     """This many snapshots had the document."""
     files: int
     warnings: list[str]
-    """Says where something of it may remain."""
+    """Says what else has gone with it, and what was left as the user asked."""
     log_rows: int = 0
     """This many rows were removed from the question log, besides those that a server removed."""
+    remains: list[Remnant] = field(default_factory=list)
+    """Is empty, except in the report of an `IncompleteError`."""
 
 
 @dataclass(frozen=True)

@@ -12,7 +12,7 @@ from pydantic import BaseModel, ConfigDict, Field
 
 from lorakiln.schemas.config import Reading, Recipe
 from lorakiln.schemas.keys import Fingerprints, digest
-from lorakiln.schemas.records import File, ManifestRow, Passage, Warmup
+from lorakiln.schemas.records import File, ManifestRow, Warmup
 
 FORMAT_VERSION = 1
 
@@ -103,7 +103,35 @@ class Tombstone:
     id: str
     """The id is hashed, since it can itself be a person's name."""
     versions: list[str]
-    """Lists the hashes of its versions, except those that another document had too."""
+    """Lists the hashes of its versions, except those that another document had too, and of the id
+    that it last had."""
+
+
+@dataclass(frozen=True)
+class Sketch:
+    """Recognises near copies of a text. `corpus/shingles.py` makes and reads it."""
+
+    bands: str
+    probes: str
+
+
+@dataclass(frozen=True)
+class Marks:
+    """Holds what an erase leaves for later bakes and erases, besides the tombstone: only hashes."""
+
+    id: str
+    sketches: list[Sketch]
+    suspects: dict[str, str]
+    """Says why each thing that it didn't delete may hold the text."""
+    left: list[str]
+    """Lists the names that the user has accepted."""
+
+
+@dataclass(frozen=True)
+class KnownLog:
+    uri: str
+    store: str
+    """Hashes the URI that the store had when it was given this question log."""
 
 
 def tombstone_id(document: str) -> str:
@@ -115,9 +143,9 @@ def erased_hashes(tombstones: Iterable[Tombstone]) -> frozenset[str]:
     return frozenset(hash for each in tombstones for hash in (each.id, *each.versions))
 
 
-def passages_version(passages: Iterable[Passage]) -> str:
+def passages_version(text_keys: Iterable[str]) -> str:
     """Hashes a version by its passages, which is all that uncommitted work records of it."""
-    return digest("version", [passage.key for passage in passages])
+    return digest("version", list(text_keys))
 
 
 @dataclass(frozen=True)

@@ -30,4 +30,6 @@ class Erasure:
 
     def covers_any_correction(self, corrections: Iterable[StoredCorrection]) -> bool:
         """Says whether one was erased, by its own id or with its document."""
-        return any(self.covers(id, None) for c in corrections for id in (c.id, c.document) if id)
+        return any(
+            self.covers(id, c.document_hash) for c in corrections for id in (c.id, c.document) if id
+        )

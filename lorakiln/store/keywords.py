@@ -67,8 +67,9 @@ class Keywords:
             postings = list(map(self._postings, dict.fromkeys(words)))
             counts = (max(1, len(row_m)) for row_m, _ in postings)
             idfs = [math.log((len(scores_n) + 1) / (count + 0.5)) for count in counts]
+            bound = sum(idfs) if scaled else 1
             for (row_m, count_m), idf in zip(postings, idfs, strict=True):
-                gain = share * idf / (sum(idfs) if scaled else 1)
+                gain = share * idf / bound
                 scores_n[row_m] += gain * count_m / (count_m + self._length_norm_n[row_m])
         return Matches(self._ids_n, scores_n)
 

@@ -9,6 +9,7 @@ from typing import Generic, TypeVar
 from pydantic import TypeAdapter
 
 from lorakiln.store.files import Files
+from lorakiln.store.parallel import in_parallel
 
 Item = TypeVar("Item")
 _adapter = cache(TypeAdapter)
@@ -27,14 +28,14 @@ class Notes(Generic[Item]):
 
     def read(self) -> dict[str, list[Item]]:
         """Returns the notes by name. A damaged note is empty, since its writer can be run again."""
-        notes: dict[str, list[Item]] = {}
-        for name in self._files.names(self._folder):
-            if name.endswith(".json"):
-                notes[name] = []
-                with suppress(ValueError):
-                    notes[name] = self._list.validate_json(self._files.read_if_there(name) or b"")
-        return notes
+        names = [name for name in self._files.names(self._folder) if name.endswith(".json")]
+        return dict(zip(names, in_parallel(self._read, names), strict=True))
 
     def clear(self, names: Iterable[str]) -> None:
         for name in names:
             self._files.delete(name)
+
+    def _read(self, name: str) -> list[Item]:
+        with suppress(ValueError):
+            return self._list.validate_json(self._files.read_if_there(name) or b"")
+        return []

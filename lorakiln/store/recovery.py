@@ -4,7 +4,7 @@ from contextlib import suppress
 from functools import cache
 
 from lorakiln.schemas.errors import DamagedError
-from lorakiln.schemas.records import File
+from lorakiln.schemas.records import File, StoredCorrection
 from lorakiln.schemas.snapshot import Snapshot, erased_hashes
 from lorakiln.store.erasure import Erasure
 from lorakiln.store.store import Store
@@ -45,12 +45,23 @@ class Recovery:
         return all(self._exists(file.uri) for file in files) and not self.holds_erased(snapshot)
 
     def holds_erased(self, snapshot: Snapshot) -> bool:
-        # A correction may be made anew under its erased id, so only later erases count for those.
-        if later := erased_hashes(t for t in self.tombstones if t not in snapshot.tombstones):
-            with suppress(DamagedError):
-                if Erasure(later).covers_any_correction(self._corrections(snapshot.corrections)):
-                    return True
+        with suppress(DamagedError):
+            if self._since(snapshot).covers_any_correction(self._corrections(snapshot.corrections)):
+                return True
         return bool(self.tombstones) and any(self._holds_erased(p.manifest) for p in snapshot.parts)
+
+    def held(self) -> list[StoredCorrection]:
+        """Returns the newest corrections that can be read, without any that were erased since."""
+        for number in range(self._latest.number, self._latest.oldest - 1, -1):
+            with suppress(DamagedError):
+                erased = self._since(snapshot := self.snapshot(number))
+                every = self._corrections(snapshot.corrections)
+                return [each for each in every if not erased.covers_any_correction([each])]
+        return []
+
+    def _since(self, snapshot: Snapshot) -> Erasure:
+        """A correction may be made anew under its erased id, so only later erases count for it."""
+        return Erasure(erased_hashes(t for t in self.tombstones if t not in snapshot.tombstones))
 
     def _take_substitutes(self) -> tuple[Snapshot, Snapshot] | None:
         """Revises the snapshots that no longer open, and returns the newest, before and after."""

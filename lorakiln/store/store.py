@@ -4,7 +4,7 @@ from lorakiln.objects.base import STORE_MARKER
 from lorakiln.objects.locate import Location, locate
 from lorakiln.schemas.errors import StoreError
 from lorakiln.schemas.records import Damage
-from lorakiln.schemas.snapshot import Snapshot, Tombstone
+from lorakiln.schemas.snapshot import KnownLog, Snapshot, Tombstone
 from lorakiln.store.artefacts import Adapters, Augmentations
 from lorakiln.store.checkpoints import Checkpoints
 from lorakiln.store.corrections import Corrections
@@ -36,6 +36,7 @@ class Store:
         self.sources = Sources(self.files)
         self.damage = Notes(self.files, "damage", Damage)
         self.garbage = Notes(self.files, "garbage", str)
+        self.logs = Notes(self.files, "logs", KnownLog)
 
     def checkpoints(self, adapter_key: str) -> Checkpoints:
         return Checkpoints(self.files, f"checkpoints/{adapter_key}")

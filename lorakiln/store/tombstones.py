@@ -8,7 +8,7 @@ from pydantic import BaseModel
 
 from lorakiln.schemas.errors import UnavailableError
 from lorakiln.schemas.records import File
-from lorakiln.schemas.snapshot import Tombstone
+from lorakiln.schemas.snapshot import Marks, Tombstone
 from lorakiln.store.files import Files
 from lorakiln.store.notes import Notes
 
@@ -36,6 +36,7 @@ class Tombstones:
         self._files = files
         self._notes = Notes(files, "tombstones", Tombstone)
         self.gaps = Notes(files, "gaps", Gap)
+        self.marks = Notes(files, "marks", Marks)
 
     def read(self) -> list[Tombstone]:
         for _ in range(5):  # a list may be replaced between the listing and the read

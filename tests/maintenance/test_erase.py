@@ -3,7 +3,7 @@ import numpy as np
 import pytest
 
 import lorakiln
-from lorakiln import InputError, RefusedError
+from lorakiln import IncompleteError, InputError, RefusedError
 from lorakiln.serving.snapshot import SnapshotView
 from lorakiln.store.store import Store
 from tests.corpora import DOCUMENTS, contents, manifest, names, texts, write
@@ -63,8 +63,8 @@ def test_it_goes_under_its_former_names_too(bake, corpus, store):
 
 def test_what_another_document_shares_stays(bake, corpus, store):
     bake(write(corpus, {"twin.txt": DOCUMENTS["lamp.txt"]}), store)
-    (warning,) = lorakiln.erase("lamp.txt", store).warnings
-    assert "also in twin.txt" in warning
+    with pytest.raises(IncompleteError, match=r"twin\.txt has a passage of it"):
+        lorakiln.erase("lamp.txt", store)
     assert not bake(corpus, store).committed
     assert all(row.adapter for row in manifest(store))
     assert lorakiln.verify(store).problems == []
@@ -97,10 +97,12 @@ def test_a_store_whose_revisions_are_damaged_is_repaired_without_its_history(bak
     assert (lorakiln.verify(store).problems, lorakiln.gc(store, 9).oldest) == ([], 3)
 
 
-def test_a_bucket_that_keeps_versions_gets_a_warning(bake, corpus, bucket):
+def test_a_bucket_that_keeps_versions_is_named(bake, corpus, bucket):
     client = boto3.client("s3")
     client.create_bucket(Bucket="versioned")
     client.put_bucket_versioning(Bucket="versioned", VersioningConfiguration={"Status": "Enabled"})
     bake(corpus, "s3://versioned/store")
-    (warning,) = lorakiln.erase("lamp.txt", "s3://versioned/store").warnings
+    with pytest.raises(IncompleteError, match="keeps versions"):
+        lorakiln.erase("lamp.txt", uri := "s3://versioned/store")
+    (warning,) = lorakiln.erase("lamp.txt", uri, leave=[uri]).warnings
     assert "keeps versions" in warning

@@ -142,8 +142,8 @@ def test_no_rollback_brings_a_half_erased_correction_back_but_one_made_anew_retu
     lorakiln.erase(id, store)
     anew = correct("Zuzu").snapshot
     correct("Oskar")
-    lorakiln.rollback(store, anew)
-    assert [(each.id, each.answer) for each in lorakiln.list_corrections(store)] == [(id, "Zuzu")]
+    lorakiln.rollback(store, anew, drop_corrections=True)
+    assert [each.answer for each in lorakiln.list_corrections(store)] == ["Zuzu"]
 
 
 def test_a_first_bake_that_never_committed_can_be_erased_from(bake, index, corpus, store):

@@ -1,12 +1,12 @@
 import json
 import os
+import shutil
 
 import pytest
 
 import lorakiln
 from lorakiln.cli.main import run
 from lorakiln.question_log import tombstones, writer
-from lorakiln.question_log.erasing import erase_from_log
 from lorakiln.question_log.files import LogFiles
 from lorakiln.question_log.writer import QuestionLogWriter
 from lorakiln.store.store import Store
@@ -51,7 +51,7 @@ def test_the_command_removes_answers_and_their_feedback(
     assert run(["erase", "lamp.txt", "--store", str(store), "--json"]) == 0
     assert (json.loads(capsys.readouterr().out)["log_rows"], ids(location)) == (3, kept)
     rate(location, store, "b")
-    assert (ids(location), erase_from_log(location, ["lamp.txt"])) == (kept, 0)
+    assert (ids(location), lorakiln.erase("lamp.txt", store).log_rows) == (kept, 0)
 
 
 @pytest.mark.parametrize("way", ["the flag", "a start", "forget"])
@@ -68,6 +68,7 @@ def test_former_ids_go_even_after_gc_but_not_a_new_document_of_that_id(
     kept = ask(log, store, "lamp.txt")
     lorakiln.gc(store, 1)
     server = serving(log, store) if way == "forget" else None
+    shutil.rmtree(store / "logs")  # as with a server that can only read the store
     lorakiln.erase("light.txt", store, question_log=log if way == "the flag" else None)
     assert lorakiln.questions(store, log).questions == 1
     assert len(ids(log)) == (1 if way == "the flag" else 3)
@@ -133,8 +134,8 @@ def test_what_only_the_log_still_has_can_be_erased(index, corpus, store, log):
     index()
     lorakiln.gc(store, 1)
     assert lorakiln.erase("lamp.txt", store, question_log=log).log_rows == 1
-    (warning,) = lorakiln.erase("lamp.txt", store, question_log=log / "typo").warnings
-    assert "holds no question log" in warning
+    with pytest.raises(lorakiln.IncompleteError, match="typo holds no question log"):
+        lorakiln.erase("lamp.txt", store, question_log=log / "typo")
 
 
 def test_what_cannot_be_shown_to_be_free_of_it_goes(store, log, monkeypatch, caplog):
@@ -145,6 +146,6 @@ def test_what_cannot_be_shown_to_be_free_of_it_goes(store, log, monkeypatch, cap
     rate(log, store, "expired")
     os.utime(temporary, (0, 0))
     monkeypatch.setattr(tombstones, "LATEST_ANSWER", 0 * tombstones.LATEST_ANSWER)
-    assert erase_from_log(log, ["lamp.txt"]) == 1
+    assert lorakiln.erase("lamp.txt", store).log_rows == 1
     assert (tables(log), temporary.exists()) == (["mine.parquet"], False)
     assert f"deleted {damaged}" in caplog.text

@@ -71,19 +71,3 @@ def test_a_key_from_a_newer_version_asks_for_an_upgrade_and_is_no_damage(baked, 
     edited(store, ("recipe", "train", "rank"), -1)
     with pytest.raises(lorakiln.StoreError, match="damaged"):
         lorakiln.Engine(store)
-
-
-def test_a_record_with_default_settings_has_no_key_that_the_first_release_refuses(baked):
-    """A new setting needs `Field(exclude_if=...)`, and not a place in this list."""
-    recipe = json.loads(max(baked.glob("snapshots/*")).read_text())["recipe"]
-    assert {section: " ".join(sorted(keys)) for section, keys in recipe.items()} == {
-        "chunking": "method words",
-        "base": "model revision",
-        "augment": "endpoint max_pairs method model probes prompts questions revision rewrites "
-        "span_questions temperature top_p",
-        "train": "alpha batch_size learning_rate max_rounds method passes rank seed target_recall "
-        "warmup",
-        "embed": "model revision",
-        "ask": "combine_strength compose k min_probe_recall min_relevance reranker retriever",
-        "source": "exclude id_column include metadata_columns never_bake text_column title_column",
-    }

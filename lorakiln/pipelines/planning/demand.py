@@ -11,6 +11,7 @@ from lorakiln.pipelines.planning.baseline import Baseline
 from lorakiln.pipelines.planning.plan import Layout
 from lorakiln.question_log.files import LogFiles
 from lorakiln.question_log.heat import Heat, visible
+from lorakiln.question_log.registry import register
 from lorakiln.schemas.records import Passage
 from lorakiln.schemas.work import Unit
 from lorakiln.store.erasure import Erasure
@@ -28,6 +29,8 @@ def hottest_first(
     files, stored = LogFiles(options.question_log, store), lru_cache(64)(store.parts.passages)
     if not files.exists():
         log.warning("%s holds no question log yet, so every passage counts as cold", files.uri)
+    elif not options.dry_run:
+        register(files, store)
 
     def texts(document: str) -> list[Passage]:
         if document not in layout.carried:

@@ -1,15 +1,17 @@
 """Keeps erased documents out of a bake."""
 
 import logging
+import shlex
+from collections import defaultdict
 from collections.abc import Iterator
 from contextlib import suppress
 
 from lorakiln.corpus.scan import Corpus, Version
+from lorakiln.corpus.shingles import NEAR, Shingles, SketchIndex
 from lorakiln.pipelines.planning.baseline import Baseline
 from lorakiln.schemas.errors import DamagedError
 from lorakiln.schemas.records import ManifestRow, Passage
-from lorakiln.schemas.snapshot import Tombstone, erased_hashes, passages_version, tombstone_id
-from lorakiln.store.erasure import Erasure
+from lorakiln.schemas.snapshot import Tombstone, passages_version, tombstone_id
 from lorakiln.store.parts import passages_name
 from lorakiln.store.recovery import Recovery
 from lorakiln.store.tombstones import Gap
@@ -18,18 +20,65 @@ log = logging.getLogger(__name__)
 
 
 def without_erased(baseline: Baseline, corpus: Corpus, dry_run: bool) -> dict[str, Version]:
-    """Returns the documents that were read, but for those that were erased."""
+    """Returns the documents that were read, but for those that were erased, or are near copies."""
     tombstones = baseline.tombstones + _recognised(baseline, corpus, dry_run)
-    erasure = Erasure(erased_hashes(tombstones))
-    read = dict(corpus.documents)
-    for document, version in corpus.documents.items() if tombstones else ():
-        marks = {version.hash}
-        if document not in baseline.documents:
-            marks.add(passages_version(corpus.spool.passages([document])))
-        if any(erasure.covers(document, mark) for mark in marks):
+    owners = {hash: each.id for each in tombstones for hash in (each.id, *each.versions)}
+    read, erased = dict(corpus.documents), defaultdict(list)
+    stored = {rows[0].document_hash for rows in baseline.documents.values()} if owners else set()
+    for document, version in corpus.documents.items() if owners else ():
+        if owner := owners.get(tombstone_id(document)) or owners.get(version.hash):
             log.warning("skipped %s: it was erased, under this id or another", document)
+            erased[owner].append(document)
+            del read[document]
+    if owners and (new := [id for id, version in read.items() if version.hash not in stored]):
+        for document in _near_copies(new, baseline, corpus, owners, erased):
             del read[document]
     return read
+
+
+def _near_copies(
+    documents: list[str],
+    baseline: Baseline,
+    corpus: Corpus,
+    owners: dict[str, str],
+    erased: dict[str, list[str]],
+) -> Iterator[str]:
+    """`owners` maps hashes to their tombstones, and `erased` those to what the scan has of them."""
+    notes = baseline.store.snapshots.tombstones.marks.read().values()
+    marks = [each for note in notes for each in note if each.id in owners]
+    index = SketchIndex((each.id, sketch) for each in marks for sketch in each.sketches)
+    left, known = {(each.id, name) for each in marks for name in each.left}, baseline.known()
+
+    def is_other(document: str, text: Shingles, owner: str) -> bool:
+        """Says whether it lies beside the erased one with other particulars, or is an edit."""
+        beside = (Shingles.of(corpus.spool.passages([id])) for id in erased.get(owner, ()))
+        if any(_is_sibling(text, other) for other in beside):
+            return True
+        before = Shingles.of(known.passages(document) if document in baseline.documents else ())
+        return text.likeness(before) >= NEAR and text.replaced(before) != "name"
+
+    for document in documents:
+        text = Shingles.of(passages := list(corpus.spool.passages([document])))
+        hashes = (text.hash, passages_version(passage.key for passage in passages))
+        same = {owners[hash] for hash in hashes if hash in owners}
+        found = same or {each for each in index.owners(text) if not is_other(document, text, each)}
+        if all((owner, tombstone_id(document)) in left for owner in found):
+            continue
+        if same:
+            log.warning("skipped %s: it was erased, under this id or another", document)
+        else:
+            corpus.held_back.append(
+                f"skipped {document}: it is nearly the same as a document that was erased; if it "
+                f"is another, run `lorakiln erase ERASED_ID --leave {shlex.quote(document)}`"
+            )
+        yield document
+
+
+def _is_sibling(text: Shingles, other: Shingles) -> bool:
+    change = text.replaced(other)
+    return text.likeness(other) >= NEAR and (
+        change == "name" or (change == "number" and text.is_short)
+    )
 
 
 def _recognised(baseline: Baseline, corpus: Corpus, dry_run: bool) -> list[Tombstone]:

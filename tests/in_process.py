@@ -49,10 +49,8 @@ def stages_in_process():
 
 def load_models_once(patch):
     """For tests of hundreds of bakes, whose models never change."""
-    model, tokenizer, chat = cache(train.load_language_model), cache(train.load_tokenizer), {}
-    real_chat = train.Chat
+    model = cache(train.load_language_model)
     patch.setattr(train, "load_language_model", lambda *given: copy.deepcopy(model(*given)))
-    patch.setattr(train, "load_tokenizer", tokenizer)
-    patch.setattr(train, "Chat", lambda t: chat.get(id(t)) or chat.setdefault(id(t), real_chat(t)))
+    patch.setattr(train.Chat, "load", cache(train.Chat.load))
     patch.setattr(embedder, "Embedder", cache(embedder.Embedder))
     patch.setattr(openai, "OpenAIBackend", cache(openai.OpenAIBackend))

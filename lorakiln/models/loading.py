@@ -6,7 +6,6 @@ from contextlib import contextmanager
 from pathlib import Path
 from typing import Any
 
-import torch
 import transformers
 from transformers import (
     AutoConfig,
@@ -20,6 +19,7 @@ from transformers import (
 
 from lorakiln.models.device_errors import as_unavailable
 from lorakiln.models.hardware import best_device, compute_dtype
+from lorakiln.models.ops.upcast import with_float32_scores
 from lorakiln.schemas.config import Precision
 from lorakiln.schemas.errors import ConfigError, brief
 
@@ -49,14 +49,11 @@ def load_language_model(folder: Path, precision: Precision) -> PreTrainedModel:
     with loading(folder):
         device = best_device()
         dtype = compute_dtype(precision, device)
-        # On a CPU, torch's fused attention is several times slower than plain products in bfloat16.
-        attention = "eager" if (device.type, dtype) == ("cpu", torch.bfloat16) else None
         config = AutoConfig.from_pretrained(folder, trust_remote_code=False)
         kind = AutoModelForSeq2SeqLM if config.is_encoder_decoder else AutoModelForCausalLM
         model, report = kind.from_pretrained(
             folder,
             dtype=dtype,
-            attn_implementation=attention,
             device_map=device,
             use_safetensors=True,
             trust_remote_code=False,
@@ -69,7 +66,7 @@ def load_language_model(folder: Path, precision: Precision) -> PreTrainedModel:
     model.generation_config = GenerationConfig(
         eos_token_id=published.eos_token_id, decoder_start_token_id=published.decoder_start_token_id
     )
-    return model.eval().requires_grad_(False)
+    return with_float32_scores(model).eval().requires_grad_(False)
 
 
 def context_length(config: Any) -> int:

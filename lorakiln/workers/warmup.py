@@ -7,7 +7,7 @@ from itertools import count, islice
 
 from lorakiln.models.chat import Chat, Sample
 from lorakiln.models.hub import find_exactly
-from lorakiln.models.loading import load_language_model, load_tokenizer
+from lorakiln.models.loading import load_language_model
 from lorakiln.models.prompts import reading_pair
 from lorakiln.schemas.keys import seed
 from lorakiln.schemas.records import Example, Fit
@@ -21,7 +21,8 @@ def train_warmup(task: WarmupTask) -> None:
     store, recipe = Store(task.store), task.recipe
     folder = find_exactly(task.base, task.base_fingerprint, "base model", task.stamps).folder
     model = PackedModel(load_language_model(folder, task.precision))
-    chat, examples = Chat(load_tokenizer(folder)), store.warmups.examples(task.examples)
+    chat = Chat.load(folder, task.base_fingerprint)
+    examples = store.warmups.examples(task.examples)
     stream = (_samples(example, chat) for example in _shuffled(examples, task.key))
     initial_rp, work = (
         model.layout.initial(recipe.rank, seed(task.key)),

@@ -135,7 +135,8 @@ def test_erase_leaves_no_text_in_a_warm_up_whether_finished_or_not(
         patch.setattr(Warmups, "publish", Mock(side_effect=KeyboardInterrupt))
         warmup(store, **{"warmup.rank": 2})
     assert "Mirela" in contents(store)
-    assert "warm-up may have been trained" in lorakiln.erase("lamp.txt", store).warnings[0]
+    erased = lorakiln.erase("lamp.txt", store, leave=["warm-up"])
+    assert "warm-up may have been trained" in erased.warnings[0]
     assert "Mirela" not in contents(store)
     lorakiln.gc(store, 1)
     assert bake(corpus, store, allow_retrain=True).passages.trained == 2
@@ -152,7 +153,9 @@ def test_two_workers_on_ray_train_outlive_a_kill_and_match_one(warmup, config, s
             workers[0].kill()
             killed.append(workers[0])
 
-    settings = [f"--set={key}={value}" for key, value in (config | RECIPE | longer).items()]
+    settings = [
+        f"--set={key}={'' if v is None else v}" for key, v in (config | RECIPE | longer).items()
+    ]
     command = ("-m", "lorakiln", "warmup", file, "--store", store, "--workers", 2, "--json")
     run = watch(
         tmp_path, *command, *settings, meanwhile=kill, actor="RayTrainWorker", patches=SPIES

@@ -10,7 +10,7 @@ from lorakiln.augmentation.backends.base import TOP_K, LLMReply, LLMRequest, OnR
 from lorakiln.models.chat import Chat
 from lorakiln.models.device_errors import DeviceError
 from lorakiln.models.hardware import best_device, compute_dtype, describe
-from lorakiln.models.loading import load_tokenizer, loading
+from lorakiln.models.loading import loading
 from lorakiln.schemas.config import Augment, Resources
 from lorakiln.schemas.errors import brief
 
@@ -34,7 +34,7 @@ class VllmBackend:
         dtype = compute_dtype(resources.precision, device)
         self.device = replace(describe(device, dtype), backend="vllm")
         self.at_once = resources.generation_batch or 256
-        self._chat = Chat(load_tokenizer(folder))
+        self._chat = Chat.load(folder)
         self._recipe = recipe
         with loading(folder):
             arguments = vllm.EngineArgs(

@@ -6,6 +6,7 @@ import random
 import re
 import time
 from collections.abc import Mapping
+from functools import cached_property
 from typing import Any
 
 import openai
@@ -26,11 +27,6 @@ class Transport:
     def __init__(self, url: str, model: str, setting: str, timeout: float, retries: int) -> None:
         """`setting` is what an error calls the model's name."""
         self._key = os.environ.get("OPENAI_API_KEY")
-        # The client's own timeout starts again with each byte, and its retries are each
-        # request's own, while a Retry-After is meant for all.
-        self._client = openai.AsyncOpenAI(
-            base_url=url, api_key=self._key or "none", timeout=None, max_retries=0
-        )
         self.where, self._model, self._setting = f"the endpoint {url}", model, setting
         self._url, self._timeout, self._retries = url, timeout, retries
         self.max_wait = MAX_RETRY_AFTER
@@ -39,6 +35,14 @@ class Transport:
         self._halted = ""
         """Says why the pause isn't worth waiting out, if it isn't."""
         self._replies = 0
+
+    @cached_property
+    def _client(self) -> openai.AsyncOpenAI:
+        # The client's own timeout starts again with each byte, and its retries are each
+        # request's own, while a Retry-After is meant for all.
+        return openai.AsyncOpenAI(
+            base_url=self._url, api_key=self._key or "none", timeout=None, max_retries=0
+        )
 
     async def post(self, fields: dict[str, Any], retry: bool = True) -> tuple[Any, bool]:
         """Returns the reply's JSON, and whether it took a retry. Rate limits are always retried."""

@@ -10,6 +10,7 @@ RUN apt-get update \
     && rm -rf /var/lib/apt/lists/*
 
 # NVIDIA's runtime, as Ray's launcher uses it, gives a container only the GPUs that this names.
+# So a pod that asks for no GPU must set it to `void`, or it sees all of its node's.
 # GKE mounts the driver in /usr/local/nvidia, and leaves it to the image to look there.
 ENV NVIDIA_VISIBLE_DEVICES=all NVIDIA_DRIVER_CAPABILITIES=compute,utility \
     LD_LIBRARY_PATH=/usr/local/nvidia/lib64 PATH=$PATH:/usr/local/nvidia/bin

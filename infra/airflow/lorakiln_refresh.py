@@ -40,13 +40,13 @@ def submit(dry_run: bool = False) -> lorakiln.BakeReport:
     # Airflow's own handler lets the task run on until it is killed, which would leave the job.
     signal.signal(signal.SIGTERM, lambda number, _: sys.exit(128 + number))
     try:
-        return lorakiln.submit(
+        report = lorakiln.submit(
             SOURCE,
             STORE,
             CONFIG,
             address=os.environ.get("RAY_API_SERVER_ADDRESS", ""),
             job_key=f"{attempt.dag_id}/{attempt.run_id}/{attempt.task_id}",
-            preset="gpu",
+            preset="gpu-2",
             gate=GATE,
             deadline="6h",
             dry_run=dry_run,
@@ -55,6 +55,9 @@ def submit(dry_run: bool = False) -> lorakiln.BakeReport:
         if error.exit_status == 75:
             raise
         raise AirflowFailException(f"exit {error.exit_status}: {error}") from error
+    if report.stale and not dry_run:
+        raise AirflowFailException(f"{report.stale} stale documents: see `lorakiln status`")
+    return report
 
 
 @dag(

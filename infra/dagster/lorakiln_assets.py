@@ -38,7 +38,7 @@ def lorakiln_store(context: dg.AssetExecutionContext) -> dg.MaterializeResult:
             CONFIG,
             address=os.environ.get("RAY_API_SERVER_ADDRESS", ""),
             job_key=context.run.run_id,
-            preset="gpu",
+            preset="gpu-2",
             gate=GATE,
             deadline="6h",
         )
@@ -46,6 +46,9 @@ def lorakiln_store(context: dg.AssetExecutionContext) -> dg.MaterializeResult:
         if error.exit_status == 75:
             raise dg.RetryRequested(max_retries=3, seconds_to_wait=RETRY_SECONDS) from error
         raise dg.Failure(f"exit {error.exit_status}: {error}", allow_retries=False) from error
+    if report.stale:
+        message = f"{report.stale} stale documents: see `lorakiln status`"
+        raise dg.Failure(message, allow_retries=False)
     return dg.MaterializeResult(
         data_version=dg.DataVersion(str(report.snapshot)),
         metadata={

@@ -30,12 +30,13 @@ spec:
               args:
                 - s3://YOUR_BUCKET/docs
                 - --store=s3://YOUR_BUCKET/kiln
-                - --preset=gpu
+                - --preset=gpu-2
                 - --gate=0.2  # below it nothing is committed, so servers keep their snapshot
                 - --deadline=6h
                 - --log-format=json
                 - --job-key=$(JOB_UID)
               env:
+                - {name: NVIDIA_VISIBLE_DEVICES, value: void}
                 - name: RAY_API_SERVER_ADDRESS
                   value: http://lorakiln-head-svc:8265
                 - name: RAY_AUTH_TOKEN

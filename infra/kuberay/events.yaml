@@ -36,11 +36,12 @@ spec:
               args:
                 - s3://YOUR_BUCKET/docs
                 - --store=s3://YOUR_BUCKET/kiln
-                - --preset=gpu
+                - --preset=gpu-2
                 - --gate=0.2  # as in cronjob.yaml, or this would commit what that refused
                 - --deadline=6h
                 - --log-format=json
               env:
+                - {name: NVIDIA_VISIBLE_DEVICES, value: void}
                 - name: RAY_API_SERVER_ADDRESS
                   value: http://lorakiln-head-svc:8265
                 - name: RAY_AUTH_TOKEN

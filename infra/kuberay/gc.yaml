@@ -32,6 +32,7 @@ spec:
                 - --keep-for=7d
                 - --json
               env:
+                - {name: NVIDIA_VISIBLE_DEVICES, value: void}
                 - {name: AWS_DEFAULT_REGION, value: us-west-2}
               resources:
                 requests: {cpu: 500m, memory: 2Gi}

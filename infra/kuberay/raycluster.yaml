@@ -8,7 +8,9 @@ spec:
   rayVersion: "2.61.0"
   authOptions: {mode: token}
   enableInTreeAutoscaling: true
-  autoscalerOptions: {idleTimeoutSeconds: 300}
+  autoscalerOptions:
+    idleTimeoutSeconds: 300
+    env: [{name: NVIDIA_VISIBLE_DEVICES, value: void}]
   headGroupSpec:
     serviceType: ClusterIP
     # Ray doesn't tell a job what the autoscaler can start. Keep these equal to the worker group's.
@@ -29,6 +31,7 @@ spec:
             image: YOUR_IMAGE
             # The head fills the cache, since it fingerprints the models before any worker starts.
             env:
+              - {name: NVIDIA_VISIBLE_DEVICES, value: void}
               - {name: HF_HOME, value: /models}
               - name: HF_TOKEN
                 valueFrom:

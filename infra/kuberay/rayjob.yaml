@@ -7,16 +7,29 @@ spec:
   # KubeRay's own retries can't tell exit 75 from 2 and 3, so lorakiln-retry does it.
   entrypoint: >-
     lorakiln-retry lorakiln bake s3://YOUR_BUCKET/docs --store=s3://YOUR_BUCKET/kiln
-    --preset=gpu --gate=0.2 --deadline=6h --log-format=json
+    --preset=gpu-2 --gate=0.2 --deadline=6h --log-format=json
   backoffLimit: 0
   activeDeadlineSeconds: 28800
   shutdownAfterJobFinishes: true
   ttlSecondsAfterFinished: 600
+  # KubeRay's default would see its node's GPUs. It still fills in the command.
+  submitterPodTemplate:
+    spec:
+      restartPolicy: Never
+      containers:
+        - name: ray-job-submitter
+          image: YOUR_IMAGE
+          env: [{name: NVIDIA_VISIBLE_DEVICES, value: void}]
+          resources:
+            requests: {cpu: 500m, memory: 200Mi}
+            limits: {cpu: "1", memory: 1Gi}
   rayClusterSpec:
     rayVersion: "2.61.0"
     authOptions: {mode: token}
     enableInTreeAutoscaling: true
-    autoscalerOptions: {idleTimeoutSeconds: 300}
+    autoscalerOptions:
+      idleTimeoutSeconds: 300
+      env: [{name: NVIDIA_VISIBLE_DEVICES, value: void}]
     headGroupSpec:
       serviceType: ClusterIP
       # Ray doesn't tell a job what the autoscaler can start. Keep these equal to the worker group's.
@@ -37,6 +50,7 @@ spec:
               image: YOUR_IMAGE
               # The head fills the cache, since it fingerprints the models before any worker starts.
               env:
+                - {name: NVIDIA_VISIBLE_DEVICES, value: void}
                 - {name: HF_HOME, value: /models}
                 - name: HF_TOKEN
                   valueFrom:

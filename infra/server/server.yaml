@@ -85,6 +85,7 @@ spec:
           ports:
             - {name: http, containerPort: 8000}
           env:
+            - {name: NVIDIA_VISIBLE_DEVICES, value: void}  # remove it if you ask for a GPU
             - name: LORAKILN_API_KEY
               valueFrom:
                 secretKeyRef: {name: lorakiln-server, key: api-key}

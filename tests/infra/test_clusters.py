@@ -1,6 +1,7 @@
 """The files that describe a cluster, as Ray itself reads them."""
 
 import os
+import re
 import shlex
 import subprocess
 
@@ -16,6 +17,7 @@ from ray.autoscaler._private.util import prepare_config, validate_config
 
 from lorakiln.cli.main import app
 from lorakiln.pipelines.ray.cluster import _LABELS
+from lorakiln.schemas.settings import GPU_PRESET, resolve
 from lorakiln.serving.http.limits import SHUTDOWN_SECONDS
 from tests.infra.files import ROOT, alerts, container, filled, manifest, server_objects, variables
 
@@ -85,6 +87,43 @@ def test_every_bake_has_the_same_gate():
     words.append(manifest("rayjob")["spec"]["entrypoint"].split())
     (gate,) = {word for each in words for word in each if word.startswith("--gate=")}
     assert all(gate in each for each in words)
+
+
+def test_every_bake_has_the_current_gpu_preset():
+    paths = [ROOT / "ray_cluster.yaml", *ROOT.glob("infra/**/*.*")]
+    paths += [ROOT / "docs/cluster.md", ROOT / "docs/operating.md"]
+    named = {
+        path.name: set(re.findall(r'(?:--preset[= ]|preset=")([\w-]+)', path.read_text()))
+        for path in paths
+        if path.suffix != ".pyc"
+    }
+    baking = ["cronjob.yaml", "events.yaml", "rayjob.yaml", "README.md", "cluster.md"]
+    baking += ["lorakiln_refresh.py", "lorakiln_assets.py"]
+    assert all(named[name] for name in baking)
+    assert set().union(*named.values()) == {GPU_PRESET}
+    current, default = resolve(GPU_PRESET, None, None), resolve(None, None, None)
+    assert (current.ask, current.chunking) == (default.ask, default.chunking)
+    assert current.ask.reader
+
+
+def containers(value):
+    if isinstance(value, dict):
+        yield from value.get("containers", [])
+        value = list(value.values())
+    for each in value if isinstance(value, list) else []:
+        yield from containers(each)
+
+
+def test_a_container_sees_a_gpu_only_if_it_asks_for_one():
+    paths = [*ROOT.glob("infra/kuberay/*.yaml"), *ROOT.glob("infra/server/*.yaml")]
+    found = list(containers([list(yaml.safe_load_all(filled(path))) for path in paths]))
+    # KubeRay adds two of its own, from the head's image.
+    found.append(manifest("raycluster")["spec"]["autoscalerOptions"])
+    assert "submitterPodTemplate" in manifest("rayjob")["spec"]
+    for each in found:
+        asks = "nvidia.com/gpu" in each.get("resources", {}).get("limits", {})
+        given = [v["value"] for v in each.get("env", []) if v["name"] == "NVIDIA_VISIBLE_DEVICES"]
+        assert given == ([] if asks else ["void"]), each
 
 
 def test_every_pod_that_loads_models_keeps_them_on_a_claim_and_may_have_a_token():

@@ -6,6 +6,7 @@ import uuid
 import boto3
 import pytest
 
+from lorakiln.schemas.settings import GPU_PRESET
 from tests import corpora
 from tests.clusters import ray_cluster
 from tests.infra.files import filled
@@ -20,7 +21,7 @@ def site(s3_url, monkeypatch, config, bake, tmp_path):
     boto3.client("s3").create_bucket(Bucket=site.bucket)
     for name, text in corpora.DOCUMENTS.items():
         site.put(name, text)
-    bake(site.source, site.store, preset="gpu")
+    bake(site.source, site.store, preset=GPU_PRESET)
     return site
 
 

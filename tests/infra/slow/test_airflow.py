@@ -108,6 +108,10 @@ def test_the_dag_bakes_a_change_skips_without_one_and_retries_only_exit_75(airfl
     finally:
         release.set()
 
+    site.put("lamp.txt", b"\0" * 99)  # unreadable, so its old text is still served
+    assert ("failed", 1) in airflow.refresh().values()
+    assert site.runs()[0].stale
+
     for names, status in [(["lamp.txt", "bees.md"], 3), (["boats/ferry.txt"], 2)]:
         site.remove(*names)
         assert airflow.refresh()["plan"] == ("failed", 1)

@@ -71,8 +71,12 @@ def test_the_sensor_bakes_a_change_and_only_exit_75_is_retried(next_run, site):
     assert (site.snapshot(), last.documents.changed, last.passages.trained) == (2, 1, 1)
     assert "--gate=" in site.jobs()[-1]["entrypoint"]
 
+    site.put("lamp.txt", b"\0" * 99)  # unreadable, so its old text is still served
+    assert next_run() == ("FAILURE", 0, [])
+    assert site.runs()[0].stale
+
     for names, status in [(["lamp.txt", "bees.md"], 3), (["boats/ferry.txt"], 2)]:
         site.remove(*names)
         assert next_run() == ("FAILURE", 0, [])
         assert site.jobs()[-1]["driver_exit_code"] == status
-    assert (site.snapshot(), len(site.jobs())) == (2, 4)
+    assert (site.snapshot(), len(site.jobs())) == (2, 5)

@@ -17,7 +17,7 @@ NO_GATE = "--gate=0"  # the tiny model answers no probe
 
 
 def settings(site):
-    return [f"--set={key}={value}" for key, value in site.config.items()]
+    return [f"--set={key}={'' if v is None else v}" for key, v in site.config.items()]
 
 
 def run_pod(site, name, options=(NO_GATE,), **variables):

@@ -9,6 +9,7 @@ from botocore.exceptions import ClientError
 
 import lorakiln
 from lorakiln.objects.locate import locate
+from lorakiln.schemas.settings import GPU_PRESET
 from tests.infra.files import container, manifest
 
 
@@ -21,8 +22,8 @@ def assert_denied(site, *requests):
 def test_a_writer_can_do_all_upkeep_and_nothing_else(site, become, bake):
     site.put("lamp.txt", "Mirela polishes lamps weekly.")
     s3 = become("writer")
-    assert bake(site.source, site.store, preset="gpu").passages.trained == 1
-    assert not bake(site.source, site.store, preset="gpu", changed=["gone.md"]).committed
+    assert bake(site.source, site.store, preset=GPU_PRESET).passages.trained == 1
+    assert not bake(site.source, site.store, preset=GPU_PRESET, changed=["gone.md"]).committed
     assert lorakiln.rollback(site.store, to=1).committed
     assert lorakiln.gc(site.store, keep=1).files
     erased = lorakiln.erase("bees.md", site.store)
@@ -64,7 +65,7 @@ def test_a_reader_can_ask_and_nothing_else(site, become, bake):
 def test_the_gc_job_runs_as_a_writer_and_keeps_a_week(site, become, bake):
     for number in range(11):
         site.put("lamp.txt", f"Mirela trims {number} lamps.")
-        bake(site.source, site.store, preset="gpu", max_passages=0)
+        bake(site.source, site.store, preset=GPU_PRESET, max_passages=0)
     become("writer")
     pod = container(manifest("gc", site.bucket))
     command = [sys.executable, "-m", *pod["command"], *pod["args"]]

@@ -28,7 +28,8 @@ def test_kubernetes_objects_and_rays_pods_fit_the_schema(tmp_path):
     texts.append(filled("infra/server/server.yaml"))
     objects = [each for text in texts for each in yaml.safe_load_all(text)]
     spec = manifest("raycluster")["spec"]
-    for group in (spec["headGroupSpec"], *spec["workerGroupSpecs"]):
+    submitter = {"template": manifest("rayjob")["spec"]["submitterPodTemplate"]}
+    for group in (spec["headGroupSpec"], *spec["workerGroupSpecs"], submitter):
         pod = {"apiVersion": "v1", "kind": "Pod", "metadata": {"name": "ray"}}
         objects.append(pod | group["template"])
     (path := tmp_path / "all.yaml").write_text(yaml.safe_dump_all(objects))

@@ -10,16 +10,16 @@ import sys
 import tempfile
 import threading
 from collections.abc import Iterator, Mapping
-from contextlib import ExitStack, contextmanager, suppress
+from contextlib import ExitStack, contextmanager
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 from urllib.parse import urlsplit
 
-import psutil
 import ray
 from ray._private import ray_constants
 from ray._raylet import AuthenticationTokenLoader
+from ray.exceptions import AuthenticationError
 
 from lorakiln.pipelines.ray.janitor import janitor
 from lorakiln.pipelines.ray.resources import Node
@@ -41,6 +41,8 @@ class Nodes:
 
 def cluster_nodes() -> Nodes:
     found = [node for node in ray.nodes() if node["Alive"]]
+    if not found:
+        raise UnavailableError("Ray has lost its node; finished work is kept, so run this again")
     alive = {
         node["NodeID"]: Node(node["Resources"].get("CPU", 0), node["Resources"].get("GPU", 0))
         for node in found
@@ -63,13 +65,30 @@ def will_embed(address: str | None) -> bool:
 def connected(address: str | None) -> Iterator[dict[str, str]]:
     """Yields the environment variables that actors need. A Ray that is already up stays up."""
     if ray.is_initialized():
-        yield {}
+        with _explained():
+            yield {}
     elif address:
-        with _sigterm_kept(), _named(address):
+        with _sigterm_kept(), _named(address), _explained():
             yield {}
     else:
-        with _sigterm_kept(), _embedded():
+        with _sigterm_kept(), _embedded(), _explained():
             yield {"HOME": str(Path.home())}  # for the model cache and cloud credentials
+
+
+@contextmanager
+def _explained() -> Iterator[None]:
+    """Turns Ray's own failures into ours. Most may pass, as workers that are slow to start do."""
+    try:
+        yield
+    except ray.exceptions.RayError as error:
+        if "ModuleNotFoundError" in str(error):
+            cause = str(error).strip().splitlines()[-1]
+            raise ConfigError(f"the cluster's nodes need lorakiln installed: {cause}") from error
+        if "not enough resources" in str(error):
+            raise ConfigError(f"the cluster can't supply the workers: {brief(error)}") from error
+        if isinstance(error, ray.exceptions.RayTaskError):
+            raise
+        raise UnavailableError(f"Ray failed: {brief(error)}; finished work is kept") from error
 
 
 @contextmanager
@@ -86,20 +105,24 @@ def quieted(library: str) -> Iterator[None]:
 @contextmanager
 def _named(address: str) -> Iterator[None]:
     try:
+        _join(address)
+        yield
+    finally:
+        ray.shutdown()
+
+
+def _join(address: str) -> None:
+    try:
         url = urlsplit(address if "://" in address else f"//{address}")
         if url.port:  # Ray itself would keep trying for minutes
             socket.create_connection((url.hostname, url.port), timeout=10).close()
         _init_quietly(address)
-    except OSError as error:
-        if "InvalidAuthToken" in str(error):
+    except Exception as error:
+        if isinstance(error, AuthenticationError) or "InvalidAuthToken" in str(error):
             raise ConfigError(f"Ray at {address} refuses the token; set RAY_AUTH_TOKEN") from error
+        if isinstance(error, ValueError) or "version mismatch" in str(error).lower():
+            raise ConfigError(f"can't use Ray at {address}: {brief(error)}") from error
         raise UnavailableError(f"can't reach Ray at {address}: {brief(error)}") from error
-    except (ValueError, RuntimeError, ray.exceptions.AuthenticationError) as error:
-        raise ConfigError(f"can't use Ray at {address}: {brief(error)}") from error
-    try:
-        yield
-    finally:
-        ray.shutdown()
 
 
 @contextmanager
@@ -117,6 +140,7 @@ def _embedded() -> Iterator[None]:
         private = {
             "RAY_ENABLE_WINDOWS_OR_OSX_CLUSTER": "0",  # on any system: listen on loopback only
             "RAY_USAGE_STATS_ENABLED": "0",
+            "RAY_prestart_worker_first_driver": "0",  # init would wait for ever for a slow one
             "RAY_worker_niceness": "0",  # at Ray's 15, any busy program starves the bake
             "RAY_idle_worker_killing_time_threshold_ms": "600000",  # the next stage reuses it
             "RAY_DASHBOARD_AGENT_CHECK_PARENT_INTERVAL_S": "10",  # the janitor sees to that
@@ -130,22 +154,25 @@ def _embedded() -> Iterator[None]:
         )
         ray_constants.ENABLE_RAY_CLUSTER = False
 
-        started: list[psutil.Process] = []
-        stack.callback(_shut_down, started)
-        others = set(psutil.Process().children())
-        with _environment({"HOME": home, "PYTHONUSERBASE": site.getuserbase()}):
-            _init_quietly(
-                "local",
-                include_dashboard=False,
-                num_gpus=0 if sys.platform == "darwin" else None,  # Apple's is no CUDA device
-                object_store_memory=_OBJECT_STORE_BYTES,
-                _temp_dir=home,
-                _skip_env_hook=True,  # under `uv run` it would upload the working directory
-            )
+        marks = stack.enter_context(janitor(home))
+        stack.callback(ray.shutdown)
+        try:
+            with _environment(marks | {"HOME": home, "PYTHONUSERBASE": site.getuserbase()}):
+                _init_quietly(
+                    "local",
+                    include_dashboard=False,
+                    num_gpus=0 if sys.platform == "darwin" else None,  # Apple's is no CUDA device
+                    object_store_memory=_OBJECT_STORE_BYTES,
+                    _temp_dir=home,
+                    _skip_env_hook=True,  # under `uv run` it would upload the working directory
+                )
+        except Exception as error:  # its timeouts have no class in common
+            raise UnavailableError(
+                f"Ray didn't start, most likely since this machine is busy or short of memory; "
+                f"run this again. It said: {brief(error)}"
+            ) from error
         # It would scan the logs ten times a second, for nobody.
         ray._private.worker._global_node.kill_log_monitor(check_alive=False)
-        started += set(psutil.Process().children()) - others
-        stack.enter_context(janitor(home, _with_descendants(started)))
         yield
 
 
@@ -162,24 +189,6 @@ def _init_quietly(address: str, **options: Any) -> None:
         os.close(stderr)
         if callable(handler):  # the caller's own way to stop. Without one, Ray's is of use
             _handle_sigterm(handler)
-
-
-def _with_descendants(processes: list[psutil.Process]) -> list[psutil.Process]:
-    family = list(processes)
-    for process in processes:
-        with suppress(psutil.Error):
-            family += process.children(recursive=True)
-    return family
-
-
-def _shut_down(started: list[psutil.Process]) -> None:
-    """Stops Ray and kills its workers and agents, which would be slow to notice."""
-    family = _with_descendants(started)
-    ray.shutdown()
-    for process in family:
-        with suppress(psutil.Error):
-            process.kill()
-    psutil.wait_procs(family, timeout=2)
 
 
 @contextmanager

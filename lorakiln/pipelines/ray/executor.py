@@ -18,7 +18,7 @@ from lorakiln.pipelines.ray.cluster import cluster_nodes, connected, quieted, wi
 from lorakiln.pipelines.ray.resources import ActorPool, fit_together, size_pool
 from lorakiln.pipelines.ray.tracker import Tracker, TrackerUpdate
 from lorakiln.progress import StageProgress
-from lorakiln.schemas.errors import ConfigError, UnavailableError, brief
+from lorakiln.schemas.errors import ConfigError, UnavailableError
 from lorakiln.schemas.work import MAX_RANKS, StageContext
 
 log = logging.getLogger(__name__)
@@ -135,19 +135,7 @@ def _import_models() -> None:
 def ray_executor(address: str | None, writer: str) -> Iterator[RayExecutor]:
     embedded = will_embed(address)
     with connected(address) as environment:
-        try:
-            yield RayExecutor(environment, writer, embedded)
-        except ray.exceptions.ActorUnschedulableError as error:
-            raise ConfigError(f"the cluster can't supply the workers: {brief(error)}") from error
-        except ray.exceptions.RayError as error:
-            cause = str(error).strip().splitlines()[-1]
-            if "ModuleNotFoundError" in str(error):
-                raise ConfigError(
-                    f"the cluster's nodes need lorakiln installed: {cause}"
-                ) from error
-            if isinstance(error, ray.exceptions.RayTaskError):
-                raise
-            raise UnavailableError(f"Ray failed: {brief(error)}; finished work is kept") from error
+        yield RayExecutor(environment, writer, embedded)
 
 
 class BakeMetrics:

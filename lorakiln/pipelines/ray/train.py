@@ -129,3 +129,6 @@ def _fit(trainer: Any, name: str) -> Iterator[None]:
             f"the {name}'s workers failed {RESTARTS + 1} times, last with: {brief(causes[0])}; "
             "run it again to go on from its checkpoint"
         ) from error
+    except ray.train.TrainingFailedError as error:
+        cause = str(error).strip().splitlines()[-1]
+        raise UnavailableError(f"Ray Train couldn't run the {name}'s workers: {cause}") from error

@@ -48,7 +48,7 @@ def source(bucket, rows):
 
 
 def submitted(cluster, docs, store, config, *options):
-    settings = [f"--set={key}={value}" for key, value in config.items()]
+    settings = [f"--set={key}={'' if v is None else v}" for key, v in config.items()]
     command = ["submit", docs, "--store", store, "--address", cluster.url, "--json", *options]
     pipes = {"stdout": subprocess.PIPE, "stderr": subprocess.PIPE, "text": True}
     return subprocess.Popen([sys.executable, "-m", "lorakiln", *command, *settings], **pipes)

@@ -43,6 +43,22 @@ def test_an_actor_that_was_given_a_gpu_and_sees_none_ends_the_bake(tmp_path, cor
     assert not list(store.glob("adapters/*"))
 
 
+@pytest.mark.parametrize(
+    "failure", ["raise torch.OutOfMemoryError('CUDA out of memory')", "import os; os._exit(137)"]
+)
+def test_an_actor_without_the_memory_for_its_model_is_worth_retrying(
+    tmp_path, corpus, store, config, bake, failure
+):
+    bake(corpus, store, max_passages=0)
+    # The weights have loaded by then.
+    patch = f"def at(*arguments):\n    {failure}\nPackedModel.at = at"
+    patches = PRETEND_GPU | {"lorakiln.training.model": patch}
+    run = watch(tmp_path, *command(corpus, store, config), patches=patches)
+    assert run.status == 75, run.stderr
+    assert "memory" in json.loads(run.stdout)["error"]["message"]
+    assert bake(corpus, store).passages.trained == 3
+
+
 def test_a_sticky_error_costs_its_actor_and_no_passage(tmp_path, corpus, store, config, bake):
     bake(corpus, store, max_passages=0)
     run = watch(tmp_path, *command(corpus, store, config), patches=PRETEND_GPU | breaking(2, "0"))

@@ -17,7 +17,7 @@ from tests.watching import PRETEND_GPU, assert_contained, watch
 
 
 def command(source, store, config):
-    settings = [f"--set={key}={value}" for key, value in config.items()]
+    settings = [f"--set={key}={'' if value is None else value}" for key, value in config.items()]
     return "-m", "lorakiln", "bake", source, "--store", store, "--json", *settings
 
 

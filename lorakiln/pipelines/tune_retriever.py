@@ -126,14 +126,14 @@ def _answer_logprobs(
     A wider adapter is the same for several passages, so then the base model reads the passage.
     """
     from lorakiln.models.chat import Chat, Sample
-    from lorakiln.models.loading import load_language_model, load_tokenizer
+    from lorakiln.models.loading import load_language_model
     from lorakiln.models.prompts import reading_pair
     from lorakiln.training.model import PackedModel
     from lorakiln.training.query_encoder import answer_logprobs
 
     snapshot, folder, adapters = view.snapshot, view.base.folder, view.store.adapters
     chat, warmup = (
-        Chat(load_tokenizer(folder)),
+        Chat.load(folder, snapshot.fingerprints.base),
         adapters.read(snapshot.warmup.file) if snapshot.warmup else None,
     )
     model = PackedModel(load_language_model(folder, "auto"), warmup)

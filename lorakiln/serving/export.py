@@ -129,13 +129,12 @@ def _export(
     out = out.parent / out.name.replace("{name}", name)
 
     from lorakiln.models.chat import Chat  # the table needs no torch
-    from lorakiln.models.loading import load_tokenizer
 
     with _staged(out) as staging:
         config = json.dumps(adapter.peft_config(base.model, base.revision), indent=2)
         (staging / "adapter_config.json").write_text(config)
         (staging / "adapter_model.safetensors").write_bytes(weights)
-        Chat(load_tokenizer(folder)).tokenizer.save_pretrained(staging)
+        Chat.load(folder, snapshot.fingerprints.base).save(staging)
         # One from an earlier export would be served as this adapter.
         if gguf or (out / GGUF_NAME).exists():
             model_type = hub.model_type(view.base.pinned)

@@ -38,7 +38,7 @@ botocore.session.create_loader = cache(botocore.session.create_loader)
 
 
 def pytest_addoption(parser):
-    parser.addoption("--every-fault", action="store_true", help="fail every store operation")
+    parser.addoption("--every-fault", action="store_true", help="fail every operation on S3 too")
 
 
 def pytest_collection_modifyitems(items):

@@ -1,4 +1,4 @@
-"""Every command is failed at each write and some reads on a folder, and at some of those on S3."""
+"""Every command is failed at each write and read on a folder, and at a sample of them on S3."""
 
 import errno
 import os
@@ -84,16 +84,11 @@ def test_after_a_fault_anywhere_readers_see_a_whole_snapshot_and_a_second_run_fi
     work, operations = finished_work(location), faults.operations
     writes = sum(verb in WRITES for verb, _ in operations)
     assert writes >= 4
+    trials = [("error", at, None) for at in range(len(operations))]
     # A kill at a read leaves what a kill at the next write does.
-    is_sample = not pytestconfig.getoption("every_fault")
-    trials = [
-        ("error", at, None)
-        for at, (verb, _) in enumerate(operations)
-        if verb in WRITES or at % 3 == 0 or not is_sample
-    ]
     trials += [(kind, at, WRITES) for kind in ("kill", "lost reply") for at in range(writes)]
-    if location.startswith("s3:") and is_sample:
-        trials = trials[::7]  # all of them would take a third of the suite's time
+    if location.startswith("s3:") and not pytestconfig.getoption("every_fault"):
+        trials = trials[::7]
 
     for trial in trials:
         if command == "repair":

@@ -30,6 +30,7 @@ INLINE floats splat(float x) { return SIMD(set1_ps)(x); }
 #ifdef BFLOAT16
 typedef uint16_t real;
 typedef uint16_t halves __attribute__((vector_size(2 * W), aligned(2), may_alias));
+typedef uint32_t naturals __attribute__((vector_size(4 * W)));  // whose sums may wrap, as a NaN's do
 typedef long long half_bits __attribute__((vector_size(2 * W)));
 
 INLINE floats load(const real *x) {
@@ -39,7 +40,7 @@ INLINE void store(real *y, floats x) {
 #if W == 16 && defined(__AVX512BF16__)
     *(halves *)y = (halves)_mm512_cvtneps_pbh(x);
 #else
-    ints nearest = ((ints)x + 0x7fff + ((ints)x >> 16 & 1)) >> 16;
+    ints nearest = (ints)(((naturals)x + 0x7fff + ((naturals)x >> 16 & 1)) >> 16);
     *(halves *)y = __builtin_convertvector(nearest | (x != x), halves);  // all ones is a NaN
 #endif
 }

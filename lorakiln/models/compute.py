@@ -39,7 +39,9 @@ class ComputeThread:
     def record_error(self, error: Exception) -> Exception:
         """Returns the error to raise, and notes one that has left this process without its GPU."""
         self.device_error = self.device_error or as_device_error(error)
-        return as_unavailable(error) or error
+        if (failure := as_unavailable(error) or error) is not error:
+            failure.__cause__ = error
+        return failure
 
 
 class ModelCache:

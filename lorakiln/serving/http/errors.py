@@ -5,7 +5,7 @@ from typing import Any
 
 from fastapi.responses import JSONResponse
 
-from lorakiln.models.device_errors import DeviceError
+from lorakiln.models.device_errors import DeviceError, is_out_of_memory
 from lorakiln.schemas.errors import ConfigError, InputError, LorakilnError
 from lorakiln.serving.engine import TooLongError
 
@@ -55,6 +55,9 @@ def api_error(error: Exception) -> ApiError:
         case DeviceError():
             log.error("%s; restart the server", error)
             return ApiError(503, "device_failed", str(error))
+        case LorakilnError() if error.__cause__ and is_out_of_memory(error.__cause__):
+            log.warning("a request failed: %s", error)
+            return ApiError(503, "out_of_memory", str(error))
         case LorakilnError():
             log.warning("a request failed: %s", error)
             return ApiError(503, "store_unavailable", str(error))

@@ -221,5 +221,5 @@ def test_a_sticky_cuda_error_fails_the_health_check_and_a_lack_of_memory_does_no
         with pytest.raises(openai.InternalServerError) as failure:
             server.ask(QUESTION, "lorakiln/parametric")
         statuses.append((failure.value.code, (health := server.http.get("/healthz")).status_code))
-    assert statuses == [("internal_error", 200), ("device_failed", 503)]
+    assert statuses == [("out_of_memory", 200), ("device_failed", 503)]
     assert health.json() == {"status": "failed", "snapshot": 1}

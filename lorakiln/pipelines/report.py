@@ -114,7 +114,7 @@ class Reporter:
         if self.failures is None:
             return store.runs.stale()
         stale = self.failures.stale
-        if has_failed:
+        if has_failed and all(each.file for each in stale):  # or else it has all documents
             earlier = (each for each in store.runs.stale() if each.file)  # "" was all read again
             stale = [*{e.file: e for e in chain(earlier, self.failures.emptied, stale)}.values()]
         if others := stale[_MAX_PROBLEMS:]:

@@ -236,7 +236,7 @@ def test_a_missing_model_is_found_before_anything_is_augmented(
     monkeypatch.setattr("huggingface_hub.constants.HF_HUB_OFFLINE", True)
     stages_run.clear()
     with pytest.raises(ConfigError, match="gone/model"):
-        lorakiln.bake(corpus, store)
+        lorakiln.bake(corpus, store, {"augment.endpoint": latest.recipe.augment.endpoint})
     assert stages_run == []
 
 
@@ -280,7 +280,7 @@ def test_a_watch_follows_a_converters_files_and_only_a_bake_imports_it(
 
     edits = [{"tide.log": "High water is at seven."}, {}, {}]
     monkeypatch.setattr(watching, "sleep", lambda _: write(corpus, edits.pop(0)))
-    reports = lorakiln.watch(corpus, store)
+    reports = lorakiln.watch(corpus, store, {"source.converter": "logbooks:read"}, max_passages=0)
     assert [next(reports).documents.changed for _ in range(2)] == [0, 1]
 
 

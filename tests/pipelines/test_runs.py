@@ -70,7 +70,8 @@ def test_status_lists_runs_and_exits_3_when_the_last_good_one_is_too_old(
     assert status("--max-age", "1h")[0] == 0
 
 
-def test_logs_are_json_on_request(bake, corpus, store, capsys, monkeypatch):
+def test_logs_are_json_on_request(bake, corpus, store, endpoint, capsys, monkeypatch):
+    monkeypatch.setenv("LORAKILN_ALLOW", endpoint.url)
     bake(corpus, store)
     monkeypatch.setattr(logging.getLogger("lorakiln"), "handlers", [logs.HANDLER])
     write(corpus, {"lamp.txt": "Edited.", "photo.png": "?"})

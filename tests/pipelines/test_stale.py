@@ -141,6 +141,8 @@ def test_all_behind_a_broken_link_is_stale(command, corpus, tmp_path):
 def test_all_is_stale_while_a_source_or_the_pairs_stop_the_bake(command, corpus, store, tmp_path):
     command("bake")
     assert (command("bake", source=tmp_path / "mistyped")[0], failed(command)) == (2, 0)
+    write(corpus, {"bees.md": b"\x89PNG"})
+    assert (command("bake")[0], failed(command)) == (3, 1)
     shutil.move(write(corpus, {"bees.md": "Edited."}), tmp_path / "away")
     assert (command("bake")[0], failed(command)) == (2, 3)
     shutil.move(tmp_path / "away", corpus)

@@ -158,8 +158,8 @@ class Losses:
         left = []
         for row in rows:
             words = words_of(passages.get(row.document, ()))
-            if words and (id := successors(name(row.document, row.origin)).take(words, least)):
-                del new[id]
+            if words and (heir := successors(name(row.document, row.origin)).take(words, least)):
+                del new[heir]
             else:
                 left.append(row)
         return left

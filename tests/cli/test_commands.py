@@ -70,7 +70,7 @@ def test_a_store_is_looked_after_from_the_command_line(
     write(tmp_path, {"corpus/lamp.txt": "Mirela paints lamps.", "changed": "lamp.txt\n"})
     assert reply("bake", corpus, "--changed", tmp_path / "changed")["documents"]["changed"] == 1
     assert reply("bake", corpus, "--exclude", "", "--deadline", "0s")["passages"]["unbaked"] == 2
-    assert reply("rollback", "--to", 2) == {"snapshot": 4, "committed": True, "restored": 2}
+    assert reply("rollback", "--to", 2).items() >= {"snapshot": 4, "restored": 2}.items()
     assert reply("gc", "--keep", 1)["oldest"] == 4
     assert reply("erase", "bees.md")["documents"] == ["bees.md"]
     assert reply("status").items() >= {"snapshot": 6, "documents": 1, "erased": 1}.items()

@@ -95,7 +95,9 @@ class _Eraser:
             named = {c.document_hash for c in self._corrections if c.document == self._document}
             if not ((hashes := named | logs.versions(self._document)) or self._corrections):
                 self._refuse_unknown()
-            self._reasons = {v.mark: "has its text" for v in lineage.versions if v.hashes & hashes}
+            if not self._document.startswith(CORRECTION_ID):
+                heirs = (version for version in lineage.versions if version.hashes & hashes)
+                self._reasons = {version.mark: "has its text" for version in heirs}
         logs.condemn(lineage)
         reviser, traces = Reviser(store, lineage, self._corrections), Traces(store, lineage)
         revised, tombstones = reviser.revised(), self._bury()

@@ -139,8 +139,9 @@ def word_hashes(text: str) -> set[str]:
 
 def _used(answer: Answer) -> set[int]:
     """Returns the sources that the answer cites, or without citations the best that it had."""
-    # `parametric` passes over a hit that has no adapter, which would so stay cold for ever.
-    had = [n for n, s in enumerate(answer.sources) if s.route != "unused" or s.reason == "unbaked"]
+    if [(s.route, s.reason) for s in answer.sources[:1]] == [("unused", "unbaked")]:
+        return {0}  # `parametric` abstains without its adapter, so it would stay cold for ever
+    had = [n for n, source in enumerate(answer.sources) if source.route != "unused"]
     return set() if answer.abstained else {c.source for c in answer.citations} or set(had[:1])
 
 

@@ -104,7 +104,7 @@ def test_a_reply_of_only_the_nearest_text_is_no_answer(baked):
     assert answer_row("a", "Who is Ida?", given, 0).answered is False
 
 
-def test_an_unbaked_best_hit_warms_up_though_parametric_passes_over_it(bake, corpus, store):
+def test_an_unbaked_best_hit_warms_up_though_parametric_abstains(bake, corpus, store):
     bake(corpus, store, max_passages=0)
     given = lorakiln.Engine(store).ask("Zuzu keeps fuzzy bumblebees", "parametric", max_tokens=1)
     passages = answer_row("a", "?", given, 0).passages

@@ -29,7 +29,8 @@ def test_an_engines_answer_and_its_feedback_are_written_while_serving(baked, loc
         log.feedback("a", "down", "Too short.")
         until(lambda: log.written == 2)
         first, second = rows(location)
-    assert (log.pending, log.dropped, names(baked)) == (0, 0, before)
+    (written,) = {*names(baked)} - {*before}
+    assert (log.pending, log.dropped, written.startswith("logs/")) == (0, 0, True)
     told = ("What comes after Zuzu?", given.answer, "adapter", given.confidence, 0.25)
     assert told == tuple(first[c] for c in ("question", "answer", "route", "confidence", "seconds"))
     assert [p["document"] for p in first["passages"]] == [s.document for s in given.sources]

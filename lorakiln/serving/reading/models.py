@@ -26,15 +26,16 @@ class ReaderModels:
 
 def load_reader(settings: Ask, runtime: Runtime) -> ReaderModels | LorakilnError:
     """Returns the models, or the reason why they can't be had at present."""
-    needed = []
-    for loader in (loader_for(role, settings, runtime) for role in _NEEDED):
+    spans, ranker = (loader_for(role, settings, runtime) for role in _NEEDED)
+    for loader in (spans, ranker):
         if loader.load() is None and loader.error:
             return loader.error
-        needed.append(loader.model)
     second = settings.second_reader and loader_for("second_reader", settings, runtime).load()
     identity = type(settings.endpoint), settings.endpoint, settings.endpoint_model
     endpoint = runtime.models.get("endpoint", identity, lambda: _endpoint(settings))
-    return ReaderModels(Extractor(*needed, runtime.compute), second or None, endpoint)
+    return ReaderModels(
+        Extractor(spans.model, ranker.model, runtime.compute), second or None, endpoint
+    )
 
 
 def _endpoint(settings: Ask) -> "Endpoint | None":

@@ -71,7 +71,10 @@ def test_an_edit_costs_one_passage_and_a_rename_or_an_undo_none(bake, corpus, st
     assert {source.document for source in found} == {"lamp.txt", "boats/ferry.txt"}
 
 
-def test_a_setting_redoes_only_the_stages_after_it(bake, corpus, store, stages_run, tmp_path):
+def test_a_setting_redoes_only_the_stages_after_it(
+    bake, corpus, store, stages_run, tmp_path, endpoint, monkeypatch
+):
+    monkeypatch.setenv("LORAKILN_ALLOW", endpoint.url)
     bake(corpus, store)
     embedder = tiny.embedding_model()
     embedder.embeddings.word_embeddings.weight.data *= -1

@@ -70,7 +70,7 @@ class Carryover:
 
 def _documents(store: Store, snapshot: Snapshot, other: Snapshot) -> dict[str, ManifestRow]:
     """Returns a row of each document, but for the parts that both have, or that are damaged."""
-    rows = {}
+    rows: dict[str, ManifestRow] = {}
     for manifest in {p.manifest for p in snapshot.parts} - {p.manifest for p in other.parts}:
         with suppress(DamagedError):
             rows |= {row.document: row for row in store.parts.manifest(manifest)}

@@ -91,17 +91,18 @@ class _Eraser:
 
     def run(self, lease: Lease, logs: Logs) -> EraseReport:
         store, lineage = self._store, self._lineage
+        reviser, traces = Reviser(store, lineage, self._corrections), Traces(store, lineage)
+        revised = reviser.revised()
         if not lineage.own:  # gc has forgotten the id, but its text may live on under another
             named = {c.document_hash for c in self._corrections if c.document == self._document}
-            if not ((hashes := named | logs.versions(self._document)) or self._corrections):
+            hashes = named | logs.versions(self._document)
+            if not (hashes or revised or self._corrections):
                 self._refuse_unknown()
             if not self._document.startswith(CORRECTION_ID):
                 heirs = (version for version in lineage.versions if version.hashes & hashes)
                 self._reasons = {version.mark: "has its text" for version in heirs}
         logs.condemn(lineage)
-        reviser, traces = Reviser(store, lineage, self._corrections), Traces(store, lineage)
-        revised, tombstones = reviser.revised(), self._bury()
-        record = self._record(revised, tombstones)
+        record = self._record(revised, tombstones := self._bury())
         store.runs.scrub(lineage.documents)
         sweep = Sweep(store, [*reviser.snapshots.values(), record] if record else [])
         garbage = traces.to_delete(sweep)

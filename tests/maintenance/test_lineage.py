@@ -1,13 +1,15 @@
 """An erase follows a document through its versions, spares all others, and names what it can't."""
 
 import json
-import shutil
+from dataclasses import astuple
 
 import pytest
 
 import lorakiln
 from lorakiln import RefusedError
 from lorakiln.cli.main import run
+from lorakiln.corpus.shingles import Shingles
+from lorakiln.schemas.keys import digest
 from lorakiln.store.store import Store
 from tests.corpora import DOCUMENTS, contents, jsonl, sentences, texts, write
 from tests.in_process import load_models_once
@@ -193,12 +195,15 @@ def test_a_rename_that_was_never_committed_goes_too(step, store):
 def test_a_document_with_an_own_pair_stays_out_when_it_is_renamed(step, store, tmp_path, by):
     pairs = write(tmp_path, {"p.csv": "question,answer,document\nWho?,Quillon,a.txt"}) / "p.csv"
     step({"a.txt": NOTE}, pairs=pairs)
-    lorakiln.erase("a.txt", store)
-    if by == "the release":
-        shutil.rmtree(store / "marks", ignore_errors=True)
+    with pytest.MonkeyPatch.context() as patch:
+        if by == "the release":  # which knew a document only together with its pairs
+            patch.setattr("lorakiln.corpus.shingles.Shingles.hash", "0" * 32)
+            patch.setattr("lorakiln.maintenance.lineage.Lineage.sketches", lambda _: [])
+        lorakiln.erase("a.txt", store)
     assert step({"a.txt": None, "b.txt": NOTE}).problems == []
-    pairs.write_text("question,answer,document\nWho else?,Quillon,b.txt")
-    step()
+    if by == "this version":
+        pairs.write_text("question,answer,document\nWho else?,Quillon,b.txt")
+        step()
     assert_gone(store, "Orla", "Quillon")
 
 
@@ -242,3 +247,11 @@ def test_an_id_that_only_a_correction_remembers_leads_to_the_document(step, stor
     named_as_the_release_left_it(store, held)
     lorakiln.gc(store, 1)
     assert remains("a.txt", store) == ["b.txt"]
+
+
+def test_sketches_and_hashes_of_words_never_change():
+    text = Shingles(NOTE)
+    assert (text.hash, digest(astuple(text.sketch("orla finch")))) == (
+        "ef53806b1b17fb1ea1597a8fcec111d4",
+        "e6149aee718a8d8aba62ff81a55c3e3a",
+    )

@@ -116,8 +116,8 @@ def _trimmed_prompt(request: GenerationRequest, chat: Chat, limit: int) -> list[
     """Halves the earlier turns, keeping the latest, until there is room for an answer."""
     system = [each for each in request.history if each.role == "system"]
     turns = [each for each in request.history if each.role != "system"]
+    bare = _prompt(replace(request, history=system), chat) if turns else []
     tokens = _prompt(request, chat)
-    bare = _prompt(replace(request, history=system), chat) if turns else tokens
     most = min(limit - min(ANSWER_TOKENS, limit // 4), len(bare) + HISTORY_TOKENS)
     while turns and len(tokens) > most:
         later = turns[(len(turns) + 1) // 2 :]

@@ -53,7 +53,7 @@ class Kernels:
         others = [each for each in arguments if not isinstance(each, Tensor)]
         operands = OPERANDS[name](*others, panel=self.int8_panel)
         for tensor, (role, operand) in zip(tensors, operands.items(), strict=True):
-            operand.require(tensor, f"{role} of the kernel {name}", self.dtype)
+            operand.require(tensor, role, name, self.dtype)
         getattr(self._library, name)(*map(_as_c, arguments))
 
     def supports(self, *widths: int) -> bool:

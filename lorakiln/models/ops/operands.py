@@ -20,23 +20,26 @@ class Operand(NamedTuple):
     stride: int | None = None
     """Rows are so many numbers apart. Unset, the tensor is contiguous."""
 
-    def require(self, tensor: Tensor, name: str, compiled_for: torch.dtype) -> None:
-        dtype, rows, width, stride = self.dtype or compiled_for, *self[1:]
+    def require(self, tensor: Tensor, role: str, kernel: str, compiled_for: torch.dtype) -> None:
+        own, rows, width, stride = self
+        dtype = own or compiled_for
         if stride is None:
             is_laid_out = tensor.is_contiguous()
         else:
-            is_laid_out = rows < 1 or (tensor.stride(0) == stride and tensor[0].is_contiguous())
-            is_laid_out &= len(tensor) == rows
-        fits = is_laid_out and min(rows, width) >= 0 and tensor.numel() == rows * width
-        if not (fits and tensor.dtype == dtype and tensor.is_cpu):
+            is_laid_out = tensor.shape[0] == rows and tensor.stride(0) == stride
+            is_laid_out = is_laid_out and tensor[:1].is_contiguous()
+        fits = is_laid_out and rows >= 0 and tensor.numel() == rows * width
+        if not (fits and tensor.dtype is dtype and tensor.is_cpu):
             layout = "contiguous" if stride is None else f"{stride} apart"
             raise ValueError(
-                f"{name} must be {rows} rows of {width} {dtype}, {layout}, on the CPU, but is "
-                f"{list(tensor.shape)} {tensor.dtype} with strides {tensor.stride()}, on "
-                f"{tensor.device}"
+                f"{role} of the kernel {kernel} must be {rows} rows of {width} {dtype}, {layout}, "
+                f"on the CPU, but is {list(tensor.shape)} {tensor.dtype} with strides "
+                f"{tensor.stride()}, on {tensor.device}"
             )
-        if self.dtype is None and width % WIDTH_MULTIPLE:
-            raise ValueError(f"{name} is {width} wide, which is no multiple of {WIDTH_MULTIPLE}")
+        if own is None and width % WIDTH_MULTIPLE:
+            raise ValueError(
+                f"{role} of the kernel {kernel} must be a multiple of {WIDTH_MULTIPLE} wide"
+            )
 
 
 def _int8_linear(rows: int, inputs: int, outputs: int, panel: int) -> dict[str, Operand]:

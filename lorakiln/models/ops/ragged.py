@@ -154,12 +154,14 @@ def _arguments(
     shapes = (queries, heads * size), *[(keys, key_heads * size)] * 2
     for name, tensor, shape in zip("qkv", qkv, shapes, strict=True):
         operand = Operand(None, *shape, tensor.stride(0))
-        operand.require(tensor, f"{name} of the kernel attention", kernels.dtype)
+        operand.require(tensor, name, "attention", kernels.dtype)
     if lists.highest_key >= keys:
         raise ValueError(f"the kernel attention has {keys} keys, but is to see {lists.highest_key}")
     if bias:
         at_t, width = bias.at_t, bias.table_hx.shape[-1]
-        Operand(torch.float32, heads, width).require(bias.table_hx, "the bias", kernels.dtype)
+        Operand(torch.float32, heads, width).require(
+            bias.table_hx, "bias", "attention", kernels.dtype
+        )
         room_t = width - WIDTH_MULTIPLE - lists.count_t
         if at_t.shape != room_t.shape or ((at_t < 0) | (at_t > room_t)).any():
             raise ValueError("the bias must have a value for each key of each query")

@@ -51,4 +51,4 @@ def as_unavailable(error: BaseException) -> UnavailableError | None:
             f"ran out of memory: {brief(error)}; free some, run fewer workers at once, or use a "
             "smaller model"
         )
-    return as_device_error(error) or (error.__cause__ and as_unavailable(error.__cause__))
+    return as_device_error(error) or (as_unavailable(error.__cause__) if error.__cause__ else None)

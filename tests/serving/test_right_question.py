@@ -11,6 +11,7 @@ from lorakiln.schemas.asking import Sampling
 from lorakiln.schemas.records import PAIR_TITLE
 from lorakiln.serving.modes import ModeOptions
 from lorakiln.serving.reading.modes import OWN_TOKENS, ReaderModes
+from lorakiln.store.store import Store
 from tests.corpora import DOCUMENTS, QUESTIONS, write
 from tests.in_process import stages_in_process
 
@@ -104,6 +105,16 @@ def test_a_stale_correction_is_unsupported_and_gives_way_to_a_fresh_one(rebake, 
     found = Engine(store).ask(ZUZU, documents="bees.md")
     assert (found.supported, found.citations, found.confidence) == (False, [], 0.5)
     assert corrected(store) == ("Moths", True)
+
+
+def test_a_damaged_list_of_corrections_gives_way_to_the_last_whole_one(rebake, store):
+    lorakiln.correct(ZUZU, "Wasps", store)
+    lorakiln.correct(MIRELA, "Moths", store)
+    (store / Store(store).current().corrections.uri).write_bytes(b"torn")
+    lorakiln.verify(store)
+    assert "as they were in snapshot 2" in rebake().problems[0]
+    lorakiln.gc(store, 1)
+    assert (corrected(store), lorakiln.verify(store).problems) == (("Wasps", True), [])
 
 
 def test_parametric_abstains_where_the_best_passage_has_no_adapter(bake, corpus, store):

@@ -1,11 +1,13 @@
 """Says what a bake keeps of the corrections and the tuned query encoder, which it never makes."""
 
+from contextlib import suppress
 from dataclasses import dataclass, replace
 
 from lorakiln.corpus.spool import Spool
 from lorakiln.pipelines.planning.baseline import Baseline
 from lorakiln.pipelines.planning.plan import Layout
 from lorakiln.pipelines.planning.renames import followed
+from lorakiln.schemas.errors import DamagedError
 from lorakiln.schemas.keys import Fingerprints
 from lorakiln.schemas.records import File, StoredCorrection
 from lorakiln.store.store import Store
@@ -27,8 +29,14 @@ def inherit(
         return Additions([], None, [])
     problems, table, encoder = [], last.corrections, last.query_encoder
     if table and table.uri in baseline.damaged:
-        problems.append("the list of corrections is damaged, and is dropped; make them again")
-        table = None
+        whole = (s for s in reversed(baseline.history) if _is_whole(store, s.corrections))
+        earlier = next(whole, None)
+        table = earlier.corrections if earlier else None
+        fate = f"are as they were in snapshot {earlier.number}" if earlier else "are lost"
+        problems.append(
+            f"the list of corrections is damaged, so they {fate}; see `correct --list`, and make "
+            "the later changes again"
+        )
     if encoder and (encoder.uri in baseline.damaged or last.fingerprints.embed != models.embed):
         why = "is damaged" if encoder.uri in baseline.damaged else "is for another embedder"
         problems.append(f"the tuned query encoder {why}, and is dropped; run tune-retriever again")
@@ -53,3 +61,10 @@ def inherit(
             "`lorakiln correct` trains them"
         )
     return Additions(corrections, encoder, problems, corrections != stored)
+
+
+def _is_whole(store: Store, table: File | None) -> bool:
+    with suppress(DamagedError):
+        store.corrections.read(table)
+        return True
+    return False

@@ -3,6 +3,7 @@
 import logging
 from collections import defaultdict
 from collections.abc import Iterable, Iterator
+from contextlib import suppress
 from functools import cache, cached_property
 
 from lorakiln.corpus.known import Known
@@ -10,8 +11,9 @@ from lorakiln.corpus.selection import Selection
 from lorakiln.corpus.sources import full_name
 from lorakiln.objects.locate import Location
 from lorakiln.schemas.config import Recipe
+from lorakiln.schemas.errors import DamagedError
 from lorakiln.schemas.records import File, ManifestRow, Passage
-from lorakiln.schemas.snapshot import Part, part_and_row, part_number
+from lorakiln.schemas.snapshot import Part, Snapshot, part_and_row, part_number
 from lorakiln.store.parallel import in_parallel
 from lorakiln.store.sources import SourceMap, short_hash
 from lorakiln.store.store import Store
@@ -39,6 +41,13 @@ class Baseline:
     def files(self) -> dict[str, File]:
         files = self.snapshot.files() if self.snapshot else []
         return {file.uri: file for file in files if file.uri not in self.damaged}
+
+    @cached_property
+    def history(self) -> list[Snapshot]:
+        """Has the snapshots that can be opened, the oldest first."""
+        with suppress(DamagedError):
+            return self.store.snapshots.history(self.snapshot) if self.snapshot else []
+        return []
 
     def open(self, numbers: Iterable[int]) -> None:
         """Reads those parts' manifests into `documents`."""

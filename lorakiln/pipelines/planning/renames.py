@@ -55,7 +55,7 @@ def followed(
 def _beside(correction: StoredCorrection, twins: list[str], baseline: Baseline) -> set[str]:
     """Returns the twins that stood beside its document when it was made, and so are copies."""
     store = baseline.store
-    for snapshot in store.snapshots.history(store.current()):
+    for snapshot in baseline.history:
         with suppress(DamagedError):
             if any(c.id == correction.id for c in store.corrections.read(snapshot.corrections)):
                 held = store.parts.versions(snapshot.parts, [correction.document, *twins])

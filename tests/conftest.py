@@ -37,10 +37,6 @@ os.environ |= {
 botocore.session.create_loader = cache(botocore.session.create_loader)
 
 
-def pytest_addoption(parser):
-    parser.addoption("--every-fault", action="store_true", help="fail every operation on S3 too")
-
-
 def pytest_collection_modifyitems(items):
     """Starts the slowest files first, so that no test process is left idle at the end."""
     slowest = ["test_embedded", "test_faults", "test_cluster", "test_knowledge", "test_warmup"]

@@ -73,7 +73,7 @@ def finished_work(location):
 
 @pytest.mark.parametrize("command", ["first bake", "refresh", "repair", "rollback", "gc", "erase"])
 def test_after_a_fault_anywhere_readers_see_a_whole_snapshot_and_a_second_run_finishes(
-    faults, refresh, corpus, location, command, pytestconfig
+    faults, refresh, corpus, location, command
 ):
     run = prepare(command, refresh, corpus, location)
     before, has_snapshot = saved(location), command != "first bake"
@@ -87,8 +87,6 @@ def test_after_a_fault_anywhere_readers_see_a_whole_snapshot_and_a_second_run_fi
     trials = [("error", at, None) for at in range(len(operations))]
     # A kill at a read leaves what a kill at the next write does.
     trials += [(kind, at, WRITES) for kind in ("kill", "lost reply") for at in range(writes)]
-    if location.startswith("s3:") and not pytestconfig.getoption("every_fault"):
-        trials = trials[::7]
 
     for trial in trials:
         if command == "repair":

@@ -87,7 +87,7 @@ def status(
             )
         lines += [("stale file", f"{s.documents:,} documents: {s.reason}") for s in stale]
         for name, value in [*lines, *(("run", _described(run)) for run in recent)]:
-            print(escaped_line(f"{name:<14} {value}"))
+            print(escaped_line(f"{name:<16} {value}"))
 
 
 def _require_fresh(good: Run | None, last: Run | None, limit: float) -> None:

@@ -122,7 +122,7 @@ def test_a_dry_run_counts_and_writes_nothing(bake, corpus, store, stages_run):
 
 def test_passages_past_the_limit_are_searchable_and_baked_next_time(bake, corpus, store):
     assert astuple(bake(corpus, store, max_passages=1).passages) == (3, 1, 0, 2, 0)
-    sources = lorakiln.Engine(store).ask("Who?", "parametric", k=3).sources
+    sources = lorakiln.Engine(store).search("Who?", k=3).sources
     assert sorted((s.weight, s.adapter_uri is None) for s in sources) == [
         (0, True),
         (0, True),

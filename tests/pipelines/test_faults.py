@@ -1,4 +1,4 @@
-"""Every command is failed at each write and read on a folder, and at a sample of them on S3."""
+"""Each command is failed at each write and read on a folder, and loses each write's reply on S3."""
 
 import errno
 import os
@@ -87,6 +87,8 @@ def test_after_a_fault_anywhere_readers_see_a_whole_snapshot_and_a_second_run_fi
     trials = [("error", at, None) for at in range(len(operations))]
     # A kill at a read leaves what a kill at the next write does.
     trials += [(kind, at, WRITES) for kind in ("kill", "lost reply") for at in range(writes)]
+    if location.startswith("s3:"):  # commands meet the other faults alike on each back end
+        trials = [trial for trial in trials if trial[0] == "lost reply"]
 
     for trial in trials:
         if command == "repair":
@@ -155,7 +157,7 @@ def test_a_stalled_bake_that_is_overtaken_plans_again(
 ):
     rival = write(tmp_path / "rival", {"r.txt": "A rival's document."})
     stall_at(faults, "create", "snapshots", lambda: bake(rival, location, QUICK, max_passages=0))
-    report = refresh()
+    report = refresh(allow_mass_delete=True)  # it leaves out the rival's source
     assert (report.snapshot, report.passages.trained, stages_run.count("Training")) == (2, 3, 1)
     assert texts(location).keys() == DOCUMENTS.keys()
 
@@ -169,7 +171,7 @@ def test_a_bake_that_keeps_losing_asks_to_be_retried(faults, refresh, bake, loca
 
     stall_at(faults, "create", "snapshots", rival, times=3)
     with pytest.raises(UnavailableError, match="other writers"):
-        refresh()
+        refresh(allow_mass_delete=True)
 
 
 @pytest.mark.parametrize("moment", ["lease", "snapshots"])

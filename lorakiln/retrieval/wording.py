@@ -103,8 +103,8 @@ def wording(question: str) -> Wording:
     if not any(map(str.isdigit, text)):  # as in "How many dollars?"
         literals = [each for each in literals if each in words or each not in set("$€£%")]
     said = " ".join(words)
-    # Capitals tell nothing in a question that is all capitals, or has one on each word.
-    names = [match[0] for match in found if _is_name(match)] * any(map(str.islower, tokens))
+    capitals_tell = any(map(str.islower, tokens))  # not so in ALL CAPITALS, or In Title Case
+    names = [match[0] for match in found if capitals_tell and _is_name(match)]
     implied = {*literals, *_literals(words)}
     return Wording(
         tokens, words, literals, implied, names, _kinds(said), bool(_NEGATION.search(said))

@@ -6,6 +6,7 @@ import random
 
 import pyarrow.parquet as pq
 
+from lorakiln.objects.locate import locate
 from lorakiln.retrieval.catalog import Catalog
 from lorakiln.store.store import Store
 
@@ -32,6 +33,15 @@ def write(folder, files):
         path.parent.mkdir(parents=True, exist_ok=True)
         path.write_bytes(content if isinstance(content, bytes) else content.encode())
     return folder
+
+
+def overwrite(location, files):
+    """Writes the files into a folder or bucket, and deletes those that are given no text."""
+    objects = locate(location)
+    for name, text in files.items():
+        objects.delete(name)
+        if text:
+            objects.create(name, text.encode())
 
 
 def jsonl(**texts):

@@ -82,7 +82,7 @@ def _content(correction: StoredCorrection) -> tuple[str, str, str]:
 
 
 def _replaces(new: StoredCorrection, old: StoredCorrection) -> bool:
-    are_apart = new.document and old.document and new.document != old.document
+    are_apart = new.is_apart_from(old.document)
     return new.id == old.id or (not are_apart and is_same(new.question, old.question))
 
 

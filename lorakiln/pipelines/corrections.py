@@ -149,9 +149,7 @@ def _check(pair: OwnPair, store: Store, latest: Snapshot, versions: dict[str, st
 
 
 def _conflict(pair: OwnPair, other: StoredCorrection) -> bool:
-    """Those for two different documents don't conflict, since a filter can tell them apart."""
-    are_apart = pair.document and other.document and pair.document != other.document
-    return pair.answer != other.answer and not are_apart
+    return pair.answer != other.answer and not other.is_apart_from(pair.document)
 
 
 def _adapters(

@@ -72,7 +72,10 @@ class Gate:
         Of equal ones for several documents, that of the best hit wins, or else the newest. A stale
         one gives way to any other.
         """
-        if not self._snapshot.corrections:
+        fitting = [
+            each for each in self._keyed if not _outgrows(question, each.correction.question)
+        ]
+        if not fitting:
             return None
         asked, own, matches = stems(question), essence(question), self._matcher(question)
         ranks = {hit.passage.document: n for n, hit in reversed([*enumerate(hits)])}
@@ -84,7 +87,7 @@ class Gate:
 
         near = (
             each
-            for each in reversed(self._keyed)
+            for each in reversed(fitting)
             if each.essence == own or overlap(asked, each.stems) >= MIN_OVERLAP
         )
         stale = None
@@ -102,7 +105,7 @@ class Gate:
         asked = stems(question)
 
         def matches(stored: str) -> bool:
-            if len(question) > max(200, LONGEST * len(stored)):
+            if _outgrows(question, stored):
                 return False
             if is_same(stored, question):
                 return True
@@ -144,3 +147,7 @@ class Gate:
     def _keyed(self) -> list[_Keyed]:
         stored = self._store.corrections.read(self._snapshot.corrections)
         return [_Keyed(each, essence(each.question), stems(each.question)) for each in stored]
+
+
+def _outgrows(question: str, stored: str) -> bool:
+    return len(question) > max(200, LONGEST * len(stored))

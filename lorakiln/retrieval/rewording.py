@@ -90,10 +90,11 @@ def _names_another(a: Wording, b: Wording) -> bool:
 
 def _own_names(a: Wording, b: Wording) -> set[str]:
     """Returns the first's names that the second has in no form, neither short nor spelled out."""
-    short_forms = {word for word in b.words if word[1:] and word in _initials(a.names)}
+    of_names, of_words = _initials(a.names), _initials(b.words)
+    short_forms = {word for word in b.words if word[1:] and word in of_names}
 
     def is_known(name: str) -> bool:
-        is_short_form = name.isupper() and name[1:] and name.casefold() in _initials(b.words)
+        is_short_form = name.isupper() and name[1:] and name.casefold() in of_words
         is_long_form = any(name[0].casefold() in each for each in short_forms)
         return bool(_has(b, name.casefold()) or is_short_form or is_long_form)
 
@@ -105,8 +106,8 @@ def _initials(words: list[str]) -> str:
 
 
 def _has(question: Wording, word: str) -> bool:
-    own = _spellings(word)
-    return any(_bare(each) in own or _bare(word) in _spellings(each) for each in question.words)
+    bare, own = _bare(word), _spellings(word)
+    return any(_bare(each) in own or bare in _spellings(each) for each in question.words)
 
 
 def _spellings(word: str) -> set[str]:

@@ -8,6 +8,8 @@ from typing import Literal, get_args
 from lorakiln.schemas.errors import ConfigError
 
 Mode = Literal["auto", "parametric", "reader", "context", "combine", "closed-book", "iterative"]
+READING_MODES = ("auto", "reader", "iterative")
+"""These may have the reader, or `ask.endpoint`, read the hits."""
 Control = Literal["wrong-adapter", "gold-adapter", "gold-context", "da-rag", "da-rag-pairs"]
 """Further modes of `eval`, which tell apart retrieving, storing and merging."""
 

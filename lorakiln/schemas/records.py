@@ -176,6 +176,10 @@ class StoredCorrection:
     base: str
     """The adapter is for the model with this `Fingerprints.warmed_up`."""
 
+    def is_apart_from(self, document: str | None) -> bool:
+        """Says whether it is for another document, so that a filter can tell the two apart."""
+        return bool(self.document and document and self.document != document)
+
     def staleness(self, versions: Mapping[str, str]) -> Staleness | None:
         """Says what has become of its document, given the hashes of today's documents."""
         if self.document is None or versions.get(self.document) == self.document_hash:

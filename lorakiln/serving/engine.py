@@ -15,7 +15,7 @@ from lorakiln.retrieval.conversation.small_talk import (
     without_small_talk,
 )
 from lorakiln.retrieval.filtering import Filter
-from lorakiln.schemas.asking import DEFAULT_MODE, Message, Mode, Rule, Sampling
+from lorakiln.schemas.asking import DEFAULT_MODE, READING_MODES, Message, Mode, Rule, Sampling
 from lorakiln.schemas.config import Precision
 from lorakiln.schemas.errors import (
     ConfigError,
@@ -171,7 +171,7 @@ class Engine:
     ) -> list[ModeResult]:
         """Answers queries whose hits were retrieved from `view`, by default the engine's own."""
         view = view or self.view
-        if mode in ("auto", "reader", "iterative"):  # the modes that may read through it
+        if mode in READING_MODES:
             require_named(view.settings.endpoint)
         limit, sampling = max_tokens or view.settings.max_tokens, sampling or Sampling()
         return Driver(view, options, limit, sampling, on_text).answer(mode, queries)
@@ -205,7 +205,7 @@ class Engine:
             history, bare = without_small_talk(request.history), without_greeting(asked)
             question = standalone(bare, history)
             rewritten = question if question != bare else None
-            judged = mode in ("auto", "reader", "iterative")
+            judged = mode in READING_MODES
             query = view.retrieve(question, options.k, only, history, judged)
             if part := shortened(view, mode, query):
                 query = view.retrieve(part, options.k, only, history, judged)

@@ -3,12 +3,12 @@
 import os
 import shutil
 import subprocess
+from functools import partial
 
 import pytest
 
 from lorakiln import RefusedError
-from lorakiln.objects.locate import locate
-from tests.corpora import jsonl, sentences, texts, write
+from tests.corpora import jsonl, overwrite, sentences, texts, write
 from tests.in_process import load_models_once
 
 NAMES = ["caf\u00e9.md", 'a "b".md', "c\\d.md", "e\tf\n\a.md", "\u65e5\u672c/g.md", "{{h}}/i.md"]
@@ -69,13 +69,7 @@ def test_gits_quoting_is_undone_in_a_python_list(index, store, tmp_path):
 
 @pytest.mark.parametrize("form", ["{name}", "{name}/", "./{name}", "{source}/{name}/"])
 def test_a_folder_stands_for_all_that_was_or_is_in_it(index, store, location, form):
-    objects = locate(location)
-
-    def put(files):
-        for name, text in files.items():
-            objects.delete(name)
-            if text:
-                objects.create(name, text.encode())
+    put = partial(overwrite, location)
 
     def refresh(*names):
         index(location, changed=[form.format(source=location, name=name) for name in names])

@@ -8,6 +8,7 @@ import sys
 import time
 from collections import Counter
 from dataclasses import astuple, replace
+from functools import partial
 from pathlib import Path
 
 import pytest
@@ -22,7 +23,17 @@ from lorakiln.pipelines.planning import forecast
 from lorakiln.store.store import Store
 from lorakiln.workers.augment import AugmentWorker
 from tests import tiny
-from tests.corpora import DOCUMENTS, jsonl, manifest, names, sentences, state, texts, write
+from tests.corpora import (
+    DOCUMENTS,
+    jsonl,
+    manifest,
+    names,
+    overwrite,
+    sentences,
+    state,
+    texts,
+    write,
+)
 from tests.faults import Faults
 
 ONE_BY_ONE = {"resources.shard_size": 1, "resources.publish_every": 0}
@@ -243,14 +254,7 @@ def test_a_missing_model_is_found_before_anything_is_augmented(
 def test_a_watch_bakes_each_change_and_outlives_a_refusal(
     stages_run, endpoint, config, location, store, files_read, monkeypatch, caplog
 ):
-    source = locate(location)
-
-    def put(files):
-        for name, text in files.items():
-            source.delete(name)
-            if text:
-                source.create(name, text.encode())
-
+    put = partial(overwrite, location)
     put(DOCUMENTS)
     meanwhile = []
     monkeypatch.setattr(watching, "sleep", lambda _: meanwhile and put(meanwhile.pop(0)))

@@ -1,5 +1,6 @@
 """Moves each correction along with its document, when that gets another id."""
 
+from collections import defaultdict
 from collections.abc import Iterator
 from contextlib import suppress
 from dataclasses import replace
@@ -35,11 +36,13 @@ def followed(
         return corrections
     arrivals = [id for id in layout.versions if id not in baseline.documents]
     heirs = dict(_edited(gone & baseline.documents.keys(), arrivals, baseline, layout, spool))
+    having: dict[str | None, list[str]] = defaultdict(list)
+    for id, version in layout.versions.items():
+        having[version.hash].append(id)
 
     def heir(each: StoredCorrection, document: str) -> str:
         rows = baseline.documents.get(document)
-        hash = rows[0].document_hash if rows else each.document_hash
-        twins = [id for id, version in layout.versions.items() if version.hash == hash]
+        twins = having[rows[0].document_hash if rows else each.document_hash]
         if twins and baseline.documents.keys() & twins:
             copies = _beside(each, twins, baseline)
             twins = [id for id in twins if id not in copies]

@@ -1,8 +1,10 @@
 """What one request may ask for. docs/serving.md states them."""
 
+from lorakiln.schemas.asking import MAX_QUESTION_CHARACTERS
+
 BODY_BYTES = 1 << 20
 BODY_SECONDS = 10
-PROMPT_CHARACTERS = 32_000
+PROMPT_CHARACTERS = MAX_QUESTION_CHARACTERS
 """Of all messages together. The base model's own limit, in tokens, holds too."""
 MESSAGES = 200
 """Beyond either, the oldest turns are left out."""

@@ -21,9 +21,9 @@ from lorakiln.evaluation.summary import is_right
 from lorakiln.models.hub import find_model
 from lorakiln.models.span_reader import SpanReader
 from lorakiln.schemas.config import Model
-from lorakiln.schemas.english import stems
 from lorakiln.schemas.scores import Evaluation
-from lorakiln.schemas.sentences import sentences
+from lorakiln.text.english import stems
+from lorakiln.text.sentences import sentences
 
 FLAN, DISTILBERT = "google/flan-t5-base", "distilbert/distilbert-base-cased-distilled-squad"
 BINS = (0, 0.2, 0.4, 0.6, 0.8, 0.9, 1.01)

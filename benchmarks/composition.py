@@ -5,13 +5,13 @@ from typing import get_args
 
 from benchmarks.tables import gap, header, interval, row, score
 from lorakiln import Engine
+from lorakiln.answering.modes import ModeOptions
 from lorakiln.corpus.questions import read_questions
 from lorakiln.evaluation.evaluate import sample
 from lorakiln.evaluation.evaluator import Evaluator
 from lorakiln.evaluation.summary import compare
 from lorakiln.schemas.asking import DEFAULT_MAX_TOKENS, Rule
 from lorakiln.schemas.scores import Prediction
-from lorakiln.serving.modes import ModeOptions
 
 
 def main() -> None:

@@ -13,8 +13,8 @@ from statistics import median
 
 import lorakiln
 from benchmarks.tables import header, row
-from lorakiln.corpus.text import normalized
-from lorakiln.serving.modes import ModeOptions
+from lorakiln.answering.modes import ModeOptions
+from lorakiln.formats.text import normalized
 
 ONE_BY_ONE = 5
 

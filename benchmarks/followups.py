@@ -6,9 +6,9 @@ from collections import Counter
 from pathlib import Path
 
 from benchmarks.tables import header, row
-from lorakiln.retrieval.conversation.followups import standalone
+from lorakiln.queries.followups import standalone
 from lorakiln.schemas.asking import Message
-from lorakiln.schemas.english import stems
+from lorakiln.text.english import stems
 
 
 def main() -> None:

@@ -11,7 +11,7 @@ from pathlib import Path
 from benchmarks.tables import header, row
 from lorakiln.corpus.scan import scan
 from lorakiln.schemas.settings import resolve
-from tests.corpus.formats.test_docx import docx, paragraph
+from tests.formats.test_docx import docx, paragraph
 
 
 def each(template: str, count: int) -> str:

@@ -11,9 +11,9 @@ from statistics import fmean
 import lorakiln
 from benchmarks.plot import Point, scatter
 from benchmarks.tables import gap, header, row, score
+from lorakiln.answering.snapshot import SnapshotView
 from lorakiln.evaluation.statistics import estimate
 from lorakiln.evaluation.summary import compare, percent
-from lorakiln.serving.snapshot import SnapshotView
 
 SENTENCES = {
     "augment": {"method": "sentences", "questions": 16, "temperature": 1, "probes": 0},

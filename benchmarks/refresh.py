@@ -12,8 +12,8 @@ from statistics import fmean
 from lorakiln.corpus.chunking import passages
 from lorakiln.corpus.scan import scan
 from lorakiln.schemas.records import Document
-from lorakiln.schemas.sentences import sentence_starts
 from lorakiln.schemas.settings import resolve
+from lorakiln.text.sentences import sentence_starts
 
 CONFIG = resolve("laptop", None, None)
 INSERTIONS = 500

@@ -6,9 +6,9 @@ from pathlib import Path
 
 import lorakiln
 from benchmarks.tables import header, row
+from lorakiln.answering.snapshot import SnapshotView
 from lorakiln.corpus.questions import read_questions
 from lorakiln.evaluation.summary import retrieval
-from lorakiln.serving.snapshot import SnapshotView
 
 RERANKER = "cross-encoder/ms-marco-MiniLM-L6-v2"
 WAYS = {name: {"ask.retriever": name} for name in ("dense", "bm25", "hybrid")}

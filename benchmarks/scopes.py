@@ -18,12 +18,12 @@ from transformers import AutoModelForCausalLM, AutoTokenizer
 
 import lorakiln
 from benchmarks.tables import header, row
+from lorakiln.answering.snapshot import SnapshotView
 from lorakiln.corpus.questions import read_questions
 from lorakiln.evaluation.metrics import score
 from lorakiln.generation.request import GenerationRequest
+from lorakiln.maintenance.export import export_document
 from lorakiln.schemas.records import Question
-from lorakiln.serving.export import export_document
-from lorakiln.serving.snapshot import SnapshotView
 
 SCOPES = {
     "passage": {},

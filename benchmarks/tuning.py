@@ -5,9 +5,9 @@ from statistics import fmean
 
 import lorakiln
 from benchmarks.tables import header, row
+from lorakiln.answering.snapshot import SnapshotView
 from lorakiln.corpus.questions import read_questions
 from lorakiln.schemas.records import Passage, Question
-from lorakiln.serving.snapshot import SnapshotView
 
 
 def _is_gold(passage: Passage, question: Question) -> bool:

@@ -38,7 +38,9 @@ from lorakiln.schemas.results import (
 from lorakiln.schemas.scores import Evaluation
 
 if TYPE_CHECKING:
+    from lorakiln.answering.engine import Engine
     from lorakiln.evaluation.evaluate import evaluate
+    from lorakiln.experiments.tune_retriever import tune_retriever
     from lorakiln.maintenance.erase import erase
     from lorakiln.maintenance.gc import gc
     from lorakiln.maintenance.rollback import rollback
@@ -51,11 +53,9 @@ if TYPE_CHECKING:
         remove_correction,
     )
     from lorakiln.pipelines.submit.job import submit
-    from lorakiln.pipelines.tune_retriever import tune_retriever
     from lorakiln.pipelines.warmup import warmup
     from lorakiln.pipelines.watch import watch
     from lorakiln.question_log.summary import questions
-    from lorakiln.serving.engine import Engine
 
 try:
     __version__ = version("lorakiln")
@@ -106,7 +106,8 @@ __all__ = [
 ]
 
 _LAZY = {
-    **{name: f"pipelines.{name}" for name in ("bake", "warmup", "watch", "tune_retriever")},
+    **{name: f"pipelines.{name}" for name in ("bake", "warmup", "watch")},
+    "tune_retriever": "experiments.tune_retriever",
     **dict.fromkeys(
         ("correct", "correct_from", "list_corrections", "remove_correction"),
         "pipelines.corrections",
@@ -115,7 +116,7 @@ _LAZY = {
     "submit": "pipelines.submit.job",
     "evaluate": "evaluation.evaluate",
     "questions": "question_log.summary",
-    "Engine": "serving.engine",
+    "Engine": "answering.engine",
 }
 
 

@@ -5,8 +5,8 @@ from pathlib import Path
 
 import lorakiln
 from lorakiln.evaluation import evaluator
-from lorakiln.schemas.sentences import words
 from lorakiln.store.store import Store
+from lorakiln.text.sentences import words
 from tests.corpora import manifest, write
 
 INVENTED = Path(__file__).parents[1] / "benchmarks" / "data" / "invented"

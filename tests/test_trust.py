@@ -17,7 +17,7 @@ from lorakiln.schemas.settings import resolve
 from lorakiln.store.store import Store
 from tests import tiny
 from tests.corpora import questions_file, texts, write
-from tests.serving.http.conftest import served
+from tests.server.conftest import served
 
 QUESTION = "Who trims lamps?"
 CONVERTER = "their_converter:convert"

@@ -8,11 +8,11 @@ from unittest.mock import patch
 
 import lorakiln
 from benchmarks.speed.timing import by_turns, report, seconds
+from lorakiln.answering.engine import Engine
+from lorakiln.answering.request import AskRequest
+from lorakiln.answering.snapshot import SnapshotView
 from lorakiln.generation.model_runner import ModelRunner
 from lorakiln.models.compute import Runtime
-from lorakiln.serving.engine import Engine
-from lorakiln.serving.modes import AskRequest
-from lorakiln.serving.snapshot import SnapshotView
 
 
 def first_token(store: str, questions: list[str], rounds: int) -> None:

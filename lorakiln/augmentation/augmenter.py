@@ -9,11 +9,11 @@ from lorakiln.augmentation.backends.base import LLMBackend, LLMReply, LLMRequest
 from lorakiln.augmentation.filters import is_faithful, is_junk, one_answer_each
 from lorakiln.augmentation.methods import AugmentationState, Generate, choose_method
 from lorakiln.schemas.config import Augment
-from lorakiln.schemas.english import content_words
-from lorakiln.schemas.records import Augmentation, Pair, Passage, own_question, titled
-from lorakiln.schemas.segments import segments
-from lorakiln.schemas.sentences import length, sentences, words
+from lorakiln.schemas.records import Augmentation, Pair, Passage
 from lorakiln.schemas.work import Advance
+from lorakiln.text.english import content_words
+from lorakiln.text.segments import segments
+from lorakiln.text.sentences import length, sentences, words
 
 SHORT_SENTENCE_WORDS = 5
 
@@ -32,14 +32,11 @@ class Augmenter:
 
         `advance` is called with the progress, in passages, as replies come in.
         """
-        written = [(key, p) for key, p in passages if not own_question(p.title)]
+        written = [(key, p) for key, p in passages if p.kind == "text"]
         if len(written) < len(passages):
             advance(len(passages) - len(written))
         results = iter(self._write(written, advance))
-        return [
-            (_own_pair(p, question), 0) if (question := own_question(p.title)) else next(results)
-            for _, p in passages
-        ]
+        return [next(results) if p.kind == "text" else (_own_pair(p), 0) for _, p in passages]
 
     def _write(
         self, passages: Sequence[tuple[str, Passage]], advance: Advance
@@ -80,7 +77,7 @@ class Augmenter:
 
     def _vary(self, states: list[AugmentationState], generate: Generate) -> None:
         for state in states:
-            text = titled(state.passage.title, state.passage.text)
+            text = state.passage.titled
             state.pairs = [pair for pair in state.pairs if not is_junk(text, pair.question)]
             if self._completes_openings:
                 state.pairs = [kinds.widened(pair, state.passage) for pair in state.pairs]
@@ -91,7 +88,7 @@ class Augmenter:
     def _pieces(self, text: str) -> list[str]:
         size = self._method.sentences_per_piece
         if self._recipe.varied and size > 1:  # steps and code keep their lines
-            found = segments("", text)
+            found = segments(text)
             groups = (found[i : i + size] for i in range(0, len(found), size))
             return [text[group[0].start : group[-1].end] for group in groups]
         pieces: list[str] = []
@@ -130,11 +127,12 @@ class Augmenter:
         return Augmentation(state.passage.title, state.passage.text, rewrites, trained, probes)
 
 
-def _own_pair(passage: Passage, question: str) -> Augmentation:
+def _own_pair(passage: Passage) -> Augmentation:
     """Keeps a user's pair unfiltered, and adds the question as it might be typed in a hurry."""
+    question = passage.title
     forms = (question, " ".join(words(question)), " ".join(content_words(question)))
     pairs = [Pair(form, passage.text) for form in dict.fromkeys(forms) if form]
-    return Augmentation(passage.title, passage.text, [], pairs)
+    return Augmentation(passage.title, passage.text, [], pairs, kind="pair")
 
 
 def _if_faithful(piece: str, reply: LLMReply) -> str:

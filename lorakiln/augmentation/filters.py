@@ -4,9 +4,9 @@ import re
 from collections import Counter
 from collections.abc import Iterable
 
-from lorakiln.schemas.english import CODE, locate, stems, with_whole_code
 from lorakiln.schemas.records import Pair
-from lorakiln.schemas.sentences import length, words
+from lorakiln.text.english import CODE, locate, stems, with_whole_code
+from lorakiln.text.sentences import length, words
 
 MAX_ANSWER_WORDS = 20
 MAX_QUESTION_WORDS = 60

@@ -13,10 +13,10 @@ from lorakiln.augmentation.backends.base import LLMRequest
 from lorakiln.augmentation.filters import as_written, is_junk
 from lorakiln.augmentation.methods import QUESTION_TOKENS, AugmentationState, Generate
 from lorakiln.schemas.config import Augment
-from lorakiln.schemas.english import content_words, plain, stems
 from lorakiln.schemas.records import Pair, Passage
-from lorakiln.schemas.segments import Segment, segments
-from lorakiln.schemas.sentences import words
+from lorakiln.text.english import content_words, plain, stems
+from lorakiln.text.segments import Segment, segments
+from lorakiln.text.sentences import words
 
 KEYWORD_QUERIES = 2
 """Each segment gets this many, of two to five of its words."""
@@ -87,7 +87,7 @@ def rule_pairs(key: str, passage: Passage) -> Iterator[Pair]:
 
 
 def _answers(passage: Passage) -> list[Segment]:
-    return [each for each in segments(passage.title, passage.text) if each.kind != "header"]
+    return [each for each in segments(passage.text) if each.kind != "header"]
 
 
 def _openings(answer: str) -> list[str]:

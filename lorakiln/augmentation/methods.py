@@ -13,7 +13,7 @@ from lorakiln.augmentation.spans import spans, starts_with_pronoun
 from lorakiln.schemas.config import Augment
 from lorakiln.schemas.keys import seed
 from lorakiln.schemas.records import Pair, Passage, titled
-from lorakiln.schemas.sentences import length, sentences
+from lorakiln.text.sentences import length, sentences
 
 QUESTION_TOKENS = 40
 SPAN_QUESTION_TOKENS = 32

@@ -35,10 +35,10 @@ def export(
     json: options.Json = False,
 ) -> None:
     """Write one adapter for PEFT, vLLM or llama.cpp, or all adapters as a Parquet table."""
+    from lorakiln.answering.request import AskRequest
+    from lorakiln.answering.snapshot import SnapshotView
+    from lorakiln.maintenance.export import export_document, export_question, export_table
     from lorakiln.retrieval.filtering import Filter
-    from lorakiln.serving.export import export_document, export_question, export_table
-    from lorakiln.serving.modes import AskRequest
-    from lorakiln.serving.snapshot import SnapshotView
 
     if (document is not None) + (question is not None) + (format == "parquet") != 1:
         raise ConfigError("give either --document ID, --question TEXT or --format parquet")

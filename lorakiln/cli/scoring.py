@@ -91,8 +91,8 @@ def inspect(
     json: options.Json = False,
 ) -> None:
     """Show a document's passages, their training pairs, and what each adapter recalls."""
+    from lorakiln.answering.snapshot import SnapshotView
     from lorakiln.evaluation.inspection import inspect_document
-    from lorakiln.serving.snapshot import SnapshotView
 
     view = SnapshotView(store, base_model)
     passages = inspect_document(view, document)
@@ -105,8 +105,8 @@ def inspect(
 
 
 def _write_report(path: Path, evaluation: Evaluation, store: str) -> None:
+    from lorakiln.answering.snapshot import SnapshotView
     from lorakiln.evaluation.report import render_report
-    from lorakiln.serving.snapshot import SnapshotView
 
     write_whole(path, render_report(evaluation, SnapshotView(store, snapshot=evaluation.snapshot)))
 

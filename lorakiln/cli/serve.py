@@ -55,7 +55,7 @@ def serve(
     log_format: options.Logs = "text",
 ) -> None:
     """Answer through OpenAI's API, and show a page for trying it."""
-    from lorakiln.serving.http.server import ServerOptions, serve
+    from lorakiln.server.server import ServerOptions, serve
 
     given = {"ask.k": k, "ask.compose": compose}
     defaults = {key: value for key, value in given.items() if value is not None}

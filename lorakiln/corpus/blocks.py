@@ -5,14 +5,14 @@ from bisect import bisect_right
 from collections.abc import Collection, Iterator
 from itertools import groupby, pairwise, zip_longest
 
-from lorakiln.corpus.formats.markdown import (
+from lorakiln.formats.markdown import (
     TABLE_RULE,
     fences,
     indented_code_lines,
     line_offsets,
     table_lines,
 )
-from lorakiln.schemas.sentences import length
+from lorakiln.text.sentences import length
 
 _CELL_BORDER = re.compile(r"(?<!\\)\|")
 _LONGEST_LABEL = 200  # characters, of a column's or a row's name where each value repeats it

@@ -13,7 +13,7 @@ from typing import Any
 from urllib.parse import unquote_plus
 
 from lorakiln.corpus.sources import lone_file
-from lorakiln.corpus.text import check_text, read_text
+from lorakiln.formats.text import check_text, read_text
 from lorakiln.objects.locate import Location, reason
 from lorakiln.schemas.errors import InputError, brief
 

@@ -13,8 +13,8 @@ from dataclasses import replace
 from itertools import accumulate, pairwise, starmap
 
 from lorakiln.corpus.blocks import Blocks, without_wide_tables
-from lorakiln.corpus.formats.front_matter import front_matter
-from lorakiln.corpus.formats.markdown import (
+from lorakiln.formats.front_matter import front_matter
+from lorakiln.formats.markdown import (
     LONGEST_TITLE,
     MarkdownSection,
     code_lines,
@@ -23,10 +23,10 @@ from lorakiln.corpus.formats.markdown import (
     verbatim_lines,
     without_first_heading,
 )
-from lorakiln.corpus.formats.markup import with_plain_tables, without_links, without_unseen
+from lorakiln.formats.markup import with_plain_tables, without_links, without_unseen
 from lorakiln.schemas.config import Chunking
 from lorakiln.schemas.records import Document, Passage
-from lorakiln.schemas.sentences import length, sentence_starts
+from lorakiln.text.sentences import length, sentence_starts
 
 _PARAGRAPH, _SENTENCE, _LINE, _WORD, _CHARACTER = range(5)
 _FALLBACK_BOUNDARIES = {

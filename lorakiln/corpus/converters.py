@@ -7,8 +7,8 @@ from collections.abc import Callable
 from contextlib import redirect_stdout
 from functools import cache
 
-from lorakiln.corpus import limits
-from lorakiln.corpus.formats.converted import Converted
+from lorakiln.formats import limits
+from lorakiln.formats.converted import Converted
 from lorakiln.schemas.errors import ConfigError, brief
 from lorakiln.schemas.trust import require_named
 

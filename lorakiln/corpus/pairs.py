@@ -4,13 +4,13 @@ import json
 from collections.abc import Iterable, Iterator
 from dataclasses import dataclass
 
-from lorakiln.corpus.formats.tables.columns import PairColumns
-from lorakiln.corpus.formats.tables.rows import Row, Values, as_text, field, values_or_raise
 from lorakiln.corpus.questions import file_rows
-from lorakiln.corpus.text import normalized, one_line
+from lorakiln.formats.tables.columns import PairColumns
+from lorakiln.formats.tables.rows import Row, Values, as_text, field, values_or_raise
+from lorakiln.formats.text import normalized, one_line
 from lorakiln.schemas.errors import InputError
 from lorakiln.schemas.keys import digest
-from lorakiln.schemas.records import PAIR_TITLE, Passage
+from lorakiln.schemas.records import Passage
 
 ORIGIN = "--pairs"
 """Stands for the file of a pair that belongs to no document."""
@@ -29,7 +29,7 @@ class OwnPair:
         return f"pairs/{digest(self.question, self.document)[:12]}"
 
     def passage(self, position: int) -> Passage:
-        return Passage(self.document or self.id, position, PAIR_TITLE + self.question, self.answer)
+        return Passage(self.document or self.id, position, self.question, self.answer, "pair")
 
 
 def read_pairs(name: str) -> list[OwnPair]:

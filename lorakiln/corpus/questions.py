@@ -7,18 +7,18 @@ from collections.abc import Iterator
 from contextlib import suppress
 from typing import Any
 
-from lorakiln.corpus.formats.tables.columns import (
+from lorakiln.corpus.sources import cause, lone_file
+from lorakiln.formats.tables.columns import (
     ANSWER_COLUMNS,
     ID_COLUMNS,
     QuestionColumns,
     ScoredColumns,
     row_id,
 )
-from lorakiln.corpus.formats.tables.paragraphs import Paragraphs
-from lorakiln.corpus.formats.tables.reader import table_rows
-from lorakiln.corpus.formats.tables.rows import Row, Values, as_text, field, values_or_raise
-from lorakiln.corpus.sources import cause, lone_file
-from lorakiln.corpus.text import normalized
+from lorakiln.formats.tables.paragraphs import Paragraphs
+from lorakiln.formats.tables.reader import table_rows
+from lorakiln.formats.tables.rows import Row, Values, as_text, field, values_or_raise
+from lorakiln.formats.text import normalized
 from lorakiln.objects.locate import Location
 from lorakiln.schemas.errors import InputError, LorakilnError
 from lorakiln.schemas.records import Question, titled

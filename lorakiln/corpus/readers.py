@@ -4,23 +4,22 @@ import logging
 from collections.abc import Iterable, Iterator
 from typing import BinaryIO
 
-from lorakiln.corpus import limits
 from lorakiln.corpus.converters import convert, load_converter
-from lorakiln.corpus.formats import HTML, is_table, suffix_of
-from lorakiln.corpus.formats.converted import Converted
-from lorakiln.corpus.formats.docx.reader import read_docx
-from lorakiln.corpus.formats.front_matter import front_matter
-from lorakiln.corpus.formats.html.reader import read_html
-from lorakiln.corpus.formats.mdx.reader import read_mdx
-from lorakiln.corpus.formats.pdf.reader import read_pdf
-from lorakiln.corpus.formats.pptx.reader import read_pptx
-from lorakiln.corpus.formats.tables.columns import DocumentColumns
-from lorakiln.corpus.formats.tables.documents import table_documents
-from lorakiln.corpus.formats.tables.rows import NoRowsError
 from lorakiln.corpus.metadata import metadata_of
 from lorakiln.corpus.sources import SourceFile, cause
-from lorakiln.corpus.text import normalized, one_line, read_text
-from lorakiln.corpus.unpacking import blocks
+from lorakiln.formats import HTML, is_table, limits, suffix_of
+from lorakiln.formats.converted import Converted
+from lorakiln.formats.docx.reader import read_docx
+from lorakiln.formats.front_matter import front_matter
+from lorakiln.formats.html.reader import read_html
+from lorakiln.formats.mdx.reader import read_mdx
+from lorakiln.formats.pdf.reader import read_pdf
+from lorakiln.formats.pptx.reader import read_pptx
+from lorakiln.formats.tables.columns import DocumentColumns
+from lorakiln.formats.tables.documents import table_documents
+from lorakiln.formats.tables.rows import NoRowsError
+from lorakiln.formats.text import normalized, one_line, read_text
+from lorakiln.formats.unpacking import blocks
 from lorakiln.schemas.config import Reading
 from lorakiln.schemas.errors import LorakilnError
 from lorakiln.schemas.records import Document, Problem
@@ -62,7 +61,7 @@ def _contents(
     if reading.converter and reading.converts(file.name):
         return [convert(reading.converter, whole(), file.name)]
     if suffix == ".xlsx":
-        from lorakiln.corpus.formats.xlsx.reader import read_xlsx  # openpyxl is slow to import
+        from lorakiln.formats.xlsx.reader import read_xlsx  # openpyxl is slow to import
 
         return read_xlsx(file, whole(), DocumentColumns(reading))
     if is_table(file.name):
@@ -73,7 +72,7 @@ def _contents(
     if suffix in HTML:
         return [read_html(data)]
     if suffix == ".rst":
-        from lorakiln.corpus.formats.rst.reader import read_rst  # docutils is slow to import
+        from lorakiln.formats.rst.reader import read_rst  # docutils is slow to import
 
         return [read_rst(read_text(data))]
     return [read_mdx(read_text(data)) if suffix == ".mdx" else Converted("", read_text(data))]

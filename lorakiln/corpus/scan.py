@@ -9,7 +9,6 @@ from itertools import chain
 
 from lorakiln.corpus.claims import Claim, Claims, Pairs
 from lorakiln.corpus.failures import Failures, count_failures
-from lorakiln.corpus.formats import is_plain, is_table
 from lorakiln.corpus.ids import IdAssigner
 from lorakiln.corpus.known import Known
 from lorakiln.corpus.pairs import ORIGIN, read_pairs
@@ -17,6 +16,7 @@ from lorakiln.corpus.readers import read_file
 from lorakiln.corpus.selection import Found, Selection
 from lorakiln.corpus.sources import SourceFile, SourceLocation, list_files, names_above
 from lorakiln.corpus.spool import Spool
+from lorakiln.formats import is_plain, is_table
 from lorakiln.objects.locate import Location
 from lorakiln.schemas.config import Chunking, Reading
 from lorakiln.schemas.keys import digest

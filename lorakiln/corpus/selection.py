@@ -6,10 +6,10 @@ from collections import defaultdict
 from collections.abc import Iterable, Iterator, Sequence
 from functools import cached_property
 
-from lorakiln.corpus.formats import is_known, is_table
 from lorakiln.corpus.known import Known
 from lorakiln.corpus.readers import read_file
 from lorakiln.corpus.sources import SourceFile, SourceLocation, composed, list_files, names_above
+from lorakiln.formats import is_known, is_table
 from lorakiln.schemas.config import Reading
 from lorakiln.schemas.records import Document, Problem
 

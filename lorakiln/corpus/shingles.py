@@ -14,11 +14,11 @@ from typing import Literal, Self
 
 import numpy as np
 
-from lorakiln.schemas.english import content_words
 from lorakiln.schemas.keys import digest
-from lorakiln.schemas.records import Passage, own_question
-from lorakiln.schemas.sentences import sentences, words
+from lorakiln.schemas.records import Passage
 from lorakiln.schemas.snapshot import Sketch
+from lorakiln.text.english import content_words
+from lorakiln.text.sentences import sentences, words
 
 NEAR, RELATED = 0.4, 0.2
 """Versions of a text share about the first part of their pairs, and texts of a form the second."""
@@ -45,7 +45,7 @@ class Shingles:
     def of(cls, passages: Iterable[Passage]) -> Self:
         """Joins a document's passages, without the own pairs that may be attached to it."""
         every, lines, title = list(passages), [], ""
-        for passage in [p for p in every if own_question(p.title) is None] or every:
+        for passage in [p for p in every if p.kind == "text"] or every:
             lines += [passage.text] if passage.title == title else [passage.title, passage.text]
             title = passage.title
         return cls("\n\n".join(lines))

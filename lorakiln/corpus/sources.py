@@ -10,7 +10,7 @@ from functools import cached_property
 from itertools import accumulate, product
 from pathlib import Path
 
-from lorakiln.corpus.formats import FORMATS, is_known
+from lorakiln.formats import FORMATS, is_known
 from lorakiln.objects.base import STORE_MARKER, Entry, Objects
 from lorakiln.objects.locate import Location, absolute, locate, reason
 from lorakiln.schemas.config import Reading

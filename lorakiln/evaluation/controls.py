@@ -6,12 +6,12 @@ from collections.abc import Iterator, Sequence
 from dataclasses import replace
 from typing import get_args
 
+from lorakiln.answering.modes import Query
+from lorakiln.answering.snapshot import SnapshotView
 from lorakiln.evaluation.metrics import score
 from lorakiln.schemas.asking import Control, Mode
-from lorakiln.schemas.records import Hit, Question, titled
-from lorakiln.schemas.sentences import words
-from lorakiln.serving.modes import Query
-from lorakiln.serving.snapshot import SnapshotView
+from lorakiln.schemas.records import Hit, Question
+from lorakiln.text.sentences import words
 
 ANSWERED_AS: dict[str, Mode] = {mode: mode for mode in get_args(Mode)} | {
     "wrong-adapter": "parametric",
@@ -54,7 +54,7 @@ class Controls:
         asked = set(words(question.text))
 
         def suitability(hit: Hit) -> tuple[bool, int]:
-            text = titled(hit.passage.title, hit.passage.text)
+            text = hit.passage.titled
             has_it = bool(question.answers) and score(text, question.answers).contains
             return has_it, len(asked.intersection(words(text)))
 
@@ -90,7 +90,7 @@ class Controls:
 
     def _augmented(self, hit: Hit, whole: bool) -> str:
         passage, augmentations = hit.passage, self._view.store.augmentations
-        lines = [titled(passage.title, passage.text)] if whole else []
+        lines = [passage.titled] if whole else []
         if hit.adapter:
             augmentation = augmentations.read(hit.augmentation_key)
             lines += augmentation.rewrites if whole else []

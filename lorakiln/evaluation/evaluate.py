@@ -5,6 +5,10 @@ import random
 from collections.abc import Iterable, Mapping, Sequence
 from typing import TYPE_CHECKING, Any, get_args
 
+from lorakiln.answering.engine import Engine
+from lorakiln.answering.modes import ModeOptions
+from lorakiln.answering.readers.models import load_reader
+from lorakiln.answering.snapshot import SnapshotView
 from lorakiln.corpus.questions import read_questions
 from lorakiln.evaluation import summary
 from lorakiln.evaluation.evaluator import Evaluator
@@ -16,12 +20,8 @@ from lorakiln.schemas.config import Precision
 from lorakiln.schemas.errors import ConfigError, InputError, LorakilnError
 from lorakiln.schemas.records import Question
 from lorakiln.schemas.scores import Evaluation, ModeScores, Prediction
-from lorakiln.schemas.sentences import words
 from lorakiln.schemas.settings import Layers
-from lorakiln.serving.engine import Engine
-from lorakiln.serving.modes import ModeOptions
-from lorakiln.serving.reading.models import load_reader
-from lorakiln.serving.snapshot import SnapshotView
+from lorakiln.text.sentences import words
 
 if TYPE_CHECKING:
     from lorakiln.evaluation.judge import Judge

@@ -7,6 +7,8 @@ from dataclasses import asdict
 from statistics import median
 from typing import TYPE_CHECKING
 
+from lorakiln.answering.engine import Engine
+from lorakiln.answering.modes import ModeOptions, ModeResult, Query
 from lorakiln.evaluation import grounding
 from lorakiln.evaluation.controls import ANSWERED_AS, Controls
 from lorakiln.evaluation.metrics import Scores, score
@@ -14,8 +16,6 @@ from lorakiln.retrieval.filtering import Filter
 from lorakiln.schemas.asking import DOUBT, UNSURE, Control, Mode
 from lorakiln.schemas.records import Question
 from lorakiln.schemas.scores import Prediction, Used
-from lorakiln.serving.engine import Engine
-from lorakiln.serving.modes import ModeOptions, ModeResult, Query
 
 if TYPE_CHECKING:
     from lorakiln.evaluation.judge import Judge

@@ -4,9 +4,9 @@ from collections.abc import Sequence
 from statistics import fmean
 
 from lorakiln.evaluation.metrics import score
-from lorakiln.schemas.english import stems
-from lorakiln.schemas.records import Hit, Question, titled
-from lorakiln.schemas.sentences import sentences
+from lorakiln.schemas.records import Hit, Question
+from lorakiln.text.english import stems
+from lorakiln.text.sentences import sentences
 
 FAITHFUL_SHARE = 0.8
 
@@ -39,4 +39,4 @@ def context_recall(question: Question, hits: Sequence[Hit]) -> float:
 
 
 def _text(hit: Hit) -> str:
-    return titled(hit.passage.title, hit.passage.text)
+    return hit.passage.titled

@@ -2,11 +2,11 @@
 
 from collections.abc import Sequence
 
+from lorakiln.answering.snapshot import SnapshotView
 from lorakiln.evaluation.metrics import score
 from lorakiln.generation.request import GenerationRequest
 from lorakiln.schemas.records import Augmentation, Hit, ManifestRow, Pair
 from lorakiln.schemas.scores import InspectedPair, InspectedPassage
-from lorakiln.serving.snapshot import SnapshotView
 
 
 def inspect_document(view: SnapshotView, document: str) -> list[InspectedPassage]:

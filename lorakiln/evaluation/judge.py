@@ -9,7 +9,7 @@ import openai
 from lorakiln.models.endpoint import Endpoint
 from lorakiln.models.endpoint.errors import ServerError
 from lorakiln.schemas.asking import Message
-from lorakiln.schemas.records import Hit, Question, titled
+from lorakiln.schemas.records import Hit, Question
 from lorakiln.schemas.scores import Grades
 
 TIMEOUT, RETRIES = 120, 3
@@ -31,7 +31,7 @@ class Judge:
         case = {
             "question": question.text,
             "references": question.answers,
-            "passages": [titled(hit.passage.title, hit.passage.text) for hit in hits],
+            "passages": [hit.passage.titled for hit in hits],
             "answer": answer,
         }
         message = Message("user", f"{_INSTRUCTION}\n\n{json.dumps(case, ensure_ascii=False)}")

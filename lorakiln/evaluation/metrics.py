@@ -7,7 +7,7 @@ from collections import Counter
 from collections.abc import Sequence
 from dataclasses import dataclass
 
-from lorakiln.schemas.sentences import UNSPACED
+from lorakiln.text.sentences import UNSPACED
 
 _ARTICLES = re.compile(r"\b(?:a|an|the)\b")
 _TOKEN = re.compile(rf"[{UNSPACED}]|[^\s{UNSPACED}]+")

@@ -7,10 +7,10 @@ from statistics import fmean
 
 import jinja2
 
+from lorakiln.answering.snapshot import SnapshotView
 from lorakiln.evaluation.controls import Controls
 from lorakiln.schemas.records import Fit, Passage, Question
 from lorakiln.schemas.scores import Evaluation, Prediction
-from lorakiln.serving.snapshot import SnapshotView
 
 WORST_PASSAGES = 10
 RECALL_BINS = 10

@@ -5,6 +5,7 @@ from collections.abc import Mapping, Sequence
 from dataclasses import astuple
 from statistics import fmean
 
+from lorakiln.answering.snapshot import SnapshotView
 from lorakiln.evaluation.statistics import difference, estimate, ratio
 from lorakiln.schemas.records import Hit, Question
 from lorakiln.schemas.scores import (
@@ -17,7 +18,6 @@ from lorakiln.schemas.scores import (
     Prediction,
     Retrieval,
 )
-from lorakiln.serving.snapshot import SnapshotView
 
 _BASELINES = ("context", "wrong-adapter", "closed-book", "gold-adapter", "da-rag", "da-rag-pairs")
 _COMPARED = [

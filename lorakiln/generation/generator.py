@@ -8,12 +8,12 @@ from typing import Any
 
 import numpy as np
 
+from lorakiln.experiments.tracing import TracedWord, trace
 from lorakiln.generation.composition import Composition
 from lorakiln.generation.model_runner import ModelRunner
 from lorakiln.generation.request import GenerationRequest, GenerationResult
 from lorakiln.generation.scheduler import Scheduler
 from lorakiln.generation.slots import LoadedAdapter
-from lorakiln.generation.tracing import TracedWord, trace
 from lorakiln.models.compute import Runtime
 from lorakiln.schemas.asking import Sampling
 from lorakiln.schemas.config import Precision

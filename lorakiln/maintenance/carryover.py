@@ -5,7 +5,7 @@ from collections.abc import Iterable
 from contextlib import suppress
 from dataclasses import replace
 
-from lorakiln.retrieval.rewording import is_same
+from lorakiln.queries.rewording import is_same
 from lorakiln.schemas.errors import DamagedError
 from lorakiln.schemas.records import ManifestRow, Metadata, StoredCorrection
 from lorakiln.schemas.results import Relabelled

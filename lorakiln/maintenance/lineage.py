@@ -10,9 +10,9 @@ from functools import cache
 
 from lorakiln.corpus.shingles import NEAR, RELATED, Shingles
 from lorakiln.maintenance.versions import Version, Versions
-from lorakiln.schemas.english import content_words
-from lorakiln.schemas.records import StoredCorrection, titled
+from lorakiln.schemas.records import StoredCorrection
 from lorakiln.schemas.snapshot import Sketch, tombstone_id
+from lorakiln.text.english import content_words
 
 QUOTED_WORDS, SENTENCE_WORDS = 4, 8
 """So many words in a row are a quotation in a question or answer, and so many in a document."""
@@ -96,7 +96,7 @@ class Lineage:
             for version, passages in self.versions.in_table(table):
                 if version in self.own:
                     self.texts[version] = Shingles.of(passages)
-                    self.passages |= {p.key: titled(p.title, p.text) for p in passages}
+                    self.passages |= {p.key: p.titled for p in passages}
         whole = list(map(Shingles, self.passages.values()))
         rare = {word for text in whole for word in text.names | text.numbers if len(word) > 2}
         runs = {run for text in whole for run in text.runs(QUOTED_WORDS)}
@@ -111,7 +111,7 @@ class Lineage:
                 self.others[passage.key].add(version)
             if not self.texts:
                 continue
-            text = Shingles("\n\n".join(titled(each.title, each.text) for each in passages))
+            text = Shingles("\n\n".join(each.titled for each in passages))
             named, quoted = rare.intersection(text.words), runs & text.runs(QUOTED_WORDS)
             self.unique -= named | quoted
             mentions.update(named)

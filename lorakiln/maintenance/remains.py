@@ -8,7 +8,7 @@ from lorakiln.maintenance.lineage import SENTENCE_WORDS, Lineage, are_adjacent
 from lorakiln.maintenance.versions import Version
 from lorakiln.schemas.keys import digest
 from lorakiln.schemas.records import StoredCorrection, Warmup
-from lorakiln.schemas.sentences import sentences, words
+from lorakiln.text.sentences import sentences, words
 
 BOILERPLATE = 3
 """A sentence that more other documents have is nobody's own."""

@@ -6,7 +6,6 @@ from lorakiln.maintenance.gc import Sweep, is_temporary
 from lorakiln.maintenance.lineage import Lineage
 from lorakiln.objects.base import Entry
 from lorakiln.schemas.errors import DamagedError
-from lorakiln.schemas.keys import text_key
 from lorakiln.store.parallel import in_parallel
 from lorakiln.store.parts import passages_name
 from lorakiln.store.store import Store
@@ -63,7 +62,7 @@ class Traces:
             augmentation = self._store.augmentations.read(PurePosixPath(name).stem)
         except DamagedError:
             return None
-        return text_key(augmentation.title, augmentation.text)
+        return augmentation.text_key
 
     def _is_quoted(self, name: str) -> bool:
         try:

@@ -7,7 +7,7 @@ from typing import TypeVar
 
 from lorakiln.objects.locate import Location
 from lorakiln.schemas.errors import DamagedError, StoreError, UnavailableError
-from lorakiln.schemas.keys import Keys, text_key
+from lorakiln.schemas.keys import Keys
 from lorakiln.schemas.records import Damage, File, ManifestRow
 from lorakiln.schemas.results import VerifyReport
 from lorakiln.schemas.snapshot import Part, Snapshot, vector_id
@@ -97,7 +97,7 @@ class _Audit:
 
     def _check_augmentation(self, name: str, row: ManifestRow) -> None:
         augmentation = self._store.augmentations.read(row.augmentation_key)
-        if text_key(augmentation.title, augmentation.text) != row.text_key:
+        if augmentation.text_key != row.text_key:
             raise self._store.files.damaged(name, "it is about another passage")
 
     def _read(self, file: File, read: Callable[[File], Content]) -> Content | None:

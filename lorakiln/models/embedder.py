@@ -15,7 +15,7 @@ from torch.nn.functional import normalize
 from lorakiln.models.hardware import best_device
 from lorakiln.models.loading import loading
 from lorakiln.schemas.adapter import Adapter, Matrix
-from lorakiln.schemas.records import Passage, titled
+from lorakiln.schemas.records import Passage
 
 Tuning = dict[str, tuple[Tensor, Tensor]]
 """A tuning has LoRA's A and B for each linear layer, and for the vector that comes out."""
@@ -42,7 +42,7 @@ class Embedder:
             )
 
     def passages(self, passages: Sequence[Passage]) -> Matrix:
-        texts = [titled(passage.title, passage.text) for passage in passages]
+        texts = [passage.titled for passage in passages]
         return self._model.encode_document(
             texts, normalize_embeddings=True, show_progress_bar=False
         )

@@ -7,19 +7,19 @@ from dataclasses import replace
 from datetime import UTC, datetime
 from itertools import count
 
+from lorakiln.answering.snapshot import find_base
 from lorakiln.corpus.pairs import OwnPair, given_pairs
-from lorakiln.corpus.text import normalized, one_line
+from lorakiln.formats.text import normalized, one_line
 from lorakiln.objects.locate import Location
 from lorakiln.progress import StageProgress
+from lorakiln.queries.rewording import essence, is_same
 from lorakiln.retrieval.catalog import Catalog
-from lorakiln.retrieval.rewording import essence, is_same
 from lorakiln.schemas.adapter import Adapter
 from lorakiln.schemas.errors import InputError
 from lorakiln.schemas.keys import digest
 from lorakiln.schemas.records import CORRECTION_ID, File, Fit, Pair, StoredCorrection
 from lorakiln.schemas.results import Correction, CorrectionReport
 from lorakiln.schemas.snapshot import Snapshot, tombstone_id
-from lorakiln.serving.snapshot import find_base
 from lorakiln.store.lease import Lease
 from lorakiln.store.parallel import in_background, in_parallel
 from lorakiln.store.store import Store

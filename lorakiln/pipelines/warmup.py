@@ -11,7 +11,7 @@ from lorakiln.pipelines.planning.pins import pin
 from lorakiln.progress import StageProgress
 from lorakiln.schemas.errors import LorakilnError
 from lorakiln.schemas.keys import digest
-from lorakiln.schemas.records import Example, Question, Warmup, titled
+from lorakiln.schemas.records import Example, Question, Warmup
 from lorakiln.schemas.results import WarmupReport
 from lorakiln.schemas.settings import Layers, resolve
 from lorakiln.schemas.snapshot import Snapshot
@@ -88,7 +88,7 @@ def _examples(questions: list[Question], store: Store, snapshot: Snapshot | None
     for part in snapshot.parts if snapshot and wanted else ():
         for passage in store.parts.passages(part.passages):
             if passage.document in wanted:
-                stored[passage.document].append(titled(passage.title, passage.text))
+                stored[passage.document].append(passage.titled)
 
     def example(question: Question) -> Example:
         answer = question.answers[0]

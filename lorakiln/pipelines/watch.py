@@ -7,8 +7,8 @@ from itertools import count
 from time import sleep
 from typing import Any
 
-from lorakiln.corpus.formats import is_known
 from lorakiln.corpus.sources import SourceLocation, lone_file
+from lorakiln.formats import is_known
 from lorakiln.objects.locate import Location
 from lorakiln.pipelines.bake import bake
 from lorakiln.pipelines.options import BakeOptions, called_with

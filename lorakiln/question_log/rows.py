@@ -13,7 +13,7 @@ from lorakiln.schemas.asking import DOUBT
 from lorakiln.schemas.keys import text_key
 from lorakiln.schemas.questions import Rating
 from lorakiln.schemas.results import Answer, Source
-from lorakiln.schemas.sentences import words
+from lorakiln.text.sentences import words
 
 MAX_CHARACTERS = 4000
 """A longer text is cut, so that a bound on the buffer's rows bounds its memory too."""
@@ -155,7 +155,7 @@ def _logged(source: Source, used: bool) -> LoggedPassage:
         reason=source.reason,
         score=float(source.score),
         used=used,
-        text_key=text_key(source.title, source.text),
+        text_key=text_key(source.title, source.text, source.kind),
         sketch=" ".join(sketch),
     )
 

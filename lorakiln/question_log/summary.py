@@ -25,11 +25,11 @@ from lorakiln.schemas.questions import (
     Unanswered,
 )
 from lorakiln.schemas.records import Passage
-from lorakiln.schemas.sentences import words
 from lorakiln.schemas.snapshot import Snapshot, part_number
 from lorakiln.store.erasure import Erasure
 from lorakiln.store.parallel import in_parallel
 from lorakiln.store.store import Store
+from lorakiln.text.sentences import words
 
 _IS_ANSWER = pc.field("kind") == "answer"
 

@@ -5,11 +5,7 @@ from functools import cached_property, partial
 from typing import NamedTuple
 
 from lorakiln.models.compute import Runtime
-from lorakiln.retrieval.catalog import Catalog
-from lorakiln.retrieval.filtering import Filter
-from lorakiln.retrieval.judges import JudgeKind, judges
-from lorakiln.retrieval.retriever import Retriever
-from lorakiln.retrieval.rewording import (
+from lorakiln.queries.rewording import (
     confidence_of,
     essence,
     is_same,
@@ -18,12 +14,16 @@ from lorakiln.retrieval.rewording import (
     plainly_differ,
     subtly_differ,
 )
+from lorakiln.retrieval.catalog import Catalog
+from lorakiln.retrieval.filtering import Filter
+from lorakiln.retrieval.judges import JudgeKind, judges
+from lorakiln.retrieval.retriever import Retriever
 from lorakiln.schemas.asking import Why
 from lorakiln.schemas.config import Ask
-from lorakiln.schemas.english import stems
-from lorakiln.schemas.records import Hit, Passage, StoredCorrection, own_question
+from lorakiln.schemas.records import Hit, Passage, StoredCorrection
 from lorakiln.schemas.snapshot import Snapshot
 from lorakiln.store.store import Store
+from lorakiln.text.english import stems
 
 MIN_OVERLAP, CANDIDATES = 0.2, 3
 """The judges see only so many stored questions, which have this share of the question's words."""
@@ -64,7 +64,7 @@ class Gate:
     def keeps(self, question: str) -> Callable[[Hit], bool]:
         """Returns a test that refuses the hits that are own pairs for another question."""
         matches = self._matcher(question)
-        return lambda hit: (own := own_question(hit.passage.title)) is None or matches(own)
+        return lambda hit: hit.passage.kind == "text" or matches(hit.passage.title)
 
     def find(self, question: str, filter: Filter, hits: Sequence[Hit]) -> Hit | None:
         """Returns the question's correction.
@@ -140,7 +140,7 @@ class Gate:
         rows = self._catalog.rows_of(correction.document) if correction.document else []
         is_stale = correction.staleness({row.document: row.document_hash for row in rows})
         why: Why = "stale-correction" if is_stale else "correction"
-        passage = Passage(correction.id, 0, correction.question, correction.answer)
+        passage = Passage(correction.id, 0, correction.question, correction.answer, "correction")
         return Hit(passage, confidence, 0, correction.adapter, "", None, why)
 
     @cached_property

@@ -15,13 +15,13 @@ from lorakiln.models.hub import find_exactly
 from lorakiln.retrieval.catalog import Catalog
 from lorakiln.retrieval.filtering import Facets, Filter
 from lorakiln.schemas.config import Ask
-from lorakiln.schemas.english import content_words
-from lorakiln.schemas.records import Hit, ManifestRow, titled
-from lorakiln.schemas.sentences import words
+from lorakiln.schemas.records import Hit, ManifestRow
 from lorakiln.schemas.snapshot import Snapshot
 from lorakiln.store.index import Index
 from lorakiln.store.keywords import Keywords
 from lorakiln.store.store import Store
+from lorakiln.text.english import content_words
+from lorakiln.text.sentences import words
 
 if TYPE_CHECKING:
     from lorakiln.models.embedder import Embedder, Tuning
@@ -137,7 +137,7 @@ class Retriever:
 
     def _reranked(self, question: str, hits: list[Hit]) -> list[Hit]:
         reranker = loader_for("reranker", self._settings, self._runtime).require()
-        texts = [titled(hit.passage.title, hit.passage.text) for hit in hits]
+        texts = [hit.passage.titled for hit in hits]
         scores = reranker.log_odds(question, texts, self._compute)
         hits = [replace(hit, score=s, log_odds=s) for hit, s in zip(hits, scores, strict=True)]
         return sorted(hits, key=lambda hit: -hit.score)

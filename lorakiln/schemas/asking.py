@@ -35,6 +35,8 @@ Why = Literal[
     "stale-correction",
     "disagrees",
 ]
+PassageKind = Literal["text", "pair", "correction"]
+"""The title of a user's own pair or of a correction is its question, and its text the answer."""
 Staleness = Literal["changed", "removed"]
 Trigger = Literal["bridge", "flare", "dragin"]
 """Decides when the mode `iterative` retrieves again, and with which query."""

@@ -6,7 +6,11 @@ from collections.abc import Container, Iterable
 from dataclasses import dataclass
 from typing import Any
 
+from lorakiln.schemas.asking import PassageKind
 from lorakiln.schemas.config import Recipe
+
+PAIR_MARK = "Q:\u2063 "
+"""Keeps the key of a user's own pair apart from that of a document with the same title and text."""
 
 
 def digest(*parts: Any) -> str:
@@ -24,8 +28,8 @@ def seed(*parts: Any) -> int:
     return int(digest("seed", *parts)[:8], 16) >> 1
 
 
-def text_key(title: str, text: str) -> str:
-    return digest("text", title, text)
+def text_key(title: str, text: str, kind: PassageKind = "text") -> str:
+    return digest("text", PAIR_MARK + title if kind == "pair" else title, text)
 
 
 def second_key(augmentation_key: str) -> str:

@@ -5,25 +5,15 @@ from collections.abc import Mapping
 from dataclasses import dataclass, field
 from typing import Any, Literal
 
-from lorakiln.schemas.asking import Staleness, Why
+from lorakiln.schemas.asking import PassageKind, Staleness, Why
 from lorakiln.schemas.keys import text_key
 
 Metadata = tuple[tuple[str, str], ...]
 """Metadata is sorted pairs of a name and a value. A name may come with several values."""
 
 
-PAIR_TITLE = "Q:\u2063 "
-"""Starts the title of a passage that is a user's own pair, and the question follows. Its invisible
-separator keeps it apart from the titles of documents."""
-
-
 CORRECTION_ID = "correction:"
 """Starts the id of a correction, which is cited as if it were a document."""
-
-
-def own_question(title: str) -> str | None:
-    """Returns the question, if this is the title of a user's own pair."""
-    return title.removeprefix(PAIR_TITLE) if title.startswith(PAIR_TITLE) else None
 
 
 def metadata_name(name: str) -> str:
@@ -71,14 +61,20 @@ class Passage:
     position: int
     title: str
     text: str
+    kind: PassageKind = "text"
 
     @property
     def key(self) -> str:
-        return text_key(self.title, self.text)
+        return text_key(self.title, self.text, self.kind)
+
+    @property
+    def titled(self) -> str:
+        """Returns the passage as models read it."""
+        return titled(f"Q: {self.title}" if self.kind == "pair" else self.title, self.text)
 
 
 def titled(title: str, text: str) -> str:
-    """Returns a passage as models read it."""
+    """Puts a title above its text."""
     return f"{title}\n{text}" if title else text
 
 
@@ -98,6 +94,11 @@ class Augmentation:
     pairs: list[Pair]
     probes: list[Pair] = field(default_factory=list)
     """These pairs are kept out of training."""
+    kind: PassageKind = "text"
+
+    @property
+    def text_key(self) -> str:
+        return text_key(self.title, self.text, self.kind)
 
 
 @dataclass(frozen=True)

@@ -3,7 +3,7 @@
 from dataclasses import dataclass, field
 from typing import Any, Literal
 
-from lorakiln.schemas.asking import Mode, Route, Staleness, Why
+from lorakiln.schemas.asking import Mode, PassageKind, Route, Staleness, Why
 
 Reason = Literal[
     "added",
@@ -256,6 +256,7 @@ class Source:
     route: Route | None = None
     reason: Why | None = None
     """`route` and `reason` say how the passage was used, and why. A search has neither."""
+    kind: PassageKind = "text"
 
 
 @dataclass(frozen=True)

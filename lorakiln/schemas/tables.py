@@ -8,7 +8,8 @@ import pyarrow as pa
 from lorakiln.schemas.records import File, Fit, ManifestRow, StoredAdapter
 
 PASSAGES = pa.schema(
-    {"document": pa.string(), "position": pa.int32(), "title": pa.string(), "text": pa.string()}
+    {"document": pa.string(), "position": pa.int32()}
+    | dict.fromkeys(("title", "text", "kind"), pa.string())
 )
 
 MANIFEST = pa.schema(
@@ -48,6 +49,7 @@ AUGMENTATION = pa.schema(
         "rewrites": pa.list_(pa.string()),
         "pairs": _PAIRS,
         "probes": _PAIRS,
+        "kind": pa.string(),
     },
     metadata={"replies": "checked"},  # a file without this may hide an endpoint's failure
 )

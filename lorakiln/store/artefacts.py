@@ -13,6 +13,7 @@ from lorakiln.schemas.keys import checksum
 from lorakiln.schemas.records import Augmentation, File, Fit, Pair, StoredAdapter
 from lorakiln.schemas.tables import AUGMENTATION
 from lorakiln.store.files import Files, describe
+from lorakiln.store.migrations import with_kind
 
 
 def augmentation_name(key: str) -> str:
@@ -40,7 +41,7 @@ class Augmentations:
         try:
             (row,) = table.to_pylist()
             pairs = {name: [Pair(**p) for p in row.get(name, [])] for name in ("pairs", "probes")}
-            return Augmentation(**row | pairs)
+            return Augmentation(**with_kind(row | pairs))
         except (ValueError, TypeError) as error:
             raise self._files.damaged(augmentation_name(key), brief(error)) from error
 

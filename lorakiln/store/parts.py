@@ -11,10 +11,11 @@ from lorakiln.schemas import tables
 from lorakiln.schemas.adapter import Matrix
 from lorakiln.schemas.config import Reading
 from lorakiln.schemas.keys import digest
-from lorakiln.schemas.records import File, ManifestRow, Passage, titled
-from lorakiln.schemas.sentences import words
+from lorakiln.schemas.records import File, ManifestRow, Passage
 from lorakiln.schemas.snapshot import Part, Sums, part_number, sums_of
 from lorakiln.store.files import Files
+from lorakiln.store.migrations import with_kind
+from lorakiln.text.sentences import words
 
 
 def passages_name(rows: Iterable[ManifestRow | Passage]) -> str:
@@ -43,7 +44,7 @@ class Parts:
         return self._files.put_table(name, table)
 
     def passages(self, file: File | str) -> list[Passage]:
-        return [Passage(**row) for row in self._files.read_table(file).to_pylist()]
+        return [Passage(**with_kind(row)) for row in self._files.read_table(file).to_pylist()]
 
     def put_keywords(self, name: str, passages: Sequence[Passage]) -> File:
         return self._files.put_table(name, _word_counts(passages))
@@ -90,6 +91,6 @@ class Parts:
 
 
 def _word_counts(passages: Sequence[Passage]) -> pa.Table:
-    counts = [Counter(words(titled(passage.title, passage.text))) for passage in passages]
+    counts = [Counter(words(passage.titled)) for passage in passages]
     columns = {"words": list(map(list, counts)), "counts": [[*each.values()] for each in counts]}
     return pa.table(columns, tables.KEYWORDS)

@@ -10,7 +10,7 @@ from typing import Self
 from lorakiln.models.chat import Chat, Sample
 from lorakiln.models.prompts import reading_pair
 from lorakiln.schemas.config import Train
-from lorakiln.schemas.records import Augmentation, own_question, titled
+from lorakiln.schemas.records import Augmentation, titled
 from lorakiln.training.distillation import SoftTargets
 from lorakiln.training.packing import Trees, as_trees
 from lorakiln.training.recitation import Recitation
@@ -60,7 +60,7 @@ class AdapterDataset:
     def of(cls, augmentation: Augmentation, chat: Chat, seed: int, recipe: Train) -> Self:
         pairs = [chat.pair(pair.question, pair.answer) for pair in augmentation.pairs]
         probes = [chat.pair(probe.question, probe.answer) for probe in augmentation.probes]
-        if own_question(augmentation.title):
+        if augmentation.kind == "pair":
             return cls(pairs * math.ceil(OWN_PAIR_SAMPLES / len(pairs)), [], seed, pairs)
         if recipe.recites:
             return cls._reciting(augmentation, chat, seed)

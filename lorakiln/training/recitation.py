@@ -4,9 +4,9 @@ import random
 
 from lorakiln.models.chat import Chat, Sample
 from lorakiln.models.prompts import label_token, locating_prompt, reciting_prompt
-from lorakiln.schemas.english import plain, stems
 from lorakiln.schemas.records import Augmentation, Pair
-from lorakiln.schemas.segments import LABELS, MAX_RECITAL_TOKENS, segments
+from lorakiln.text.english import plain, stems
+from lorakiln.text.segments import LABELS, MAX_RECITAL_TOKENS, segments
 
 RECITALS = 3
 """An epoch has each segment this many times."""
@@ -21,7 +21,7 @@ _QUESTION_WORDS = ("What", "Who", "When", "How", "Which")
 class Recitation:
     def __init__(self, augmentation: Augmentation, chat: Chat) -> None:
         self._chat, text = chat, augmentation.text
-        self._segments = [each.of(text) for each in segments(augmentation.title, text)]
+        self._segments = [each.of(text) for each in segments(text)]
         self._taught: set[str] = set()
 
     def answering(self, pair: Pair) -> Sample:

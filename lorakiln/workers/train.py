@@ -10,7 +10,7 @@ from lorakiln.models.loading import load_language_model, load_tokenizer
 from lorakiln.schemas.adapter import Adapter
 from lorakiln.schemas.errors import ConfigError
 from lorakiln.schemas.keys import seed
-from lorakiln.schemas.records import Augmentation, Fit, own_question
+from lorakiln.schemas.records import Augmentation, Fit
 from lorakiln.schemas.work import Advance, Outcome, StageContext, Task
 from lorakiln.store.parallel import in_background, in_parallel
 from lorakiln.store.store import Store
@@ -82,7 +82,7 @@ class TrainWorker:
     def _of_passage(self, text_key: str, augmentation: Augmentation) -> AdapterDataset:
         adapter_seed = seed(self._keys.adapter(text_key))
         dataset = AdapterDataset.of(augmentation, self._chat, adapter_seed, self._recipe)
-        if self._teacher and not own_question(augmentation.title):
+        if self._teacher and augmentation.kind == "text":
             return replace(dataset, soft=self._teacher.targets(augmentation, dataset.pairs))
         return dataset
 

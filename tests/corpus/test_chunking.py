@@ -8,8 +8,8 @@ from hypothesis import strategies as st
 from lorakiln.corpus.chunking import passages
 from lorakiln.schemas.config import Chunking
 from lorakiln.schemas.records import Document
-from lorakiln.schemas.sentences import length
-from lorakiln.schemas.sentences import sentences as split_sentences
+from lorakiln.text.sentences import length
+from lorakiln.text.sentences import sentences as split_sentences
 from tests.corpora import sentences
 
 

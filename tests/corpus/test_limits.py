@@ -6,9 +6,10 @@ from types import SimpleNamespace
 
 import pytest
 
-from lorakiln.corpus import limits, readers, unpacking
+from lorakiln.corpus import readers
 from lorakiln.corpus.readers import read_file
 from lorakiln.corpus.sources import SourceFile
+from lorakiln.formats import limits, unpacking
 from lorakiln.schemas.config import Reading
 from lorakiln.schemas.errors import UnavailableError
 from tests.corpora import jsonl

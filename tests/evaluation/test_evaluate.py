@@ -4,11 +4,11 @@ from html.parser import HTMLParser
 import pytest
 
 from lorakiln import ConfigError, Engine, InputError, RefusedError, evaluate
+from lorakiln.answering.snapshot import SnapshotView
 from lorakiln.evaluation.evaluate import MODES
 from lorakiln.evaluation.inspection import inspect_document
 from lorakiln.evaluation.report import render_report
 from lorakiln.models.chat import Chat
-from lorakiln.serving.snapshot import SnapshotView
 from lorakiln.store.store import Store
 from tests.corpora import QUESTIONS, jsonl, manifest, questions_file, write
 

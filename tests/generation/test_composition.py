@@ -7,12 +7,12 @@ import pytest
 import torch
 from peft import LoraConfig, get_peft_model_state_dict, set_peft_model_state_dict
 
+from lorakiln.answering.snapshot import SnapshotView
 from lorakiln.generation.request import CLOSE_LOG_ODDS, GenerationRequest
 from lorakiln.generation.sequence import LIKELIHOOD_WEIGHT
 from lorakiln.models.chat import Chat
 from lorakiln.models.merging import TIES_DENSITY, ties
 from lorakiln.schemas.asking import Message
-from lorakiln.serving.snapshot import SnapshotView
 from tests import tiny
 from tests.tiny import greedy, random_adapter, with_peft
 

@@ -18,7 +18,7 @@ from ray.autoscaler._private.util import prepare_config, validate_config
 from lorakiln.cli.main import app
 from lorakiln.pipelines.ray.cluster import _LABELS
 from lorakiln.schemas.settings import GPU_PRESET, resolve
-from lorakiln.serving.http.limits import SHUTDOWN_SECONDS
+from lorakiln.server.limits import SHUTDOWN_SECONDS
 from tests.infra.files import ROOT, alerts, container, filled, manifest, server_objects, variables
 
 

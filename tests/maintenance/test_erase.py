@@ -4,7 +4,7 @@ import pytest
 
 import lorakiln
 from lorakiln import IncompleteError, InputError, RefusedError
-from lorakiln.serving.snapshot import SnapshotView
+from lorakiln.answering.snapshot import SnapshotView
 from lorakiln.store.store import Store
 from tests.corpora import DOCUMENTS, contents, manifest, names, texts, write
 

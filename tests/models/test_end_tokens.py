@@ -5,10 +5,10 @@ import torch
 from transformers import AddedToken, GenerationConfig
 
 from lorakiln import Engine
+from lorakiln.answering.snapshot import SnapshotView
 from lorakiln.augmentation.backends.base import LLMRequest
+from lorakiln.maintenance.export import export_document
 from lorakiln.models.chat import Chat, Sample
-from lorakiln.serving.export import export_document
-from lorakiln.serving.snapshot import SnapshotView
 from lorakiln.training.dataset import AdapterDataset
 from lorakiln.training.model import PackedModel
 from lorakiln.training.trainer import Trainer

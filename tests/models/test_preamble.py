@@ -7,12 +7,12 @@ from transformers import AutoTokenizer
 
 import lorakiln
 from lorakiln import Engine
+from lorakiln.answering.snapshot import SnapshotView
 from lorakiln.generation.scheduler import Scheduler
+from lorakiln.maintenance.export import export_document
 from lorakiln.models.chat import Chat
 from lorakiln.pipelines.planning import pins
 from lorakiln.schemas.asking import Message
-from lorakiln.serving.export import export_document
-from lorakiln.serving.snapshot import SnapshotView
 from tests import tiny
 from tests.corpora import QUESTIONS, write
 

@@ -7,9 +7,9 @@ import pytest
 
 import lorakiln
 from lorakiln import Engine, InputError
+from lorakiln.answering.request import AskRequest
 from lorakiln.cli.main import run
-from lorakiln.serving.export import export_question
-from lorakiln.serving.modes import AskRequest
+from lorakiln.maintenance.export import export_question
 from lorakiln.store.store import Store
 from tests import tiny
 from tests.corpora import QUESTIONS, contents, names, questions_file, write

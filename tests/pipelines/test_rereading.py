@@ -3,7 +3,7 @@ import os
 import pytest
 
 from lorakiln.corpus import chunking
-from lorakiln.corpus.formats.html import reader
+from lorakiln.formats.html import reader
 from tests.corpora import write
 
 FILES = {

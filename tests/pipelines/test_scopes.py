@@ -10,9 +10,9 @@ from peft import PeftModel
 
 import lorakiln
 from lorakiln import Engine
+from lorakiln.answering.snapshot import SnapshotView
+from lorakiln.maintenance.export import export_document
 from lorakiln.models.chat import Chat
-from lorakiln.serving.export import export_document
-from lorakiln.serving.snapshot import SnapshotView
 from lorakiln.store.checkpoints import Checkpoints
 from lorakiln.store.store import Store
 from lorakiln.training import data_parallel

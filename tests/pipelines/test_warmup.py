@@ -10,10 +10,10 @@ from peft import AutoPeftModelForCausalLM
 
 import lorakiln
 from lorakiln import ConfigError, Engine, InputError
+from lorakiln.answering.snapshot import SnapshotView
+from lorakiln.maintenance.export import export_document
 from lorakiln.models.chat import Chat
 from lorakiln.pipelines.ray import train
-from lorakiln.serving.export import export_document
-from lorakiln.serving.snapshot import SnapshotView
 from lorakiln.store.checkpoints import Checkpoints
 from lorakiln.store.store import Store
 from lorakiln.store.warmups import Warmups

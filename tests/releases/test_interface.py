@@ -9,7 +9,7 @@ from pathlib import Path
 
 from lorakiln.schemas.settings import resolve
 from tests.releases.interface import interface
-from tests.serving.http.conftest import served
+from tests.server.conftest import served
 
 HERE = Path(__file__).parent
 NOW_THE_STORES = {

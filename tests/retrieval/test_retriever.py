@@ -10,12 +10,12 @@ from transformers import AutoConfig, AutoModelForSequenceClassification
 from lorakiln import ConfigError, Engine, InputError
 from lorakiln.models.prompts import order_for_prompt
 from lorakiln.pipelines.planning import plan
+from lorakiln.queries.followups import background
 from lorakiln.retrieval import retriever
-from lorakiln.retrieval.conversation.followups import background
 from lorakiln.schemas.asking import Message
-from lorakiln.schemas.sentences import words
 from lorakiln.store.artefacts import Adapters
 from lorakiln.store.parts import Parts
+from lorakiln.text.sentences import words
 from tests import corpora, tiny
 from tests.corpora import jsonl, write
 

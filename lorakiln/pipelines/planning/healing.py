@@ -88,7 +88,7 @@ def _is_hollow(store: Store, config: Config, row: ManifestRow) -> bool:
         stored = store.augmentations.read(key)
     except DamagedError:  # it isn't made yet, or is for `verify` to find
         return False
-    passage = Passage(row.document, row.position, stored.title, stored.text)
+    passage = Passage(row.document, row.position, stored.title, stored.text, stored.kind)
     by_rules = set(rule_pairs(key, passage) if config.augment.varied else ())
     return by_rules.issuperset([*stored.pairs, *stored.probes])
 

@@ -7,10 +7,10 @@ from dataclasses import dataclass
 from functools import cache
 from itertools import chain, islice
 
-from lorakiln.corpus.formats import is_table
 from lorakiln.corpus.ids import ALIKE, likeness, words_of
 from lorakiln.corpus.scan import Corpus
 from lorakiln.corpus.sources import SourceLocation
+from lorakiln.formats import is_table
 from lorakiln.pipelines.planning.baseline import Baseline
 from lorakiln.pipelines.planning.plan import Layout
 from lorakiln.pipelines.planning.provenance import Provenance

@@ -14,7 +14,7 @@ from lorakiln.pipelines.planning.rereading import reread
 from lorakiln.pipelines.planning.units import Units
 from lorakiln.schemas.errors import DamagedError
 from lorakiln.schemas.keys import Keys
-from lorakiln.schemas.records import File, ManifestRow, StoredAdapter, titled
+from lorakiln.schemas.records import File, ManifestRow, StoredAdapter
 from lorakiln.schemas.results import DocumentCounts
 from lorakiln.schemas.snapshot import (
     Part,
@@ -106,7 +106,7 @@ def _lay_out(
     characters, titles = {}, {}
     for passage in corpus.spool.passages(read):
         text_keys.setdefault(passage.document, []).append(key := passage.key)
-        characters[key] = len(titled(passage.title, passage.text))
+        characters[key] = len(passage.titled)
         if context.config.train.scope == "document":
             titles[key] = passage.title
 

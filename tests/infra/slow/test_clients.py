@@ -5,7 +5,7 @@ import subprocess
 from pathlib import Path
 
 from tests.infra.slow.rig import TOOLS
-from tests.serving.http.conftest import served
+from tests.server.conftest import served
 
 
 def test_every_client_gets_the_answer_and_its_citation_through_every_api(baked, tmp_path):

@@ -1,0 +1,68 @@
+"""Notices when a second retrieved passage answers a question of fact differently."""
+
+from dataclasses import replace
+
+from lorakiln.answering.hops.steps import Step, Steps, Trail
+from lorakiln.answering.modes import ModeResult, Query
+from lorakiln.answering.snapshot import SnapshotView
+from lorakiln.queries.forms import form_of, parts_of
+from lorakiln.schemas.asking import DISAGREEMENT
+from lorakiln.schemas.records import Hit, titled
+from lorakiln.schemas.results import Usage
+from lorakiln.text.english import stems
+from lorakiln.text.sentences import sentences
+
+SHARED = 0.75
+"""A rival's sentence has this share of the question's words that the cited one has."""
+MAX_WORDS = 6
+"""Longer answers may well be the same in other words."""
+CONFIDENCE = 0.5
+"""At most one of the two is right."""
+
+
+def compared(view: SnapshotView, query: Query, first: ModeResult) -> Steps:
+    """Returns the result as it is, or with a rival's answer beside it and both cited."""
+    is_one_fact = form_of(query.question) == "fact" and not parts_of(query.question)[1:]
+    if query.correction or not (first.citations and is_one_fact):
+        return first
+    said = stems(first.reply.text) - stems(query.question)
+    rival = next((hit for hit in query.hits if _may_differ(query.question, said, first, hit)), None)
+    if rival is None:
+        return first
+    second = yield Step("reader" if view.has_reader else "auto", replace(query, hits=[rival]))
+    trail, other = Trail([("", first)]), stems(second.reply.text) - stems(query.question)
+    if not (second.citations and differ(said, other)):
+        trail.drop(second)
+        return trail.joined()
+    trail.add("", replace(second, uses=[replace(second.uses[0], reason="disagrees")]))
+    sides = (f"{each.reply.text} ({each.citations[0].document})" for each in (first, second))
+    length = first.reply.usage.completion_tokens + second.reply.usage.completion_tokens
+    reply = replace(first.reply, text=DISAGREEMENT + ", or ".join(sides), usage=Usage(0, length))
+    joined = trail.joined(reply)
+    return replace(
+        joined, confidence=min(joined.confidence, CONFIDENCE), hops=[], disagreement=True
+    )
+
+
+def differ(one: set[str], other: set[str]) -> bool:
+    """Compares two answers' stems: by their numbers if they have any, and else by their words."""
+    numbers = [{stem for stem in each if stem[0].isdigit()} for each in (one, other)]
+    if any(numbers):
+        return not (numbers[0] <= numbers[1] or numbers[1] <= numbers[0])
+    fewer, more = sorted(map(len, (one, other)))
+    return 0 < fewer <= more <= MAX_WORDS and 2 * len(one & other) <= fewer
+
+
+def _may_differ(question: str, said: set[str], first: ModeResult, hit: Hit) -> bool:
+    """Says, with no model, whether a sentence of the hit is on the matter and lacks that answer."""
+    citation = first.citations[0]
+    cited, passage = first.hits[citation.source].passage, hit.passage
+    sought = stems(question) & stems(titled(cited.title, citation.sentence))
+    whole = stems(passage.titled)
+    names = stems(" ".join(word for word in question.split()[1:] if not word.islower()))
+    # One section that names two things lists them, and doesn't contradict itself.
+    is_beside = (passage.document, passage.title) == (cited.document, cited.title)
+    if is_beside or passage.key == cited.key or not (said and sought) or not names <= whole:
+        return False
+    each = (stems(titled(passage.title, sentence)) for sentence in sentences(passage.text))
+    return any(len(own & sought) >= SHARED * len(sought) and not said <= own for own in each)

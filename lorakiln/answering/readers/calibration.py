@@ -1,0 +1,53 @@
+"""Turns the reader's scores into the probability that its answer is right.
+
+The weights are logistic regressions for the default models, which docs/quality.md describes.
+"""
+
+import math
+import re
+from typing import NamedTuple, Self
+
+from lorakiln.text.english import stems
+
+_LIMIT = 8.0
+"""Logits are clipped here, beyond which they say no more."""
+_ASKING = stems(
+    "i we you my our me can could should would will must may get make use want need see way "
+    "happen explain describe tell list difference between mean just only one ok not t doesn don"
+)
+_NAMED = re.compile(r"`[^`]+`|(?<![\w-])--?\w[\w-]*|\b\w*[\d_]\w*(?:\.\w+)*|(?<=[\w,] )[A-Z]\w+")
+
+
+class Evidence(NamedTuple):
+    relevance: float
+    """This is the cross-encoder's logit for the passage."""
+    answerable: float
+    """These are the span reader's log odds that the passage has an answer."""
+    agreement: float
+    """This much of the span reader's probability is on the span, or on one much like it."""
+    coverage: float
+    """The passage has this share of the question's content words."""
+    lacks_a_name: bool
+    """The question has a name, a number or a piece of code that the passage doesn't."""
+
+    @classmethod
+    def of(cls, question: str, text: str, logit: float, log_odds: float, agreement: float) -> Self:
+        known, sought = stems(text), stems(question) - _ASKING
+        names = filter(None, map(stems, _NAMED.findall(question)))
+        return cls(
+            relevance=max(-_LIMIT, min(logit, _LIMIT)),
+            answerable=max(-_LIMIT, min(log_odds, _LIMIT)),
+            agreement=agreement,
+            coverage=len(sought & known) / len(sought) if sought else 1,
+            lacks_a_name=any(map(known.isdisjoint, names)),
+        )
+
+    def for_span(self) -> float:
+        return self._probability(-4.2, (0.06, 0.18, 4.6, 0, 0))
+
+    def for_quote(self) -> float:
+        return self._probability(-1.5, (0.33, 0.03, 0, 1.6, -1.6))
+
+    def _probability(self, bias: float, weights: tuple[float, ...]) -> float:
+        logit = bias + sum(weight * value for weight, value in zip(weights, self, strict=True))
+        return 1 / (1 + math.exp(-logit))

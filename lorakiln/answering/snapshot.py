@@ -1,0 +1,159 @@
+"""One snapshot of a store, opened for questions. Each model loads when it is first needed."""
+
+import copy
+import os
+from collections.abc import Sequence
+from contextlib import suppress
+from functools import cached_property
+from typing import TYPE_CHECKING, Self, get_args
+
+from lorakiln.answering.modes import Query
+from lorakiln.answering.readers.models import ReaderModels, load_reader
+from lorakiln.models.compute import Runtime
+from lorakiln.models.hub import ModelFiles, find_exactly
+from lorakiln.objects.locate import Location
+from lorakiln.queries.followups import background
+from lorakiln.retrieval.catalog import Catalog, table_cache
+from lorakiln.retrieval.filtering import Filter
+from lorakiln.retrieval.gate import Gate
+from lorakiln.retrieval.retriever import Retriever
+from lorakiln.schemas.asking import Message, require_choice
+from lorakiln.schemas.config import Model, Precision
+from lorakiln.schemas.errors import LorakilnError, StoreError
+from lorakiln.schemas.settings import Layers, merged, resolve_ask
+from lorakiln.schemas.snapshot import Snapshot, Tombstone, erased_hashes
+from lorakiln.store.erasure import Erasure
+from lorakiln.store.store import Store
+
+if TYPE_CHECKING:
+    from lorakiln.generation.generator import Generator
+
+
+class SnapshotView:
+    """Holds one snapshot's catalog, retriever and generator. Threads may share it."""
+
+    erased_since: list[Tombstone]
+    """Has the erases that are known of, and that this view doesn't reflect."""
+
+    def __init__(
+        self,
+        store: Location,
+        base_model: Location | None = None,
+        precision: Precision = "auto",
+        snapshot: int | None = None,
+        config: Layers = None,
+        runtime: Runtime | None = None,
+    ) -> None:
+        require_choice("precision", precision, get_args(Precision))
+        self.store, self.runtime = Store(store), runtime or Runtime()
+        self._precision, self._overrides = precision, merged(config)
+        self._tables = table_cache(self.store, self.runtime.store_timeout)
+        latest = self.store.current()
+        self._open(self.store.snapshots.earlier(latest, snapshot) if snapshot else latest)
+        self._copy = None if base_model is None else find_base(self.snapshot, base_model)
+
+    def following(self) -> Self | None:
+        """Returns a view of the latest snapshot that shares these models, or None if this is it."""
+        before, latest = self.snapshot, self.store.current()
+        self.erased_since = [each for each in latest.tombstones if each not in self.tombstones]
+        if latest.commit_id == before.commit_id:
+            return None
+        if self._copy and latest.fingerprints.base != before.fingerprints.base:
+            find_base(latest, self._copy.folder)
+        return self._reopened(latest, latest.tombstones)
+
+    def without_erased(self) -> Self | None:
+        """Returns this snapshot as later erases have revised it, or None if there were none.
+
+        It is for when the latest can't be opened, and raises if it would show what was erased.
+        """
+        with suppress(LorakilnError):
+            self.erased_since = [t for t in self.store.tombstones() if t not in self.tombstones]
+        if not self.erased_since:
+            return None
+        own = self.snapshot
+        with suppress(LorakilnError):
+            own = self.store.snapshots.earlier(self.store.current(), own.number)
+        view = self._reopened(own, [*self.tombstones, *self.erased_since])
+        if own.commit_id != self.snapshot.commit_id or view._holds(self.erased_since):
+            raise StoreError(f"snapshot {own.number} can't be had without what was erased")
+        return view
+
+    def is_outdated(self) -> bool:
+        """Returns whether the store has another snapshot, and False if it can't say."""
+        with suppress(LorakilnError):
+            is_passed = self.store.snapshots.highest() > self.snapshot.number  # even if unreadable
+            return is_passed or self.store.current().commit_id != self.snapshot.commit_id
+        return False
+
+    def retrieve(
+        self,
+        question: str,
+        k: int,
+        filter: Filter | None = None,
+        history: Sequence[Message] = (),
+        judged: bool = True,
+    ) -> Query:
+        """Finds the question's passages, with no own pair for another, and any correction."""
+        filter = filter or Filter()
+        before, keeps = background(question, history), self.gate.keeps(question)
+        found = self.retriever.find(question, k, filter, before, judged, keeps)
+        correction = self.gate.find(question, filter, found.hits)
+        return Query(question, found.hits, found.relevance, history, None, filter, correction)
+
+    @property
+    def has_reader(self) -> bool:
+        reader = self.settings.reader and load_reader(self.settings, self.runtime)
+        return isinstance(reader, ReaderModels)
+
+    @property
+    def base(self) -> ModelFiles:
+        return self._copy or find_base(self.snapshot)
+
+    @cached_property
+    def generator(self) -> "Generator":
+        snapshot = self.snapshot
+
+        def load() -> "Generator":
+            folder = self.base.folder
+            # Imported late: a mistyped store or argument shouldn't wait for torch to be told so.
+            from lorakiln.generation.generator import Generator
+
+            given = snapshot.warmup, self._precision, self.runtime, snapshot.fingerprints.base
+            return Generator(self.store, folder, *given)
+
+        identity = (snapshot.fingerprints.base, snapshot.warmup)
+        return self.runtime.models.get("generator", identity, load)
+
+    def _reopened(self, snapshot: Snapshot, tombstones: list[Tombstone]) -> Self:
+        view = copy.copy(self)
+        own_generator = vars(view).pop("generator", None)
+        if tombstones != self.tombstones:  # what was erased leaves memory too
+            self._tables.clear()
+            view._tables = table_cache(self.store, self.runtime.store_timeout)
+            for generator in filter(None, (own_generator, self.runtime.models.peek("generator"))):
+                generator.adapters.clear()
+        view._open(snapshot)
+        view.tombstones = tombstones
+        return view
+
+    def _holds(self, tombstones: list[Tombstone]) -> bool:
+        erased = Erasure(erased_hashes(tombstones))
+        corrections = self.store.corrections.read(self.snapshot.corrections)
+        rows = self.catalog.rows()
+        return erased.covers_any_correction(corrections) or erased.covers_any_row(rows)
+
+    def _open(self, snapshot: Snapshot) -> None:
+        self.snapshot, self.tombstones, self.erased_since = snapshot, snapshot.tombstones, []
+        self.settings = resolve_ask(snapshot.recipe, self._overrides)
+        self.catalog = Catalog(self.store, snapshot, self._tables)
+        self.retriever = Retriever(self.store, snapshot, self.catalog, self.settings, self.runtime)
+        given = self.catalog, self.retriever, self.settings, self.runtime
+        self.gate = Gate(self.store, snapshot, *given)
+
+
+def find_base(snapshot: Snapshot, copy: Location | None = None) -> ModelFiles:
+    base = snapshot.recipe.base
+    if copy is not None and os.fspath(copy) != base.model:
+        base = Model(model=os.fspath(copy))
+    return find_exactly(base, snapshot.fingerprints.base, "base model")

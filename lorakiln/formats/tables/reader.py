@@ -1,0 +1,46 @@
+"""Reads the rows of a table in any format, for documents and questions alike."""
+
+import io
+from collections.abc import Iterator
+from typing import BinaryIO
+
+import pyarrow.parquet as pq
+
+from lorakiln.formats import limits, suffix_of
+from lorakiln.formats.tables.columns import Columns, check_header
+from lorakiln.formats.tables.delimited import delimited_rows
+from lorakiln.formats.tables.json_rows import json_rows
+from lorakiln.formats.tables.rows import Row, check_distinct, column_name
+from lorakiln.formats.text import decode, lines
+from lorakiln.formats.unpacking import blocks, is_gzipped
+
+
+def table_rows(uri: str, stream: BinaryIO, columns: Columns) -> Iterator[Row]:
+    """Streams the rows. A file with an unknown suffix is read as JSON Lines."""
+    suffix = suffix_of(uri)
+    if suffix == ".parquet":
+        if is_gzipped(stream, uri):  # Parquet is read from its end
+            stream = io.BytesIO(b"".join(blocks(stream, uri, limits.BINARY)))
+        return _parquet_rows(uri, stream, columns)
+
+    def text() -> Iterator[str]:
+        return decode(blocks(stream, uri, limits.TABLE))
+
+    if suffix in (".csv", ".tsv"):
+        return delimited_rows(uri, lines(text()), columns)
+    return json_rows(uri, text, columns, any_json=suffix == ".json")
+
+
+def _parquet_rows(uri: str, stream: BinaryIO, columns: Columns) -> Iterator[Row]:
+    limits.check_size(stream.seek(0, io.SEEK_END), limits.TABLE)
+    table = pq.ParquetFile(stream)
+    names = table.schema_arrow.names
+    check_header([column_name(name) for name in names], columns)
+    check_distinct(names, columns.wanted)
+    for group in map(table.metadata.row_group, range(table.num_row_groups)):
+        if group.total_byte_size > 4 * limits.ROW * max(1, group.num_rows):  # 4 bytes a character
+            raise limits.too_long("a row")
+    wanted = [name for name in names if column_name(name) in columns.wanted]
+    rows = (row for batch in table.iter_batches(1024, columns=wanted) for row in batch.to_pylist())
+    for number, row in enumerate(rows, start=1):
+        yield f"{uri}, row {number}", {column_name(name): value for name, value in row.items()}

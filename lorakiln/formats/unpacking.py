@@ -1,0 +1,44 @@
+"""Reads a file in blocks, unpacking gzip and enforcing the size limits."""
+
+import gzip
+import os
+import zlib
+from collections.abc import Iterator
+from itertools import chain, islice
+from typing import BinaryIO
+
+from lorakiln.formats import limits
+
+BLOCK = limits.MIB
+_GZIP = b"\x1f\x8b"
+
+
+def blocks(stream: BinaryIO, name: str, limit: int) -> Iterator[bytes]:
+    limits.check_size(stream.seek(0, os.SEEK_END), limit)
+    if is_gzipped(stream, name):
+        unpacked = _unpacked(stream, limit)
+        # Unpacking is far quicker than parsing, so a bomb is found before any of it is parsed.
+        head = list(islice(unpacked, limits.SMALL // BLOCK + 1))
+        return chain(head, unpacked)
+    return iter(lambda: stream.read(BLOCK), b"")
+
+
+def is_gzipped(stream: BinaryIO, name: str) -> bool:
+    """Checks the content, since browsers unpack a download and keep its name."""
+    stream.seek(0)
+    start = stream.read(len(_GZIP))
+    stream.seek(0)
+    if name.lower().endswith(".gz") and len(start) < len(_GZIP):
+        raise ValueError("its gzip data is missing; copy the file again")
+    return start == _GZIP
+
+
+def _unpacked(stream: BinaryIO, limit: int) -> Iterator[bytes]:
+    try:
+        with gzip.GzipFile(fileobj=stream, mode="rb") as file:
+            while block := file.read(BLOCK):
+                limits.check_size(file.tell(), limit)
+                limits.check_compression(stream.tell(), file.tell())
+                yield block
+    except (EOFError, gzip.BadGzipFile, zlib.error):
+        raise ValueError("its gzip data is cut short or damaged; copy the file again") from None

@@ -1,0 +1,99 @@
+"""What every request passes first: who may ask, and how much they may send."""
+
+import asyncio
+import hmac
+import ipaddress
+import re
+from collections.abc import Sequence
+from dataclasses import dataclass
+from urllib.parse import urlsplit
+
+from fastapi import Request
+from starlette.middleware.cors import CORSMiddleware
+from starlette.requests import ClientDisconnect
+from starlette.types import ASGIApp
+
+from lorakiln.schemas.errors import ConfigError
+from lorakiln.server import limits
+from lorakiln.server.errors import ApiError, DisconnectedError
+
+_ORIGIN = re.compile(r"\*|[a-z][a-z0-9+.-]*://[a-z0-9._:\[\]-]+")
+_FROM_A_PROXY = ("forwarded", "via", "x-forwarded-for", "x-forwarded-host", "x-real-ip")
+
+
+def is_loopback(host: str) -> bool:
+    try:
+        return ipaddress.ip_address(host).is_loopback
+    except ValueError:
+        return host == "localhost"
+
+
+@dataclass(frozen=True)
+class AccessPolicy:
+    key: str | None
+    origins: Sequence[str] = ()
+    """Pages of these origins may call the server from a browser."""
+
+    def __post_init__(self) -> None:
+        if "*" in self.origins and self.key is None:
+            raise ConfigError(
+                "--cors-origin '*' lets any site read the store; set LORAKILN_API_KEY"
+            )
+        for origin in self.origins:
+            if not _ORIGIN.fullmatch(origin):
+                raise ConfigError(
+                    f"--cors-origin takes a scheme and a host in lower case, with no path, "
+                    f"such as https://chat.example.com, not {origin!r}"
+                )
+
+    async def admit(self, request: Request) -> None:
+        headers = request.headers
+        if self.key is not None:
+            scheme, _, given = headers.get("authorization", "").partition(" ")
+            right = hmac.compare_digest(given.strip().encode("latin-1"), self.key.encode())
+            if not (right and scheme.lower() == "bearer"):
+                cause = "the key is wrong" if given.strip() else "the request has no key"
+                remedy = "send LORAKILN_API_KEY as the bearer key"
+                raise ApiError(401, "invalid_api_key", f"{cause}; {remedy}")
+            return
+        # Any site that the user visits can send to loopback, and under its own name can read too.
+        host = headers.get("host", "localhost")
+        try:
+            is_local = is_loopback(urlsplit(f"//{host}").hostname or "")
+        except ValueError:
+            is_local = False
+        own = f"http://{host}"
+        is_relayed = any(name in headers for name in _FROM_A_PROXY)  # whose host may be ours
+        if not is_local or is_relayed or headers.get("origin", own) not in (own, *self.origins):
+            cause = (
+                "without LORAKILN_API_KEY the server answers only to localhost, with no proxy, "
+                "and to its own page and those of --cors-origin"
+            )
+            raise ApiError(403, "foreign_host", cause)
+
+    def with_cors(self, app: ASGIApp) -> ASGIApp:
+        if not self.origins:
+            return app
+        return CORSMiddleware(
+            app, self.origins, ("GET", "POST"), ("*",), expose_headers=("Retry-After",)
+        )
+
+
+async def body_of(request: Request) -> bytes:
+    too_large = ApiError(413, "body_too_large", f"a body may have up to {limits.BODY_BYTES} bytes")
+    if int(request.headers.get("content-length", 0)) > limits.BODY_BYTES:
+        raise too_large
+    body = bytearray()
+    try:
+        async with asyncio.timeout(limits.BODY_SECONDS):
+            async for piece in request.stream():
+                body += piece
+                if len(body) > limits.BODY_BYTES:
+                    raise too_large
+    except TimeoutError:
+        raise ApiError(
+            408, "body_too_slow", f"a body has {limits.BODY_SECONDS} s to come"
+        ) from None
+    except ClientDisconnect:
+        raise DisconnectedError from None
+    return bytes(body)

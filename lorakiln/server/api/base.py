@@ -1,0 +1,175 @@
+"""What the three APIs share: their parameters, and the course of a reply."""
+
+import json
+import time
+import uuid
+from abc import ABC, abstractmethod
+from collections.abc import Sequence
+from dataclasses import asdict
+from typing import Annotated, Any, ClassVar, Literal, get_args
+
+from pydantic import Field
+
+from lorakiln.answering.request import AskRequest
+from lorakiln.schemas.asking import DEFAULT_MODE, Message, Mode, Sampling
+from lorakiln.schemas.results import Answer
+from lorakiln.server import limits
+from lorakiln.server.api.footnotes import without_footnotes
+from lorakiln.server.bodies import Body, ListOf, RetrievingBody
+from lorakiln.server.errors import ApiError
+
+MODELS: dict[str, Mode] = {"lorakiln": DEFAULT_MODE} | {f"lorakiln/{m}": m for m in get_args(Mode)}
+
+_OURS = (
+    "sources",
+    "abstained",
+    "snapshot",
+    "mode",
+    "supported",
+    "confidence",
+    "citations",
+    "hops",
+    "disagreement",
+    "standalone_question",
+    "small_talk",
+)
+
+Stop = Annotated[str, Field(max_length=limits.STOP_CHARACTERS)]
+TokenLimit = Annotated[int, Field(ge=1)]
+Penalty = Annotated[float, Field(ge=-2, le=2)]
+Json = dict[str, Any]
+Unread = ListOf[Json] | None
+
+
+class Reply(ABC):
+    """Words answers as an API does, whole or as events. A stream has one answer."""
+
+    def __init__(self, prefix: str, body: "AskingBody") -> None:
+        self.id, self._created, self._body = prefix + uuid.uuid4().hex, int(time.time()), body
+        self._sent = ""
+
+    @abstractmethod
+    def whole(self, answers: Sequence[Answer]) -> Json: ...
+
+    @abstractmethod
+    def opening(self, answer: Answer | None) -> str:
+        """Makes the first events. `answer` is set if it is already finished."""
+
+    def growth(self, text: str) -> str:
+        """Makes an event of the text that hasn't been sent yet, if there is any."""
+        more, self._sent = text[len(self._sent) :], max(self._sent, text, key=len)
+        return self._delta(more) if more else ""
+
+    @abstractmethod
+    def closing(self, answer: Answer) -> str: ...
+
+    def failure(self, error: ApiError) -> str:
+        return event(error.body())
+
+    @abstractmethod
+    def _delta(self, text: str) -> str: ...
+
+
+class _StreamOptions(Body):
+    NEUTRAL: ClassVar = {"include_obfuscation": [False]}
+
+    include_usage: bool = False
+
+
+class AskingBody(RetrievingBody):
+    NEUTRAL: ClassVar = {
+        "n": [1],
+        "logprobs": [False],
+        "top_logprobs": [0],
+        "logit_bias": [{}],
+        "tool_choice": ["none", "auto"],
+        "parallel_tool_calls": [False, True],
+        "store": [False],
+        "service_tier": ["auto", "default"],
+    }
+
+    model: str
+    stream: bool = False
+    stream_options: _StreamOptions = _StreamOptions()
+    temperature: float = Field(0, ge=0, le=2)
+    top_p: float = Field(1, ge=0, le=1)
+    top_k: int = Field(0, ge=-1)
+    seed: int | None = None
+    stop: Stop | Annotated[ListOf[Stop], Field(max_length=limits.STOPS)] = ""
+    presence_penalty: Penalty = 0
+    frequency_penalty: Penalty = 0
+    citations_in_text: bool | None = None
+    tools: Unread = None
+    """None is ever called, which a model is free to choose unless `tool_choice` insists."""
+    user: str = ""
+    safety_identifier: str = ""
+    prompt_cache_key: str = ""
+    metadata: Json | None = None
+    """These four are labels for the provider, and ask nothing of the answer."""
+
+    @abstractmethod
+    def requests(self) -> list[AskRequest]: ...
+
+    @abstractmethod
+    def reply(self) -> Reply: ...
+
+    def _request(self, messages: list[Message], param: str, *most: int | None) -> AskRequest:
+        """`param` is where the messages came from, and `most` has the limits on tokens."""
+        mode = mode_of(self.model)
+        system = [each for each in messages if each.role == "system"]
+        turns = [each for each in messages if each.role != "system"]
+        if not turns or turns[-1].role != "user":
+            raise ApiError(400, "invalid_value", "the last message must be the user's", param)
+        question = turns.pop().content
+        size = len(question) + sum(len(each.content) for each in system)
+        if size > limits.PROMPT_CHARACTERS or len(system) >= limits.MESSAGES:
+            cause = (
+                f"the question and the system messages have {size} characters in {len(system) + 1} "
+                f"messages; the limits are {limits.PROMPT_CHARACTERS} and {limits.MESSAGES}"
+            )
+            raise ApiError(400, "context_length_exceeded", cause, param)
+        room = limits.MESSAGES - len(system) - 1, limits.PROMPT_CHARACTERS - size
+        history = [*system, *_latest(turns, *room)]
+        sampling = Sampling(
+            self.temperature,
+            self.top_p,
+            self.seed,
+            self.stop,
+            self.presence_penalty,
+            self.frequency_penalty,
+            max(0, self.top_k),  # vLLM's clients turn it off with -1
+        )
+        tokens = min((min(each, limits.MAX_TOKENS) for each in most if each), default=None)
+        only = self.filter.filter()
+        return AskRequest(question, mode, self.k, self.compose, tokens, history, only, sampling)
+
+
+def _latest(turns: list[Message], count: int, characters: int) -> list[Message]:
+    """Returns as many of the last turns as fit."""
+    kept: list[Message] = []
+    for turn in reversed(turns):
+        if turn.role == "assistant":
+            turn = Message(turn.role, without_footnotes(turn.content))
+        if len(kept) == count or (characters := characters - len(turn.content)) < 0:
+            break
+        kept.append(turn)
+    return kept[::-1]
+
+
+def message_of(role: Literal["system", "developer", "user", "assistant"], text: str) -> Message:
+    return Message("system" if role == "developer" else role, text)
+
+
+def mode_of(model: str) -> Mode:
+    if model not in MODELS:
+        cause = f"there is no model {model!r:.80}; choose from {', '.join(MODELS)}"
+        raise ApiError(404, "model_not_found", cause, "model")
+    return MODELS[model]
+
+
+def event(fields: Json) -> str:
+    return f"data: {json.dumps(fields)}\n\n"
+
+
+def our_fields(answer: Answer) -> Json:
+    return {name: value for name, value in asdict(answer).items() if name in _OURS}

@@ -1,0 +1,72 @@
+"""Puts the routes together: who may call each, and how each fails."""
+
+from dataclasses import asdict
+
+from fastapi import APIRouter, Depends, FastAPI, Request
+from fastapi.responses import JSONResponse, Response
+from prometheus_client import CONTENT_TYPE_PLAIN_0_0_4, generate_latest
+from starlette.exceptions import HTTPException
+from starlette.types import ASGIApp
+
+from lorakiln.question_log.writer import QuestionLogWriter
+from lorakiln.schemas.errors import LorakilnError
+from lorakiln.server.access import AccessPolicy
+from lorakiln.server.admission import Admission
+from lorakiln.server.api.routes import Api
+from lorakiln.server.bodies import SearchBody, read
+from lorakiln.server.errors import ApiError, api_error
+from lorakiln.server.metrics import ServerMetrics
+from lorakiln.server.page import add_page
+from lorakiln.server.poller import SnapshotPoller
+
+
+def make_app(
+    poller: SnapshotPoller,
+    access: AccessPolicy,
+    max_queue: int,
+    question_log: QuestionLogWriter | None,
+    citations_in_text: bool,
+) -> ASGIApp:
+    engine, admission = poller.engine, Admission(max_queue)
+    metrics = ServerMetrics(poller, admission, question_log)
+    app = FastAPI(openapi_url=None, redirect_slashes=False)
+    guarded = APIRouter(dependencies=[Depends(access.admit)])
+
+    @guarded.post("/v1/search")
+    async def search(request: Request) -> Response:
+        asked = (await read(SearchBody, request)).request()
+        ticket = admission.start(lambda on_text: engine.find(asked), request.receive)
+        return JSONResponse(asdict(await ticket.result()))
+
+    @guarded.get("/metrics")
+    async def figures() -> Response:
+        return Response(generate_latest(metrics.registry), media_type=CONTENT_TYPE_PLAIN_0_0_4)
+
+    @app.api_route("/healthz", methods=["GET", "HEAD"])
+    async def liveness() -> Response:
+        status = "ok" if poller.is_healthy else "degraded"
+        body = {"status": status, "snapshot": engine.snapshot}
+        if engine.view.runtime.compute.device_error:  # only a restart cures it
+            return JSONResponse(body | {"status": "failed"}, 503)
+        return JSONResponse(body)
+
+    @app.api_route("/readyz", methods=["GET", "HEAD"])
+    async def readiness() -> Response:
+        body: dict[str, object] = {"ready": poller.is_ready, "snapshot": engine.snapshot}
+        if missing := [role for role, is_up in poller.models.items() if not is_up]:
+            body["missing_models"] = missing
+        return JSONResponse(body, 200 if body["ready"] else 503)
+
+    Api(engine, admission, metrics, question_log, citations_in_text).add_to(guarded)
+    add_page(app.router, guarded, engine, admission, question_log is not None)
+    app.include_router(guarded)
+    for kind in (ApiError, LorakilnError, HTTPException, Exception):
+        app.add_exception_handler(kind, _failure)
+    return metrics.around(access.with_cors(app))
+
+
+async def _failure(request: Request, error: Exception) -> Response:
+    if isinstance(error, HTTPException):
+        cause = f"there is no route {request.method} {request.url.path:.100}"
+        error = ApiError(error.status_code, "unknown_route", cause)
+    return api_error(error).response()

@@ -1,0 +1,1 @@
+"""Splits text into words, sentences and segments."""

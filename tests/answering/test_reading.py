@@ -1,0 +1,185 @@
+"""The reader, with its pretrained models, on a store that is indexed and not baked."""
+
+import json
+from pathlib import Path
+from unittest.mock import Mock
+
+import pytest
+
+import lorakiln
+from lorakiln.answering.readers.extractor import Extract, Piece, Text
+from lorakiln.answering.readers.reader import answer_of
+from lorakiln.answering.readers.second_opinion import reconsidered
+from lorakiln.cli.eval_summary import eval_summary
+from lorakiln.queries.forms import form_of
+from lorakiln.schemas.asking import DOUBT, UNSURE
+from tests.conversations import turns
+from tests.corpora import write
+from tests.in_process import stages_in_process
+
+STEPS = "To drain the tank:\n\n1. Close valve K.\n2. Run `pumpctl drain --slow`."
+HEADER = "| Command | Purpose |\n| --- | --- |"
+ROWS = ["| `lampctl dim` | Dim the lamp. |", "| `lampctl log` | Print the lamp's fault log. |"]
+FACT = "The ferry was built by Oskar Lind in 1962."
+BUILDER = "Who built the ferry?"
+DOCUMENTS = {
+    "tank.md": f"The tank stands behind the mill.\n\n{STEPS}\n\nIt holds rain water.",
+    "lamp.md": "\n".join(["# Lamp commands\n", HEADER, *ROWS]),
+    "ferry.md": f"{FACT} It sails on Mondays. The `--no-pets` flag hides sailings with dogs.",
+}
+
+
+@pytest.fixture(scope="module")
+def indexed(tmp_path_factory):
+    folder = tmp_path_factory.mktemp("reading")
+    pairs = write(folder, {"p.csv": "question,answer\nMay I swim there?,Never. It is deep."})
+    with stages_in_process():
+        corpus = write(folder / "corpus", DOCUMENTS)
+        lorakiln.bake(corpus, folder / "store", max_passages=0, pairs=pairs / "p.csv")
+    return folder / "store"
+
+
+@pytest.fixture(scope="module")
+def engine(indexed):
+    return lorakiln.Engine(indexed)
+
+
+@pytest.mark.parametrize(
+    ("question", "expected"),
+    [
+        (BUILDER, "Oskar Lind"),
+        ("How do I drain the tank?", STEPS),
+        ("How do I print the lamp's fault log?", f"{HEADER}\n{ROWS[1]}"),
+        ("What commands does the lamp have?", "\n".join([HEADER, *ROWS])),
+        ("Was the ferry built by Oskar Lind?", FACT),
+        ("May I swim there?", "Never. It is deep."),
+    ],
+)
+def test_an_answer_has_the_form_that_its_question_needs(engine, question, expected):
+    answer = engine.ask(question)
+    assert (answer.answer, answer.supported) == (expected, True)
+    for each in answer.citations:
+        assert answer.sources[each.source].text[each.start : each.end] == each.sentence
+        assert answer.sources[each.source].route == "text"
+
+
+def test_a_covered_question_without_an_answer_gets_doubt_and_the_nearest_text(engine):
+    answer = engine.ask("How many passengers does the ferry carry?")
+    assert answer.answer.startswith(DOUBT) or answer.answer.endswith(UNSURE)
+    assert engine.ask("How do I paint the tank?").answer.startswith(DOUBT)
+    assert (answer.supported, answer.abstained, answer.citations) == (False, False, [])
+    assert answer.confidence < 0.45 < engine.ask(BUILDER).confidence
+    assert answer.sources[0].document == "ferry.md"
+    assert engine.ask("Which enzyme unwinds DNA?").abstained
+
+
+@pytest.mark.parametrize(
+    ("said", "expected", "supported"),
+    [
+        ("oskar lind", "Oskar Lind", True),
+        ("mondays", "Mondays", False),
+        ("Nils", "Oskar Lind", False),
+    ],
+)
+def test_a_second_reader_confirms_a_span_or_replaces_it_only_by_stored_text(
+    said, expected, supported
+):
+    texts = [Text("", DOCUMENTS["ferry.md"])]
+    first = Extract([Piece(0, 23, 33)], [Piece(0, 0, len(FACT))], 0.7, 0, None)
+    found = reconsidered(Mock(answer=lambda question, text: said), BUILDER, texts, first)
+    assert (answer_of(texts, found), found.confidence >= 0.6) == (expected, supported)
+    assert found.confidence != 0.7
+
+
+def test_a_system_prompt_stops_and_limits_are_honoured(engine):
+    history = [{"role": "system", "content": "Answer in full sentences."}]
+    assert engine.ask(BUILDER, history=history).answer == FACT
+    stopped = engine.ask(BUILDER, history=history, sampling=lorakiln.Sampling(stop=" by"))
+    assert stopped.answer == "The ferry was built"
+    cut = engine.ask(BUILDER, history=history, max_tokens=2)
+    assert (cut.answer, cut.truncated) == ("The ferry", True)
+
+
+def test_an_endpoint_reads_and_is_checked(indexed, endpoint, caplog):
+    engine = lorakiln.Engine(
+        indexed, config={"ask.endpoint": endpoint.url, "ask.endpoint_model": "m"}
+    )
+    for reply, said, supported in [
+        ("Oskar Lind built the ferry.", "Oskar Lind built the ferry.", True),
+        ("Nils Berg built the ferry.", "Nils Berg built the ferry.", False),
+        ("NOT IN THE TEXT", DOUBT + FACT, False),
+        ((401, {}), "Oskar Lind", True),
+    ]:
+        endpoint.script = lambda prompt, reply=reply: reply
+        answer = engine.ask(BUILDER)
+        assert (answer.answer, answer.supported) == (said, supported)
+    assert FACT in endpoint.requests[0]["messages"][-1]["content"]
+    assert "ask.endpoint failed" in caplog.text
+
+
+def test_without_its_model_a_store_answers_as_before_and_eval_goes_on(baked, tmp_path, caplog):
+    config, question = {"ask.reader": str(tmp_path / "gone")}, "What comes after Zuzu?"
+    engine = lorakiln.Engine(baked, config=config)
+    assert engine.ask(question) == lorakiln.Engine(baked).ask(question)
+    assert caplog.text.count("without a reader") == 1
+    with pytest.raises(lorakiln.ConfigError, match="gone"):
+        engine.ask(question, "reader")
+    file = write(tmp_path, {"q.csv": f"question,answer\n{question},keeps"}) / "q.csv"
+    modes = lorakiln.evaluate(file, baked, config=config, max_tokens=4).modes
+    assert modes.keys() & {"auto", "reader"} == {"auto"}
+
+
+def test_eval_scores_doubt_and_grounding_and_asks_a_judge(indexed, tmp_path, endpoint):
+    rows = [
+        {"question": BUILDER, "answers": ["Oskar Lind"], "documents": ["ferry.md"]},
+        {"question": "How many passengers does the ferry carry?"},
+    ]
+    file = write(tmp_path, {"q.jsonl": "\n".join(map(json.dumps, rows))}) / "q.jsonl"
+    verdict = "correct: {}\n**Faithful**: yes\nrelevant: no"
+    endpoint.script = lambda prompt: verdict.format("no" if "passengers" in prompt else "yes")
+    judged = {"judge": endpoint.url, "judge_model": "m"}
+    found = lorakiln.evaluate(file, indexed, ["reader", "auto"], **judged)
+    scores = found.modes["reader"]
+    assert (scores.f1.mean, scores.declined, scores.right_if_supported) == (100, 100, 100)
+    assert (scores.faithfulness, scores.context_precision, scores.context_recall) == (100, 100, 100)
+    assert [(c.coverage, c.accuracy) for c in scores.coverage] == [(50, 100), (100, 50)]
+    assert (scores.judge.correct, scores.judge.faithful, scores.judge.relevant) == (50, 100, 0)
+    assert "The reader alone, which needs no bake, answers as well" in "".join(eval_summary(found))
+
+
+@pytest.mark.parametrize(
+    ("question", "form"),
+    [
+        ("How many boats are there?", "fact"),
+        ("How many did Ashby score versus Thorn?", "fact"),
+        ("Is it red or green?", "fact"),
+        ("Why is it red?", "reason"),
+        ("Can I paint it?", "verdict"),
+        ("What's the command to stop it?", "steps"),
+        ("What is the difference between them?", "comparison"),
+        ("ferry timetable", "overview"),
+    ],
+)
+def test_forms(question, form):
+    assert form_of(question) == form
+
+
+def test_a_follow_up_is_answered_across_thanks(engine):
+    history = turns(BUILDER, "Oskar Lind", "Thanks!", engine.ask("Thanks!").answer)
+    answer = engine.ask("On which day does it sail?", history=history)
+    assert (answer.answer.rstrip("s"), answer.supported) == ("Monday", True)
+    assert answer.standalone_question == "On which day does the ferry sail?"
+
+
+def test_follow_ups_about_the_example_handbook_get_their_own_facts(tmp_path):
+    with stages_in_process():
+        lorakiln.bake(Path(__file__).parents[2] / "examples", tmp_path / "store", max_passages=0)
+    engine = lorakiln.Engine(tmp_path / "store")
+    for opening, subject, follow_up, expected in [
+        ("What is {} called?", "the rescue launch", "What colour is it?", "violet"),
+        ("Who founded {}?", "Quillmere Tide Station", "When was it built?", "1962"),
+    ]:
+        first = opening.format(subject)
+        answer = engine.ask(follow_up, history=turns(first, engine.ask(first).answer))
+        assert (answer.answer, answer.supported) == (expected, True)
+        assert answer.standalone_question == follow_up.replace(" it", f" {subject}")

@@ -2,8 +2,7 @@
 
 Recipe fields are required and get their values from a preset or a store, so a preset can change
 without changing what a stored recipe means. A field added later must have a default that keeps the
-earlier behaviour: keys leave out whatever is at its default. It must also stay out of snapshot
-records while it has that value (`Field(exclude_if=...)`), or older versions can't open the store.
+earlier behaviour: keys leave out whatever is at its default.
 """
 
 import json
@@ -42,11 +41,6 @@ class Section(BaseModel):
     )
 
 
-def _added(default: Any) -> Any:
-    """Declares a setting that a released version doesn't know, and so must not find in a record."""
-    return Field(default, exclude_if=lambda value: value == default)
-
-
 def _listed(value: Any) -> Any:
     """Parses the text that `--set` gives: a JSON list, or comma-separated patterns."""
     if isinstance(value, str):
@@ -69,22 +63,32 @@ def _converter_name(name: str | None) -> str | None:
     return name or None
 
 
+def _text_codec(name: str | None) -> str | None:
+    try:
+        "".encode(name or "utf-8")
+    except (LookupError, ValueError):
+        raise ValueError(f"expected a text encoding such as cp1252, not {name!r}") from None
+    return name or None
+
+
 class Reading(Section):
     include: Patterns = ()
     """These and `exclude` match a file's path below its source. Unset, every file is included."""
     exclude: Patterns = ()
     never_bake: Patterns = ()
     """Documents whose ids match are searchable, and get no adapter."""
+    encoding: Annotated[str | None, AfterValidator(_text_codec)] = None
+    """Names the encoding of text files that have no byte order mark. Unset, it is detected."""
     id_column: str | None = None
     title_column: str | None = None
     text_column: str | None = None
     metadata_columns: Patterns = ()
     """Questions can filter by these columns, as they can by front matter and a row's `metadata`."""
-    pairs: str | None = _added(None)
+    pairs: str | None = None
     """Names a file of the user's own pairs, each of which gets an adapter."""
-    converter: Annotated[str | None, AfterValidator(_converter_name)] = _added(None)
+    converter: Annotated[str | None, AfterValidator(_converter_name)] = None
     """Names `docling`, or a `package.module:function` from a file's bytes and name to Markdown."""
-    converter_files: Patterns = _added(("*.pdf",))
+    converter_files: Patterns = ("*.pdf",)
     """The converter gets the files that match, whether or not lorakiln knows their format."""
 
     def converts(self, path: str) -> bool:
@@ -180,10 +184,10 @@ class Augment(Model):
     max_pairs: PositiveInt | None = None
     probes: NonNegativeInt = 0
     """Each passage keeps this many pairs out of training, to test its adapter with."""
-    varied: bool = _added(False)
+    varied: bool = False
     """Adds how-to, why, yes or no, list, comparison, summary and keyword questions, whose answers
     are whole segments or, from an instruction model, its own words. It also filters junk."""
-    extra_body: Annotated[str | None, BeforeValidator(_request_fields)] = _added(None)
+    extra_body: Annotated[str | None, BeforeValidator(_request_fields)] = None
     """Adds the fields of this JSON object to each request to the endpoint. Null leaves one out."""
 
     @model_validator(mode="after")
@@ -213,16 +217,16 @@ class Train(Section):
     """`paper` has the published samples, loss and optimizer, at a constant rate."""
     warmup: bool = True
     """Says whether to build on the store's latest warm-up, if it has one."""
-    recite: bool = _added(False)
+    recite: bool = False
     """Also teaches which segment of the passage answers each question, and to recite it."""
-    teacher: Literal["base", "augmenter"] | None = _added(None)
+    teacher: Literal["base", "augmenter"] | None = None
     """Distils from this model as it reads the passage. It must have the base's vocabulary."""
 
-    scope: Literal["passage", "document", "corpus"] = _added("passage")
+    scope: Literal["passage", "document", "corpus"] = "passage"
     """One adapter learns this much."""
-    document_passages: PositiveInt = _added(16)
+    document_passages: PositiveInt = 16
     """In the scope `document`, a longer one is cut at its sections, and gets several adapters."""
-    data: Literal["pairs", "text"] = _added("pairs")
+    data: Literal["pairs", "text"] = "pairs"
     """`pairs` trains on the pairs and the text. `text` takes the text and its rewrites alone."""
 
     @property
@@ -266,32 +270,32 @@ class Ask(Section):
     """`auto` abstains if no passage has this hybrid score. At 0 it tries every question."""
     min_probe_recall: Share = 0.25
     """`auto` trusts no adapter that answers a smaller share of its probes."""
-    reader: str | None = _added(None)
+    reader: str | None = None
     """Names an extractive question-answering model. `auto` uses it to check what adapters say, and
     to read where they are unsure. Unset, the base model reads."""
-    segment_ranker: str = _added("cross-encoder/ms-marco-MiniLM-L6-v2")
+    segment_ranker: str = "cross-encoder/ms-marco-MiniLM-L6-v2"
     """Names the cross-encoder with which the reader chooses the segments of a long answer."""
-    second_reader: str | None = _added(None)
+    second_reader: str | None = None
     """Names a sequence-to-sequence model that rereads where the reader is only fairly sure."""
-    endpoint: Url = _added(None)
-    endpoint_model: str | None = _added(None)
+    endpoint: Url = None
+    endpoint_model: str | None = None
     """This model, at this OpenAI-compatible server, writes the answers that need reading."""
-    min_confidence: Share = _added(0.6)
+    min_confidence: Share = 0.6
     """With a reader, an answer needs this confidence to be `supported`."""
-    max_tokens: PositiveInt = _added(DEFAULT_MAX_TOKENS)
+    max_tokens: PositiveInt = DEFAULT_MAX_TOKENS
     """An answer has at most this many tokens, unless the question sets another limit."""
-    trigger: Trigger = _added("bridge")
-    max_hops: PositiveInt = _added(3)
+    trigger: Trigger = "bridge"
+    max_hops: PositiveInt = 3
     """A question retrieves at most this often. At 1, `auto` never retrieves again."""
-    paraphrase_judge: str | None = _added("google/flan-t5-base")
-    entailment_judge: str | None = _added("cross-encoder/nli-MiniLM2-L6-H768")
+    paraphrase_judge: str | None = "google/flan-t5-base"
+    entailment_judge: str | None = "cross-encoder/nli-MiniLM2-L6-H768"
     """These tell a corrected question's rewordings: a sequence-to-sequence and an NLI model."""
-    reader_revision: str | None = _added(None)
-    segment_ranker_revision: str | None = _added(None)
-    second_reader_revision: str | None = _added(None)
-    reranker_revision: str | None = _added(None)
-    entailment_judge_revision: str | None = _added(None)
-    paraphrase_judge_revision: str | None = _added(None)
+    reader_revision: str | None = None
+    segment_ranker_revision: str | None = None
+    second_reader_revision: str | None = None
+    reranker_revision: str | None = None
+    entailment_judge_revision: str | None = None
+    paraphrase_judge_revision: str | None = None
     """Each names a commit, branch or tag. Unset, it is the fitted commit, or what a bake finds."""
 
     def model(self, role: AskRole) -> Model:

@@ -6,7 +6,6 @@ import os
 from collections.abc import Iterator, Mapping, Sequence
 from contextlib import suppress
 from importlib.resources import files
-from operator import attrgetter
 from pathlib import Path
 from typing import Any
 
@@ -151,10 +150,8 @@ def known_keys(section: type[BaseModel] = Config, prefix: str = "") -> Iterator[
 
 
 def every_setting(section: BaseModel) -> dict[str, Any]:
-    """Returns the settings under dotted keys, with the defaults that a record leaves out."""
-    keys = known_keys(type(section))
-    defaults = {key: attrgetter(key)(section) for key in keys}
-    return defaults | dict(flatten(section.model_dump(mode="json")))
+    """Returns the settings under dotted keys, as JSON values."""
+    return dict(flatten(section.model_dump(mode="json")))
 
 
 def _preset(name: str) -> list[Overrides]:

@@ -60,12 +60,15 @@ def _contents(
     suffix = suffix_of(file.name)
     if reading.converter and reading.converts(file.name):
         return [convert(reading.converter, whole(), file.name)]
+    columns = DocumentColumns(
+        reading.id_column, reading.title_column, reading.text_column, reading.metadata_columns
+    )
     if suffix == ".xlsx":
-        from lorakiln.formats.xlsx.reader import read_xlsx  # openpyxl is slow to import
+        from lorakiln.corpus.workbooks import workbook_documents  # openpyxl is slow to import
 
-        return read_xlsx(file, whole(), DocumentColumns(reading))
+        return workbook_documents(file, whole(), columns)
     if is_table(file.name):
-        return table_documents(file, stream, DocumentColumns(reading))
+        return table_documents(file, stream, columns)
     if read := {".pdf": read_pdf, ".docx": read_docx, ".pptx": read_pptx}.get(suffix):
         return [read(whole())]
     data = blocks(stream, file.name, limits.TEXT)

@@ -6,7 +6,6 @@ import pytest
 from lorakiln.formats import unpacking
 from lorakiln.formats.tables.columns import DocumentColumns
 from lorakiln.formats.tables.delimited import delimited_rows
-from lorakiln.schemas.config import Reading
 from tests.corpora import jsonl, write
 from tests.corpus.reading import parquet, read, refusal
 
@@ -180,7 +179,7 @@ def test_a_lone_surrogate_in_an_array_fails_only_its_row(tmp_path):
 
 def test_a_short_row_of_a_wide_table_holds_only_the_wanted_columns():
     header = ",".join(["id", "text", *(f"c{n}" for n in range(10_000)), "title"])
-    ((_, values),) = delimited_rows("t.csv", iter([header, "1,A"]), DocumentColumns(Reading()))
+    ((_, values),) = delimited_rows("t.csv", iter([header, "1,A"]), DocumentColumns())
     assert values == {"id": "1", "text": "A", "title": None}
 
 

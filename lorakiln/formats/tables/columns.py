@@ -6,7 +6,6 @@ from dataclasses import dataclass
 from functools import cached_property
 
 from lorakiln.formats.tables.rows import Values, column_name, field
-from lorakiln.schemas.config import Reading
 
 ID_COLUMNS = ("id", "_id")
 TEXT_COLUMNS = ("text", "contents", "content")
@@ -34,7 +33,7 @@ class QuestionColumns:
 
 
 class ScoredColumns(QuestionColumns):
-    """Are those of a file for `eval`, in which no question need have an answer."""
+    """The columns of a file for `eval`, in which no question need have an answer."""
 
     def missing(self, names: Collection[str]) -> list[str]:
         only_questions = {"question", *ID_COLUMNS, "near", "documents"}.issuperset(names)
@@ -53,14 +52,17 @@ class PairColumns(QuestionColumns):
 class DocumentColumns:
     """Finds the id, title and text columns: those named in the settings, or else the usual."""
 
-    reading: Reading
+    id_column: str | None = None
+    title_column: str | None = None
+    text_column: str | None = None
+    metadata_columns: tuple[str, ...] = ()
 
     @cached_property
     def _roles(self) -> dict[str, tuple[str, ...]]:
         roles = {
-            "id": (self.reading.id_column, ID_COLUMNS),
-            "title": (self.reading.title_column, ("title",)),
-            "text": (self.reading.text_column, TEXT_COLUMNS),
+            "id": (self.id_column, ID_COLUMNS),
+            "title": (self.title_column, ("title",)),
+            "text": (self.text_column, TEXT_COLUMNS),
         }
         return {
             role: (column_name(named), *usual) if named else usual
@@ -69,7 +71,7 @@ class DocumentColumns:
 
     @cached_property
     def metadata(self) -> list[str]:
-        return list(map(column_name, self.reading.metadata_columns))
+        return list(map(column_name, self.metadata_columns))
 
     @cached_property
     def wanted(self) -> Collection[str]:
@@ -85,7 +87,7 @@ class DocumentColumns:
         return self._roles["text"]
 
     def of(self, role: str, names: Collection[str]) -> tuple[str, ...]:
-        """Returns the columns that may hold this role, best first."""
+        """Returns the columns that may have the role `id`, `title` or `text`, best first."""
         first, *_ = columns = self._roles[role]
         is_named = first not in (*ID_COLUMNS, *TEXT_COLUMNS)
         return (first,) if is_named and first in names else columns
@@ -118,7 +120,7 @@ def are_judgements(names: Collection[str]) -> bool:
 
 def check_header(names: Collection[str], columns: Columns) -> None:
     if missing := columns.missing(names):
-        needs = f"the column{'s' * (len(missing) > 1)} {' and '.join(missing)}"
+        needs = f"the {'columns' if len(missing) > 1 else 'column'} {' and '.join(missing)}"
         has = ", ".join(filter(None, names))[:300] or "none"
         raise ValueError(f"it needs {needs}, but has {has}; {columns.fix(missing)}")
 

@@ -66,7 +66,7 @@ def table_documents(
     if columns.lacks_id(values):  # in JSON, the first rows may be the faulty ones
         head += islice(table, _HEAD_ROWS - len(head))
     has_ids = any(name in row for _, row in head if isinstance(row, dict) for name in columns.ids)
-    if values and not has_ids and (named := columns.reading.id_column):
+    if values and not has_ids and (named := columns.id_column):
         log.warning("%s has no column %s, so its rows get ids from their text", file.uri, named)
     return _documents(file, chain(head, table), columns, has_ids)
 

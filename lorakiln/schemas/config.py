@@ -73,7 +73,7 @@ def _text_codec(name: str | None) -> str | None:
 
 class Reading(Section):
     include: Patterns = ()
-    """These and `exclude` match a file's path below its source. Unset, every file is included."""
+    """Reads only the files whose paths below their source match. Unset, it reads all."""
     exclude: Patterns = ()
     never_bake: Patterns = ()
     """Documents whose ids match are searchable, and get no adapter."""
@@ -163,7 +163,7 @@ def _request_fields(fields: Any) -> str | None:
         raise ValueError('expected a JSON object, such as {"reasoning_effort": "low"}')
     if ours := sorted({"model", "messages", "stream"}.intersection(fields or ())):
         raise ValueError(f"lorakiln sets {ours[0]} itself")
-    return json.dumps(fields, sort_keys=True, allow_nan=False) if fields else None
+    return json.dumps(fields, sort_keys=True, allow_nan=False, default=str) if fields else None
 
 
 class Augment(Model):
@@ -218,12 +218,12 @@ class Train(Section):
     warmup: bool = True
     """Says whether to build on the store's latest warm-up, if it has one."""
     recite: bool = False
-    """Also teaches which segment of the passage answers each question, and to recite it."""
+    """Teaches an adapter which segment of the passage answers each question, and to recite it."""
     teacher: Literal["base", "augmenter"] | None = None
     """Distils from this model as it reads the passage. It must have the base's vocabulary."""
 
     scope: Literal["passage", "document", "corpus"] = "passage"
-    """One adapter learns this much."""
+    """Says how much text one adapter learns."""
     document_passages: PositiveInt = 16
     """In the scope `document`, a longer one is cut at its sections, and gets several adapters."""
     data: Literal["pairs", "text"] = "pairs"
@@ -231,7 +231,7 @@ class Train(Section):
 
     @property
     def recites(self) -> bool:
-        """Segments are labelled within their passage, so an adapter of several can't recite."""
+        """Says whether adapters recite. One of several passages can't: labels are per passage."""
         is_plain = (self.method, self.scope, self.data) == ("dense", "passage", "pairs")
         return self.recite and is_plain
 
@@ -245,7 +245,7 @@ AskRole = Literal[
     "reader", "segment_ranker", "second_reader", "reranker", "entailment_judge", "paraphrase_judge"
 ]
 DEFAULT_READER = "deepset/tinyroberta-squad2"
-"""The mode `reader` uses this in a store that names none."""
+"""The model of the mode `reader` in a store that names none."""
 FITTED = {
     DEFAULT_READER: "12b287c9df677e28b07f0a023850dba68c997dbf",
     "cross-encoder/ms-marco-MiniLM-L6-v2": "233902d25c440f23af6f7d6e94d2946bac0bee0a",
@@ -279,7 +279,7 @@ class Ask(Section):
     """Names a sequence-to-sequence model that rereads where the reader is only fairly sure."""
     endpoint: Url = None
     endpoint_model: str | None = None
-    """This model, at this OpenAI-compatible server, writes the answers that need reading."""
+    """Names the model at the OpenAI-compatible `endpoint` that writes answers from the text."""
     min_confidence: Share = 0.6
     """With a reader, an answer needs this confidence to be `supported`."""
     max_tokens: PositiveInt = DEFAULT_MAX_TOKENS
@@ -289,14 +289,14 @@ class Ask(Section):
     """A question retrieves at most this often. At 1, `auto` never retrieves again."""
     paraphrase_judge: str | None = "google/flan-t5-base"
     entailment_judge: str | None = "cross-encoder/nli-MiniLM2-L6-H768"
-    """These tell a corrected question's rewordings: a sequence-to-sequence and an NLI model."""
+    """The two judges, a seq2seq and an NLI model, recognise a corrected question's rewordings."""
     reader_revision: str | None = None
     segment_ranker_revision: str | None = None
     second_reader_revision: str | None = None
     reranker_revision: str | None = None
     entailment_judge_revision: str | None = None
     paraphrase_judge_revision: str | None = None
-    """Each names a commit, branch or tag. Unset, it is the fitted commit, or what a bake finds."""
+    """A revision is a commit, branch or tag. Unset, it is the fitted one, or what a bake finds."""
 
     def model(self, role: AskRole) -> Model:
         name = getattr(self, role) or DEFAULT_READER
@@ -304,7 +304,7 @@ class Ask(Section):
 
     @model_validator(mode="after")
     def _has_fitted_revisions(self) -> Self:
-        """Fills them in, so that a record without them equals one with them."""
+        """Fills in the fitted revisions, so that a record without them equals one with them."""
         for role in get_args(AskRole):
             if getattr(self, role):
                 vars(self)[f"{role}_revision"] = self.model(role).revision
@@ -328,16 +328,14 @@ class Recipe(Section):
 
     @model_validator(mode="after")
     def _can_be_trained(self) -> Self:
-        if self.train.teacher == "augmenter" and self.augment.endpoint:
+        train = self.train
+        if train.teacher == "augmenter" and self.augment.endpoint:
             raise ValueError("train.teacher needs an augmenter's weights, not an endpoint")
-        if self.train.teacher and self.train.method == "paper":
+        if train.teacher and train.method == "paper":
             raise ValueError("train.teacher doesn't go with train.method paper")
-        if self.train.teacher and (self.train.scope == "corpus" or self.train.data == "text"):
+        if train.teacher and (train.scope == "corpus" or train.data == "text"):
             raise ValueError("train.teacher doesn't go with the scope corpus, or train.data text")
-        if self.train.method == "paper" and (self.train.scope, self.train.data) != (
-            "passage",
-            "pairs",
-        ):
+        if train.method == "paper" and (train.scope != "passage" or train.data != "pairs"):
             raise ValueError("train.method paper takes no other train.scope or train.data")
         return self
 
@@ -386,7 +384,7 @@ class Resources(Section):
     request_timeout: PositiveFloat = 120
     request_retries: NonNegativeInt = 5
     failure_budget: Share = 0.1
-    """This share of documents, and of passages, may fail. Above 0, five may always fail."""
+    """The share of documents, and of passages, that may fail. Above 0, five may always fail."""
     publish_every: Annotated[float, BeforeValidator(to_seconds)] = 1800
     """A long bake commits what is ready at this interval, in seconds."""
 

@@ -3,7 +3,7 @@
 import re
 
 _CONTROLS = "\x00-\x08\x0b-\x1f\x7f-\x9f\u2028-\u202e\u2066-\u2069\ud800-\udfff"
-"""Has all but tab and newline, with the overrides of direction and the halves of surrogates."""
+"""The controls but tab and newline, the overrides of direction, and the halves of surrogates."""
 _IN_A_LINE, _IN_A_TEXT = re.compile(f"[\t\n{_CONTROLS}]"), re.compile(f"[{_CONTROLS}]")
 
 
@@ -12,7 +12,7 @@ def escaped_line(text: str) -> str:
 
 
 def escaped_text(text: str) -> str:
-    """Keeps newlines and tabs."""
+    """Returns the text with its control characters as escapes, but for newlines and tabs."""
     return _IN_A_TEXT.sub(_escape, text.replace("\r\n", "\n"))
 
 

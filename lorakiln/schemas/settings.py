@@ -5,6 +5,7 @@ import json
 import os
 from collections.abc import Iterator, Mapping, Sequence
 from contextlib import suppress
+from functools import cache
 from importlib.resources import files
 from pathlib import Path
 from typing import Any
@@ -16,14 +17,7 @@ from lorakiln.schemas.config import Ask, Config, Recipe
 from lorakiln.schemas.errors import ConfigError
 from lorakiln.schemas.trust import marked
 
-PRESETS = {
-    "laptop-2": ("laptop",),
-    "gpu-2": ("laptop", "laptop-2"),
-    "laptop": (),
-    "gpu": ("laptop",),
-    "paper": ("laptop",),
-}
-"""Each builds on these others."""
+PRESETS = ("laptop-2", "gpu-2", "laptop", "gpu", "paper")
 DEFAULT_PRESET = "laptop-2"
 GPU_PRESET = "gpu-2"
 """The default's counterpart for a GPU, with which the files in infra/ bake."""
@@ -41,12 +35,12 @@ Layers = Settings | Sequence[Settings] | None
 def resolve(preset: str | None, remembered: Recipe | None, overrides: Layers) -> Config:
     """Returns the run's settings, in which `trust` has marked what only the store names."""
     if preset is None and remembered is not None:
-        start: list[Overrides] = [remembered.model_dump()]
+        start: Overrides = remembered.model_dump()
     else:
         start = _preset(preset or DEFAULT_PRESET)
-    settings = merged([*start, *_listed(overrides)])
+    given = merged(overrides)
     try:
-        return marked(Config.model_validate(_nest(_with_extra_body(settings))), merged(overrides))
+        return marked(Config.model_validate(_nested(merged([start, given]))), given)
     except ValidationError as error:
         problems = (
             f"{'.'.join(map(str, problem['loc']))}: {problem['msg'].removeprefix('Value error, ')}"
@@ -64,56 +58,19 @@ def resolve_ask(remembered: Recipe, overrides: Layers) -> Ask:
 
 
 def merged(layers: Layers) -> dict[str, Any]:
-    """Merges the layers into one dict, under dotted keys."""
+    """Merges the layers into one dict, under dotted keys, in the order in which they take hold."""
+    if layers is None or isinstance(layers, Mapping | str | os.PathLike):
+        layers = [layers or {}]
     settings: dict[str, Any] = {}
-    for layer in _listed(layers):
+    for layer in layers:
         changes = dict(flatten(layer if isinstance(layer, Mapping) else _read_file(Path(layer))))
         for key, value in changes.items():
             _require_known(key)
-            if value != settings.get(key):  # a revision belongs to the model it was given with
+            if value != settings.pop(key, None):  # a revision goes with the model it was given for
                 stem = key.removesuffix("model") if key.endswith(".model") else f"{key}_"
                 settings.pop(f"{stem}revision", None)
-            if key == _EXTRA_BODY:
-                settings = {k: each for k, each in settings.items() if not _is_request_field(k)}
-            elif _is_request_field(key) and not isinstance(value, str | None):
-                changes[key] = json.dumps(value, default=str)  # as `--set` would give it
         settings |= changes
     return settings
-
-
-def _is_request_field(key: str) -> bool:
-    return key.startswith(f"{_EXTRA_BODY}.")
-
-
-def _with_extra_body(settings: Overrides) -> Overrides:
-    """Folds the fields that were set one by one into the object. A value is JSON, or else text."""
-    others = {key: value for key, value in settings.items() if not _is_request_field(key)}
-    body = _parsed(settings.get(_EXTRA_BODY) or "{}")
-    if len(others) == len(settings) or not isinstance(body, dict):
-        return others
-    for key in filter(_is_request_field, settings):
-        *sections, name = key.removeprefix(f"{_EXTRA_BODY}.").split(".")
-        level = body
-        for section in sections:
-            if not isinstance(level.get(section), dict):
-                level[section] = {}
-            level = level[section]
-        level[name] = _parsed(settings[key])
-        if level[name] is None:
-            del level[name]
-    return others | {_EXTRA_BODY: body}
-
-
-def _parsed(value: Any) -> Any:
-    with suppress(TypeError, ValueError):
-        return json.loads(value)
-    return value
-
-
-def _listed(layers: Layers) -> Sequence[Settings]:
-    if layers is None or isinstance(layers, Mapping | str | os.PathLike):
-        return [layers or {}]
-    return layers
 
 
 def _read_file(path: Path) -> Overrides:
@@ -137,16 +94,9 @@ def parse_assignments(assignments: Sequence[str]) -> Overrides:
         key, equals, value = assignment.partition("=")
         if not equals:
             raise ConfigError(f"--set takes KEY=VALUE, not {assignment!r}")
+        settings.pop(key.strip(), None)  # a key that is given again takes the later place
         settings[key.strip()] = None if value in ("", "null") else value
     return settings
-
-
-def known_keys(section: type[BaseModel] = Config, prefix: str = "") -> Iterator[str]:
-    for name, field in section.model_fields.items():
-        if isinstance(field.annotation, type) and issubclass(field.annotation, BaseModel):
-            yield from known_keys(field.annotation, f"{prefix}{name}.")
-        else:
-            yield prefix + name
 
 
 def every_setting(section: BaseModel) -> dict[str, Any]:
@@ -154,18 +104,27 @@ def every_setting(section: BaseModel) -> dict[str, Any]:
     return dict(flatten(section.model_dump(mode="json")))
 
 
-def _preset(name: str) -> list[Overrides]:
+def _preset(name: str) -> Overrides:
     if name not in PRESETS:
         raise ConfigError(f"unknown preset {name!r}; choose from {', '.join(PRESETS)}")
-    paths = (files(__package__) / "presets" / f"{each}.yaml" for each in (*PRESETS[name], name))
-    return [yaml.safe_load(path.read_bytes()) for path in paths]
+    return yaml.safe_load((files(__package__) / "presets" / f"{name}.yaml").read_bytes())
+
+
+@cache
+def known_keys(section: type[BaseModel] = Config) -> tuple[str, ...]:
+    keys = []
+    for name, field in section.model_fields.items():
+        if isinstance(field.annotation, type) and issubclass(field.annotation, BaseModel):
+            keys += [f"{name}.{key}" for key in known_keys(field.annotation)]
+        else:
+            keys.append(name)
+    return tuple(keys)
 
 
 def _require_known(key: str, where: str = "") -> None:
-    known = list(known_keys())
-    if key not in known and not _is_request_field(key):
-        same_name = [other for other in known if other.endswith(f".{key}")]
-        nearest = difflib.get_close_matches(key, same_name or known, n=1, cutoff=0)[0]
+    if key not in known_keys() and not key.startswith(f"{_EXTRA_BODY}."):
+        same_name = [other for other in known_keys() if other.endswith(f".{key}")]
+        nearest = difflib.get_close_matches(key, same_name or known_keys(), n=1, cutoff=0)[0]
         raise ConfigError(f"{where}unknown setting {key!r}; did you mean {nearest!r}?")
 
 
@@ -177,12 +136,20 @@ def flatten(settings: Overrides, prefix: str = "") -> Iterator[tuple[str, Any]]:
             yield f"{prefix}{name}", str(value) if isinstance(value, Path) else value
 
 
-def _nest(settings: Overrides) -> dict[str, Any]:
+def _nested(settings: Overrides) -> dict[str, Any]:
+    """Undoes `flatten`. In the extra body a text may be JSON, and None removes a field."""
     nested: dict[str, Any] = {}
     for key, value in settings.items():
+        if key.startswith(_EXTRA_BODY):
+            with suppress(TypeError, ValueError):
+                value = json.loads(value)
         *sections, name = key.split(".")
         level = nested
         for section in sections:
-            level = level.setdefault(section, {})
+            if not isinstance(level.get(section), dict):
+                level[section] = {}
+            level = level[section]
         level[name] = value
+        if value is None and key.startswith(_EXTRA_BODY):
+            del level[name]
     return nested

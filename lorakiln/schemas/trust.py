@@ -50,7 +50,7 @@ def require_named(value: str | None) -> None:
     """Refuses a setting's value if only the store names it."""
     if isinstance(value, _Unnamed):
         setting, shown = value.setting, escaped_line(value)
-        local = ", with a local augment.model," * (setting == "augment.endpoint")
+        local = ", with a local augment.model," if setting == "augment.endpoint" else ""
         raise ConfigError(
             f"only the store names its {setting}, which {GUARDED[setting]}; if you trust it, pass "
             f"--set {shlex.quote(f'{setting}={shown}')} or list it in {ALLOW}; "

@@ -26,10 +26,14 @@ from tests.servers import free_port
 NOWHERE = f"http://127.0.0.1:{free_port()}"
 
 
-def test_the_command_means_the_same_in_a_shell_that_lacks_our_files(bake, corpus, store, tmp_path):
+def test_the_command_means_the_same_in_a_shell_that_lacks_our_files(
+    bake, config, corpus, store, tmp_path
+):
     odd = "it's $HOME `x`, really.txt"
     awkward = {
         "augment": {"prompts": {"rewrite": 'Say "{text}"\n  again; $(now)\n'}, "max_pairs": None},
+        "augment.endpoint": config["augment.endpoint"],
+        "augment.extra_body": {"think": False, "stop": ["a,b"], "effort": "low"},
         "source": {"exclude": ["a,b", "[0-9]*"]},
     }
     bake(write(corpus, {odd: "Before."}), store, awkward)

@@ -4,13 +4,22 @@ import pytest
 
 import lorakiln
 from lorakiln import ConfigError
-from lorakiln.schemas.keys import Fingerprints, Keys
+from lorakiln.schemas.keys import Fingerprints, Keys, digest
 from lorakiln.schemas.settings import PRESETS, merged, parse_assignments, resolve
+
+RELEASED = {
+    "laptop-2": "c4d7b5e61113ecb149e2a354320a3bd7",
+    "gpu-2": "8b3142d5f77bb4fabac1f08729f7fad9",
+    "laptop": "364de01b3c185138cb02c2cfbef4c369",
+    "gpu": "0b4e279327f26294bdbbe66cbcf1e8f4",
+    "paper": "b323e8a4c7a55a6972d074c426aa6d7d",
+}
 
 
 @pytest.mark.parametrize("preset", PRESETS)
-def test_a_preset_is_a_complete_config(preset):
-    assert resolve(preset, None, None).train.rank > 0
+def test_a_released_preset_never_changes(preset):
+    recipe = resolve(preset, None, None).recipe
+    assert digest(recipe.model_dump(exclude_defaults=True)) == RELEASED[preset]
 
 
 def test_a_file_overrides_the_preset_and_set_overrides_the_file(tmp_path):
@@ -88,3 +97,10 @@ def test_request_fields_are_set_one_by_one_or_whole_and_are_remembered():
     assert keys[0] != keys[1]
     assert "effort" not in with_set(recipe, "augment.extra_body.effort=").augment.extra_body
     assert with_set(recipe, "augment.extra_body=") == plain
+
+
+def test_a_whole_extra_body_replaces_the_fields_before_it_on_the_same_command_line():
+    fields = [".early=1", ".again=1", '={"seed": null}', ".again=2"]
+    given = ["augment.endpoint=http://localhost/v1", *(f"augment.extra_body{f}" for f in fields)]
+    config = resolve(None, None, parse_assignments(given))
+    assert config.augment.extra_body == '{"again": 2, "seed": null}'

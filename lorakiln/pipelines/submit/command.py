@@ -51,6 +51,6 @@ def _changes(options: BakeOptions) -> tuple[str, str | None]:
 
 
 def _text(value: Any) -> str:
-    if isinstance(value, list | tuple):
+    if isinstance(value, bool | list | tuple):
         return json.dumps(value)
     return "" if value is None else str(value)

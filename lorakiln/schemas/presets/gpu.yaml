@@ -1,9 +1,65 @@
-# Larger models, for a GPU. What isn't set here is as in laptop.yaml.
+# Short facts alone, with no recital or reader, and larger models for a GPU.
+# docs/configuration.md explains each key.
+chunking:
+  method: content
+  words: 100
 base:
   model: Qwen/Qwen2.5-1.5B-Instruct
 augment:
   model: Qwen/Qwen2.5-7B-Instruct
+  method: auto
   questions: 8
+  span_questions: 4
+  probes: 3
   rewrites: 1
+  temperature: 0.8
+  top_p: 0.95
+  prompts:
+    span: |-
+      {title}:
+      {text}
+
+      Answer: {answer}
+
+      What is the question?
+    question: |-
+      Generate a question about this text.
+      Topic: {title}
+      Text: {text}
+    answer: |-
+      Answer the question from the text.
+      Text: {text}
+      Question: {question}
+    pairs: |-
+      Write {count} different questions about the text below, each followed by its answer.
+      Cover every fact. Each question names its subject, so that it makes sense without the text.
+      Each answer is a few words copied exactly from the text.
+
+      For example, for the text "The Alder Bridge opened in 1904 and crosses the Teme.", write:
+      Q: When did the Alder Bridge open?
+      A: 1904
+      Q: Which river does the Alder Bridge cross?
+      A: the Teme
+
+      Topic: {title}
+      Text: {text}
+
+      Now write the questions and answers for this text, in the same form, starting with "Q:".
+    rewrite: |-
+      {text}
+
+      Write this again with the same meaning, in different words.
 train:
+  rank: 4
+  alpha: 32
   learning_rate: 0.001
+  batch_size: 4
+  passes: 4
+  target_recall: 0.85
+  max_rounds: 3
+  seed: 0
+embed:
+  model: sentence-transformers/all-MiniLM-L6-v2
+ask:
+  retriever: hybrid
+  combine_strength: 0.5

@@ -1,4 +1,5 @@
-# Models that bake on two CPU cores. docs/configuration.md explains each key.
+# Short facts alone, with no recital or reader, on two CPU cores.
+# docs/configuration.md explains each key.
 chunking:
   method: content
   words: 100

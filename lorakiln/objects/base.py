@@ -6,7 +6,7 @@ from dataclasses import dataclass
 from typing import BinaryIO, Protocol
 
 STORE_MARKER = "lorakiln.store"
-"""This file is the first written to a store. A folder that has it is never read as a source."""
+"""The first file written to a store. A folder that has it is never read as a source."""
 
 
 @dataclass(frozen=True, slots=True)
@@ -14,9 +14,9 @@ class Entry:
     name: str
     size: int = 0
     modified: float = 0
-    """The time is in seconds since the epoch."""
+    """In seconds since the epoch."""
     tag: str = ""
-    """The tag changes when the content does."""
+    """Changes when the content does."""
     error: str | None = None
     """Says why the entry can't be examined. It may then be a folder, whose content is unknown."""
     touched: float = 0
@@ -30,7 +30,7 @@ class Objects(Protocol):
     """
 
     uri: str
-    """The URI is absolute, with no slash at the end."""
+    """The absolute URI, with no slash at the end."""
 
     def entry(self, name: str) -> Entry | None:
         """Returns the object's entry, or None only if there surely is no such object."""

@@ -5,24 +5,42 @@ import io
 import math
 from collections.abc import Callable, Iterator
 from functools import partial
+from http.client import IncompleteRead
 from typing import Any, BinaryIO, TypeVar, cast
 
 import s3fs
+from aiohttp import ClientError as TransportError
+from botocore import exceptions as aws
+from botocore.parsers import ResponseParserError
 from fsspec.asyn import sync  # type: ignore[import-untyped]
 from fsspec.spec import AbstractBufferedFile  # type: ignore[import-untyped]
 
 from lorakiln.objects.access import Access
 from lorakiln.objects.base import Entry
-from lorakiln.objects.retry import NeverReachedError, Retries
-from lorakiln.objects.s3_errors import FAILURES, translated
-from lorakiln.schemas.errors import ConfigError
+from lorakiln.objects.retry import NeverReachedError, Retries, TransientError
+from lorakiln.schemas.errors import ConfigError, UnavailableError, brief
 
 Result = TypeVar("Result")
 
 BLOCK = 50 << 20
 """A larger object that is opened is fetched in ranges of this many bytes."""
 _reached: set[str] = set()
-"""These endpoints have taken a connection from this process, so their addresses are right."""
+"""The endpoints that have taken a connection from this process, so their addresses are right."""
+
+_BROKEN = (
+    aws.ConnectionError,
+    aws.HTTPClientError,
+    aws.IncompleteReadError,
+    IncompleteRead,
+    ResponseParserError,
+    TransportError,
+    ConnectionError,
+    TimeoutError,
+)
+_UNCONNECTED = (aws.EndpointConnectionError, aws.ConnectTimeoutError, aws.SSLError)
+_PASSING_CODES = ("SlowDown", "RequestTimeout", "XAmzContentSHA256Mismatch")
+_PASSING_STATUSES = (408, 409, 429)
+"""409 is two conditional writes at once, of which neither need have won."""
 
 
 class _Ranges(AbstractBufferedFile):
@@ -34,8 +52,8 @@ class _Ranges(AbstractBufferedFile):
 class Bucket:
     def __init__(self, uri: str, access: Access) -> None:
         self.uri = uri.rstrip("/")
-        self._bucket, _, prefix = self.uri.removeprefix("s3://").partition("/")
-        if not self._bucket or uri == "s3://":
+        self._bucket, _, prefix = uri.removeprefix("s3://").rstrip("/").partition("/")
+        if not self._bucket:
             raise ConfigError(f"{uri} names no bucket; write s3://BUCKET/PREFIX")
         self._prefix = f"{prefix}/" if prefix else ""
         self._fs = s3fs.S3FileSystem(
@@ -71,7 +89,7 @@ class Bucket:
         return cast(BinaryIO, _Ranges(partial(self._range, name, tag), size))
 
     def create(self, name: str, data: bytes) -> bool:
-        """Also returns False if an attempt of its own had landed, and the reply was lost."""
+        """Returns False if the name is taken, even by an own attempt whose reply was lost."""
         try:
             self._request(lambda: self._fs.pipe_file(f"{self.uri}/{name}", data, mode="create"))
         except FileExistsError:
@@ -133,8 +151,8 @@ class Bucket:
             try:
                 endpoint = self._fs.s3.meta.endpoint_url
                 return send()
-            except FAILURES as error:
-                if (meaning := translated(error, self.uri, endpoint in _reached)) is error:
+            except (OSError, aws.BotoCoreError, aws.ClientError, *_BROKEN) as error:
+                if (meaning := _translated(error, self.uri, endpoint in _reached)) is error:
                     raise
                 raise meaning from error
             finally:
@@ -142,3 +160,24 @@ class Bucket:
                     _reached.add(endpoint)
 
         return self._retries(attempt)
+
+
+def _translated(error: Exception, uri: str, was_reached: bool) -> Exception:
+    """Returns an UnavailableError, or an OSError for the caller to explain."""
+    cause = error.__cause__ if isinstance(error, OSError) and error.__cause__ else error
+    response = cause.response if isinstance(cause, aws.ClientError) else {}
+    code = response.get("Error", {}).get("Code")
+    status = response.get("ResponseMetadata", {}).get("HTTPStatusCode", 0)
+    message = f"can't reach {uri}: {brief(error)}"
+    if code in ("PreconditionFailed", "412"):
+        return FileExistsError(errno.EEXIST, "Object exists")
+    if code == "NoSuchBucket":
+        return OSError(errno.ENXIO, f"the bucket {uri.split('/')[2]} doesn't exist")
+    if status == 501:  # the server lacks a feature
+        return UnavailableError(message)
+    if isinstance(cause, _UNCONNECTED) and not was_reached:
+        return NeverReachedError(message)
+    is_broken = isinstance(error, _BROKEN) or isinstance(cause, _BROKEN)
+    if is_broken or code in _PASSING_CODES or status in _PASSING_STATUSES or status >= 500:
+        return TransientError(message)
+    return error if isinstance(error, OSError) else OSError(errno.EINVAL, brief(error))

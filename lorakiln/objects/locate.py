@@ -13,7 +13,7 @@ Location = str | os.PathLike[str]
 
 
 def locate(location: Location, role: Role = "SOURCE") -> Objects:
-    uri = require_plain(os.fspath(location))
+    uri = _plain(location)
     if uri.startswith("s3://"):
         from lorakiln.objects.bucket import Bucket  # slow to import, and often not needed
 
@@ -21,9 +21,9 @@ def locate(location: Location, role: Role = "SOURCE") -> Objects:
     return Folder(Path(uri))
 
 
-def require_plain(location: str) -> str:
+def _plain(location: Location) -> str:
     """Returns a local path or an s3:// URI, and refuses credentials without repeating them."""
-    uri = location.removeprefix("file://")
+    uri = os.fspath(location).removeprefix("file://")
     scheme, is_uri, rest = uri.partition("://")
     if not uri:
         raise ConfigError("a path is empty; give a file, a folder or s3://BUCKET/PREFIX")
@@ -40,5 +40,5 @@ def reason(error: OSError) -> str:
 
 
 def absolute(location: Location) -> str:
-    uri = require_plain(os.fspath(location))
+    uri = _plain(location)
     return uri if "://" in uri else str(Path(uri).expanduser().absolute())

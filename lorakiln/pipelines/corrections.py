@@ -21,7 +21,7 @@ from lorakiln.schemas.records import CORRECTION_ID, File, Fit, Pair, StoredCorre
 from lorakiln.schemas.results import Correction, CorrectionReport
 from lorakiln.schemas.snapshot import Snapshot, tombstone_id
 from lorakiln.store.lease import Lease
-from lorakiln.store.parallel import in_background, in_parallel
+from lorakiln.store.parallel import in_parallel
 from lorakiln.store.store import Store
 
 MAX_CHARACTERS = 2000
@@ -182,7 +182,7 @@ def _adapters(
     with StageProgress("Correcting", len(lacking), progress) as bar:
         pairs = [Pair(each.question, each.answer) for each in lacking]
         trained = train_corrections(model, chat, pairs, bar.advance)
-        files |= dict(in_background(put, trained))
+        files |= dict(in_parallel(put, trained))
         bar.show(len(lacking))
     return files
 

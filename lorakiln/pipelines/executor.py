@@ -8,7 +8,6 @@ from dataclasses import dataclass, field, replace
 from pkgutil import resolve_name
 from typing import Protocol
 
-from lorakiln.augmentation.backends.choice import backend_for
 from lorakiln.progress import StageProgress
 from lorakiln.schemas.results import Device
 from lorakiln.schemas.work import Outcome, StageContext, Task, Worker
@@ -38,7 +37,7 @@ INDEX = Stage("Indexing", "index", "lorakiln.workers.index:IndexWorker")
 
 
 def augmenting(context: StageContext) -> Stage:
-    return AUGMENT if backend_for(context).computes else AUGMENT_REMOTELY
+    return AUGMENT_REMOTELY if context.config.augment.endpoint else AUGMENT
 
 
 @dataclass(frozen=True)

@@ -4,7 +4,7 @@ import logging
 import platform
 import shutil
 
-from lorakiln.augmentation.backends.choice import backend_for
+from lorakiln.augmentation.backends.choice import check_backend
 from lorakiln.corpus.scan import Corpus
 from lorakiln.models.hub import find_exactly
 from lorakiln.pipelines.builder import SnapshotBuilder
@@ -85,7 +85,7 @@ def check_models(context: StageContext, plan: Plan) -> None:
         if has_kernels and not shutil.which("gcc"):
             log.warning("gcc is missing: with it, a bake on this CPU is about twice as fast")
     if plan.augment:
-        backend_for(context).check()
+        check_backend(context)
 
 
 def check_failures(builder: SnapshotBuilder) -> None:

@@ -4,7 +4,7 @@ import time
 from collections.abc import Callable, Iterator
 
 from lorakiln.augmentation.augmenter import Augmenter
-from lorakiln.augmentation.backends.choice import backend_for
+from lorakiln.augmentation.backends.choice import load_backend
 from lorakiln.schemas.work import Advance, Outcome, StageContext, Task
 from lorakiln.store.parallel import in_parallel
 from lorakiln.store.store import Store
@@ -17,7 +17,7 @@ class AugmentWorker:
     def __init__(self, context: StageContext) -> None:
         self._store = Store(context.store)
         self._keys = context.keys
-        self._backend = backend_for(context).load()
+        self._backend = load_backend(context)
         self._augmenter = Augmenter(self._backend, context.config.augment)
         self.device = self._backend.device
 

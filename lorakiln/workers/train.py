@@ -12,7 +12,7 @@ from lorakiln.schemas.errors import ConfigError
 from lorakiln.schemas.keys import seed
 from lorakiln.schemas.records import Augmentation, Fit
 from lorakiln.schemas.work import Advance, Outcome, StageContext, Task
-from lorakiln.store.parallel import in_background, in_parallel
+from lorakiln.store.parallel import in_parallel
 from lorakiln.store.store import Store
 from lorakiln.training.dataset import AdapterDataset
 from lorakiln.training.distillation import Teacher
@@ -68,7 +68,7 @@ class TrainWorker:
             recipe = self._recipe.model_copy(update={"rank": rank})
             self._trainers[rank] = Trainer(self._model, recipe, self._tokens_per_pass)
         trained = self._trainers[rank].fit(self._datasets(tasks), advance, until)
-        return in_background(self._put, ((tasks[n], each, fit) for n, each, fit in trained))
+        return in_parallel(self._put, ((tasks[n], each, fit) for n, each, fit in trained))
 
     def _datasets(self, tasks: list[Task]) -> list[AdapterDataset]:
         passages = [key for task in tasks for key in task.passages]

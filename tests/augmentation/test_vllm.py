@@ -9,7 +9,7 @@ import pytest
 
 from lorakiln import ConfigError
 from lorakiln.augmentation.backends.base import LLMReply, LLMRequest
-from lorakiln.augmentation.backends.choice import backend_for
+from lorakiln.augmentation.backends.choice import check_backend, load_backend
 from lorakiln.models.chat import Chat
 from lorakiln.models.device_errors import DeviceError
 from lorakiln.models.hub import find_model
@@ -71,23 +71,23 @@ def context_for(folder, gpus=0, backend="auto"):
 def test_it_is_the_default_only_for_a_causal_model_on_a_gpu(engines, base_model, tmp_path):
     t5 = tiny.save(encoder_decoder("t5"), tmp_path)
     cases = [(base_model, 0.5), (base_model, 0), (t5, 1), (base_model, 1, "transformers")]
-    chosen = [backend_for(context_for(*case)).load().device.backend for case in cases]
+    chosen = [load_backend(context_for(*case)).device.backend for case in cases]
     assert chosen == ["vllm", "transformers", "transformers", "transformers"]
     assert engines[0].arguments.gpu_memory_utilization == 0.45
     assert sys.modules["os"].environ["VLLM_NO_USAGE_STATS"] == "1"
     with pytest.raises(ConfigError, match="sequence-to-sequence"):
-        backend_for(context_for(t5, 1, "vllm")).check()
+        check_backend(context_for(t5, 1, "vllm"))
 
 
 def test_without_it_a_gpu_uses_transformers_unless_it_was_asked_for(base_model, monkeypatch):
     monkeypatch.setitem(sys.modules, "vllm", None)
-    assert backend_for(context_for(base_model, 1)).load().device.backend == "transformers"
+    assert load_backend(context_for(base_model, 1)).device.backend == "transformers"
     with pytest.raises(ConfigError, match="isn't installed"):
-        backend_for(context_for(base_model, 1, "vllm")).check()
+        check_backend(context_for(base_model, 1, "vllm"))
 
 
 def test_replies_keep_their_order_and_a_bad_prompt_leaves_nothing_behind(engines, base_model):
-    backend = backend_for(context_for(base_model, 1)).load()
+    backend = load_backend(context_for(base_model, 1))
     requests = [LLMRequest("Who?", 9, 7), LLMRequest("Why?", 1, None)]
     with pytest.raises(ValueError, match="too long"):
         backend.generate([*requests, LLMRequest("Hm? " * 99, 9, None)], ignore)

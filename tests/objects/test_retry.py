@@ -12,6 +12,7 @@ from types import SimpleNamespace
 
 import boto3
 import pytest
+import tenacity
 
 import lorakiln
 from lorakiln import StoreError, UnavailableError
@@ -82,8 +83,8 @@ def clock(monkeypatch):
 
     clock.sleep = sleep
     monkeypatch.setattr(retry, "LONGEST_PAUSE", 8)  # for fewer requests
-    monkeypatch.setattr(retry, "random", random.Random(0))
-    for module in (retry, lease):
+    monkeypatch.setattr(tenacity.wait, "random", random.Random(0))
+    for module in (retry, lease, tenacity, tenacity.nap):
         monkeypatch.setattr(module, "time", clock)
     return clock
 
@@ -212,6 +213,23 @@ def test_a_limit_also_holds_under_a_condition_and_a_longer_limit(clock):
     ):
         retry.Retries()(busy)
     assert clock.now <= 10
+
+
+def test_an_address_where_connections_time_out_is_tried_only_twice(clock):
+    def unanswered():
+        clock.now += 5
+        raise retry.NeverReachedError("timed out")
+
+    with pytest.raises(UnavailableError, match="check the endpoint's address"):
+        retry.Retries()(unanswered)
+    assert 10 < clock.now < 11
+
+
+def test_a_request_is_not_repeated_once_its_condition_fails(clock):
+    tried = []
+    with retry.retrying_only_if(lambda: len(tried) < 3), pytest.raises(UnavailableError):
+        retry.Retries()(lambda: tried.append(clock.now) or busy())
+    assert len(tried) == 3
 
 
 @pytest.mark.parametrize("failing", ["DELETE", "GET"])

@@ -18,9 +18,9 @@ def test_what_was_used_longest_ago_makes_room():
     assert (read, cache.bytes, cache.hits, cache.misses) == (list("abcb"), 100, 2, 4)
 
 
-def test_what_is_larger_than_the_cache_is_handed_over_and_not_kept():
-    cache = Cache(lambda file: (file.uri, 101), 100)
-    assert (cache(FILES["a"]), cache.bytes) == ("a", 0)
+def test_what_is_larger_than_the_cache_is_handed_over_and_displaces_nothing():
+    cache = Cache(lambda file: (file.uri, 101 if file.uri == "a" else 7), 100)
+    assert (cache(FILES["b"]), cache(FILES["a"]), cache.bytes) == ("b", "a", 7)
 
 
 def test_files_are_read_at_the_same_time_and_each_once():

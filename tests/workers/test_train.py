@@ -3,7 +3,7 @@ import threading
 import pytest
 
 from lorakiln.store.artefacts import Adapters
-from lorakiln.store.parallel import in_background
+from lorakiln.store.parallel import in_parallel
 
 
 def test_training_goes_on_while_an_upload_hangs(bake, corpus, store, monkeypatch):
@@ -20,6 +20,6 @@ def test_what_was_finished_before_an_error_is_still_handed_on():
 
     released, results = threading.Event(), []
     with pytest.raises(FloatingPointError):
-        for result in in_background(lambda n: released.wait(60) and -n, items()):
+        for result in in_parallel(lambda n: released.wait(60) and -n, items()):
             results.append(result)
     assert results == [-1, -2]

@@ -4,12 +4,12 @@ Unlike transformers, it pads nothing, never reorders its KV cache, can multiply 
 encoder's outputs, and keeps one copy of a prompt's keys and values for all its samples.
 """
 
-from collections import OrderedDict
 from collections.abc import Callable, Sequence
 from typing import Any
 
 import numpy as np
 import torch
+from cachetools import LRUCache
 from torch import Tensor, nn
 from torch.nn.functional import linear
 
@@ -90,7 +90,7 @@ class T5Decoder:
         )
         self._head = fuse(model.lm_head)
         self._output_scale = config.d_model**-0.5 if config.scale_decoder_outputs else 1.0
-        self._encoder_cache: OrderedDict[Prompt, Tensor] = OrderedDict()
+        self._encoder_cache = LRUCache[Prompt, Tensor](ENCODER_CACHE_TOKENS, len)
         self.release()
 
     def release(self) -> None:
@@ -135,7 +135,7 @@ class T5Decoder:
 
     def _encoded(self, prompts: Sequence[Prompt]) -> list[Tensor]:
         """Returns the encoder's output for each prompt, from the cache where it can."""
-        cached = {p: self._encoder_cache.pop(p) for p in prompts if p in self._encoder_cache}
+        cached = {p: self._encoder_cache[p] for p in prompts if p in self._encoder_cache}
         new = [prompt for prompt in prompts if prompt not in cached]
         while new:
             size = np.cumsum([len(prompt) for prompt in new]).searchsorted(ENCODER_TOKENS) + 1
@@ -143,9 +143,6 @@ class T5Decoder:
             outputs = self._encode(some).split(list(map(len, some)))
             cached.update(zip(some, map(torch.clone, outputs), strict=True))
         self._encoder_cache.update(cached)
-        surplus = sum(map(len, self._encoder_cache)) - ENCODER_CACHE_TOKENS
-        while surplus > 0:
-            surplus -= len(self._encoder_cache.popitem(last=False)[0])
         return [cached[prompt] for prompt in prompts]
 
     def _encode(self, prompts: Sequence[Prompt]) -> Tensor:

@@ -11,7 +11,6 @@ from typing import Any, TypeVar
 
 import openai
 
-from lorakiln.models.endpoint.budget import ThinkingBudget, is_starved
 from lorakiln.models.endpoint.dialect import Dialect, wants_fewer_tokens, wants_more_tokens
 from lorakiln.models.endpoint.errors import ReplyError, cause
 from lorakiln.models.endpoint.replies import EndpointReply, read_reply
@@ -22,6 +21,8 @@ from lorakiln.schemas.results import Usage
 
 Result = TypeVar("Result")
 
+THINKING_TOKENS = (4096, 12288, 30720)
+"""A request that runs out of tokens as the model thinks is sent again with the next of these."""
 _STARTING = threading.Lock()
 
 
@@ -54,7 +55,9 @@ class Endpoint:
         """`setting` is what an error calls the model's name."""
         self.transport = Transport(url, model, setting, timeout, retries)
         self._dialect = Dialect(self.transport.where, extra_body or {})
-        self._budget = ThinkingBudget()
+        self._room = 0
+        """The tokens that each request starts with for thinking, on top of its answer's."""
+        self._thinks: bool | None = None
 
     def complete(
         self, messages: Sequence[Message], max_tokens: int, **sampling: Any
@@ -75,24 +78,38 @@ class Endpoint:
         Where the chat template opens the `<think>` block, thinking that is cut short looks like an
         answer. With `distrust_cut`, a reply that may be such is asked for again, with more room.
         """
-        budget, spent, doubted = self._budget, 0, False
-        room: int | None = budget.tokens
+        spent, doubted = 0, False
+        room: int | None = self._room
         while room is not None:
             reply = await self.send(messages, max_tokens + room, sampling, retry)
-            if budget.may_be_thinking(reply, room) and distrust_cut:
+            if self._may_be_thinking(reply, room) and distrust_cut:
                 reply, doubted = replace(reply, text=""), True
             spent += reply.usage.completion_tokens
-            if not is_starved(reply):
-                if reply.thought or not doubted:  # or else it was only a long answer
-                    budget.sufficed(reply, room)
+            if not reply.is_starved:
+                was_only_long = doubted and not reply.thought
+                if reply.text and not (reply.truncated or was_only_long):
+                    self._room = max(self._room, room)
                 break
-            room = budget.after(room) if self._dialect.sends(max_tokens + room) else None
-        if is_starved(reply) and not reply.text:
+            if not self._dialect.sends(max_tokens + room):
+                break
+            room = next((each for each in THINKING_TOKENS if room < each >= self._room), None)
+        if reply.is_starved and not reply.text:
             raise ReplyError(
                 f"the model at {self.transport.where} used its tokens on thinking, and gave no "
                 "answer; lower its reasoning effort, or give it a longer context"
             )
         return replace(reply, usage=Usage(reply.usage.prompt_tokens, spent))
+
+    def _may_be_thinking(self, reply: EndpointReply, room: int) -> bool:
+        """Says whether the reply may be the start of a block that the chat template opened.
+
+        Such a model closes that block in every whole reply, so one without it clears the model.
+        So does a reply that had room to think, and shows no sign of it.
+        """
+        if reply.thought or (self._thinks is None and reply.text and (room or not reply.truncated)):
+            self._thinks = reply.thought
+        is_cut_answer = bool(reply.text) and reply.truncated and not reply.thought
+        return is_cut_answer and self._thinks is not False
 
     async def send(
         self,
@@ -108,7 +125,7 @@ class Endpoint:
         while True:
             fields = dialect.fields(limit, sampling)
             try:
-                body, retried = await transport.post(fields | {"messages": turns}, retry)
+                body = await transport.post(fields | {"messages": turns}, retry)
                 break
             except openai.APIStatusError as error:
                 said = cause(error.body)
@@ -128,4 +145,4 @@ class Endpoint:
         if limit is None:  # it wasn't the prompt that was too long
             dialect.too_large = min(dialect.too_large, max_tokens)
         prompt = "\n".join(each.content for each in messages)
-        return replace(read_reply(body, prompt, transport.where), retried=retried)
+        return read_reply(body, prompt, transport.where)

@@ -19,7 +19,11 @@ class EndpointReply:
     truncated: bool
     thought: bool
     """Says whether the model spent tokens on thinking, shown or not."""
-    retried: bool = False
+
+    @property
+    def is_starved(self) -> bool:
+        """Says whether thinking may have taken the place of the answer, or of its end."""
+        return self.truncated and self.thought if self.text else self.truncated or self.thought
 
 
 def read_reply(body: Any, prompt: str, where: str) -> EndpointReply:

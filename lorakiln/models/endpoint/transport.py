@@ -2,22 +2,23 @@
 
 import asyncio
 import os
-import random
 import re
 import time
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from functools import cached_property
 from typing import Any
 
 import openai
+import tenacity
 
 from lorakiln.models.endpoint import errors
 from lorakiln.schemas.errors import ConfigError, UnavailableError, brief
 from lorakiln.schemas.trust import require_named
 
-FIRST_BACKOFF, MAX_BACKOFF = 0.5, 8.0
 MAX_RETRY_AFTER = 120.0
-"""In seconds, as the backoffs are. A longer wait is left to whoever runs the command again."""
+"""The most seconds to wait. A longer wait is left to whoever runs the command again."""
+_BACKOFF = tenacity.wait_exponential(0.375, max=6) + tenacity.wait_random_exponential(0.125, max=2)
+"""Pauses that double from 0.5 s to 8 s, whose last quarter is random."""
 _QUOTA_RECHECK_SECONDS = 60
 _OUTAGES = {429: errors.RateLimitError, 500: errors.ServerError}
 _BAD_KEY = re.compile(r"API.key.(?:not valid|invalid|expired)|valid API key", re.IGNORECASE)
@@ -30,6 +31,7 @@ class Transport:
         self.where, self._model, self._setting = f"the endpoint {url}", model, setting
         self._url, self._timeout, self._retries = url, timeout, retries
         self.max_wait = MAX_RETRY_AFTER
+        self.on_retry: Callable[[], None] = lambda: None
         self.paused_until = 0.0
         """No request is sent before this time, in seconds since the epoch."""
         self._halted = ""
@@ -44,33 +46,32 @@ class Transport:
             base_url=self._url, api_key=self._key or "none", timeout=None, max_retries=0
         )
 
-    async def post(self, fields: dict[str, Any], retry: bool = True) -> tuple[Any, bool]:
-        """Returns the reply's JSON, and whether it took a retry. Rate limits are always retried."""
+    async def post(self, fields: dict[str, Any], retry: bool = True) -> Any:
+        """Returns the reply's JSON. A rate limit is retried even without `retry`."""
         require_named(self._url)
-        failures, retried = 0, False
+        passing = errors.OutageError if retry else errors.RateLimitError
+        retrying = tenacity.AsyncRetrying(
+            retry=tenacity.retry_if_exception_type(passing),
+            wait=lambda state: 0 if self.paused_until > time.time() else _BACKOFF(state),
+            stop=tenacity.stop_after_attempt(1 + self._retries),
+            before_sleep=lambda state: self.on_retry(),
+            reraise=True,
+        )
         while True:
             replies = self._replies
-            await self._wait_out_pause()
             try:
-                return await self._post_once(fields), retried
-            except errors.OutageError as error:
-                is_limit, retried = isinstance(error, errors.RateLimitError), True
-                if failures >= self._retries * (retry or is_limit):
-                    raise
-                backoff = min(FIRST_BACKOFF * 2 ** min(failures, 10), MAX_BACKOFF)
-                pause = self.paused_until - time.time()
-                await asyncio.sleep(pause if pause > 0 else backoff * random.uniform(0.75, 1))
+                return await retrying(self._post_once, fields)
+            except errors.RateLimitError:
                 # A rate limit that lets other requests through is only a queue.
-                failures += not (is_limit and self._replies > replies)
+                if not self._retries or self._replies == replies:
+                    raise
 
-    async def _wait_out_pause(self) -> None:
+    async def _post_once(self, fields: dict[str, Any]) -> Any:
         while (left := self.paused_until - time.time()) > 0:
             if self._halted:
                 raise UnavailableError(self._halted)
             await asyncio.sleep(left)
         self._halted = ""
-
-    async def _post_once(self, fields: dict[str, Any]) -> Any:
         create = self._client.chat.completions.with_raw_response.create
         try:
             async with asyncio.timeout(self._timeout):

@@ -5,7 +5,7 @@ from typing import get_args
 
 from benchmarks.tables import gap, header, interval, row, score
 from lorakiln import Engine
-from lorakiln.answering.modes import ModeOptions
+from lorakiln.answering.request import Query
 from lorakiln.corpus.questions import read_questions
 from lorakiln.evaluation.evaluate import sample
 from lorakiln.evaluation.evaluator import Evaluator
@@ -26,7 +26,7 @@ def main() -> None:
     questions = sample(read_questions(arguments.questions), arguments.limit)
 
     def answers(k: int, rule: Rule) -> list[Prediction]:
-        evaluator = Evaluator(engine, questions, ModeOptions(k, rule, 1), arguments.max_tokens)
+        evaluator = Evaluator(engine.view, questions, Query("", k, rule, arguments.max_tokens))
         return evaluator.predict("parametric")[0]
 
     alone = answers(1, "sum")  # one adapter is the same under every rule

@@ -13,7 +13,8 @@ from statistics import median
 
 import lorakiln
 from benchmarks.tables import header, row
-from lorakiln.answering.modes import ModeOptions
+from lorakiln.answering.engine import candidates
+from lorakiln.answering.request import AskRequest, Query
 from lorakiln.formats.text import normalized
 
 ONE_BY_ONE = 5
@@ -43,15 +44,14 @@ def main() -> None:
             texts = [each[kind]] if isinstance(each.get(kind), str) else each.get(kind, [])
             for n, text in enumerate(texts):
                 asked[f"{kind} {n + 1}" if texts[1:] else kind].append((text, each["answer"]))
-    engine = lorakiln.Engine(given.store)
-    options = ModeOptions.of(engine.view.settings, None, None)
+    view = lorakiln.Engine(given.store).view
     header("asked", "questions", "a correction answers", "with the row's answer", "by its adapter")
     for kind, cases in asked.items():
         # Where the gate finds no correction, the store answers exactly as it did before.
-        queries = [(engine.view.retrieve(text, options.k), answer) for text, answer in cases]
+        queries = [(view.retrieve(Query.of(AskRequest(q), view.settings)), a) for q, a in cases]
         gated = [(query, normalized(answer)) for query, answer in queries if query.correction]
-        results = engine.answer_batch("auto", [query for query, _ in gated], options, None)
-        right = [r for r, (_, answer) in zip(results, gated, strict=True) if r.reply.text == answer]
+        results = candidates(view, "auto", [query for query, _ in gated])
+        right = [r for r, (_, answer) in zip(results, gated, strict=True) if r.text == answer]
         counts = len(gated), len(right), sum(each.uses[0].route == "adapter" for each in right)
         row(kind, str(len(cases)), *(f"{count / len(cases):.3f}" for count in counts))
 

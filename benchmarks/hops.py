@@ -12,9 +12,9 @@ from statistics import fmean
 
 import lorakiln
 from benchmarks.tables import header, row
+from lorakiln.answering.render import NEAREST
 from lorakiln.corpus.questions import read_questions
 from lorakiln.evaluation.metrics import score
-from lorakiln.schemas.asking import DOUBT
 
 WAYS = {
     "parametric": ("parametric", {}),
@@ -42,7 +42,7 @@ def questions(given: argparse.Namespace, folder: Path) -> None:
         mode, config = WAYS[name]
         found = lorakiln.evaluate(file, given.store, [mode], config=config, progress=False)
         # A reply in doubt quotes a whole sentence, which may contain the answer by luck.
-        answers = [(p, p.contains and not p.answer.startswith(DOUBT)) for p in found.predictions]
+        answers = [(p, p.contains and not p.answer.startswith(NEAREST)) for p in found.predictions]
         shares = zip(*((has_it, p.f1, p.supported) for p, has_it in answers), strict=True)
         row(name, *(f"{100 * fmean(each):.1f}" for each in shares))
         if given.verbose:

@@ -112,7 +112,7 @@ def _common_knowledge(view: SnapshotView, adapted: bool) -> str:
     """Counts the answers that contain the right one, under the nearest passage's adapter."""
     questions = read_questions(COMMON)
     requests = [
-        GenerationRequest(q.text, hits=view.retriever.find(q.text, 1).hits * adapted)
+        GenerationRequest(q.text, hits=view.retriever.find(q.text, 1).hits if adapted else [])
         for q in questions
     ]
     replies = zip(view.generator.generate(requests, MAX_TOKENS), questions, strict=True)

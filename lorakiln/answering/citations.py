@@ -1,4 +1,4 @@
-"""Finds the stored sentences that support an answer. It compares words, and knows no logic."""
+"""Cites and quotes stored sentences. Support is found by comparing words, with no logic."""
 
 import re
 from collections.abc import Iterator, Sequence
@@ -14,11 +14,28 @@ PERTINENCE = 0.5
 """Of the question's words that the passage's best sentence has, the share that a cited one needs.
 An adapter that errs mostly gives some other phrase of its own passage."""
 _PHRASE = 3
-"""So few words must stand together in the sentence, and more may be anywhere in it."""
+"""An answer of up to so many words needs them side by side in the sentence."""
 _VERDICTS = {"yes", "no", "not", "true", "false"}
 """No word of a sentence supports one of these, not even that word."""
 _LITERAL = re.compile(rf"{CODE.pattern}|\w+(?:[._]\w+)*\(\)|\b[a-z]\w+(?:[._][a-z]\w+)+")
 """Matches code, flags, calls and identifiers, which count only as they are spelled."""
+
+
+def citation(source: int, passage: Passage, start: int, end: int) -> Citation:
+    return Citation(source, passage.document, passage.position, passage.text[start:end], start, end)
+
+
+def quote(passages: Sequence[Passage], cited: Sequence[Citation]) -> str:
+    """Joins the sentences. Neighbours keep the space between them, and rows stay a table."""
+    said = "".join(first.sentence for first in cited[:1])
+    for last, each in pairwise(cited):
+        gap = passages[each.source].text[last.end : each.start]
+        if last.sentence.endswith("|") and each.sentence.startswith("|"):
+            gap = "\n"
+        elif last.source != each.source or not gap.isspace():
+            gap = "\n\n"
+        said += gap + each.sentence
+    return said
 
 
 def cite(question: str, answer: str, passages: dict[int, Passage]) -> list[Citation]:
@@ -26,16 +43,16 @@ def cite(question: str, answer: str, passages: dict[int, Passage]) -> list[Citat
     citations = []
     for claim in filter(words, sentences(answer)):
         each = (_support(question, claim, n, p) for n, p in passages.items())
-        if not (citation := next(filter(None, each), None)):
+        if not (found := next(filter(None, each), None)):
             return []
-        citations.append(citation)
+        citations.append(found)
     return list(dict.fromkeys(citations))
 
 
 def _support(question: str, claim: str, source: int, passage: Passage) -> Citation | None:
     said, asked = content_words(claim), set(words(question))
     # What only repeats the question needs no support and is no answer, unless it was on offer.
-    new = [word for word in said if word not in asked] or said * ("or" in asked)
+    new = [word for word in said if word not in asked] or (said if "or" in asked else [])
     if not new or set(said) <= _VERDICTS:
         return None
     literals = [literal.strip("`") for literal in _LITERAL.findall(claim)]
@@ -47,7 +64,7 @@ def _support(question: str, claim: str, source: int, passage: Passage) -> Citati
             literal.casefold() in " ".join(sentence.casefold().split()) for literal in literals
         )
         if is_on_it and is_exact and _holds(content_words(sentence), said, new):
-            return Citation(source, passage.document, passage.position, sentence, start, end)
+            return citation(source, passage, start, end)
     return None
 
 

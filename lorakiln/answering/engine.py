@@ -1,27 +1,29 @@
-"""The one entry for questions, from Python, HTTP and eval: retrieve -> generate -> cite."""
+"""The one entry for questions from Python, HTTP and eval, and the snapshot that they get."""
 
 import threading
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from contextlib import suppress
-from dataclasses import asdict, replace
+from dataclasses import replace
 from typing import Any, Self, TypeVar
 
+from lorakiln.answering.candidate import Candidate
 from lorakiln.answering.driver import Driver
 from lorakiln.answering.erasures import Erasures
-from lorakiln.answering.modes import ModeOptions, ModeResult, Query
-from lorakiln.answering.readers.bounds import SHORTENED, shortened
-from lorakiln.answering.request import AskRequest
+from lorakiln.answering.modes import MODES, ReaderOf, answer
+from lorakiln.answering.render import as_stated, render, source
+from lorakiln.answering.request import AskRequest, Query
 from lorakiln.answering.snapshot import SnapshotView
 from lorakiln.generation.request import weights_of
 from lorakiln.objects.locate import Location
 from lorakiln.queries.followups import standalone
+from lorakiln.queries.forms import asking_part, require_few_parts
 from lorakiln.queries.small_talk import (
     small_talk_reply,
     without_greeting,
     without_small_talk,
 )
 from lorakiln.retrieval.filtering import Filter
-from lorakiln.schemas.asking import DEFAULT_MODE, READING_MODES, Message, Mode, Rule, Sampling
+from lorakiln.schemas.asking import DEFAULT_MODE, Message, Mode, Rule, Sampling
 from lorakiln.schemas.config import Precision
 from lorakiln.schemas.errors import (
     ConfigError,
@@ -31,8 +33,7 @@ from lorakiln.schemas.errors import (
     StoreError,
     brief,
 )
-from lorakiln.schemas.records import Hit
-from lorakiln.schemas.results import Answer, SearchResult, Source
+from lorakiln.schemas.results import Answer, SearchResult
 from lorakiln.schemas.settings import Layers
 from lorakiln.schemas.snapshot import erased_hashes
 from lorakiln.schemas.trust import require_named
@@ -149,33 +150,17 @@ class Engine:
         """Does what `search` does, for a request that is already made."""
 
         def search(view: SnapshotView) -> SearchResult:
-            options = ModeOptions.of(view.settings, request.k, request.rule)
-            hits = view.retriever.find(request.question, options.k, request.filter).hits
-            weighted = zip(_sources(view, hits), weights_of(hits, options.rule), strict=True)
-            return SearchResult(view.snapshot.number, [replace(s, weight=w) for s, w in weighted])
+            query = Query.of(request, view.settings)
+            hits = view.retriever.find(query.question, query.k, query.filter).hits
+            weighted = zip(hits, weights_of(hits, query.rule), strict=True)
+            sources = [replace(source(view, hit), weight=w) for hit, w in weighted]
+            return SearchResult(view.snapshot.number, sources)
 
         return self.from_one_snapshot(search)
 
     def answer(self, request: AskRequest, on_text: OnText = lambda text: None) -> Answer:
         """Does what `ask` does, for a request that is already made, and can stream."""
-        return self.from_one_snapshot(lambda view: self._answer(view, request, on_text))
-
-    def answer_batch(
-        self,
-        mode: Mode,
-        queries: Sequence[Query],
-        options: ModeOptions,
-        max_tokens: int | None,
-        sampling: Sampling | None = None,
-        on_text: OnText = lambda text: None,
-        view: SnapshotView | None = None,
-    ) -> list[ModeResult]:
-        """Answers queries whose hits were retrieved from `view`, by default the engine's own."""
-        view = view or self.view
-        if mode in READING_MODES:
-            require_named(view.settings.endpoint)
-        limit, sampling = max_tokens or view.settings.max_tokens, sampling or Sampling()
-        return Driver(view, options, limit, sampling, on_text).answer(mode, queries)
+        return self.from_one_snapshot(lambda view: _answer(view, request, on_text))
 
     def from_one_snapshot(self, read: Callable[[SnapshotView], Result]) -> Result:
         """Calls `read` on the view, and again on a later one if that has lost a file."""
@@ -196,56 +181,44 @@ class Engine:
                 if self.view is view:
                     raise
 
-    def _answer(self, view: SnapshotView, request: AskRequest, on_text: OnText) -> Answer:
-        asked, mode, only = request.question, request.mode, request.filter
-        options = ModeOptions.of(view.settings, request.k, request.rule)
-        query, rewritten, note = Query(asked, [], history=request.history), None, ""
-        if mode != "closed-book":
-            if (reply := small_talk_reply(asked)) and not view.gate.find(asked, only, []):
-                return Answer(reply, False, mode, view.snapshot.number, [], small_talk=True)
-            history, bare = without_small_talk(request.history), without_greeting(asked)
-            question = standalone(bare, history)
-            rewritten = question if question != bare else None
-            judged = mode in READING_MODES
-            query = view.retrieve(question, options.k, only, history, judged)
-            if part := shortened(view, mode, query):
-                query = view.retrieve(part, options.k, only, history, judged)
-                rewritten, note = part, SHORTENED.format(part)
-            query = replace(query, asked=part or asked)
-        (result,) = self.answer_batch(
-            mode, [query], options, request.max_tokens, request.sampling, on_text, view
-        )
-        if cause := result.reply.overflow:
-            raise TooLongError(f"{cause}; shorten the question, lower k, or ask in parametric mode")
-        uses = zip(_sources(view, result.hits), result.uses, strict=True)
-        return Answer(
-            answer=result.reply.text + note,
-            abstained=result.abstained,
-            mode=mode,
-            snapshot=view.snapshot.number,
-            sources=[replace(source, **asdict(use)) for source, use in uses],
-            supported=bool(result.citations),
-            citations=result.citations,
-            truncated=result.reply.truncated,
-            usage=result.reply.usage,
-            confidence=result.confidence,
-            hops=result.hops,
-            disagreement=result.disagreement,
-            standalone_question=rewritten,
-        )
+
+def _answer(view: SnapshotView, request: AskRequest, on_text: OnText) -> Answer:
+    """Takes one message through the pipeline: rewrite, retrieve, run the mode, render."""
+    asked, mode = request.question, request.mode
+    query, bare = Query.of(request, view.settings), asked
+    if (method := MODES[mode]).retrieves:
+        if (reply := small_talk_reply(asked)) and not view.gate.find(asked, query.filter, []):
+            return Answer(reply, False, mode, view.snapshot.number, [], small_talk=True)
+        history, bare = without_small_talk(request.history), without_greeting(asked)
+        question = standalone(bare, as_stated(history))
+        query = replace(query, question=question, history=history, asked=asked)
+        query = view.retrieve(query, method.reads)
+    if method.reader and (part := _part_to_read(view, query, method.reader)):
+        query = replace(query, question=part, asked=part, is_shortened=True)
+        query = view.retrieve(query, method.reads)
+    (found,) = candidates(view, mode, [query], on_text)
+    if found.overflow:
+        advice = "shorten the question, lower k, or ask in parametric mode"
+        raise TooLongError(f"{found.overflow}; {advice}")
+    rendered = render(view, query, mode, found)
+    return replace(rendered, standalone_question=query.question if query.question != bare else None)
 
 
-def _sources(view: SnapshotView, hits: Sequence[Hit]) -> list[Source]:
-    return [
-        Source(
-            document=hit.passage.document,
-            title=hit.passage.title,
-            text=hit.passage.text,
-            score=hit.score,
-            weight=0.0,
-            adapter_uri=view.store.files.absolute(hit.adapter.uri) if hit.adapter else None,
-            position=hit.passage.position,
-            kind=hit.passage.kind,
-        )
-        for hit in hits
-    ]
+def candidates(
+    view: SnapshotView, mode: Mode, queries: Sequence[Query], on_text: OnText = lambda text: None
+) -> list[Candidate]:
+    """Runs the mode on queries whose hits were retrieved from the view, in one batch."""
+    if (method := MODES[mode]).reads:
+        require_named(view.settings.endpoint)
+    driver = Driver(view, (lambda text: on_text("")) if method.reads else on_text)
+    return driver.run([answer(view, query, method.answer) for query in queries])
+
+
+def _part_to_read(view: SnapshotView, query: Query, reader_of: ReaderOf) -> str | None:
+    """Returns the sentences that ask, if the whole question is too long for the reader."""
+    if query.correction or (query.hits and query.hits[0].passage.kind == "pair"):
+        return None
+    require_few_parts(query.question)
+    if (reader := reader_of(view)) and not reader.spans.fits(query.question):
+        return asking_part(query.question, reader.spans.fits)
+    return None

@@ -2,23 +2,26 @@
 
 import copy
 import os
-from collections.abc import Sequence
 from contextlib import suppress
+from dataclasses import replace
 from functools import cached_property
 from typing import TYPE_CHECKING, Self, get_args
 
-from lorakiln.answering.modes import Query
-from lorakiln.answering.readers.models import ReaderModels, load_reader
+from lorakiln.answering.readers.base import Reader
+from lorakiln.answering.readers.extractive import ExtractiveReader
+from lorakiln.answering.readers.generative import BaseModelReader, EndpointReader
+from lorakiln.answering.render import as_stated
+from lorakiln.answering.request import Query
+from lorakiln.models.ask_models import ModelLoader, loader_for
 from lorakiln.models.compute import Runtime
 from lorakiln.models.hub import ModelFiles, find_exactly
 from lorakiln.objects.locate import Location
 from lorakiln.queries.followups import background
 from lorakiln.retrieval.catalog import Catalog, table_cache
-from lorakiln.retrieval.filtering import Filter
 from lorakiln.retrieval.gate import Gate
 from lorakiln.retrieval.retriever import Retriever
-from lorakiln.schemas.asking import Message, require_choice
-from lorakiln.schemas.config import Model, Precision
+from lorakiln.schemas.asking import require_choice
+from lorakiln.schemas.config import AskRole, Model, Precision
 from lorakiln.schemas.errors import LorakilnError, StoreError
 from lorakiln.schemas.settings import Layers, merged, resolve_ask
 from lorakiln.schemas.snapshot import Snapshot, Tombstone, erased_hashes
@@ -27,13 +30,16 @@ from lorakiln.store.store import Store
 
 if TYPE_CHECKING:
     from lorakiln.generation.generator import Generator
+    from lorakiln.models.endpoint import Endpoint
+
+ENDPOINT_TIMEOUT, ENDPOINT_RETRIES = 60, 1
 
 
 class SnapshotView:
     """Holds one snapshot's catalog, retriever and generator. Threads may share it."""
 
     erased_since: list[Tombstone]
-    """Has the erases that are known of, and that this view doesn't reflect."""
+    """The erases that are known of, and that this view doesn't reflect."""
 
     def __init__(
         self,
@@ -86,25 +92,55 @@ class SnapshotView:
             return is_passed or self.store.current().commit_id != self.snapshot.commit_id
         return False
 
-    def retrieve(
-        self,
-        question: str,
-        k: int,
-        filter: Filter | None = None,
-        history: Sequence[Message] = (),
-        judged: bool = True,
-    ) -> Query:
-        """Finds the question's passages, with no own pair for another, and any correction."""
-        filter = filter or Filter()
-        before, keeps = background(question, history), self.gate.keeps(question)
-        found = self.retriever.find(question, k, filter, before, judged, keeps)
-        correction = self.gate.find(question, filter, found.hits)
-        return Query(question, found.hits, found.relevance, history, None, filter, correction)
+    def retrieve(self, query: Query, judged: bool = True) -> Query:
+        """Returns the query with its passages and any correction, and if `judged` its relevance."""
+        question, filter = query.question, query.filter
+        before, keeps = background(question, as_stated(query.history)), self.gate.keeps(question)
+        hits, relevance = self.retriever.find(question, query.k, filter, before, judged, keeps)
+        found = replace(query, background=before, hits=hits, relevance=relevance)
+        return replace(found, correction=self.gate.find(question, filter, hits))
+
+    def reader(self, extractive: bool = False) -> Reader:
+        """Returns the store's reader, which is its base model if it has no other at present.
+
+        With `extractive` it raises instead, or takes the default reader if the store names none.
+        """
+        local = self.load_extractive() if extractive else self.extractive
+        if local is None:
+            return BaseModelReader(self.generator)
+        if self._endpoint:
+            return EndpointReader(self._endpoint, replace(local, second=None))
+        return local
 
     @property
-    def has_reader(self) -> bool:
-        reader = self.settings.reader and load_reader(self.settings, self.runtime)
-        return isinstance(reader, ReaderModels)
+    def extractive(self) -> ExtractiveReader | None:
+        """Returns the reader that `ask.reader` names, unless its models don't load at present."""
+        loaders = (self.loader(role) for role in ("reader", "segment_ranker"))
+        is_loaded = self.settings.reader and all(loader.load() for loader in loaders)
+        return self.load_extractive() if is_loaded else None
+
+    def load_extractive(self) -> ExtractiveReader:
+        """Returns the extractive reader, or raises the reason why its models don't load."""
+        return ExtractiveReader(
+            spans=self.loader("reader").require(),
+            ranker=self.loader("segment_ranker").require(),
+            second=self.loader("second_reader").load() if self.settings.second_reader else None,
+            compute=self.runtime.compute,
+            min_confidence=self.settings.min_confidence,
+        )
+
+    def loader(self, role: AskRole) -> ModelLoader:
+        return loader_for(role, self.settings, self.runtime)
+
+    @property
+    def _endpoint(self) -> "Endpoint | None":
+        url, model = self.settings.endpoint, self.settings.endpoint_model
+        if not (url and model):
+            return None
+        from lorakiln.models.endpoint import Endpoint
+
+        given = url, model, "ask.endpoint_model", ENDPOINT_TIMEOUT, ENDPOINT_RETRIES
+        return self.runtime.models.get("endpoint", (type(url), given), lambda: Endpoint(*given))
 
     @property
     def base(self) -> ModelFiles:

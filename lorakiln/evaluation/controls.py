@@ -6,7 +6,7 @@ from collections.abc import Iterator, Sequence
 from dataclasses import replace
 from typing import get_args
 
-from lorakiln.answering.modes import Query
+from lorakiln.answering.request import Query
 from lorakiln.answering.snapshot import SnapshotView
 from lorakiln.evaluation.metrics import score
 from lorakiln.schemas.asking import Control, Mode

@@ -5,9 +5,7 @@ import random
 from collections.abc import Iterable, Mapping, Sequence
 from typing import TYPE_CHECKING, Any, get_args
 
-from lorakiln.answering.engine import Engine
-from lorakiln.answering.modes import ModeOptions
-from lorakiln.answering.readers.models import load_reader
+from lorakiln.answering.request import AskRequest, Query
 from lorakiln.answering.snapshot import SnapshotView
 from lorakiln.corpus.questions import read_questions
 from lorakiln.evaluation import summary
@@ -61,12 +59,12 @@ def evaluate(
     `documents` and `metadata` are as for an `Engine`. `judge` is the URL of an OpenAI-compatible
     server, at which `judge_model` also grades each answer. A row without answers is unanswerable.
     """
-    asking.require_positive("max_tokens", max_tokens)
     asking.require_positive("limit", limit)
     grader = _judge(judge, judge_model)
-    engine = Engine(store, base_model=base_model, precision=precision, config=config)
-    view = engine.view
-    options = ModeOptions.of(view.settings, k, compose)
+    only = Filter.of(documents, metadata)
+    request = AskRequest("?", k=k, rule=compose, max_tokens=max_tokens, filter=only)
+    view = SnapshotView(store, base_model, precision, config=config)
+    settings = Query.of(request, view.settings)
     if questions is None:
         asked = probes(view, limit or DEFAULT_PROBES)
     else:
@@ -75,8 +73,7 @@ def evaluate(
         log.warning("%d questions have no answers, and are scored as unanswerable", count)
     chosen = _choose_modes([modes] if isinstance(modes, str) else modes, view, asked)
 
-    only = Filter.of(documents, metadata)
-    evaluator = Evaluator(engine, asked, options, max_tokens, only, grader)
+    evaluator = Evaluator(view, asked, settings, grader)
     predictions: dict[str, list[Prediction]] = {}
     scores: dict[str, ModeScores] = {}
     for mode in chosen:
@@ -87,8 +84,8 @@ def evaluate(
     return Evaluation(
         snapshot=view.snapshot.number,
         probes=questions is None,
-        k=options.k,
-        compose=options.rule,
+        k=settings.k,
+        compose=settings.rule,
         modes=scores,
         comparisons=summary.comparisons(asked, predictions),
         retrieval=summary.retrieval(asked, evaluator.retrieved),
@@ -131,9 +128,10 @@ def _choose_modes(
     elif view.snapshot.recipe.train.scope == "corpus":
         obstacles["wrong-adapter"] = "a second adapter, which the scope corpus doesn't have"
     if not modes or {"reader", "all"}.intersection(modes):
-        reader = load_reader(view.settings, view.runtime)
-        if isinstance(reader, LorakilnError):
-            obstacles["reader"] = f"its models: {reader}"
+        try:
+            view.load_extractive()
+        except LorakilnError as error:
+            obstacles["reader"] = f"its models: {error}"
     for mode in modes or ():
         if mode in obstacles:
             raise InputError(f"the mode {mode} needs {obstacles[mode]}")

@@ -3,17 +3,19 @@
 import logging
 import time
 from collections.abc import Callable, Sequence
-from dataclasses import asdict
+from dataclasses import asdict, replace
 from statistics import median
 from typing import TYPE_CHECKING
 
-from lorakiln.answering.engine import Engine
-from lorakiln.answering.modes import ModeOptions, ModeResult, Query
+from lorakiln.answering.candidate import Candidate
+from lorakiln.answering.engine import candidates
+from lorakiln.answering.render import claim, render
+from lorakiln.answering.request import Query
+from lorakiln.answering.snapshot import SnapshotView
 from lorakiln.evaluation import grounding
 from lorakiln.evaluation.controls import ANSWERED_AS, Controls
 from lorakiln.evaluation.metrics import Scores, score
-from lorakiln.retrieval.filtering import Filter
-from lorakiln.schemas.asking import DOUBT, UNSURE, Control, Mode
+from lorakiln.schemas.asking import Control, Mode
 from lorakiln.schemas.records import Question
 from lorakiln.schemas.scores import Prediction, Used
 
@@ -31,21 +33,19 @@ _UNRETRIEVED = ("closed-book", "gold-adapter", "gold-context")
 class Evaluator:
     def __init__(
         self,
-        engine: Engine,
+        view: SnapshotView,
         questions: list[Question],
-        options: ModeOptions,
-        max_tokens: int | None,
-        filter: Filter | None = None,
+        settings: Query,
         judge: "Judge | None" = None,
     ) -> None:
-        self.questions, self._judge = questions, judge
-        self._engine, self._options, self._max_tokens = engine, options, max_tokens
-        self._controls = Controls(engine.view)
+        """Each question is asked as `settings` is, in place of its question."""
+        self.questions, self._view, self._settings, self._judge = questions, view, settings, judge
+        self._controls = Controls(view)
         self._queries: list[Query] = []
         self._search_seconds: list[float] = []
         for question in questions:
             started = time.perf_counter()
-            self._queries.append(engine.view.retrieve(question.text, options.k, filter))
+            self._queries.append(view.retrieve(replace(settings, question=question.text)))
             self._search_seconds.append(time.perf_counter() - started)
         self.retrieved = [query.hits for query in self._queries]
 
@@ -53,7 +53,7 @@ class Evaluator:
         self, mode: Mode | Control, show: Callable[[float], None] = lambda done: None
     ) -> tuple[list[Prediction], float]:
         """Returns the predictions, and the seconds that a question took on average."""
-        answers: list[ModeResult] = []
+        answers: list[Candidate] = []
         started, count = time.perf_counter(), len(self.questions)
         show(0)
         for start in range(0, count, AT_ONCE):
@@ -64,7 +64,7 @@ class Evaluator:
         predictions = [self._scored(mode, question, answer) for question, answer in answered]
         if self._judge and (lost := sum(each.grades is None for each in predictions)):
             log.warning("%s: the judge gave no grades for %d answers", mode, lost)
-        if lost := sum(not (each.prompt_tokens or each.abstained) for each in predictions):
+        if lost := sum(each.overflow is not None for each in answers):
             log.warning("%s: %d prompts were too long for the model and count as wrong", mode, lost)
         return predictions, seconds
 
@@ -79,36 +79,34 @@ class Evaluator:
     def _search(self, mode: Mode | Control) -> float:
         return 0 if mode in _UNRETRIEVED else median(self._search_seconds)
 
-    def _answer(self, mode: Mode | Control, numbers: Sequence[int]) -> list[ModeResult]:
+    def _answer(self, mode: Mode | Control, numbers: Sequence[int]) -> list[Candidate]:
         queries = [self._controls.query(mode, self.questions[n], self._queries[n]) for n in numbers]
-        given = (ANSWERED_AS[mode], queries, self._options, self._max_tokens)
-        return self._engine.answer_batch(*given)
+        return candidates(self._view, ANSWERED_AS[mode], queries)
 
-    def _scored(self, mode: str, question: Question, result: ModeResult) -> Prediction:
-        hits = result.hits
-        text, is_scored = result.reply.text, question.answers and not result.abstained
-        scores = score(text, question.answers) if is_scored else Scores(False, 0, False)
+    def _scored(self, mode: str, question: Question, found: Candidate) -> Prediction:
+        view, hits, claimed = self._view, found.hits, claim(found)
+        answer = render(view, self._settings, ANSWERED_AS[mode], found)
+        is_scored = question.answers and not answer.abstained
+        scores = score(answer.answer, question.answers) if is_scored else Scores(False, 0, False)
         sources = [
             Used(hit.passage.document, hit.passage.position, hit.score, **asdict(use))
-            for hit, use in zip(hits, result.uses, strict=True)
+            for hit, use in zip(hits, found.uses, strict=True)
         ]
-        claimed = text.removeprefix(DOUBT).removesuffix(UNSURE)
+        precision = grounding.context_precision(question, hits) if question.answers else 0
         return Prediction(
             id=question.id,
             mode=mode,
-            answer=text,
+            answer=answer.answer,
             **asdict(scores),
-            prompt_tokens=result.reply.usage.prompt_tokens,
+            prompt_tokens=answer.usage.prompt_tokens,
             sources=sources,
-            abstained=result.abstained,
-            citations=result.citations,
-            confidence=result.confidence,
-            supported=bool(result.citations),
+            abstained=answer.abstained,
+            citations=answer.citations,
+            confidence=answer.confidence,
+            supported=answer.supported,
             faithfulness=grounding.faithfulness(claimed, hits),
-            answer_relevance=self._engine.view.retriever.similarity(question.text, claimed),
-            context_precision=grounding.context_precision(question, hits)
-            if question.answers
-            else 0,
+            answer_relevance=view.retriever.similarity(question.text, claimed),
+            context_precision=precision,
             context_recall=grounding.context_recall(question, hits),
-            grades=self._judge.grade(question, text, hits) if self._judge else None,
+            grades=self._judge.grade(question, answer.answer, hits) if self._judge else None,
         )

@@ -7,18 +7,17 @@ import math
 from collections.abc import Callable, Sequence
 from dataclasses import replace
 from itertools import accumulate, pairwise
-from typing import TYPE_CHECKING, NamedTuple
+from typing import NamedTuple
 
+from lorakiln.answering.candidate import Candidate, Verdict
 from lorakiln.answering.citations import cite
-from lorakiln.answering.hops.steps import Step, Steps, Trail, used
-from lorakiln.answering.modes import ModeResult, Query
+from lorakiln.answering.driver import Retrieve, Steps, generated
+from lorakiln.answering.hops import Leg, joined
+from lorakiln.answering.request import Query
 from lorakiln.answering.snapshot import SnapshotView
-from lorakiln.schemas.asking import Sampling
+from lorakiln.experiments.tracing import TracedWord, trace
 from lorakiln.text.english import content_words
 from lorakiln.text.sentences import sentences
-
-if TYPE_CHECKING:
-    from lorakiln.experiments.tracing import TracedWord
 
 FLARE_TRIGGER, FLARE_MASK = 0.8, 0.4
 """A less probable word has its sentence retrieved for, or is left out of that query."""
@@ -34,7 +33,7 @@ class Cut(NamedTuple):
     """No word before this one triggers again."""
 
 
-def flare(question: str, words: Sequence["TracedWord"], settled: int) -> Cut | None:
+def flare(question: str, words: Sequence[TracedWord], settled: int) -> Cut | None:
     """Drops the first sentence with an unlikely word, and searches by its likely ones."""
     lengths = (len(each.split()) for each in sentences(" ".join(word.text for word in words)))
     for start, end in pairwise(accumulate(lengths, initial=0)):
@@ -45,7 +44,7 @@ def flare(question: str, words: Sequence["TracedWord"], settled: int) -> Cut | N
     return None
 
 
-def dragin(question: str, words: Sequence["TracedWord"], settled: int) -> Cut | None:
+def dragin(question: str, words: Sequence[TracedWord], settled: int) -> Cut | None:
     """Cuts before the first uncertain word that later ones lean on, and searches by its context."""
     for n, word in enumerate(words):
         if (
@@ -63,56 +62,51 @@ def dragin(question: str, words: Sequence["TracedWord"], settled: int) -> Cut | 
     return None
 
 
-TRIGGERS: dict[str, Callable[[str, Sequence["TracedWord"], int], Cut | None]] = {
+TRIGGERS: dict[str, Callable[[str, Sequence[TracedWord], int], Cut | None]] = {
     "flare": flare,
     "dragin": dragin,
 }
 
 
-def triggered(
-    view: SnapshotView, query: Query, k: int, max_tokens: int, sampling: Sampling
-) -> Steps:
+def triggered(view: SnapshotView, query: Query) -> Steps:
     """Drafts with one adapter, and goes on with another wherever a trigger's query finds one."""
-    trigger, trail = TRIGGERS[view.settings.trigger], Trail()
-    current, searched, settled, retrievals = query, query.question, 0, 1
-    draft = yield Step("draft", current)
+    trigger, legs = TRIGGERS[view.settings.trigger], list[Leg]()
+    searched, hits, prefill = query, query.hits, ""
+    settled, retrievals_left = 0, view.settings.max_hops - 1
     while True:
-        text, following = _continued(current.prefill, draft.reply.text), None
-        adapters = {
-            h.adapter: u.weight
-            for h, u in zip(draft.hits, draft.uses, strict=True)
-            if h.adapter and u.weight
-        }
-        may_go_on = retrievals < view.settings.max_hops and not draft.reply.overflow
-        words = view.generator.trace(query.question, text, adapters) if may_go_on else []
-        while (
-            not following
-            and retrievals < view.settings.max_hops
-            and (cut := trigger(query.question, words, settled))
-        ):
-            hits = view.retriever.find(cut.query, k, query.filter).hits
-            settled, retrievals = cut.settled, retrievals + 1
-            if hits[0].adapter and hits[0].adapter not in adapters:
-                following = (
-                    replace(query, hits=hits[:1], prefill=_first_words(text, cut.kept)),
-                    cut.query,
-                )
-        if not following:
-            trail.add(searched, draft)
-            reply = view.generator.limited(text, max_tokens, sampling)
-            is_cut = reply.truncated or draft.reply.truncated
-            return trail.joined(replace(reply, truncated=is_cut, overflow=draft.reply.overflow))
-        if kept := following[0].prefill[len(current.prefill) :].strip():
-            trail.add(searched, _shortened(draft, query.question, kept))
+        request = replace(query.prompt(hits), prefill=prefill)
+        draft = yield from generated(replace(query, hits=hits), request)
+        text = _continued(prefill, draft.text)
+        may_go_on = retrievals_left and not draft.overflow
+        words = traced(view, query.question, text, draft) if may_go_on else []
+        used = {hit.adapter for hit, use in zip(hits, draft.uses, strict=True) if use.weight}
+        while retrievals_left and (cut := trigger(query.question, words, settled)):
+            found = yield Retrieve(replace(query, question=cut.query, history=()))
+            settled, retrievals_left = cut.settled, retrievals_left - 1
+            if found.hits and found.hits[0].adapter not in {None, *used}:
+                break
         else:
-            trail.drop(draft)
-        current, searched = following
-        draft = yield Step("draft", current)
+            whole = joined([*legs, (searched, draft)])
+            return replace(whole, text=text, token_ends=view.generator.token_ends)
+        kept = _first_words(text, cut.kept)
+        if own := kept[len(prefill) :].strip():
+            legs.append((searched, _shortened(draft, query.question, own)))
+        searched, hits, prefill = found, found.hits[:1], kept
 
 
-def _shortened(draft: ModeResult, question: str, kept: str) -> ModeResult:
-    citations = cite(question, kept, {n: draft.hits[n].passage for n in used(draft)})
-    return replace(draft, reply=replace(draft.reply, text=kept), citations=citations)
+def traced(view: SnapshotView, question: str, text: str, draft: Candidate) -> list[TracedWord]:
+    """Traces the text under the adapters of the draft, each with its weight."""
+    uses = zip(draft.hits, draft.uses, strict=True)
+    weights = {hit.adapter: use.weight for hit, use in uses if hit.adapter and use.weight}
+    fetched = view.generator.adapters.fetch(weights)
+    row = [(fetched[file].result(), weight) for file, weight in weights.items()]
+    return view.runtime.compute.run(lambda: trace(view.generator.runner, row, question, text))
+
+
+def _shortened(draft: Candidate, question: str, kept: str) -> Candidate:
+    evidence = cite(question, kept, {n: draft.hits[n].passage for n in draft.sources})
+    verdict: Verdict = "supported" if evidence else "unsupported"
+    return replace(draft, text=kept, verdict=verdict, evidence=evidence)
 
 
 def _first_words(text: str, count: int) -> str:

@@ -50,7 +50,7 @@ class Composition:
         self.fits = len(self._tokens) < self._limit
         self.files = {n: file for n in self._shares if (file := hits[n].adapter)}
         self.loaded: dict[int, LoadedAdapter] = {}
-        """Those files, by the place of their hits."""
+        """The adapters of `files`, by the place of their hits."""
 
     def separate_routing_prompt(self) -> Prompt | None:
         """Returns the routing prompt, unless there is none or the answer can continue it."""
@@ -69,8 +69,7 @@ class Composition:
         tied: abc.Callable[[abc.Sequence[LoadedAdapter]], LoadedAdapter],
     ) -> list[Prompt]:
         request, shares, loaded = self._request, self._shares, self.loaded
-        own_limit = max_tokens if request.max_tokens is None else request.max_tokens
-        room = min(max_tokens, own_limit, self._limit - len(self._tokens))
+        room = min(max_tokens, self._limit - len(self._tokens))
         allowed = [label_token(self._chat, label) for label in request.labels]
         blank = Prompt(self._tokens, [], room, bool(request.texts), sampling, allowed=allowed)
         if routing := self._routing_prompt():

@@ -8,7 +8,6 @@ from typing import Any
 
 import numpy as np
 
-from lorakiln.experiments.tracing import TracedWord, trace
 from lorakiln.generation.composition import Composition
 from lorakiln.generation.model_runner import ModelRunner
 from lorakiln.generation.request import GenerationRequest, GenerationResult
@@ -18,7 +17,6 @@ from lorakiln.models.compute import Runtime
 from lorakiln.schemas.asking import Sampling
 from lorakiln.schemas.config import Precision
 from lorakiln.schemas.records import File, Warmup
-from lorakiln.schemas.results import Usage
 from lorakiln.store.cache import Cache
 from lorakiln.store.store import Store
 
@@ -39,12 +37,12 @@ class Generator:
         runtime: Runtime,
         base_fingerprint: str,
     ) -> None:
-        self._store, self._compute = store, (compute := runtime.compute)
+        self._store, compute = store, runtime.compute
         below = store.adapters.read(warmup.file) if warmup else None
-        self._runner = compute.run(
+        self.runner = compute.run(
             lambda: ModelRunner.from_folder(base, precision, below, base_fingerprint)
         )
-        self._scheduler = Scheduler(self._runner, compute)
+        self._scheduler = Scheduler(self.runner, compute)
         self.adapters = Cache(self._read, runtime.adapter_cache_bytes, runtime.store_timeout)
 
     def generate(
@@ -55,11 +53,11 @@ class Generator:
         on_text: OnText = lambda text: None,
         fetched: Adapters | None = None,
     ) -> list[GenerationResult]:
-        """Answers the requests, with all their adapters in memory. `fetched` may have those."""
+        """Answers the requests, with all their adapters in memory. `fetched` may have some."""
         compositions = list(map(self._compose, requests))
         fitting = [each for each in compositions if each.fits]
-        files = [file for each in fitting for file in each.files.values()]
-        fetched = fetched or self.adapters.fetch(files, lambda: on_text(""))
+        files = {file for each in fitting for file in each.files.values()} - set(fetched or ())
+        fetched = {**(fetched or {}), **self.adapters.fetch(files, lambda: on_text(""))}
         for each in fitting:
             each.loaded = {n: fetched[file].result() for n, file in each.files.items()}
 
@@ -71,33 +69,19 @@ class Generator:
         for each, seq in zip(routing, routed, strict=True):
             each.decide(seq)
 
-        given = max_tokens, sampling or Sampling(), self._runner.tied
+        given = max_tokens, sampling or Sampling(), self.runner.tied
         prompts = {each: each.prompts(*given) if each.fits else [] for each in compositions}
         done = iter(self._scheduler.complete([p for own in prompts.values() for p in own], show))
         return [each.reply([*islice(done, len(own))]) for each, own in prompts.items()]
 
-    def trace(self, question: str, answer: str, adapters: Mapping[File, float]) -> list[TracedWord]:
-        """Traces an answer under these adapters, each with its weight."""
-        fetched = self.adapters.fetch(adapters)
-        row = [(fetched[file].result(), weight) for file, weight in adapters.items()]
-        return self._compute.run(lambda: trace(self._runner, row, question, answer))
-
-    def count_tokens(self, text: str) -> int:
-        return len(self._runner.chat.reply(text))
-
-    def limited(self, text: str, max_tokens: int, sampling: Sampling) -> GenerationResult:
-        """Cuts a text where its generation would have ended: at a stop, or at `max_tokens`."""
-        text = text[: min((text.index(s) for s in sampling.stop if s in text), default=None)]
-        tokens = self._runner.chat.reply(text)
-        if is_cut := len(tokens) > max_tokens:
-            text = self._runner.chat.decode(tokens[:max_tokens]).rstrip("\ufffd")
-        return GenerationResult(text.strip(), [], Usage(0, min(len(tokens), max_tokens)), is_cut)
+    def token_ends(self, text: str) -> list[int]:
+        return self.runner.chat.token_ends(text)
 
     def fits(self, request: GenerationRequest) -> bool:
         return self._compose(request).fits
 
     def _compose(self, request: GenerationRequest) -> Composition:
-        return Composition(request, self._runner.chat, self._runner.context_length)
+        return Composition(request, self.runner.chat, self.runner.context_length)
 
     def _read(self, file: File) -> tuple[LoadedAdapter, int]:
         """Reads an adapter without waiting for the model, which would look like a slow store."""
@@ -105,5 +89,5 @@ class Generator:
         # Other rows' gates are zero, but zero times infinity would reach them all the same.
         if not all(np.isfinite(each).all() for pair in adapter.factors.values() for each in pair):
             raise self._store.files.damaged(file.uri, "it has values that aren't finite")
-        loaded = self._runner.load(adapter)
+        loaded = self.runner.load(adapter)
         return loaded, loaded.weights_rp.nbytes

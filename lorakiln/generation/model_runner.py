@@ -18,7 +18,7 @@ from lorakiln.models.lora import MultiLoRA
 from lorakiln.models.merging import ties
 from lorakiln.models.ops.fused import fuse_layers
 from lorakiln.models.ops.kv_cache import PAGED_ATTENTION, AttentionMetadata, KVCache
-from lorakiln.schemas.adapter import Adapter, Matrix
+from lorakiln.schemas.adapter import Adapter
 from lorakiln.schemas.config import Precision
 
 
@@ -26,15 +26,15 @@ class ModelRunner:
     """Holds the model, the KV cache and the adapters' slots. One thread steps it at a time."""
 
     def __init__(self, model: PreTrainedModel, chat: Chat, warmup: Adapter | None) -> None:
-        self._model = model
-        self._model.set_attn_implementation(PAGED_ATTENTION)
-        fuse_layers(self._model)
-        self._lora = MultiLoRA(self._model)
-        self._slots = AdapterSlots(self._lora.layout.width, self._model.dtype, self._model.device)
+        self.model = model
+        self.model.set_attn_implementation(PAGED_ATTENTION)
+        fuse_layers(self.model)
+        self._lora = MultiLoRA(self.model)
+        self._slots = AdapterSlots(self._lora.layout.width, self.model.dtype, self.model.device)
         self._warmup: Row = [(self.load(warmup), 1.0)] if warmup else []
         self.kv_cache = KVCache()
         self.chat = chat
-        self.context_length = context_length(self._model.config)
+        self.context_length = context_length(self.model.config)
 
     @classmethod
     def from_folder(
@@ -70,10 +70,10 @@ class ModelRunner:
                 tokens += seq.tokens[start:end]
                 layouts.append((seq.slots[row], count))
                 rows.append(seq.prompt.rows[row])
-        attn_metadata = AttentionMetadata(self.kv_cache, layouts, self._model.device)
-        tokens_t, wanted_l = to_device([tokens, wanted], self._model.device)
+        attn_metadata = AttentionMetadata(self.kv_cache, layouts, self.model.device)
+        tokens_t, wanted_l = to_device([tokens, wanted], self.model.device)
         with self.adapted(rows, [count for _, count in layouts]):
-            logits_lv = self._model(
+            logits_lv = self.model(
                 input_ids=tokens_t[None],
                 position_ids=attn_metadata.positions_t[None],
                 logits_to_keep=wanted_l,
@@ -90,29 +90,6 @@ class ModelRunner:
         for seq, choice in zip(choices, on_host, strict=True):
             with seq.isolated():
                 seq.advance(counts[seq], choice)
-
-    @torch.inference_mode()
-    def analyze(self, tokens: list[int], row: Row) -> tuple[Matrix, Matrix, Matrix]:
-        """Returns each token's logprob, the entropy that it was chosen from, and the attention."""
-        slots, device = self.kv_cache.allocate(len(tokens)), self._model.device
-        try:
-            attn_metadata = AttentionMetadata(self.kv_cache, [(slots, len(tokens))], device)
-            (tokens_t,) = to_device([tokens], device)
-            with self.adapted([row], [len(tokens)]):
-                logits_tv = self._model(
-                    input_ids=tokens_t[None],
-                    position_ids=attn_metadata.positions_t[None],
-                    use_cache=False,
-                    attn_metadata=attn_metadata,
-                ).logits[0]
-        finally:
-            self.kv_cache.free(slots)
-            self.unload()
-        logprobs_tv = logits_tv.log_softmax(-1, torch.float32).roll(1, 0)  # token 0 has none
-        logprob_t = logprobs_tv.gather(1, tokens_t[:, None])[:, 0]
-        entropy_t = torch.special.entr(logprobs_tv.exp()).sum(1)
-        attention_tt = attn_metadata.last_attention()
-        return logprob_t.cpu().numpy(), entropy_t.cpu().numpy(), attention_tt.cpu().numpy()
 
     @torch.inference_mode()
     def unload(self) -> None:

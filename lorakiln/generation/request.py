@@ -18,31 +18,29 @@ CLOSE_LOG_ODDS = 3
 class GenerationRequest:
     question: str
     texts: Sequence[str] = ()
-    """These go in the prompt. The best comes first."""
+    """The texts for the prompt, the best first."""
     hits: Sequence[Hit] = ()
-    """Their adapters are composed."""
+    """The hits whose adapters are composed."""
     rule: Rule = asking.DEFAULT_RULE
     strength: float = 1
     history: Sequence[Message] = ()
     labels: Sequence[str] = ()
-    """With these, the reply is not an answer, but the label of the segment that has it."""
+    """The labels of segments, if the reply is to be that of the one with the answer."""
     recites: str = ""
-    """With this label there is no question, and the reply is that segment."""
+    """The label of a segment, if the reply is to recite that in place of an answer."""
     prefill: str = ""
-    """The model's turn begins with this, in a prompt without texts."""
-    max_tokens: int | None = None
-    """Lowers the limit of the call, for this request alone."""
+    """The start of the model's turn, in a prompt without texts."""
 
 
 @dataclass(frozen=True)
 class GenerationResult:
     text: str
     weights: list[float]
-    """One for each of the request's hits."""
+    """The weight of each hit's adapter."""
     usage: Usage
     truncated: bool = False
     overflow: str | None = None
-    """Set if the prompt was too long to be answered at all."""
+    """Why there is no reply, if the prompt was too long."""
     logprob: float = -math.inf
 
 

@@ -13,8 +13,7 @@ import pyarrow as pa
 import pyarrow.parquet as pq
 import safetensors.numpy
 
-from lorakiln.answering.modes import ModeOptions, Query
-from lorakiln.answering.request import AskRequest
+from lorakiln.answering.request import AskRequest, Query
 from lorakiln.answering.snapshot import SnapshotView
 from lorakiln.generation.request import weights_of
 from lorakiln.models import hub
@@ -46,7 +45,7 @@ class Exported:
     out: str
     adapters: int
     name: str
-    """From its content, so a server that caches adapters by name never serves a stale one."""
+    """Made from its content, so a server that caches adapters by name never serves a stale one."""
     rank: int
     max_lora_rank: int | None
     """The least that vLLM allows and that covers `rank`."""
@@ -80,12 +79,10 @@ def export_question(
     view: SnapshotView, request: AskRequest, out: Path, gguf: bool = False
 ) -> Exported:
     """Exports the adapter that `parametric` would answer the question with."""
-    options = ModeOptions.of(view.settings, request.k, request.rule)
-    if options.rule in ("rag-sequence", "rag-token"):
-        raise ConfigError(
-            f"the rule {options.rule} makes no single adapter; give another --compose"
-        )
-    query = view.retrieve(request.question, options.k, request.filter, judged=False)
+    query = Query.of(request, view.settings)
+    if query.rule in ("rag-sequence", "rag-token"):
+        raise ConfigError(f"the rule {query.rule} makes no single adapter; give another --compose")
+    query = view.retrieve(query, judged=False)
     hits = [query.correction] if query.correction else query.hits
     if not hits:
         raise InputError("no passage was found for the question; check it, and --metadata")
@@ -95,17 +92,16 @@ def export_question(
             f"the best match, passage {best.position + 1} of {best.document!r}, has no adapter; "
             + _HOW_TO_BAKE[hits[0].why_unbaked]
         )
-    weights = weights_of(hits, options.rule)
-    if options.rule == "route":
-        routing = options.request("parametric", Query(request.question, hits))
-        (reply,) = view.generator.generate([routing], 1)
+    weights = weights_of(hits, query.rule)
+    if query.rule == "route":
+        (reply,) = view.generator.generate([query.prompt(hits)], 1)
         if reply.overflow:
             raise InputError(f"{reply.overflow}; shorten the question")
         weights = reply.weights
     used = [(h, h.adapter, w) for h, w in zip(hits, weights, strict=True) if h.adapter and w]
     adapters = list(in_parallel(view.store.adapters.read, [file for _, file, _ in used]))
     weighted = list(zip(adapters, (weight for _, _, weight in used), strict=True))
-    if options.rule == "ties" and len(used) > 1:
+    if query.rule == "ties" and len(used) > 1:
         weighted = [(ties(adapters), 1)]
     documents = list(dict.fromkeys(hit.passage.document for hit, _, _ in used))
     return _export(view, weighted, len(used), documents, out, gguf)

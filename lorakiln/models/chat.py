@@ -125,6 +125,13 @@ class Chat:
                 text, add_special_tokens=False, split_special_tokens=True, verbose=False
             )
 
+    def token_ends(self, text: str) -> list[int]:
+        """Returns where in the text each of its tokens ends."""
+        options = {"split_special_tokens": True, "return_offsets_mapping": True, "verbose": False}
+        with _TOKENIZER_LOCK:
+            tokens = self.tokenizer(text, add_special_tokens=False, **options)
+        return [end for _, end in tokens["offset_mapping"]]
+
     def decode(self, tokens: Sequence[int]) -> str:
         with _TOKENIZER_LOCK:
             return self.tokenizer.decode(tokens, skip_special_tokens=True)

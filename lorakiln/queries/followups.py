@@ -7,7 +7,7 @@ from itertools import groupby, pairwise
 
 from lorakiln.queries.small_talk import without_greeting
 from lorakiln.queries.subjects import is_function_word, subject_of
-from lorakiln.schemas.asking import ABSTENTION, DOUBT, UNSURE, Message
+from lorakiln.schemas.asking import Message
 from lorakiln.text.english import POINTERS, content_words
 from lorakiln.text.sentences import words
 
@@ -53,13 +53,8 @@ def background(question: str, history: Sequence[Message]) -> str:
 
 
 def _turns(history: Sequence[Message]) -> list[Message]:
-    """Returns the latest turns, without the words in which an answer gives its doubt."""
-    turns = []
-    for each in [each for each in history if each.role != "system"][-_TURNS:]:
-        text = each.content.strip().removesuffix(UNSURE)
-        is_answer = not text.startswith((ABSTENTION, DOUBT.strip()))
-        turns.append(Message(each.role, text[:_CHARACTERS] * is_answer))
-    return turns
+    latest = [each for each in history if each.role != "system"][-_TURNS:]
+    return [Message(each.role, each.content.strip()[:_CHARACTERS]) for each in latest]
 
 
 def _leans(question: str) -> bool:
@@ -68,7 +63,11 @@ def _leans(question: str) -> bool:
     goes_on = said[:1] == ["and"] or said[1:2] == ["about"]
     # "What is Mars?" is short too, but names its subject.
     names = any(word[0].isupper() for word in question.split()[1:])
-    is_bare = "?" in question and len(content_words(question)) < 2 - has_own_subject and not names
+    is_bare = (
+        "?" in question
+        and len(content_words(question)) < (1 if has_own_subject else 2)
+        and not names
+    )
     return goes_on or is_bare or not POINTERS.isdisjoint(said)
 
 
@@ -100,11 +99,12 @@ class _Referents:
                 return question
             following = words(after)[:1]
             owns = word in _OWNING or (word == "her" and not all(map(is_function_word, following)))
-            ending = ("'" if word == "their" and referent.endswith("s") else "'s") * owns
+            if owns:
+                referent += "'" if word == "their" and referent.endswith("s") else "'s"
             after = re.sub(
                 r"\A['\u2019](s|re)\b", lambda m: " is" if m[1] == "s" else " are", after
             )
-            return question[: found.start()] + referent + ending + after
+            return question[: found.start()] + referent + after
         other, earlier = _SAME_FOR.fullmatch(question), subject_of(self.question)
         own = other and subject_of(other[1])
         if other and own and own.text == other[1] and earlier and earlier.text in self.question:

@@ -1,12 +1,14 @@
 """Tells from a question's wording the form and the parts of its answer. The rules are English."""
 
 import re
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from itertools import pairwise
 from typing import Literal
 
 from lorakiln.schemas.asking import Message
-from lorakiln.text.sentences import sentence_starts
+from lorakiln.schemas.errors import InputError
+from lorakiln.text.english import POINTERS
+from lorakiln.text.sentences import sentence_starts, words
 
 Form = Literal["fact", "steps", "verdict", "list", "comparison", "reason", "overview"]
 """A fact is a span, and a reason may be one. All others are whole segments."""
@@ -95,6 +97,29 @@ def parts_of(question: str) -> list[str]:
         parts[-1] += clause
         has_asked |= asks
     return [each for part in parts for each in _further(_JOINER.sub("", part).strip(", \n"))]
+
+
+def require_few_parts(question: str) -> None:
+    if (count := len(parts_of(question))) > MAX_PARTS:
+        raise InputError(
+            f"the message asks {count} questions, and an answer covers up to {MAX_PARTS}; "
+            "ask them separately"
+        )
+
+
+def asking_part(message: str, fits: Callable[[str], bool]) -> str:
+    """Returns the sentences of a long message that ask, and raises unless they fit a reader."""
+    found = clauses(message)
+    places = [n for n, (_, asks) in enumerate(found) if asks] or [len(found) - 1]
+    asked = " ".join(word for n in places for word in found[n][0].split())
+    if not (asked and fits(asked)):
+        raise InputError(
+            "the question is too long for the reader, which takes about 100 words; ask it in a "
+            "shorter sentence of its own, or in the mode context"
+        )
+    with_subject = " ".join([*found[places[0] - 1][0].split(), asked])
+    leans_back = places[0] and not POINTERS.isdisjoint(words(asked))
+    return with_subject if leans_back and fits(with_subject) else asked
 
 
 def _further(part: str) -> list[str]:

@@ -9,7 +9,6 @@ from typing import Literal
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from lorakiln.schemas.asking import DOUBT
 from lorakiln.schemas.keys import text_key
 from lorakiln.schemas.questions import Rating
 from lorakiln.schemas.results import Answer, Source
@@ -107,7 +106,7 @@ def answer_row(id: str, question: str, answer: Answer, seconds: float) -> Row:
         mode=answer.mode,
         route="both" if len(routes) > 1 else next(iter(routes), None),
         abstained=bool(answer.abstained),
-        answered=not (answer.abstained or answer.answer.startswith(DOUBT.strip())),
+        answered=not (answer.abstained or answer.doubt == "nearest"),
         supported=bool(answer.supported),
         confidence=float(answer.confidence),
         seconds=float(seconds),

@@ -1,10 +1,10 @@
 """Finds the passages nearest to a question: by their embeddings, their words, or both."""
 
 from collections.abc import Callable, Sequence
-from dataclasses import dataclass, replace
+from dataclasses import replace
 from functools import cached_property, lru_cache
 from itertools import islice
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
@@ -27,21 +27,20 @@ if TYPE_CHECKING:
     from lorakiln.models.embedder import Embedder, Tuning
 
 CANDIDATES = 100
-"""From each of the two searches."""
+"""So many passages of each of the two searches are ranked."""
 RERANKED = 12
 FILTERS_KEPT = 8
 BACKGROUND = 1 / 3
 """The least share of a follow-up's score that the turns before it give. For "Why?", all."""
 TEMPERATURES = {"hybrid": 0.0125, "dense": 0.05, "bm25": 1.0}
-"""Sharp, because the adapters of neighbouring passages spoil each other."""
+"""They turn scores into priors, and are low because neighbours' adapters spoil each other."""
 
 Ids = NDArray[np.int64] | None
-Query = list[tuple[str, float]]
-"""Texts, each with its share."""
+Weighted = list[tuple[str, float]]
+"""The texts to search for, each with its share of the score."""
 
 
-@dataclass(frozen=True)
-class Retrieved:
+class Retrieved(NamedTuple):
     hits: list[Hit]
     relevance: float
     """The best hybrid score, if the search was hybrid or was to be judged."""
@@ -75,7 +74,7 @@ class Retriever:
             share = max(BACKGROUND, 1 / (1 + len(content_words(question))))
             query = [(question, 1 - share), (background, share)]
         method, reranks = self._settings.retriever, bool(self._settings.reranker)
-        count = max(k, RERANKED * reranks)
+        count = max(k, RERANKED if reranks else 0)
         deep = max(count, CANDIDATES)
         fused = self._fused(query, deep, among_m) if judged or method == "hybrid" else []
         if method == "hybrid":
@@ -105,7 +104,7 @@ class Retriever:
         cosine = self._compute.run(lambda: embedder.question(one) @ embedder.question(other))
         return max(0, float(cosine) - embedder.baseline_cosine) / (1 - embedder.baseline_cosine)
 
-    def _dense(self, query: Query, k: int, among_m: Ids) -> list[tuple[int, float]]:
+    def _dense(self, query: Weighted, k: int, among_m: Ids) -> list[tuple[int, float]]:
         embedder, index, tuning = self.embedder, self._index, self._tuning
 
         def search() -> list[tuple[int, float]]:
@@ -116,11 +115,11 @@ class Retriever:
 
         return self._compute.run(search)
 
-    def _by_words(self, query: Query, k: int, among_m: Ids) -> list[tuple[int, float]]:
+    def _by_words(self, query: Weighted, k: int, among_m: Ids) -> list[tuple[int, float]]:
         matches = self._keywords.match([(words(text), share) for text, share in query])
         return [(id, matches.of(id)) for id in matches.best(k, among_m)]
 
-    def _fused(self, query: Query, k: int, among_m: Ids) -> list[tuple[int, float]]:
+    def _fused(self, query: Weighted, k: int, among_m: Ids) -> list[tuple[int, float]]:
         """Ranks by the mean of cosine and BM25, each scaled to [0, 1].
 
         Unlike rank fusion, that tells a clear lead from a tie, and a match from none.

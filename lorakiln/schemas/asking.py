@@ -8,8 +8,6 @@ from typing import Literal, get_args
 from lorakiln.schemas.errors import ConfigError
 
 Mode = Literal["auto", "parametric", "reader", "context", "combine", "closed-book", "iterative"]
-READING_MODES = ("auto", "reader", "iterative")
-"""These may have the reader, or `ask.endpoint`, read the hits."""
 Control = Literal["wrong-adapter", "gold-adapter", "gold-context", "da-rag", "da-rag-pairs"]
 """Further modes of `eval`, which tell apart retrieving, storing and merging."""
 
@@ -35,6 +33,8 @@ Why = Literal[
     "stale-correction",
     "disagrees",
 ]
+Doubt = Literal["guess", "nearest"]
+"""A reply in doubt is a guess that says so, or else only the nearest text."""
 PassageKind = Literal["text", "pair", "correction"]
 """The title of a user's own pair or of a correction is its question, and its text the answer."""
 Staleness = Literal["changed", "removed"]
@@ -48,11 +48,6 @@ DEFAULT_K = 3
 DEFAULT_MAX_TOKENS = 64
 DEFAULT_CACHE_MB = 512
 MAX_QUESTION_CHARACTERS = 32_000
-ABSTENTION = "I don't know: the corpus doesn't cover this question."
-NOT_BAKED = "I don't know: the best passage has no adapter. Bake it, or ask in the mode auto."
-UNSURE = " (unsure)"
-DISAGREEMENT = "The sources disagree: "
-DOUBT = "Not sure. The nearest text says:\n\n"
 
 
 @dataclass(frozen=True)

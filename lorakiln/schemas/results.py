@@ -3,7 +3,7 @@
 from dataclasses import dataclass, field
 from typing import Any, Literal
 
-from lorakiln.schemas.asking import Mode, PassageKind, Route, Staleness, Why
+from lorakiln.schemas.asking import Doubt, Mode, PassageKind, Route, Staleness, Why
 
 Reason = Literal[
     "added",
@@ -318,3 +318,5 @@ class Answer:
     """Gives a follow-up as it was understood, with its pronoun replaced."""
     small_talk: bool = False
     """Says that the message was only a greeting or thanks, for which nothing was searched."""
+    doubt: Doubt | None = None
+    """Says how the text shows doubt: `guess` ends in "(unsure)", and `nearest` only quotes."""

@@ -6,11 +6,10 @@ import threading
 import time
 
 from lorakiln.answering.engine import Engine
-from lorakiln.answering.readers.models import load_reader
 from lorakiln.answering.snapshot import SnapshotView
 from lorakiln.generation.request import GenerationRequest
 from lorakiln.models import ask_models
-from lorakiln.models.ask_models import ModelLoader, loader_for
+from lorakiln.models.ask_models import ModelLoader
 from lorakiln.objects.retry import retrying_for
 from lorakiln.question_log.writer import QuestionLogWriter
 from lorakiln.retrieval.filtering import Filter
@@ -106,7 +105,7 @@ def _loaders(view: SnapshotView) -> dict[AskRole, ModelLoader]:
         roles += ["reader", "segment_ranker", "second_reader"]
     if view.gate.needs_judges:
         roles += ["entailment_judge", "paraphrase_judge"]
-    return {r: loader_for(r, settings, view.runtime) for r in roles if getattr(settings, r)}
+    return {role: view.loader(role) for role in roles if getattr(settings, role)}
 
 
 def _warm(view: SnapshotView) -> None:
@@ -116,5 +115,4 @@ def _warm(view: SnapshotView) -> None:
     view.generator.generate([GenerationRequest("Ready?")], 1)
     for loader in _loaders(view).values():
         loader.load()
-    if view.settings.reader:  # for its endpoint
-        load_reader(view.settings, view.runtime)
+    view.reader()  # for its endpoint

@@ -8,12 +8,12 @@ import pytest
 
 import lorakiln
 from lorakiln import Engine
-from lorakiln.answering import auto
-from lorakiln.answering.auto import Auto
-from lorakiln.answering.modes import ModeOptions, Query
+from lorakiln.answering import driver
+from lorakiln.answering.engine import candidates
+from lorakiln.answering.render import ABSTENTIONS
+from lorakiln.answering.request import Query
 from lorakiln.answering.snapshot import SnapshotView
 from lorakiln.generation.generator import Generator
-from lorakiln.schemas.asking import ABSTENTION
 from lorakiln.store.artefacts import Adapters
 from tests.corpora import DOCUMENTS, write
 
@@ -49,7 +49,9 @@ def jobs(monkeypatch):
 
 
 def outcome(view, hits, question=QUESTION, relevance=1):
-    (found,) = Auto(view, ModeOptions(3, "route", 1), 8).answer([Query(question, hits, relevance)])
+    (found,) = candidates(
+        view, "auto", [Query(question, 3, "route", 8, hits=hits, relevance=relevance)]
+    )
     return found, [(use.route, use.reason) for use in found.uses]
 
 
@@ -103,7 +105,7 @@ def test_an_adapter_that_cannot_be_loaded_gives_way_to_its_text(
 
     whole = path.read_bytes()
     with monkeypatch.context() as patch:
-        patch.setattr(auto, "ADAPTER_TIMEOUT", 0.1 if fault == "slow" else 30)
+        patch.setattr(driver, "ADAPTER_TIMEOUT", 0.1 if fault == "slow" else 30)
         {
             "missing": path.unlink,
             "damaged": lambda: path.write_bytes(whole[:-1]),
@@ -139,43 +141,44 @@ def test_an_unsupported_answer_is_tried_again_with_the_text(view, hits, jobs):
     edited = replace(hits["bees.md"], passage=replace(hits["bees.md"].passage, text=text))
     jobs.read = "tends"
     found, ways = outcome(view, [edited])
-    assert (found.reply.text, ways) == ("tends", [("both", "retried")])
+    assert (found.text, ways) == ("tends", [("both", "retried")])
     assert found.citations[0].sentence == "Zuzu tends wasps."
     assert [(job.texts, len(job.hits)) for job in jobs] == [
         ((), 1),
         (["Buzzing\nZuzu tends wasps."], 0),
     ]
     each = [reply.usage.prompt_tokens for reply in view.generator.generate([*jobs], 1)]
-    assert found.reply.usage.prompt_tokens == sum(each)
+    assert found.usage.prompt_tokens == sum(each)
 
     jobs.read = "nonsense"
     found, _ = outcome(view, [edited])
-    assert (found.reply.text, found.citations, found.abstained) == ("nonsense", [], False)
-    assert outcome(view, [edited], relevance=0.2)[0].abstained
+    assert (found.text, found.citations, found.verdict) == ("nonsense", [], "unsupported")
+    assert outcome(view, [edited], relevance=0.2)[0].verdict == "uncovered"
 
 
 @pytest.mark.parametrize(("text_first", "answer"), [(True, "sings"), (False, "keeps")])
-def test_of_an_adapter_and_a_text_the_better_hit_answers(view, hits, jobs, text_first, answer):
+def test_of_an_adapter_and_a_text_that_differ_the_better_hit_comes_first(view, hits, jobs, text_first, answer):
     news = replace(hits["lamp.txt"].passage, text="Zuzu sings.")
     both = [hits["bees.md"], replace(hits["lamp.txt"], passage=news, adapter=None)]
     jobs.read = "sings"
     found, ways = outcome(view, both[::-1] if text_first else both)
-    assert (found.reply.text, found.citations[0].source) == (answer, 0)
-    assert sorted(ways) == [("adapter", "baked"), ("text", "unbaked")]
+    assert (found.text.split()[0], found.citations[0].source) == (answer, 0)
+    assert (found.disagreement, ways[0][0]) == (True, "text" if text_first else "adapter")
 
 
 def test_a_text_that_does_not_fit_is_left_out(view, hits, jobs):
     short = replace(hits["lamp.txt"], adapter=None)
-    long = replace(short, passage=replace(short.passage, text="long " * 3000))
+    long = replace(short, passage=replace(short.passage, text="long " * 3000, position=1))
     assert outcome(view, [short, long])[1] == [("text", "unbaked"), ("unused", "too-long")]
-    assert outcome(view, [hits["bees.md"], long])[0].reply.text == "keeps"
-    assert "the prompt has" in outcome(view, [long])[0].reply.overflow
+    assert outcome(view, [hits["bees.md"], long])[0].text == "keeps"
+    assert "the prompt has" in outcome(view, [long])[0].overflow
 
 
 def test_it_says_so_when_the_corpus_does_not_cover_a_question(bake, tmp_path, store, jobs):
     bake(write(tmp_path / "c", DOCUMENTS), store)
     answer = Engine(store).ask("4096 + 7775?")
-    assert (answer.answer, answer.abstained, answer.supported) == (ABSTENTION, True, False)
+    assert answer.answer == ABSTENTIONS["uncovered"]
+    assert (answer.abstained, answer.supported) == (True, False)
     assert ({source.reason for source in answer.sources}, jobs) == ({"irrelevant"}, [])
     eager = Engine(store, config={"ask.min_relevance": 0})
     assert not eager.ask("4096 + 7775?", max_tokens=1).abstained

@@ -7,12 +7,10 @@ from unittest.mock import Mock
 import pytest
 
 import lorakiln
-from lorakiln.answering.readers.extractor import Extract, Piece, Text
-from lorakiln.answering.readers.reader import answer_of
 from lorakiln.answering.readers.second_opinion import reconsidered
+from lorakiln.answering.render import NEAREST, UNSURE
 from lorakiln.cli.eval_summary import eval_summary
 from lorakiln.queries.forms import form_of
-from lorakiln.schemas.asking import DOUBT, UNSURE
 from tests.conversations import turns
 from tests.corpora import write
 from tests.in_process import stages_in_process
@@ -65,8 +63,11 @@ def test_an_answer_has_the_form_that_its_question_needs(engine, question, expect
 
 def test_a_covered_question_without_an_answer_gets_doubt_and_the_nearest_text(engine):
     answer = engine.ask("How many passengers does the ferry carry?")
-    assert answer.answer.startswith(DOUBT) or answer.answer.endswith(UNSURE)
-    assert engine.ask("How do I paint the tank?").answer.startswith(DOUBT)
+    assert answer.answer.startswith(NEAREST) or answer.answer.endswith(UNSURE)
+    assert answer.doubt == ("nearest" if answer.answer.startswith(NEAREST) else "guess")
+    nearest = engine.ask("How do I paint the tank?")
+    assert (nearest.answer.startswith(NEAREST), nearest.doubt) == (True, "nearest")
+    assert engine.ask(BUILDER).doubt is None
     assert (answer.supported, answer.abstained, answer.citations) == (False, False, [])
     assert answer.confidence < 0.45 < engine.ask(BUILDER).confidence
     assert answer.sources[0].document == "ferry.md"
@@ -84,11 +85,10 @@ def test_a_covered_question_without_an_answer_gets_doubt_and_the_nearest_text(en
 def test_a_second_reader_confirms_a_span_or_replaces_it_only_by_stored_text(
     said, expected, supported
 ):
-    texts = [Text("", DOCUMENTS["ferry.md"])]
-    first = Extract([Piece(0, 23, 33)], [Piece(0, 0, len(FACT))], 0.7, 0, None)
-    found = reconsidered(Mock(answer=lambda question, text: said), BUILDER, texts, first)
-    assert (answer_of(texts, found), found.confidence >= 0.6) == (expected, supported)
-    assert found.confidence != 0.7
+    text, second = DOCUMENTS["ferry.md"], Mock(answer=lambda question, text: said)
+    (start, end), confidence = reconsidered(second, BUILDER, text, (23, 33), 0.7)
+    assert (text[start:end], confidence >= 0.6) == (expected, supported)
+    assert confidence != 0.7
 
 
 def test_a_system_prompt_stops_and_limits_are_honoured(engine):
@@ -107,7 +107,7 @@ def test_an_endpoint_reads_and_is_checked(indexed, endpoint, caplog):
     for reply, said, supported in [
         ("Oskar Lind built the ferry.", "Oskar Lind built the ferry.", True),
         ("Nils Berg built the ferry.", "Nils Berg built the ferry.", False),
-        ("NOT IN THE TEXT", DOUBT + FACT, False),
+        ("NOT IN THE TEXT", NEAREST + FACT, False),
         ((401, {}), "Oskar Lind", True),
     ]:
         endpoint.script = lambda prompt, reply=reply: reply
@@ -117,7 +117,7 @@ def test_an_endpoint_reads_and_is_checked(indexed, endpoint, caplog):
     assert "ask.endpoint failed" in caplog.text
 
 
-def test_without_its_model_a_store_answers_as_before_and_eval_goes_on(baked, tmp_path, caplog):
+def test_without_its_reader_a_store_uses_its_base_model_and_eval_goes_on(baked, tmp_path, caplog):
     config, question = {"ask.reader": str(tmp_path / "gone")}, "What comes after Zuzu?"
     engine = lorakiln.Engine(baked, config=config)
     assert engine.ask(question) == lorakiln.Engine(baked).ask(question)

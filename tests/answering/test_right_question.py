@@ -1,14 +1,14 @@
 """Nothing answers another question than its own, or vouches for what its document has left."""
 
 from dataclasses import replace
-from unittest.mock import Mock
 
 import pytest
 
 import lorakiln
 from lorakiln import Engine
-from lorakiln.answering.modes import ModeOptions
-from lorakiln.answering.readers.modes import OWN_TOKENS, ReaderModes
+from lorakiln.answering.driver import Driver
+from lorakiln.answering.recital import OWN_TOKENS, own_words
+from lorakiln.answering.request import Query
 from lorakiln.schemas.asking import Sampling
 from lorakiln.store.store import Store
 from tests.corpora import DOCUMENTS, QUESTIONS, write
@@ -165,14 +165,11 @@ def test_with_pretrained_models_an_own_pair_answers_only_its_own_question(tmp_pa
 
 def test_a_batch_mate_does_not_change_a_token_limit(baked):
     view = Engine(baked).view
-    plain = view.retrieve(ZUZU, 1)
+    plain = view.retrieve(Query(ZUZU, 1, "route", 64, sampling=Sampling(temperature=2, seed=2)))
     (hit,) = plain.hits
     pair = replace(hit, passage=replace(hit.passage, title=ZUZU, kind="pair"))
-    unbaked = replace(hit, adapter=None)
-    reader = Mock(max_tokens=64, sampling=Sampling(temperature=2, seed=2))
-    modes = ReaderModes(view, ModeOptions.of(view.settings, 1, None), reader, lambda: None)
-    rambling = replace(plain, question="keeper of harbour")
-    (alone,) = modes._generate([rambling], None)
+    rambling, driver = replace(plain, question="keeper of harbour"), Driver(view, lambda text: None)
+    (alone,) = driver.run([own_words(rambling)])
     assert alone.usage.completion_tokens == OWN_TOKENS
-    for mate in (pair, unbaked):
-        assert modes._generate([rambling, replace(plain, hits=[mate])], None)[0].text == alone.text
+    together, _ = driver.run([own_words(rambling), own_words(replace(plain, hits=[pair]))])
+    assert together.text == alone.text

@@ -7,6 +7,7 @@ import torch
 from transformers import AttentionInterface
 
 from lorakiln.augmentation.backends.decoding import CachedDecoder
+from lorakiln.experiments.tracing import analyze
 from lorakiln.generation.model_runner import ModelRunner
 from lorakiln.models.chat import Sample
 from lorakiln.models.loading import load_language_model
@@ -45,7 +46,7 @@ def assert_near(ours, theirs, share=0.1):
 
 
 def test_answering_has_the_logprobs_of_float64(folder):
-    logprobs, _, _ = ModelRunner.from_folder(folder, "bfloat16", None).analyze(TOKENS, [])
+    logprobs, _, _ = analyze(ModelRunner.from_folder(folder, "bfloat16", None), TOKENS, [])
     theirs = exact(folder)(torch.tensor([TOKENS])).logits[0].log_softmax(-1)
     assert_near(torch.tensor(logprobs[1:]), theirs[range(len(TOKENS) - 1), TOKENS[1:]], 0.02)
 

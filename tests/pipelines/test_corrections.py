@@ -7,7 +7,7 @@ import pytest
 
 import lorakiln
 from lorakiln import Engine, InputError
-from lorakiln.answering.request import AskRequest
+from lorakiln.answering.request import AskRequest, Query
 from lorakiln.cli.main import run
 from lorakiln.maintenance.export import export_question
 from lorakiln.store.store import Store
@@ -153,4 +153,4 @@ def test_with_pretrained_models_its_adapter_answers_rewordings_and_nothing_else(
         assert (found.answer, found.sources[0].route) == ("Burnt umber, since 2019", "adapter")
     assert engine.ask("Who built the rescue launch?").answer == "Oskar Lind"
     for question in ("What colour is the supply launch?", "What length is the rescue launch?"):
-        assert engine.view.retrieve(question, 1).correction is None
+        assert engine.view.retrieve(Query(question, 1, "route", 8)).correction is None

@@ -4,16 +4,18 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
+from lorakiln.answering.render import ABSTENTIONS, as_stated
 from lorakiln.queries.followups import background, standalone
 from lorakiln.queries.small_talk import small_talk_reply, without_greeting
-from lorakiln.schemas.asking import ABSTENTION, Message
+from lorakiln.schemas.asking import Message
 
+ABSTENTION = ABSTENTIONS["uncovered"]
 LAUNCH = ["What is the rescue launch called?", "Old Pepper"]
 FOUNDER = ["Who founded Quillmere Tide Station?", "Ilsabet Crowle"]
 
 
 def history(turns):
-    return [Message(("user", "assistant")[n % 2], turn) for n, turn in enumerate(turns)]
+    return as_stated([Message(("user", "assistant")[n % 2], t) for n, t in enumerate(turns)])
 
 
 @pytest.mark.parametrize(

@@ -10,7 +10,6 @@ from lorakiln.cli.main import run
 from lorakiln.question_log.files import LogFiles
 from lorakiln.question_log.rows import answer_row
 from lorakiln.question_log.writer import QuestionLogWriter
-from lorakiln.schemas.asking import DOUBT
 from lorakiln.store.store import Store
 from tests.corpora import write
 from tests.logs import answer, ask, tables
@@ -100,7 +99,7 @@ def test_heat_follows_a_passage_that_is_edited_moved_and_renamed(bake, store, tm
 
 
 def test_a_reply_of_only_the_nearest_text_is_no_answer(baked):
-    given = replace(answer(baked, "bees.md"), answer=DOUBT + "Zuzu keeps fuzzy bumblebees.")
+    given = replace(answer(baked, "bees.md"), doubt="nearest")
     assert answer_row("a", "Who is Ida?", given, 0).answered is False
 
 

@@ -1,1 +1,1 @@
-"""Answers with a reader: from stored text, or from what an adapter recites."""
+"""Readers answer a question from the text of its hits."""

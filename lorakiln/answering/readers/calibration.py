@@ -18,17 +18,17 @@ _ASKING = stems(
 _NAMED = re.compile(r"`[^`]+`|(?<![\w-])--?\w[\w-]*|\b\w*[\d_]\w*(?:\.\w+)*|(?<=[\w,] )[A-Z]\w+")
 
 
-class Evidence(NamedTuple):
+class Features(NamedTuple):
     relevance: float
-    """This is the cross-encoder's logit for the passage."""
+    """The cross-encoder's logit for the passage."""
     answerable: float
-    """These are the span reader's log odds that the passage has an answer."""
+    """The span reader's log odds that the passage has an answer."""
     agreement: float
-    """This much of the span reader's probability is on the span, or on one much like it."""
+    """The share of the span reader's probability that is on the span, or on one much like it."""
     coverage: float
-    """The passage has this share of the question's content words."""
+    """The share of the question's content words that the passage has."""
     lacks_a_name: bool
-    """The question has a name, a number or a piece of code that the passage doesn't."""
+    """Whether the question has a name, a number or a piece of code that the passage doesn't."""
 
     @classmethod
     def of(cls, question: str, text: str, logit: float, log_odds: float, agreement: float) -> Self:

@@ -18,6 +18,8 @@ _ROOM: dict[Form, tuple[int, float]] = {
 }
 """An answer takes segments until it has so many words, of those within so much of the best."""
 COMMAND_BONUS = 1.5
+POINTER_PENALTY = 99
+"""Puts last a segment that only points to another, such as a lead-in or a table's header."""
 _LEANS_BACK = re.compile(r"(?:This|These|That|It|They|Instead|However|The (?:former|latter))\b")
 
 
@@ -28,9 +30,8 @@ def select(form: Form, question: str, text: str, scores: dict[Segment, float]) -
         said = segment.of(text)
         has_command = segment.kind in ("code", "list") or "`" in said
         only_points = segment.kind == "header" or said.endswith(":") or said.startswith("See ")
-        return (
-            scores[segment] + COMMAND_BONUS * (form == "steps" and has_command) - 99 * only_points
-        )
+        bonus = COMMAND_BONUS if form == "steps" and has_command else 0
+        return scores[segment] + bonus - (POINTER_PENALTY if only_points else 0)
 
     found, (most_words, within) = list(scores), _ROOM[form]
     best, *rest = sorted(found, key=score, reverse=True)

@@ -80,15 +80,6 @@ class AttentionMetadata:
         self.last_layer: tuple[Tensor, Tensor, float] | None = None
         """Holds the queries, keys and scaling of the layer that ran last."""
 
-    def last_attention(self) -> Tensor:
-        """Returns that layer's weights [t, t], as a mean of its heads, for one whole sequence."""
-        assert self.last_layer
-        query, key, scaling = self.last_layer
-        key = key.repeat_interleave(query.shape[1] // key.shape[1], 1)
-        scores_htt = (query[0].float() @ key[0].float().mT) * scaling
-        future_tt = torch.ones_like(scores_htt[0], dtype=torch.bool).triu(1)
-        return scores_htt.masked_fill(future_tt, -torch.inf).softmax(-1).mean(0)
-
     def blocks(
         self, key_heads: int, group: int, window: int | None, dtype: torch.dtype
     ) -> tuple[list[tuple[Tensor, Tensor, Tensor]], Tensor]:

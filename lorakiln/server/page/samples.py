@@ -8,6 +8,7 @@ from pathlib import PurePath
 from weakref import WeakKeyDictionary
 
 from lorakiln.answering.citations import cite
+from lorakiln.answering.request import AskRequest, Query
 from lorakiln.answering.snapshot import SnapshotView
 from lorakiln.queries.forms import form_of
 from lorakiln.schemas.errors import DamagedError
@@ -98,6 +99,6 @@ def _merit(passage: Passage, pair: Pair) -> tuple[int, ...]:
 
 
 def _finds(view: SnapshotView, question: str, passage: Passage) -> bool:
-    found = view.retrieve(question, 1)
+    found = view.retrieve(Query.of(AskRequest(question, k=1), view.settings))
     is_first = [hit.passage.key for hit in found.hits] == [passage.key]
     return is_first and found.relevance >= view.settings.min_relevance

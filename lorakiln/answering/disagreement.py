@@ -2,13 +2,13 @@
 
 from dataclasses import replace
 
-from lorakiln.answering.hops.steps import Step, Steps, Trail
-from lorakiln.answering.modes import ModeResult, Query
+from lorakiln.answering.candidate import Candidate
+from lorakiln.answering.driver import Steps
+from lorakiln.answering.hops import Answerer, joined
+from lorakiln.answering.request import Query
 from lorakiln.answering.snapshot import SnapshotView
 from lorakiln.queries.forms import form_of, parts_of
-from lorakiln.schemas.asking import DISAGREEMENT
 from lorakiln.schemas.records import Hit, titled
-from lorakiln.schemas.results import Usage
 from lorakiln.text.english import stems
 from lorakiln.text.sentences import sentences
 
@@ -20,27 +20,27 @@ CONFIDENCE = 0.5
 """At most one of the two is right."""
 
 
-def compared(view: SnapshotView, query: Query, first: ModeResult) -> Steps:
-    """Returns the result as it is, or with a rival's answer beside it and both cited."""
+def compared(view: SnapshotView, query: Query, first: Candidate, look_up: Answerer) -> Steps:
+    """Returns the candidate as it is, or with a rival's answer beside it and both cited."""
     is_one_fact = form_of(query.question) == "fact" and not parts_of(query.question)[1:]
-    if query.correction or not (first.citations and is_one_fact):
+    if query.correction or not (first.supported and is_one_fact):
         return first
-    said = stems(first.reply.text) - stems(query.question)
+    said = stems(first.text) - stems(query.question)
     rival = next((hit for hit in query.hits if _may_differ(query.question, said, first, hit)), None)
     if rival is None:
         return first
-    second = yield Step("reader" if view.has_reader else "auto", replace(query, hits=[rival]))
-    trail, other = Trail([("", first)]), stems(second.reply.text) - stems(query.question)
-    if not (second.citations and differ(said, other)):
-        trail.drop(second)
-        return trail.joined()
-    trail.add("", replace(second, uses=[replace(second.uses[0], reason="disagrees")]))
-    sides = (f"{each.reply.text} ({each.citations[0].document})" for each in (first, second))
-    length = first.reply.usage.completion_tokens + second.reply.usage.completion_tokens
-    reply = replace(first.reply, text=DISAGREEMENT + ", or ".join(sides), usage=Usage(0, length))
-    joined = trail.joined(reply)
+    second = yield from look_up(view, replace(query, hits=[rival]))
+    if not (second.supported and differ(said, stems(second.text) - stems(query.question))):
+        return first
+    second = replace(second, uses=[replace(second.uses[0], reason="disagrees")])
+    both = joined([(query, first), (query, second)])
     return replace(
-        joined, confidence=min(joined.confidence, CONFIDENCE), hops=[], disagreement=True
+        both,
+        text=", or ".join(f"{e.text} ({e.citations[0].document})" for e in (first, second)),
+        confidence=min(both.confidence, CONFIDENCE),
+        token_ends=both.token_ends or view.generator.token_ends,
+        hops=[],
+        disagreement=True,
     )
 
 
@@ -53,7 +53,7 @@ def differ(one: set[str], other: set[str]) -> bool:
     return 0 < fewer <= more <= MAX_WORDS and 2 * len(one & other) <= fewer
 
 
-def _may_differ(question: str, said: set[str], first: ModeResult, hit: Hit) -> bool:
+def _may_differ(question: str, said: set[str], first: Candidate, hit: Hit) -> bool:
     """Says, with no model, whether a sentence of the hit is on the matter and lacks that answer."""
     citation = first.citations[0]
     cited, passage = first.hits[citation.source].passage, hit.passage

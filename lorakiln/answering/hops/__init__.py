@@ -1,1 +1,0 @@
-"""Answers that take more than one passage: by retrieving again, or by comparing two."""

@@ -10,6 +10,7 @@ import pyarrow.parquet as pq
 
 from lorakiln import Answer, Source
 from lorakiln.objects.locate import locate
+from lorakiln.question_log.files import LogFiles
 from lorakiln.question_log.writer import QuestionLogWriter
 from lorakiln.store.store import Store
 
@@ -43,6 +44,12 @@ def ask(log, store, document, times=1, position=0, question="What is it?"):
 
 def tables(log):
     return [e.name for e in _located(log).entries() if e.name.endswith(".parquet")]
+
+
+def double(log, store):
+    """Leaves the first file's rows in a second file too, as an interrupted merge does."""
+    files = LogFiles(log, Store(store))
+    files.replace(["gone"], files.read(tables(log)[0]))
 
 
 def rows(log):

@@ -11,8 +11,7 @@ from lorakiln.maintenance.gc import Sweep
 from lorakiln.maintenance.lineage import Lineage
 from lorakiln.maintenance.logs import Logs
 from lorakiln.maintenance.remains import Suspects
-from lorakiln.maintenance.reviser import Reviser
-from lorakiln.maintenance.traces import Traces
+from lorakiln.maintenance.reviser import Reviser, Traces
 from lorakiln.maintenance.versions import Versions
 from lorakiln.objects.base import STORE_MARKER
 from lorakiln.objects.locate import Location
@@ -45,7 +44,7 @@ def erase(
     know of. If anything may still hold the text, it does all the rest and raises `IncompleteError`,
     until that is gone or is named in `leave`.
     """
-    target = Store(store)
+    target, leave = Store(store), {leave} if isinstance(leave, str) else set(leave)
     given = question_log or os.environ.get("LORAKILN_QUESTION_LOG")
     logs = Logs(target, None if undo else given)
     if not target.files.exists(STORE_MARKER):  # with it, a first bake may have left text behind
@@ -54,10 +53,10 @@ def erase(
         lease.acquire()
         if undo:
             return _undo(document, target)
-        eraser = _Eraser(target, document, {leave} if isinstance(leave, str) else set(leave))
+        eraser = _Eraser(target, document, leave)
         report = eraser.run(lease, logs)
     rows = logs.purge(eraser.hashes)
-    found = [*eraser.remains(), *logs.remains(eraser.leave)]
+    found = [*eraser.remains(), *logs.remains(leave)]
     remains = [each for each in found if tombstone_id(each.name) not in eraser.left]
     left = [f"left as asked: {each.name} {each.reason}" for each in found if each not in remains]
     report = replace(report, log_rows=rows, remains=remains, warnings=report.warnings + left)
@@ -69,8 +68,10 @@ def erase(
 
 
 class _Eraser:
+    """Erases a document from the store itself. It needs the lease from the start."""
+
     def __init__(self, store: Store, document: str, leave: set[str]) -> None:
-        self._store, self._document, self.leave = store, document, leave
+        self._store, self._document = store, document
         self._latest = latest = store.snapshots.latest()
         self._tombstone = _tombstone_of(document, store)
         self._id = self._tombstone.id if self._tombstone else tombstone_id(document)
@@ -87,9 +88,10 @@ class _Eraser:
         self._unread: set[str] = set()
         ids = self._lineage.documents | {each.id for each in self._corrections}
         self.hashes = {*map(tombstone_id, ids)}
-        """Has the ids under which a log may know it."""
+        """Has the hashed ids under which a log may know the document."""
 
     def run(self, lease: Lease, logs: Logs) -> EraseReport:
+        """Writes the tombstone, commits the revised snapshots, and deletes the files."""
         store, lineage = self._store, self._lineage
         reviser, traces = Reviser(store, lineage, self._corrections), Traces(store, lineage)
         revised = reviser.revised()
@@ -108,19 +110,16 @@ class _Eraser:
         garbage = traces.to_delete(sweep)
         self._unread = lineage.versions.damaged - {entry.name for entry in garbage}
         traces.keep_the_rest()
-        number, losses = lineage.versions.latest, []
-        if (
-            self._latest
-            and record
-            and (garbage or revised or tombstones != self._latest.tombstones)
-        ):
-            number, losses = record.number, list(_losses(self._latest, record))
+        number, losses, latest = lineage.versions.latest, [], self._latest
+        if latest and record and (garbage or revised or tombstones != latest.tombstones):
+            number, losses = record.number, list(_losses(latest, record))
         else:
             record = None  # without a snapshot, the store's first record takes the tombstone over
         sweep.commit_and_delete(lease, record, garbage)
         return EraseReport(number, sorted(lineage.documents), len(revised), len(garbage), losses)
 
     def remains(self) -> Iterator[Remnant]:
+        """Yields what may still hold the text after `run`."""
         store, reasons = self._store, self._reasons
         named = {name: reasons[mark] for mark, name in self._suspects.names() if mark in reasons}
         yield from (Remnant(name, named[name]) for name in sorted(named))
@@ -155,6 +154,7 @@ class _Eraser:
         return tombstones
 
     def _record(self, revised: dict[int, Snapshot], tombstones: list[Tombstone]) -> Snapshot | None:
+        """Returns the record to commit, or None in a store that has no snapshot yet."""
         if not (latest := self._latest):
             return None
         store = self._store
@@ -182,7 +182,7 @@ def _marks_of(id: str, store: Store) -> dict[str, Marks]:
 
 
 def _stored_corrections(store: Store) -> set[StoredCorrection]:
-    """Returns those of every table, even one that an interrupted `correct` leaves."""
+    """Returns the corrections of every table, even one that an interrupted `correct` leaves."""
     found = set[StoredCorrection]()
     for name in store.files.names("corrections"):
         with suppress(DamagedError):

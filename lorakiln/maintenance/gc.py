@@ -3,7 +3,7 @@
 import re
 import time
 from collections.abc import Iterable, Sequence
-from contextlib import suppress
+from contextlib import nullcontext, suppress
 
 from lorakiln.objects.base import Entry
 from lorakiln.objects.locate import Location
@@ -45,7 +45,7 @@ def gc(store: Location, keep: int, *, keep_for: Duration = 0, dry_run: bool = Fa
             lease.acquire()
         history = target.snapshots.history(latest := target.current())
         first = _first_kept(history, keep, since)
-        sweep, expired = Sweep(target, history[first:]), referenced_by(target, history[:first])
+        sweep, expired = Sweep(target, history[first:]), _referenced_by(target, history[:first])
         garbage = [
             entry
             for entry in sweep.unneeded
@@ -58,7 +58,7 @@ def gc(store: Location, keep: int, *, keep_for: Duration = 0, dry_run: bool = Fa
         if not dry_run:
             record = latest.following("gc", oldest=oldest) if garbage or first else None
             sweep.commit_and_delete(lease, record, garbage)
-            number += bool(record)
+            number = (record or latest).number
             list(in_parallel(target.files.delete, _old_runs(target)))
     return GcReport(number, oldest, len(garbage), sum(entry.size for entry in garbage))
 
@@ -78,7 +78,7 @@ def _first_kept(history: list[Snapshot], keep: int, since: float) -> int:
     return first
 
 
-def referenced_by(store: Store, snapshots: Iterable[Snapshot], strict: bool = False) -> set[str]:
+def _referenced_by(store: Store, snapshots: Iterable[Snapshot], strict: bool = False) -> set[str]:
     """Returns the names of the files that the snapshots need.
 
     An unbaked passage needs the files that it will have, which a bake may have made already. Unless
@@ -89,7 +89,7 @@ def referenced_by(store: Store, snapshots: Iterable[Snapshot], strict: bool = Fa
         names |= {file.uri for file in snapshot.files()}
         manifests |= {part.manifest for part in snapshot.parts}
         tables.add(snapshot.corrections)
-    skipping_damage = suppress(*[] if strict else [DamagedError])
+    skipping_damage = nullcontext() if strict else suppress(DamagedError)
     for manifest in manifests:
         with skipping_damage:
             for row in store.parts.manifest(manifest):
@@ -108,9 +108,9 @@ class Sweep:
     """Finds and deletes unneeded files under the lease, but never a record or a foreign file."""
 
     def __init__(self, store: Store, kept: Sequence[Snapshot]) -> None:
-        """The last of the `kept` snapshots must be the latest."""
+        """Lists what none of the `kept` snapshots needs. The last of them must be the latest."""
         self._store = store
-        needed = referenced_by(store, kept[-1:], strict=True) | referenced_by(store, kept[:-1])
+        needed = _referenced_by(store, kept[-1:], strict=True) | _referenced_by(store, kept[:-1])
         if warmup := store.warmups.latest():
             needed |= {warmup.file.uri, warmup.examples.uri}
         self.unneeded = [
@@ -121,7 +121,7 @@ class Sweep:
         ]
         self._notes = store.garbage.read()
         self.pending = {name for note in self._notes.values() for name in note}
-        """An interrupted sweep had listed these files for deletion."""
+        """Names the files that an interrupted sweep had listed for deletion."""
 
     def commit_and_delete(
         self, lease: Lease, record: Snapshot | None, garbage: Sequence[Entry]

@@ -9,32 +9,34 @@ from collections.abc import Collection
 from functools import cache
 
 from lorakiln.corpus.shingles import NEAR, RELATED, Shingles
-from lorakiln.maintenance.versions import Version, Versions
+from lorakiln.maintenance.versions import StoredVersion, Versions
 from lorakiln.schemas.records import StoredCorrection
 from lorakiln.schemas.snapshot import Sketch, tombstone_id
 from lorakiln.text.english import content_words
 
 QUOTED_WORDS, SENTENCE_WORDS = 4, 8
-"""So many words in a row are a quotation in a question or answer, and so many in a document."""
+"""A quotation is 4 words in a row in a question or an answer, and 8 in a document."""
 RARE = 10  # documents
 
 
 class Lineage:
+    """Holds the versions that are surely one document's own, and the others that are near."""
+
     def __init__(self, versions: Versions, document: str, left: Collection[str]) -> None:
-        """`left` has the hashed ids of the documents that the user says are others."""
+        """Follows the document. `left` has the hashed ids of those that the user calls others."""
         self.versions, self._left = versions, left
-        self._by_id: dict[str, list[Version]] = defaultdict(list)
+        self._by_id: dict[str, list[StoredVersion]] = defaultdict(list)
         for version in versions:
             self._by_id[version.document].append(version)
         self.documents = {document}
         """Has the ids that only this document had. It may have shared others, in turn."""
         self.own = set(self._by_id.get(document, ()))
-        self.texts: dict[Version, Shingles] = {}
-        self.near: dict[Version, Shingles] = {}
+        self.texts: dict[StoredVersion, Shingles] = {}
+        self.near: dict[StoredVersion, Shingles] = {}
         """Has the other versions that have something in common with one of its own."""
         self.passages: dict[str, str] = {}
         """Has its passages by their keys."""
-        self.others: dict[str, set[Version]] = {}
+        self.others: dict[str, set[StoredVersion]] = {}
         """Has all other versions by their passages' keys."""
         self.unique: set[str | tuple[str, ...]] = set()
         """Has its names, numbers and runs of words that no other document has."""
@@ -43,7 +45,7 @@ class Lineage:
         while self._follow():
             self._survey()
 
-    def is_beside(self, version: Version) -> bool:
+    def is_beside(self, version: StoredVersion) -> bool:
         """Says whether the store ever held it together with a version of this document."""
         return any(version.snapshots & v.snapshots or version.tables & v.tables for v in self.own)
 
@@ -54,14 +56,14 @@ class Lineage:
         return document in self._by_id
 
     def is_quoted(self, text: str) -> bool:
+        """Says whether the text has a name, a number or a run of words that is this document's."""
         said = Shingles(text)
         return not self.unique.isdisjoint([*said.words, *said.runs(QUOTED_WORDS)])
 
-    def relatives(self, own: Version) -> list[Shingles]:
-        """Returns the texts of its form that were in the store with this document."""
-        text = self.texts[own]
-        related = (v for v, other in self.near.items() if text.likeness(other) >= RELATED)
-        return [self.near[version] for version in related if self.is_beside(version)]
+    def relatives(self, own: StoredVersion) -> list[StoredVersion]:
+        """Returns the texts of a version's form that were in the store with this document."""
+        related = (v for v, text in self.near.items() if self.texts[own].likeness(text) >= RELATED)
+        return list(filter(self.is_beside, related))
 
     def hashes(self) -> set[str]:
         """Returns what its tombstone knows it by, without what another document has too."""
@@ -123,8 +125,9 @@ class Lineage:
                 self.near[version] = Shingles.of(passages)
         self.subject.cache_clear()
 
-    def _subject(self, own: Version) -> str | None:
-        return self.texts[own].subject(self.relatives(own))
+    def _subject(self, own: StoredVersion) -> str | None:
+        """Returns the term that tells a version from its relatives."""
+        return self.texts[own].subject([self.near[version] for version in self.relatives(own)])
 
     def _follow(self) -> bool:
         """Takes in all that is surely this document, the likeliest first. Says if there was any."""
@@ -140,7 +143,7 @@ class Lineage:
                     sources += self._take(own, version)
         return len(self.own) > before
 
-    def _may_be(self, own: Version, version: Version) -> bool:
+    def _may_be(self, own: StoredVersion, version: StoredVersion) -> bool:
         if tombstone_id(version.document) in self._left or self.is_beside(version):
             return False
         if version.snapshots and not own.snapshots:  # a bake that didn't finish may have copied it
@@ -148,8 +151,8 @@ class Lineage:
         subject, theirs = self.subject(own), self.near[version]
         return subject == "" or subject in theirs.terms or theirs.hash == self.texts[own].hash
 
-    def _is_same(self, own: Version, version: Version, is_alone: bool) -> bool:
-        """A mistake about an earlier version costs some history, but a later one may be in use."""
+    def _is_same(self, own: StoredVersion, version: StoredVersion, is_alone: bool) -> bool:
+        """Says whether it is this document. A later version may be in use, so needs more proof."""
         ours, theirs = self.texts[own], self.near[version]
         if (change := ours.replaced(theirs)) == "name" or self.is_beside(version):
             return False
@@ -159,11 +162,11 @@ class Lineage:
         is_edit = change == "word" and (keeps_name or not ours.is_short)
         return is_alone and (not change or (is_edit and are_adjacent(own, version)))
 
-    def _is_later(self, own: Version, version: Version) -> bool:
+    def _is_later(self, own: StoredVersion, version: StoredVersion) -> bool:
         is_newer = min(version.snapshots, default=0) > min(own.snapshots, default=0)
         return is_newer or self.versions.latest in version.snapshots
 
-    def _take(self, own: Version, version: Version) -> list[Version]:
+    def _take(self, own: StoredVersion, version: StoredVersion) -> list[StoredVersion]:
         """Takes all versions of its id, unless another document had that id before or after."""
         id, taken = version.document, self._by_id[version.document]
         is_reused = self.is_live(id) and not self._is_later(own, version)
@@ -177,7 +180,7 @@ class Lineage:
         return list(texts)
 
 
-def are_adjacent(one: Version, other: Version) -> bool:
+def are_adjacent(one: StoredVersion, other: StoredVersion) -> bool:
     """Says whether one took the other's place from one snapshot to the next, or was about to."""
     next_to = {number + step for number in one.snapshots for step in (-1, 1)}
     return bool(next_to & other.snapshots) or not (one.snapshots and other.snapshots)

@@ -5,7 +5,7 @@ from collections.abc import Collection, Iterator
 
 from lorakiln.corpus.shingles import NEAR, RELATED
 from lorakiln.maintenance.lineage import SENTENCE_WORDS, Lineage, are_adjacent
-from lorakiln.maintenance.versions import Version
+from lorakiln.maintenance.versions import StoredVersion
 from lorakiln.schemas.keys import digest
 from lorakiln.schemas.records import StoredCorrection, Warmup
 from lorakiln.text.sentences import sentences, words
@@ -16,7 +16,7 @@ WARMUP = "warm-up"
 
 
 class Suspects:
-    """Knows each suspect by a hash, so that an erase can still name it when the text is gone."""
+    """Finds the suspects by hashes, so that a later erase can name them when the text is gone."""
 
     def __init__(
         self, lineage: Lineage, corrections: Collection[StoredCorrection], warmups: list[Warmup]
@@ -45,7 +45,7 @@ class Suspects:
         yield from ((_mark(each), each.id) for each in self._corrections)
         yield from ((warmup.key, WARMUP) for warmup in self._warmups)
 
-    def _lookalikes(self, own: Version) -> Iterator[tuple[Version, str]]:
+    def _lookalikes(self, own: StoredVersion) -> Iterator[tuple[StoredVersion, str]]:
         lineage, ours = self._lineage, self._lineage.texts[own]
         siblings, subject = self._siblings(own), lineage.subject(own)
         form = {term for version in siblings for term in lineage.near[version].terms}
@@ -71,18 +71,15 @@ class Suspects:
             if len({v.document for v in versions}) <= BOILERPLATE and siblings.isdisjoint(versions):
                 yield from ((version, "has a sentence of it") for version in versions)
 
-    def _siblings(self, own: Version) -> set[Version]:
+    def _siblings(self, own: StoredVersion) -> set[StoredVersion]:
         """Returns the documents beside it that only fill in the same form differently."""
         lineage, ours = self._lineage, self._lineage.texts[own]
-        changes = {
-            version: change
-            for version, theirs in lineage.near.items()
-            if ours.likeness(theirs) >= RELATED and lineage.is_beside(version)
-            if (change := ours.replaced(theirs))
-        }
+        replaced = ((v, ours.replaced(lineage.near[v])) for v in lineage.relatives(own))
+        changes = {version: change for version, change in replaced if change}
         # One long lookalike may well be a draft, and so may a few that differ in plain words.
         count = len({version.document for version in changes})
-        needed = {"word": BOILERPLATE, "name": 2 - ours.is_short, "number": 2 - ours.is_short}
+        few = 1 if ours.is_short else 2
+        needed = {"word": BOILERPLATE, "name": few, "number": few}
         return {version for version, change in changes.items() if count >= needed[change]}
 
 

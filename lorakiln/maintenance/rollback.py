@@ -1,14 +1,16 @@
 """Makes an earlier snapshot the latest again, by a new commit."""
 
 import logging
+from collections import defaultdict
+from collections.abc import Iterable, Iterator
 from contextlib import suppress
 from dataclasses import replace
 
-from lorakiln.maintenance.carryover import Carryover
 from lorakiln.objects.locate import Location
+from lorakiln.queries.rewording import is_same
 from lorakiln.schemas.errors import DamagedError, RefusedError
-from lorakiln.schemas.records import File, ManifestRow, StoredAdapter
-from lorakiln.schemas.results import RollbackReport
+from lorakiln.schemas.records import File, ManifestRow, StoredAdapter, StoredCorrection
+from lorakiln.schemas.results import Relabelled, RollbackReport
 from lorakiln.schemas.snapshot import Part, Snapshot, sums_of, totals
 from lorakiln.store.files import REMEDY
 from lorakiln.store.index import index_key, index_name, put_index
@@ -36,19 +38,24 @@ def rollback(store: Location, to: int, *, drop_corrections: bool = False) -> Rol
         recovery = Recovery(target, latest)
         wanted = _restorable(target, recovery, latest, to)
         state = {name: getattr(wanted, name) for name in _STATE}
-        carryover = Carryover(target, wanted, recovery.snapshot(latest.number), recovery.held())
-        corrections, later = carryover.earlier, [each.id for each in carryover.later]
+        present, held = recovery.snapshot(latest.number), recovery.held()
+        changes = _Changes(target, wanted, present)
+        corrections = held if wanted == present else target.corrections.read(wanted.corrections)
+        later = _beyond(held, corrections)
         if later and not drop_corrections:
-            state["corrections"] = target.corrections.put(corrections := carryover.corrections())
+            kept = [_fitted(target, each, wanted, changes.former_ids) for each in later]
+            replaced = {c for c in _beyond(corrections, held) if any(_replaces(k, c) for k in kept)}
+            corrections = [each for each in corrections if each not in replaced] + kept
+            state["corrections"] = target.corrections.put(corrections)
         report = RollbackReport(
             snapshot=number,
             committed=False,
             restored=to,
-            kept_corrections=[] if drop_corrections else later,
-            dropped_corrections=later if drop_corrections else [],
-            returned_corrections=carryover.returned(corrections),
-            returned_documents=carryover.returned_documents(),
-            relabelled=carryover.relabelled(),
+            kept_corrections=[] if drop_corrections else [each.id for each in later],
+            dropped_corrections=[each.id for each in later] if drop_corrections else [],
+            returned_corrections=[each.id for each in _beyond(corrections, held)],
+            returned_documents=changes.removed(),
+            relabelled=changes.relabelled(),
         )
         state["tombstones"] = recovery.tombstones
         if recovery.is_changed:
@@ -65,6 +72,31 @@ def rollback(store: Location, to: int, *, drop_corrections: bool = False) -> Rol
         sums = (part.sums for part in wanted.parts if part.sums)
         record = latest.following("rollback", number=number + 1, **state, **totals(sums))
         return replace(report, snapshot=target.snapshots.commit(record).number, committed=True)
+
+
+class _Changes:
+    """Compares the documents of an earlier snapshot with those of the latest."""
+
+    def __init__(self, store: Store, wanted: Snapshot, latest: Snapshot) -> None:
+        self._then, self._now = _documents(store, wanted, latest), _documents(store, latest, wanted)
+        gone = {row.document_hash: id for id, row in self._then.items() if id not in self._now}
+        self.former_ids = {
+            id: gone[row.document_hash]
+            for id, row in self._now.items()
+            if row.document_hash in gone and id not in self._then
+        }
+        """Maps each document that was renamed since to the id that it had."""
+
+    def removed(self) -> list[str]:
+        return sorted(self._then.keys() - self._now.keys() - {*self.former_ids.values()})
+
+    def relabelled(self) -> list[Relabelled]:
+        found = []
+        for id, now in self._now.items():
+            then = self._then.get(self.former_ids.get(id, id))
+            if then and then.metadata != now.metadata:
+                found.append(Relabelled(then.document, _labels(now), _labels(then)))
+        return sorted(found, key=lambda each: each.document)
 
 
 def _restorable(store: Store, recovery: Recovery, latest: Snapshot, to: int) -> Snapshot:
@@ -89,9 +121,8 @@ def _checked(store: Store, wanted: Snapshot, latest: Snapshot) -> Snapshot:
     A file that a repair made again has the same name and other bytes, and is taken as it now is.
     """
     files = {file.uri: file for file in latest.files()}
-    adapters = {
-        row.adapter.file.uri: row.adapter for row in _readable_rows(store, latest) if row.adapter
-    }
+    in_use = _readable_rows(store, (part.manifest for part in latest.parts))
+    adapters = {row.adapter.file.uri: row.adapter for row in in_use if row.adapter}
 
     def file(old: File) -> File:
         if old.uri not in files:
@@ -125,9 +156,44 @@ def _checked(store: Store, wanted: Snapshot, latest: Snapshot) -> Snapshot:
     return wanted.model_copy(update={"parts": parts, "index": index, "warmup": warmup})
 
 
-def _readable_rows(store: Store, snapshot: Snapshot) -> list[ManifestRow]:
-    """Returns the manifests' rows, or none if one is damaged, which may be why we roll back."""
-    try:
-        return [row for part in snapshot.parts for row in store.parts.manifest(part.manifest)]
-    except DamagedError:
-        return []
+def _readable_rows(store: Store, manifests: Iterable[File]) -> Iterator[ManifestRow]:
+    """Yields the rows of all but the damaged manifests, which may be why we roll back."""
+    for manifest in manifests:
+        with suppress(DamagedError):
+            yield from store.parts.manifest(manifest)
+
+
+def _documents(store: Store, snapshot: Snapshot, other: Snapshot) -> dict[str, ManifestRow]:
+    """Returns a row of each of the snapshot's documents, but for the parts that both have."""
+    manifests = {p.manifest for p in snapshot.parts} - {p.manifest for p in other.parts}
+    return {row.document: row for row in _readable_rows(store, manifests)}
+
+
+def _labels(row: ManifestRow) -> dict[str, list[str]]:
+    values = defaultdict(list)
+    for name, value in row.metadata:
+        values[name].append(value)
+    return dict(values)
+
+
+def _beyond(some: list[StoredCorrection], others: list[StoredCorrection]) -> list[StoredCorrection]:
+    """Returns those of some corrections that the others lack, or word differently."""
+    said = {(each.id, each.question, each.answer) for each in others}
+    return [each for each in some if (each.id, each.question, each.answer) not in said]
+
+
+def _fitted(
+    store: Store, correction: StoredCorrection, wanted: Snapshot, former_ids: dict[str, str]
+) -> StoredCorrection:
+    """Gives a correction its document's former id, and drops an adapter that won't serve."""
+    adapter, document = None, correction.document
+    with suppress(DamagedError):
+        if correction.adapter and correction.base == wanted.fingerprints.warmed_up:
+            store.files.read(correction.adapter)
+            adapter = correction.adapter
+    return replace(correction, document=former_ids.get(document or "", document), adapter=adapter)
+
+
+def _replaces(new: StoredCorrection, old: StoredCorrection) -> bool:
+    are_apart = new.is_apart_from(old.document)
+    return new.id == old.id or (not are_apart and is_same(new.question, old.question))

@@ -1,8 +1,7 @@
 """Checks every file of the latest snapshot, and leaves a list of the damage for the next bake."""
 
 import logging
-from collections.abc import Callable, Iterator
-from functools import partial
+from collections.abc import Callable, Iterable
 from typing import TypeVar
 
 from lorakiln.objects.locate import Location
@@ -48,71 +47,66 @@ def verify(store: Location) -> VerifyReport:
 
 
 class _Audit:
+    """Reads the files of a snapshot, and notes the damage by the files' names."""
+
     def __init__(self, store: Store, snapshot: Snapshot) -> None:
-        self._store = store
-        self._snapshot = snapshot
-        self._keys = Keys(snapshot.recipe, snapshot.fingerprints)
+        self._store, self._snapshot = store, snapshot
         self.checked: set[str] = set()
         self.damage: dict[str, Damage] = {}
 
     def run(self) -> None:
-        snapshot, files = self._snapshot, self._store.files
+        store, snapshot = self._store, self._snapshot
         for number, part in enumerate(snapshot.parts):
-            list(in_parallel(lambda check: check(), self._check_part(number, part)))
+            rows = self._check_tables(number, part)
+            self._check_bytes(row.adapter.file for row in rows if row.adapter)
+            list(in_parallel(self._check_augmentation, (row for row in rows if row.adapter)))
         embeddings = [part.embeddings for part in snapshot.parts]
         if snapshot.index and not any(file.uri in self.damage for file in embeddings):
-            self._read(snapshot.index, lambda index: check_index(self._store, index, embeddings))
-        if table := snapshot.corrections:
-            corrections = self._read(table, self._store.corrections.read) or []
-            adapters = (each.adapter for each in corrections if each.adapter)
-            list(in_parallel(lambda file: self._read(file, files.read), adapters))
-        for file in (file for file in snapshot.files() if file.uri not in self.checked):
-            self._read(file, files.read)
+            self._read(snapshot.index, lambda index: check_index(store, index, embeddings))
+        if snapshot.corrections:
+            corrections = self._read(snapshot.corrections, store.corrections.read) or []
+            self._check_bytes(each.adapter for each in corrections if each.adapter)
+        self._check_bytes(snapshot.files())
 
-    def _check_part(self, number: int, part: Part) -> Iterator[Callable[[], object]]:
-        """Checks the three tables against each other, and yields the checks of what they name."""
-        parts = self._store.parts
+    def _check_tables(self, number: int, part: Part) -> list[ManifestRow]:
+        """Checks a part's three tables against each other, and returns the manifest's rows."""
+        parts, keys = self._store.parts, Keys(self._snapshot.recipe, self._snapshot.fingerprints)
         rows = self._read(part.manifest, parts.manifest)
         passages = self._read(part.passages, parts.passages)
         embedded = self._read(part.embeddings, parts.embeddings)
         if rows is None:
-            return
+            return []
         if [row.vector_id for row in rows] != [vector_id(number, n) for n in range(len(rows))]:
-            self._mismatch(part.manifest, "its rows are out of place")
+            self._mismatch(part.manifest.uri, "its rows are out of place")
         listed = [(row.document, row.position, row.text_key) for row in rows]
         if passages is not None and listed != [(p.document, p.position, p.key) for p in passages]:
-            self._mismatch(part.passages, "its passages aren't those of its manifest")
-        if embedded and embedded[0] != [self._keys.embedding(row.text_key) for row in rows]:
-            self._mismatch(part.embeddings, "its vectors aren't those of its manifest")
-        for row in rows:
-            if row.adapter and row.adapter.file.uri not in self.checked:
-                self.checked.add(row.adapter.file.uri)
-                yield partial(self._read, row.adapter.file, self._store.files.read)
-            if (
-                row.adapter
-                and (name := augmentation_name(row.augmentation_key)) not in self.checked
-            ):
-                self.checked.add(name)
-                yield partial(self._try, name, partial(self._check_augmentation, name, row))
+            self._mismatch(part.passages.uri, "its passages aren't those of its manifest")
+        if embedded and embedded[0] != [keys.embedding(row.text_key) for row in rows]:
+            self._mismatch(part.embeddings.uri, "its vectors aren't those of its manifest")
+        return rows
 
-    def _check_augmentation(self, name: str, row: ManifestRow) -> None:
-        augmentation = self._store.augmentations.read(row.augmentation_key)
-        if augmentation.text_key != row.text_key:
-            raise self._store.files.damaged(name, "it is about another passage")
+    def _check_bytes(self, files: Iterable[File]) -> None:
+        unchecked = {file for file in files if file.uri not in self.checked}
+        list(in_parallel(lambda file: bool(self._read(file, self._store.files.read)), unchecked))
 
-    def _read(self, file: File, read: Callable[[File], Content]) -> Content | None:
-        return self._try(file.uri, partial(read, file))
-
-    def _try(self, name: str, check: Callable[[], Content]) -> Content | None:
-        self.checked.add(name)
+    def _check_augmentation(self, row: ManifestRow) -> None:
+        self.checked.add(name := augmentation_name(row.augmentation_key))
         try:
-            return check()
+            if self._store.augmentations.read(row.augmentation_key).text_key != row.text_key:
+                self._mismatch(name, "it is about another passage")
         except DamagedError as error:
             self._note(name, error)
+
+    def _read(self, file: File, read: Callable[[File], Content]) -> Content | None:
+        self.checked.add(file.uri)
+        try:
+            return read(file)
+        except DamagedError as error:
+            self._note(file.uri, error)
             return None
 
-    def _mismatch(self, file: File, cause: str) -> None:
-        self._note(file.uri, self._store.files.damaged(file.uri, cause))
+    def _mismatch(self, name: str, cause: str) -> None:
+        self._note(name, self._store.files.damaged(name, cause))
 
     def _note(self, name: str, error: DamagedError) -> None:
         found = self._store.files.find(name)

@@ -13,7 +13,9 @@ from lorakiln.store.store import Store
 
 
 @dataclass(eq=False, slots=True)
-class Version:
+class StoredVersion:
+    """Describes one text that an id has had, and where the store holds it."""
+
     document: str
     key: str
     """Hashes its passages."""
@@ -28,13 +30,14 @@ class Version:
 
 
 class Versions:
-    """Leaves out an older snapshot that is damaged, so that its own files count as unneeded."""
+    """Finds the versions in the snapshots' manifests, and in every table of passages."""
 
     def __init__(self, store: Store, history: list[Snapshot]) -> None:
         self._store = store
-        self._all: dict[tuple[str, str], Version] = {}
+        self._all: dict[tuple[str, str], StoredVersion] = {}
         self.latest = history[-1].number if history else 0
         self.snapshots: dict[int, Snapshot] = {}
+        """Leaves out an older snapshot that is damaged, so that its own files count as unneeded."""
         self.in_manifest = cache(self._read_manifest)
         self.corrections = cache(store.corrections.read)
         for snapshot in history:
@@ -49,17 +52,17 @@ class Versions:
             for version in held:
                 version.snapshots.add(snapshot.number)
         self.damaged: set[str] = set()
-        """These tables of passages can't be read."""
+        """Names the tables of passages that can't be read."""
         self._tables = [name for name in store.files.names("passages") if name.endswith(".parquet")]
         for name in self._tables:
             for version, _ in self.in_table(name):
                 version.tables.add(name)
 
-    def __iter__(self) -> Iterator[Version]:
+    def __iter__(self) -> Iterator[StoredVersion]:
         return iter(self._all.values())
 
-    def texts(self) -> Iterator[tuple[Version, list[Passage]]]:
-        """Reads each version once. The texts needn't fit in memory."""
+    def texts(self) -> Iterator[tuple[StoredVersion, list[Passage]]]:
+        """Yields each version once, with its passages. It holds only one table in memory."""
         seen = set()
         for name in self._tables:
             for version, passages in self.in_table(name):
@@ -67,7 +70,7 @@ class Versions:
                     seen.add(version)
                     yield version, passages
 
-    def in_table(self, name: str) -> Iterator[tuple[Version, list[Passage]]]:
+    def in_table(self, name: str) -> Iterator[tuple[StoredVersion, list[Passage]]]:
         try:
             table = self._store.parts.passages(name)
         except DamagedError:
@@ -77,7 +80,7 @@ class Versions:
             passages = list(rows)
             yield self._version(document, passages_version(p.key for p in passages)), passages
 
-    def _read_manifest(self, manifest: File) -> list[Version]:
+    def _read_manifest(self, manifest: File) -> list[StoredVersion]:
         found = []
         for document, group in groupby(self._store.parts.manifest(manifest), lambda r: r.document):
             rows = list(group)
@@ -85,5 +88,5 @@ class Versions:
             found[-1].hashes.add(rows[0].document_hash)
         return found
 
-    def _version(self, document: str, key: str) -> Version:
-        return self._all.setdefault((document, key), Version(document, key))
+    def _version(self, document: str, key: str) -> StoredVersion:
+        return self._all.setdefault((document, key), StoredVersion(document, key))

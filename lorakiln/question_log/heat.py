@@ -9,9 +9,9 @@ from typing import NamedTuple
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from lorakiln.question_log.files import LogFiles, first_seen, without
-from lorakiln.question_log.rows import passages_of, word_hashes
-from lorakiln.question_log.tombstones import erased_ids
+from lorakiln.question_log.erasing import erased_ids
+from lorakiln.question_log.files import LogFiles
+from lorakiln.question_log.rows import first_seen, passages_of, without, word_hashes
 from lorakiln.schemas.records import CORRECTION_ID, ManifestRow, Passage
 from lorakiln.store.erasure import Erasure
 
@@ -42,6 +42,8 @@ def visible(files: LogFiles, erasure: Erasure, since: datetime | None = None) ->
 
 
 class Heat:
+    """Collects the uses of passages from a log's tables, and maps them to today's passages."""
+
     def __init__(self) -> None:
         self._uses = Counter[Use]()
 

@@ -1,7 +1,7 @@
 """Defines the log's one table, in which a row is an answer or a rating of one."""
 
 import zlib
-from collections.abc import Sequence
+from collections.abc import Sequence, Set
 from dataclasses import asdict, dataclass, field
 from datetime import UTC, datetime
 from typing import Literal
@@ -53,6 +53,7 @@ SCHEMA = pa.schema(
         "comment": pa.string(),
     }
 )
+IS_ANSWER = pc.field("kind") == "answer"
 
 
 @dataclass
@@ -84,7 +85,7 @@ class Row:
     route: str | None = None
     abstained: bool | None = None
     answered: bool | None = None
-    """Is False too if the reply was only the nearest text."""
+    """Is False for an abstention, and for a reply of only the nearest text."""
     supported: bool | None = None
     confidence: float | None = None
     seconds: float | None = None
@@ -121,6 +122,31 @@ def feedback_row(id: str, rating: Rating, comment: str) -> Row:
 
 def table_of(rows: Sequence[Row]) -> pa.Table:
     return pa.Table.from_pylist(list(map(asdict, rows)), SCHEMA)
+
+
+def ids_of(table: pa.Table, condition: pc.Expression) -> set[str]:
+    return set(table.filter(condition)["id"].to_pylist())
+
+
+def keys_of(table: pa.Table) -> list[str]:
+    """Returns what tells each row from all others."""
+    time = table["time"].cast(pa.int64()).cast(pa.string())
+    keys = pc.binary_join_element_wise(table["kind"], table["id"], time, " ")
+    return list(keys.to_pylist())
+
+
+def first_seen(table: pa.Table, seen: set[str]) -> pa.Table:
+    """Drops the rows that were seen before, as an interrupted merge leaves them in two files."""
+    fresh = []
+    for key in keys_of(table):
+        fresh.append(key not in seen)
+        seen.add(key)
+    return table.filter(pa.array(fresh, pa.bool_()))
+
+
+def without(table: pa.Table, ids: Set[str]) -> pa.Table:
+    # Arrow's `is_in` would hash all of the ids anew for each small file.
+    return table.filter(pa.array([id not in ids for id in table["id"].to_pylist()], pa.bool_()))
 
 
 def passages_of(table: pa.Table) -> pa.Table:

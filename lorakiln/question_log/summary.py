@@ -11,8 +11,7 @@ import pyarrow.compute as pc
 from lorakiln.objects.locate import Location
 from lorakiln.question_log.files import LogFiles
 from lorakiln.question_log.heat import Heat, visible
-from lorakiln.question_log.registry import register
-from lorakiln.question_log.rows import SCHEMA
+from lorakiln.question_log.rows import IS_ANSWER, SCHEMA
 from lorakiln.schemas.asking import require_positive
 from lorakiln.schemas.durations import Duration, argument_seconds
 from lorakiln.schemas.errors import InputError
@@ -31,8 +30,6 @@ from lorakiln.store.parallel import in_parallel
 from lorakiln.store.store import Store
 from lorakiln.text.sentences import words
 
-_IS_ANSWER = pc.field("kind") == "answer"
-
 
 def questions(
     store: Location,
@@ -50,14 +47,14 @@ def questions(
         raise InputError(
             f"{files.uri} holds no question log; check the path, or serve with --question-log first"
         )
-    register(files, source)
+    files.register()
     erasure, heat, asked = Erasure.of(source, snapshot), Heat(), 0
     unanswered, feedback = Counter[str](), [SCHEMA.empty_table()]
     for table in visible(files, erasure, oldest):
-        heat.add(answers := table.filter(_IS_ANSWER))
+        heat.add(answers := table.filter(IS_ANSWER))
         asked += len(answers)
         unanswered.update(answers.filter(~pc.field("answered"))["question"].to_pylist())
-        feedback.append(table.filter(~_IS_ANSWER))
+        feedback.append(table.filter(~IS_ANSWER))
     rated, disliked = _rated(files, pa.concat_tables(feedback))
     return QuestionsReport(
         snapshot=snapshot.number,
@@ -100,7 +97,7 @@ def _rated(files: LogFiles, feedback: pa.Table) -> tuple[int, list[Disliked]]:
     last = {rating["id"]: rating for rating in ratings}
     rated, disliked = set(), {}
     for _, table in files.tables() if last else ():  # an answer may be older than `since`
-        for row in table.filter(_IS_ANSWER & pc.field("id").isin(list(last))).to_pylist():
+        for row in table.filter(IS_ANSWER & pc.field("id").isin(list(last))).to_pylist():
             rated.add(id := row["id"])
             if last[id]["rating"] == "down":
                 when = last[id]["time"].isoformat(timespec="seconds")

@@ -1,6 +1,5 @@
 """Keeps a log small: deletes the rows that have expired, and merges each day's small files."""
 
-import re
 import time
 import uuid
 from collections.abc import Iterator
@@ -11,13 +10,14 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from lorakiln.objects.base import Entry
-from lorakiln.question_log.files import ERASED, TURNS, LogFiles, first_seen, without, written
+from lorakiln.question_log.files import ERASED, TURNS, LogFiles, written
+from lorakiln.question_log.rows import first_seen, without
+from lorakiln.schemas.errors import StoreError
 
 TURN_SECONDS = 300
 FULL_BYTES = 2 << 20
 """A file of this size is merged no further, so that a merge takes little of a server's time."""
 MAX_MERGED = 1000
-TEMPORARY_SECONDS = 60
 
 
 class Tidier:
@@ -31,12 +31,19 @@ class Tidier:
 
     def check_access(self) -> None:
         """Raises unless this account can write, list and delete in the log."""
-        self._files.note(TURNS, datetime.now(UTC), uuid.uuid4().hex)
-        self._files.entries(TURNS)
-        self._files.delete(f"{TURNS}/none")
+        try:
+            self._files.note(TURNS, datetime.now(UTC), uuid.uuid4().hex)
+            self._files.entries(TURNS)
+            self._files.delete(f"{TURNS}/none")
+        except StoreError as error:
+            raise StoreError(
+                f"can't write to the question log: {error}; check its path, and this account's "
+                "rights there"
+            ) from error
 
     def tidy_if_due(self) -> bool:
-        if (turn := self._turn()) == self._done:
+        turn = datetime.fromtimestamp(time.time() // self._period * self._period, UTC)
+        if turn == self._done:
             return False
         is_due = self._files.note(TURNS, turn, self._period) or self._done is None
         self._done = turn
@@ -44,16 +51,13 @@ class Tidier:
             self._tidy(turn, turn - timedelta(seconds=self._retention))
         return is_due
 
-    def _turn(self) -> datetime:
-        return datetime.fromtimestamp(time.time() // self._period * self._period, UTC)
-
     def _tidy(self, turn: datetime, oldest: datetime) -> None:
         files = self._files
         for folder, before in ((TURNS, turn - timedelta(seconds=TURN_SECONDS)), (ERASED, oldest)):
             for entry in files.entries(folder):
                 if (written(entry.name) or before) < before:
                     files.delete(entry.name)
-        delete_temporaries(files)
+        files.delete_temporaries()
         for names in _groups([entry for entry in files.entries() if written(entry.name)]):
             expired = {name for name in names if (written(name) or oldest) < oldest}
             if expired or len(names) > 1:
@@ -85,11 +89,3 @@ def _groups(entries: list[Entry]) -> Iterator[list[str]]:
                 yield names
                 names, size = [], 0
         yield names
-
-
-def delete_temporaries(files: LogFiles) -> None:
-    """Deletes what a writer was killed in the middle of."""
-    for entry in files.entries():
-        is_old = entry.modified < time.time() - TEMPORARY_SECONDS
-        if is_old and re.fullmatch(r"\.[0-9a-f]{32}\.tmp", entry.name):
-            files.delete(entry.name)

@@ -106,3 +106,15 @@ def test_a_bucket_that_keeps_versions_is_named(bake, corpus, bucket):
         lorakiln.erase("lamp.txt", uri := "s3://versioned/store")
     (warning,) = lorakiln.erase("lamp.txt", uri, leave=[uri]).warnings
     assert "keeps versions" in warning
+
+
+def test_a_table_that_cannot_be_searched_is_named_until_it_is_gone(bake, corpus, store):
+    bake(corpus / "bees.md", store, max_passages=0)
+    table = Store(store).current().parts[0].passages.uri
+    bake(write(corpus, {"bees.md": "Zuzu sells honey."}), store, max_passages=0)
+    (store / table).write_text("rot")
+    for _ in range(2):
+        with pytest.raises(IncompleteError, match=f"{table} is damaged"):
+            lorakiln.erase("lamp.txt", store)
+    lorakiln.gc(store, 1)
+    assert lorakiln.erase("lamp.txt", store).remains == []

@@ -6,12 +6,11 @@ import pytest
 
 import lorakiln
 from lorakiln.cli.main import run
-from lorakiln.question_log import tombstones, writer
-from lorakiln.question_log.files import LogFiles
+from lorakiln.question_log import erasing, writer
 from lorakiln.question_log.writer import QuestionLogWriter
 from lorakiln.store.store import Store
 from tests.corpora import write
-from tests.logs import answer, ask, ids, tables, until
+from tests.logs import answer, ask, double, ids, tables, until
 
 
 @pytest.fixture
@@ -98,7 +97,7 @@ def test_rows_in_the_buffers_of_servers_that_were_told_nothing_go_too(index, cor
 def test_an_erase_just_before_a_servers_write_lands_is_not_undone(store, log, monkeypatch, writing):
     with QuestionLogWriter(log, Store(store)) as server:
         server.record("a", "Who?", answer(store, "lamp.txt"), 0)
-    LogFiles(log).replace(["copied"], LogFiles(log).read(tables(log)[0]))
+    double(log, store)
     server = serving(log, store) if writing == "a flush" else QuestionLogWriter(log, Store(store))
     real = server._files.replace
 
@@ -145,7 +144,7 @@ def test_what_cannot_be_shown_to_be_free_of_it_goes(store, log, monkeypatch, cap
     (log / "mine.parquet").touch()
     rate(log, store, "expired")
     os.utime(temporary, (0, 0))
-    monkeypatch.setattr(tombstones, "LATEST_ANSWER", 0 * tombstones.LATEST_ANSWER)
+    monkeypatch.setattr(erasing, "LATEST_ANSWER", 0 * erasing.LATEST_ANSWER)
     assert lorakiln.erase("lamp.txt", store).log_rows == 1
     assert (tables(log), temporary.exists()) == (["mine.parquet"], False)
     assert f"deleted {damaged}" in caplog.text

@@ -7,12 +7,11 @@ import pytest
 
 import lorakiln
 from lorakiln.cli.main import run
-from lorakiln.question_log.files import LogFiles
 from lorakiln.question_log.rows import answer_row
 from lorakiln.question_log.writer import QuestionLogWriter
 from lorakiln.store.store import Store
 from tests.corpora import write
-from tests.logs import answer, ask, tables
+from tests.logs import answer, ask, double, tables
 
 
 @pytest.fixture
@@ -35,7 +34,7 @@ def test_it_counts_hot_passages_groups_the_unanswered_and_takes_the_last_rating(
         for id, rating in ((first, "down"), (second, "up"), (first, "up"), ("unknown", "down")):
             replica.feedback(id, rating)
         replica.feedback(second, "down", "Wrong.")
-    LogFiles(tmp_path).replace(["copied"], LogFiles(tmp_path).read(tables(tmp_path)[0]))
+    double(tmp_path, baked)
 
     report = json.loads(questions("--json")[1])
     assert [report[name] for name in ("questions", "answered", "up", "down")] == [95, 91, 1, 1]

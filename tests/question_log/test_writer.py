@@ -14,7 +14,7 @@ from lorakiln.question_log.rows import Row, table_of
 from lorakiln.question_log.writer import QuestionLogWriter
 from lorakiln.store.store import Store
 from tests.corpora import names
-from tests.logs import answer, ask, ids, rows, tables, until
+from tests.logs import answer, ask, double, ids, rows, tables, until
 
 
 @pytest.fixture(autouse=True)
@@ -104,8 +104,8 @@ def test_rows_expire_at_the_start_and_while_serving(baked, tmp_path, monkeypatch
         now = datetime.now(UTC)
         return table_of([Row(id, "answer", now - timedelta(age)) for id, age in days.items()])
 
-    LogFiles(tmp_path).replace([], aged(a=40))
-    LogFiles(tmp_path).replace([], aged(b=30.1, c=29.9, d=1))
+    LogFiles(tmp_path, Store(baked)).replace([], aged(a=40))
+    LogFiles(tmp_path, Store(baked)).replace([], aged(b=30.1, c=29.9, d=1))
     with QuestionLogWriter(tmp_path, Store(baked), 30):
         until(lambda: ids(tmp_path) == ["c", "d"])
         monkeypatch.setattr(tidying, "time", SimpleNamespace(time=lambda: time.time() + 86400))
@@ -133,8 +133,7 @@ def test_several_servers_files_are_merged_and_no_row_is_lost_or_doubled(
 
 def test_rows_that_an_interrupted_merge_left_twice_become_one(baked, tmp_path):
     (id,) = ask(tmp_path, baked, "bees.md")
-    files = LogFiles(tmp_path)
-    files.replace(["gone"], files.read(tables(tmp_path)[0]))
+    double(tmp_path, baked)
     assert ids(tmp_path) == [id, id]
     ask(tmp_path, baked, None, times=0)
     assert ids(tmp_path) == [id]

@@ -11,7 +11,6 @@ from lorakiln.pipelines.planning.baseline import Baseline
 from lorakiln.pipelines.planning.plan import Layout
 from lorakiln.question_log.files import LogFiles
 from lorakiln.question_log.heat import Heat, visible
-from lorakiln.question_log.registry import register
 from lorakiln.schemas.records import Passage
 from lorakiln.schemas.work import Unit
 from lorakiln.store.erasure import Erasure
@@ -30,7 +29,7 @@ def hottest_first(
     if not files.exists():
         log.warning("%s holds no question log yet, so every passage counts as cold", files.uri)
     elif not options.dry_run:
-        register(files, store)
+        files.register()
 
     def texts(document: str) -> list[Passage]:
         if document not in layout.carried:

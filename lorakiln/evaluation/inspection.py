@@ -36,9 +36,8 @@ def _inspected_pairs(view: SnapshotView, hit: Hit, pairs: Sequence[Pair]) -> lis
     if not (hit.adapter and pairs):
         return [InspectedPair(pair.question, pair.answer, None, False) for pair in pairs]
     requests = [GenerationRequest(pair.question, hits=[hit]) for pair in pairs]
+    replies = view.generator.generate(requests, view.settings.max_tokens)
     return [
         InspectedPair(pair.question, pair.answer, r.text, score(r.text, [pair.answer]).exact_match)
-        for pair, r in zip(
-            pairs, view.generator.generate(requests, view.settings.max_tokens), strict=True
-        )
+        for pair, r in zip(pairs, replies, strict=True)
     ]

@@ -18,15 +18,15 @@ class Scores:
     exact_match: bool
     f1: float
     contains: bool
-    """A gold answer is in it, as whole words."""
+    """Says whether the answer has a gold one in it, as whole words."""
 
 
 def score(answer: str, golds: Sequence[str]) -> Scores:
-    """Scores an answer. Each measure takes the gold answer that suits it best."""
+    """Scores an answer by the gold answer that suits each measure best. With none, it is wrong."""
     said, expected = tokens(answer), list(map(tokens, golds))
     return Scores(
         exact_match=said in expected,
-        f1=max(_f1(said, gold) for gold in expected),
+        f1=max((_f1(said, gold) for gold in expected), default=0),
         contains=any(f" {' '.join(gold)} " in f" {' '.join(said)} " for gold in expected),
     )
 

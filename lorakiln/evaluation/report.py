@@ -1,7 +1,6 @@
-"""An evaluation as one HTML page that needs nothing else, and runs no script."""
+"""Renders an evaluation as one HTML page that needs nothing else, and runs no script."""
 
-from collections import defaultdict
-from dataclasses import dataclass
+from collections import Counter, defaultdict
 from importlib.resources import files
 from statistics import fmean
 
@@ -9,20 +8,10 @@ import jinja2
 
 from lorakiln.answering.snapshot import SnapshotView
 from lorakiln.evaluation.controls import Controls
-from lorakiln.schemas.records import Fit, Passage, Question
 from lorakiln.schemas.scores import Evaluation, Prediction
 
 WORST_PASSAGES = 10
 RECALL_BINS = 10
-
-
-@dataclass(frozen=True)
-class _Standing:
-    passage: Passage
-    fit: Fit | None
-    state: str
-    questions: list[Question]
-    f1: float | None
 
 
 def render_report(evaluation: Evaluation, view: SnapshotView) -> str:
@@ -34,31 +23,21 @@ def render_report(evaluation: Evaluation, view: SnapshotView) -> str:
     used = {(s.document, s.position) for p in evaluation.predictions for s in p.sources}
     cited = sorted(used, key=lambda place: rows[place].vector_id)  # reads each part once
 
-    asked: dict[tuple[str, int], list[Question]] = defaultdict(list)
+    f1s: dict[tuple[str, int], list[float]] = defaultdict(list)  # by the gold passage
     controls = Controls(view)
     for question in evaluation.questions if judged else ():
         for hit in controls.gold(question):
-            asked[hit.passage.document, hit.passage.position].append(question)
-
-    def f1(place: tuple[str, int]) -> float | None:
-        scores = [100 * answers[question.id][judged or ""].f1 for question in asked.get(place, ())]
-        return fmean(scores) if scores else None
+            f1 = answers[question.id][judged or ""].f1
+            f1s[hit.passage.document, hit.passage.position].append(100 * f1)
 
     def badness(place: tuple[str, int]) -> tuple[float, float]:
         adapter = rows[place].adapter
-        return f1(place) or 0, (adapter.fit.recall or 0) if adapter else -1
+        return fmean(f1s.get(place, [0])), (adapter.fit.recall or 0) if adapter else -1
 
-    def standing(place: tuple[str, int]) -> _Standing:
-        row = rows[place]
-        passage = view.catalog.hit(row.vector_id).passage
-        fit = row.adapter.fit if row.adapter else None
-        return _Standing(passage, fit, row.state, asked.get(place, []), f1(place))
-
-    recalls = [0] * RECALL_BINS
-    for adapter in {row.adapter for row in rows.values() if row.adapter}:
-        if adapter.fit.recall is not None:
-            recalls[min(int(adapter.fit.recall * RECALL_BINS), RECALL_BINS - 1)] += 1
-
+    worst = sorted(f1s or rows, key=badness)[:WORST_PASSAGES]
+    adapters = {row.adapter for row in rows.values() if row.adapter}
+    recalls = (each.fit.recall for each in adapters if each.fit.recall is not None)
+    bins = Counter(min(int(recall * RECALL_BINS), RECALL_BINS - 1) for recall in recalls)
     environment = jinja2.Environment(
         autoescape=True, undefined=jinja2.StrictUndefined, trim_blocks=True, lstrip_blocks=True
     )
@@ -67,9 +46,10 @@ def render_report(evaluation: Evaluation, view: SnapshotView) -> str:
         evaluation=evaluation,
         snapshot=view.snapshot,
         answers=answers,
-        judged=judged if asked else None,
-        worst=list(map(standing, sorted(asked or rows, key=badness)[:WORST_PASSAGES])),
-        recalls=recalls,
+        judged=judged if f1s else None,
+        worst=[(rows[place], f1s.get(place, [])) for place in worst],
+        recalls=[bins[n] for n in range(RECALL_BINS)],
         anchors={place: number for number, place in enumerate(cited)},
-        cited=[view.catalog.hit(rows[place].vector_id).passage for place in cited],
+        cited=[rows[place] for place in cited],
+        passage_of=lambda row: view.catalog.hit(row.vector_id).passage,
     )

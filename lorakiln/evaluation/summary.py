@@ -1,7 +1,7 @@
 """Boils predictions down to scores, comparisons, retrieval's recall and the bake's payback."""
 
 import math
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import astuple
 from statistics import fmean
 
@@ -34,18 +34,18 @@ _COMPARED = [
 RIGHT_F1 = 0.5
 COVERAGES = 5
 TRAINING_COST = 2
-"""Of a token, in tokens read: one pass forward, and one back through frozen weights."""
+"""A trained token costs as much as this many read: a pass forward, and one back."""
 
 
 def percent(predictions: Sequence[Prediction], measure: str) -> list[float]:
-    return [100 * getattr(prediction, measure) for prediction in predictions]
+    return [100 * float(getattr(prediction, measure)) for prediction in predictions]
 
 
 def mode_scores(
     questions: Sequence[Question], predictions: Sequence[Prediction], latency: float, seconds: float
 ) -> ModeScores:
     cites_gold = [
-        100 * any(citation.document in question.documents for citation in prediction.citations)
+        any(citation.document in question.documents for citation in prediction.citations)
         for question, prediction in zip(questions, predictions, strict=True)
         if prediction.contains and question.documents
     ]
@@ -59,17 +59,17 @@ def mode_scores(
         prompt_tokens=fmean(prediction.prompt_tokens for prediction in predictions),
         latency=latency,
         seconds_per_question=seconds,
-        abstained=_mean(percent(scored, "abstained")) or 0,
-        supported=_mean(percent(scored, "supported")) or 0,
-        cites_gold=_mean(cites_gold),
-        right_if_supported=_mean([100 * is_right(p) for p in scored if p.supported]),
-        by_adapter=_mean([100 * is_by_adapter(p) for p in scored]) or 0,
-        declined=_mean([100 * (not p.supported) for p in unanswerable]),
+        abstained=_share(p.abstained for p in scored) or 0,
+        supported=_share(p.supported for p in scored) or 0,
+        cites_gold=_share(cites_gold),
+        right_if_supported=_share(is_right(p) for p in scored if p.supported),
+        by_adapter=_share(map(is_by_adapter, scored)) or 0,
+        declined=_share(not p.supported for p in unanswerable),
         coverage=coverage(predictions),
-        faithfulness=_mean(percent(given, "faithfulness")),
-        answer_relevance=_mean(percent(given, "answer_relevance")),
-        context_precision=_mean(percent(scored, "context_precision")) or 0,
-        context_recall=_mean(percent(scored, "context_recall")) or 0,
+        faithfulness=_share(p.faithfulness for p in given),
+        answer_relevance=_share(p.answer_relevance for p in given),
+        context_precision=_share(p.context_precision for p in scored) or 0,
+        context_recall=_share(p.context_recall for p in scored) or 0,
         judge=_judged([p.grades for p in predictions if p.grades]),
     )
 
@@ -98,8 +98,10 @@ def _judged(grades: Sequence[Grades]) -> JudgeScores | None:
     return JudgeScores(len(grades), *shares) if grades else None
 
 
-def _mean(values: Sequence[float]) -> float | None:
-    return fmean(values) if values else None
+def _share(values: Iterable[float]) -> float | None:
+    """Returns the mean as a percentage, or None if there are no values."""
+    percentages = [100 * float(value) for value in values]
+    return fmean(percentages) if percentages else None
 
 
 def _answerable(

@@ -18,7 +18,7 @@ class HotPassage:
     document: str
     position: int
     questions: int
-    """This many answers drew on it."""
+    """Counts the answers that drew on it."""
     baked: bool
     repaid: bool
     """Says whether its questions have reached `break_even`."""

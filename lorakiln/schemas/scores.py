@@ -1,6 +1,6 @@
 """Defines what `eval` and `inspect` return and `--json` prints. Scores are percentages."""
 
-from dataclasses import dataclass, field
+from dataclasses import dataclass
 
 from lorakiln.schemas.asking import Route, Rule, Why
 from lorakiln.schemas.records import Fit, Question
@@ -39,7 +39,7 @@ class Grades:
 @dataclass(frozen=True)
 class JudgeScores:
     answers: int
-    """The judge graded this many."""
+    """Counts the answers that the judge graded."""
     correct: float
     faithful: float
     relevant: float
@@ -47,32 +47,32 @@ class JudgeScores:
 
 @dataclass(frozen=True)
 class ModeScores:
-    """Unanswerable questions count only in `declined`, `coverage`, `judge` and the costs."""
+    """Scores a mode. Only `declined`, `coverage`, `judge` and costs count the unanswerable."""
 
     exact_match: Estimate
     f1: Estimate
     contains: Estimate
     prompt_tokens: float
-    """This is the mean over questions."""
+    """Gives the mean length of a question's prompt."""
     latency: float
-    """A question asked alone takes this median of seconds, retrieval and loading included."""
+    """Gives the median seconds of a question asked alone, retrieval and loading included."""
     seconds_per_question: float
-    """A question in a batch takes this many seconds."""
+    """Gives the seconds that a question takes in a batch."""
     abstained: float
     supported: float
     cites_gold: float | None
-    """This share of the answers that contain a gold answer also cite a gold document."""
-    right_if_supported: float | None = None
-    by_adapter: float = 0
-    """For this share of the questions, no stored text was read."""
-    declined: float | None = None
-    """This share of the unanswerable questions got an abstention, or an unsupported answer."""
-    coverage: list[Coverage] = field(default_factory=list)
-    faithfulness: float | None = None
-    answer_relevance: float | None = None
-    context_precision: float = 0
-    context_recall: float = 0
-    judge: JudgeScores | None = None
+    """Gives the share that cite a gold document, of the answers that contain a gold answer."""
+    right_if_supported: float | None
+    by_adapter: float
+    """Gives the share of the questions for which no stored text was read."""
+    declined: float | None
+    """Gives the share of unanswerable questions that got an abstention, or no support."""
+    coverage: list[Coverage]
+    faithfulness: float | None
+    answer_relevance: float | None
+    context_precision: float
+    context_recall: float
+    judge: JudgeScores | None
 
 
 @dataclass(frozen=True)
@@ -88,7 +88,7 @@ class Comparison:
 @dataclass(frozen=True)
 class Retrieval:
     questions: int
-    """This many questions name their documents."""
+    """Counts the questions that name their documents."""
     recall_at_1: Estimate
     recall_at_k: Estimate
 
@@ -130,13 +130,13 @@ class Prediction:
     sources: list[Used]
     abstained: bool
     citations: list[Citation]
-    confidence: float = 0
-    supported: bool = False
-    faithfulness: float = 0
-    answer_relevance: float = 0
-    context_precision: float = 0
-    context_recall: float = 0
-    grades: Grades | None = None
+    confidence: float
+    supported: bool
+    faithfulness: float
+    answer_relevance: float
+    context_precision: float
+    context_recall: float
+    grades: Grades | None
 
 
 @dataclass(frozen=True)

@@ -19,6 +19,7 @@ from lorakiln.evaluation.statistics import difference, estimate, ratio
         ("\u662f\u5317\u4eac", ["\u5317\u4eac"], Scores(False, 0.8, True)),
         ("", ["A"], Scores(False, 0, False)),
         ("the", ["A"], Scores(False, 0, False)),
+        ("Teme", [], Scores(False, 0, False)),
         ("A.", ["A"], Scores(True, 1, True)),
     ],
 )

@@ -12,7 +12,7 @@ from collections.abc import Iterator
 from dataclasses import replace
 from itertools import accumulate, pairwise, starmap
 
-from lorakiln.corpus.blocks import Blocks, without_wide_tables
+from lorakiln.corpus.structure import Structure, without_wide_tables
 from lorakiln.formats.front_matter import front_matter
 from lorakiln.formats.markdown import (
     LONGEST_TITLE,
@@ -82,9 +82,9 @@ def _pieces(text: str, document: Document, chunking: Chunking) -> Iterator[str]:
         spans = _cut(text, _boundaries(text, words, markdown), words, 0)
         return (text[start:end].strip() for start, end in spans)
     text = without_wide_tables(text, headers, LONGEST_HEADER * words)
-    blocks, longest = Blocks(text, markdown, headers), LONGEST_BLOCK * words
-    kinds = blocks.boundaries(_boundaries(text, words, markdown), longest)
-    return starmap(blocks.passage, _cut(text, kinds, words, longest))
+    structure, longest = Structure(text, markdown, headers), LONGEST_BLOCK * words
+    kinds = structure.boundaries(_boundaries(text, words, markdown), longest)
+    return starmap(structure.passage, _cut(text, kinds, words, longest))
 
 
 def _cut(text: str, kinds: dict[int, int], words: int, whole: int) -> Iterator[tuple[int, int]]:

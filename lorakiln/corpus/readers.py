@@ -1,36 +1,38 @@
 """Reads the documents in a file. What can't be read becomes a Problem, and the rest carries on."""
 
 import logging
-from collections.abc import Iterable, Iterator
-from typing import BinaryIO
+from collections.abc import Iterator, Mapping
+from dataclasses import replace
+from itertools import islice
+from typing import Any, BinaryIO
 
 from lorakiln.corpus.converters import convert, load_converter
-from lorakiln.corpus.metadata import metadata_of
 from lorakiln.corpus.sources import SourceFile, cause
-from lorakiln.formats import HTML, is_table, limits, suffix_of
+from lorakiln.formats import is_table, suffix_of
 from lorakiln.formats.converted import Converted
-from lorakiln.formats.docx.reader import read_docx
+from lorakiln.formats.errors import NoRowsError
 from lorakiln.formats.front_matter import front_matter
-from lorakiln.formats.html.reader import read_html
-from lorakiln.formats.mdx.reader import read_mdx
-from lorakiln.formats.pdf.reader import read_pdf
-from lorakiln.formats.pptx.reader import read_pptx
+from lorakiln.formats.reader import read_document
 from lorakiln.formats.tables.columns import DocumentColumns
-from lorakiln.formats.tables.documents import table_documents
-from lorakiln.formats.tables.rows import NoRowsError
-from lorakiln.formats.text import normalized, one_line, read_text
-from lorakiln.formats.unpacking import blocks
+from lorakiln.formats.tables.documents import BadRow, TextRow, sheet_documents, table_documents
+from lorakiln.formats.text import normalized, one_line
+from lorakiln.formats.unpacking import whole
 from lorakiln.schemas.config import Reading
 from lorakiln.schemas.errors import LorakilnError
-from lorakiln.schemas.records import Document, Problem
+from lorakiln.schemas.keys import digest
+from lorakiln.schemas.records import Document, Metadata, Problem, metadata_name, metadata_value
 
 log = logging.getLogger(__name__)
 
+_LONGEST_METADATA = 256  # characters in a name or a value
+_MOST_METADATA = 1000  # values for one document
 
-def read_file(file: SourceFile, reading: Reading) -> Iterator[Document | Problem]:
+Items = Iterator[Document | Problem]
+
+
+def read_file(file: SourceFile, reading: Reading) -> Items:
     if reading.converter:
         load_converter(reading.converter)  # a wrong name stops the run at its first file
-    suffix = ".md" if reading.converts(file.name) else suffix_of(file.name)
     try:
         file.name.encode()
     except UnicodeEncodeError:
@@ -38,8 +40,7 @@ def read_file(file: SourceFile, reading: Reading) -> Iterator[Document | Problem
         return
     try:
         with file.objects.open(file.name) as stream:
-            for item in _contents(file, stream, reading):
-                yield _document(file, item, suffix) if isinstance(item, Converted) else item
+            yield from _contents(file, stream, reading)
     except NoRowsError as error:
         log.warning("skipped %s: %s", file.uri, error)
     except LorakilnError:
@@ -49,45 +50,28 @@ def read_file(file: SourceFile, reading: Reading) -> Iterator[Document | Problem
         yield Problem(file.name, f"{file.uri}: {cause(error)}", document)
 
 
-def _contents(
-    file: SourceFile, stream: BinaryIO, reading: Reading
-) -> Iterable[Document | Problem | Converted]:
-    """Picks the reader. Parsers get bytes, so that none can swallow the storage's errors."""
-
-    def whole() -> bytes:
-        return b"".join(blocks(stream, file.name, limits.BINARY))
-
+def _contents(file: SourceFile, stream: BinaryIO, reading: Reading) -> Items:
     suffix = suffix_of(file.name)
-    if reading.converter and reading.converts(file.name):
-        return [convert(reading.converter, whole(), file.name)]
     columns = DocumentColumns(
         reading.id_column, reading.title_column, reading.text_column, reading.metadata_columns
     )
-    if suffix == ".xlsx":
-        from lorakiln.corpus.workbooks import workbook_documents  # openpyxl is slow to import
-
-        return workbook_documents(file, whole(), columns)
-    if is_table(file.name):
-        return table_documents(file, stream, columns)
-    if read := {".pdf": read_pdf, ".docx": read_docx, ".pptx": read_pptx}.get(suffix):
-        return [read(whole())]
-    data = blocks(stream, file.name, limits.TEXT)
-    if suffix in HTML:
-        return [read_html(data)]
-    if suffix == ".rst":
-        from lorakiln.formats.rst.reader import read_rst  # docutils is slow to import
-
-        return [read_rst(read_text(data))]
-    return [read_mdx(read_text(data)) if suffix == ".mdx" else Converted("", read_text(data))]
+    if reading.converter and reading.converts(file.name):
+        converted = convert(reading.converter, whole(stream, file.name), file.name)
+        yield _document(file, converted, ".md")
+    elif suffix == ".xlsx":
+        yield from _workbook(file, whole(stream, file.name), columns)
+    elif is_table(file.name):
+        rows = table_documents(file.uri, stream, columns, reading.encoding, file.has_sibling)
+        yield from _rows(file.name, rows)
+    else:
+        yield _document(file, read_document(stream, file.name, reading.encoding), suffix)
 
 
 def _document(file: SourceFile, read: Converted, suffix: str) -> Document:
-    for warning in read.warnings:
-        log.warning("%s: %s", file.uri, warning)
     text, markdown = normalized(read.text), suffix != ".txt"
     front = front_matter(text if markdown else "")
-    for line in front.unread:
-        log.warning("%s: left out %r of its front matter, which is no field", file.uri, line[:80])
+    for warning in (*read.warnings, *front.warnings):
+        log.warning("%s: %s", file.uri, warning)
     return Document(
         id=file.name,
         title=one_line(read.title),
@@ -95,7 +79,56 @@ def _document(file: SourceFile, read: Converted, suffix: str) -> Document:
         origin=file.name,
         place=file.uri,
         markdown=markdown,
-        metadata=metadata_of(front.fields),
+        metadata=_metadata(front.fields),
         table_headers=frozenset(map(normalized, read.table_headers)),
         markup=suffix in (".md", ".markdown", ".mdx"),
     )
+
+
+def _rows(table: str, rows: Iterator[TextRow | BadRow]) -> Items:
+    """Yields a document for each row. One without an id gets it from its text, not its place."""
+    seen: dict[str, Metadata] = {}
+    for row in rows:
+        if isinstance(row, BadRow):
+            yield Problem(table, row.message, row.id)
+            continue
+        id, metadata = row.id, _metadata(row.fields)
+        if id is None:
+            id = f"{table}/{digest(row.title, row.text)[:16]}"
+            if seen.get(id, metadata) != metadata:  # filters must find it by either row's metadata
+                id = f"{table}/{digest(row.title, row.text, metadata)[:16]}"
+            if id in seen:
+                continue
+            seen[id] = metadata
+        yield Document(id, row.title, row.text, table, row.place, metadata=metadata)
+
+
+def _workbook(file: SourceFile, data: bytes, columns: DocumentColumns) -> Items:
+    """Yields the rows of the sheets that hold documents, and then the other sheets as one."""
+    from lorakiln.formats.xlsx.reader import read_xlsx  # openpyxl is slow to import
+
+    tables, rest = read_xlsx(data, columns)
+    sheets: dict[str, str] = {}  # the first that has each id, which a later one's name must precede
+    for table in tables:
+        for item in _rows(file.name, sheet_documents(file.uri, table, columns)):
+            if isinstance(item, Problem):
+                if sheets.get(item.document or "", table.sheet) != table.sheet:
+                    item = replace(item, document=f"{table.sheet}/{item.document}")
+            elif sheets.setdefault(item.id, table.sheet) != table.sheet:
+                item = replace(item, id=f"{table.sheet}/{item.id}")
+            yield item
+    document = _document(file, rest, ".xlsx")  # it warns also if it has no text
+    if rest.text or not tables:
+        yield document
+
+
+def _metadata(fields: Mapping[Any, Any]) -> Metadata:
+    """Returns what questions can filter by: short plain values, and lists of them."""
+    pairs = (
+        (metadata_name(str(name)), metadata_value(value))
+        for name, values in fields.items()
+        for value in (values[:_MOST_METADATA] if isinstance(values, list) else [values])
+        if value is not None and not isinstance(value, list | tuple | dict | bytes)
+    )
+    fit = (p for p in pairs if all(0 < len(s) <= _LONGEST_METADATA and s.isprintable() for s in p))
+    return tuple(sorted(set(islice(fit, _MOST_METADATA))))

@@ -8,8 +8,15 @@ from functools import cached_property
 
 from lorakiln.corpus.known import Known
 from lorakiln.corpus.readers import read_file
-from lorakiln.corpus.sources import SourceFile, SourceLocation, composed, list_files, names_above
-from lorakiln.formats import is_known, is_table
+from lorakiln.corpus.sources import (
+    SourceFile,
+    SourceLocation,
+    composed,
+    is_readable,
+    list_files,
+    names_above,
+)
+from lorakiln.formats import is_table
 from lorakiln.schemas.config import Reading
 from lorakiln.schemas.records import Document, Problem
 
@@ -93,7 +100,7 @@ class Selection:
             if "" in paths and not is_id:
                 return False
             if any(map(self._is_file, paths)):
-                self._files |= {path for path in paths if is_known(path, sources[0].reading)}
+                self._files |= {path for path in paths if is_readable(path, sources[0].reading)}
             elif not is_id and not self._is_ignored(paths):
                 self._unmatched.add(name)
                 for path in paths:
@@ -154,8 +161,8 @@ class Selection:
     def _stored_ids(self, name: str) -> list[str]:
         """Returns the qualified ids under which the store has files of that name."""
         sources = self._sources
-        is_readable = any(is_known(name, source.reading) for source in sources)
-        if not is_readable or (len(sources) == 1 and self._origin(name) == name):
+        has_reader = any(is_readable(name, source.reading) for source in sources)
+        if not has_reader or (len(sources) == 1 and self._origin(name) == name):
             return []
         ids = (id for source in sources for id in source.file(name).qualified_ids(name))
         return [id for id in ids if self._origin(id) == name]

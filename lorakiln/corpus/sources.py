@@ -8,9 +8,10 @@ from contextlib import contextmanager, suppress
 from dataclasses import dataclass
 from functools import cached_property
 from itertools import accumulate, product
-from pathlib import Path
+from pathlib import Path, PurePosixPath
 
 from lorakiln.formats import FORMATS, is_known
+from lorakiln.formats.errors import FormatError
 from lorakiln.objects.base import STORE_MARKER, Entry, Objects
 from lorakiln.objects.locate import Location, absolute, locate, reason
 from lorakiln.schemas.config import Reading
@@ -42,6 +43,9 @@ class SourceFile:
         names = [*self.folder.split("/"), self.name]
         return ["@" + "/".join(names[-count:]) for count in range(1, len(names) + 1)]
 
+    def has_sibling(self, name: str) -> bool:
+        return bool(self.objects.entry(str(PurePosixPath(self.name).with_name(name))))
+
     def qualified_ids(self, plain: str) -> list[str]:
         """Returns the other ids that its document with this plain id may get, shortest first."""
         if f"{plain}/".startswith(f"{self.name}/"):  # the name is in it, and tells nothing apart
@@ -67,7 +71,7 @@ class SourceLocation:
         self.name = self._lone.source if self._lone else self._folder
         if self._lone:
             self.objects = self._lone.objects
-            if not is_known(self._lone.name, reading):
+            if not is_readable(self._lone.name, reading):
                 raise InputError(f"{self.given} is of an unknown format; {FORMATS}")
 
     def file(self, name: str) -> SourceFile:
@@ -99,8 +103,8 @@ class SourceLocation:
         *folders, _ = parts = name.split("/")
         if self._lone:
             return self._lone if name == self._lone.name and self.reading.wants(name) else None
-        is_readable = all(parts) and "\0" not in name and is_known(name, self.reading)
-        if not (is_readable and self._includes(Entry(name))):
+        is_sound = all(parts) and "\0" not in name and is_readable(name, self.reading)
+        if not (is_sound and self._includes(Entry(name))):
             return None
         markers = ("/".join([*folders[:n], STORE_MARKER]) for n in range(len(parts)))
         try:
@@ -140,7 +144,7 @@ class SourceLocation:
     def _includes(self, entry: Entry) -> bool:
         if "/." in f"/{entry.name}" or entry.name.endswith(LOG_SUFFIXES):
             return False
-        if entry.error and not is_known(entry.name, self.reading):  # perhaps a folder with files
+        if entry.error and not is_readable(entry.name, self.reading):  # perhaps a folder with files
             return self.reading.model_copy(update={"include": ()}).wants(entry.name)
         return self.reading.wants(entry.name)
 
@@ -159,7 +163,7 @@ def list_files(sources: Sequence[SourceLocation], warn: bool = True) -> list[Sou
     for source in sources:
         for entry in source.entries():
             file = source.file(entry.name)
-            if is_known(entry.name, source.reading) and not entry.error:
+            if is_readable(entry.name, source.reading) and not entry.error:
                 files.setdefault(file.uri, file)
             elif entry.error:
                 name, message = (_printable(s) for s in (entry.name, f"{file.uri}: {entry.error}"))
@@ -167,6 +171,11 @@ def list_files(sources: Sequence[SourceLocation], warn: bool = True) -> list[Sou
             elif warn:
                 log.warning("skipped %s: %s", _printable(file.uri), FORMATS)
     return list(files.values())
+
+
+def is_readable(name: str, reading: Reading) -> bool:
+    """Returns whether one of our readers, or the converter, takes a file of this name."""
+    return is_known(name) or reading.converts(name)
 
 
 def lone_file(source: str) -> SourceFile | None:
@@ -192,7 +201,7 @@ def cause(error: Exception) -> str:
     """Says why a file could not be read."""
     if isinstance(error, OSError):
         return reason(error)
-    if type(error) is ValueError:
+    if isinstance(error, FormatError) or type(error) is ValueError:
         return str(error)
     return f"it can't be parsed ({type(error).__name__}: {brief(error)}); save or copy it again"
 

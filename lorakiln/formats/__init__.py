@@ -1,8 +1,9 @@
-"""Tells a file's format from its name. `submit` imports this, so it imports no parser."""
+"""Turns bytes into Markdown or rows, and imports nothing else of lorakiln.
+
+This module tells a file's format from its name. `submit` imports it, so it imports no parser.
+"""
 
 from pathlib import PurePosixPath
-
-from lorakiln.schemas.config import Reading
 
 HTML = (".html", ".htm", ".xhtml")
 _TABLES = (".xlsx", ".csv", ".tsv", ".jsonl", ".ndjson", ".json", ".parquet")
@@ -14,8 +15,8 @@ def suffix_of(name: str) -> str:
     return PurePosixPath(name.lower().removesuffix(".gz")).suffix
 
 
-def is_known(name: str, reading: Reading) -> bool:
-    return suffix_of(name) in _KNOWN or reading.converts(name)
+def is_known(name: str) -> bool:
+    return suffix_of(name) in _KNOWN
 
 
 def is_table(name: str) -> bool:

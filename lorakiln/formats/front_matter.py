@@ -22,8 +22,8 @@ class FrontMatter:
     body: str
     """The text after it."""
     fields: dict[Any, Any] = field(default_factory=dict)
-    unread: tuple[str, ...] = ()
-    """These lines of it are no fields."""
+    warnings: tuple[str, ...] = ()
+    """Each quotes a line of it that is no field."""
 
     @property
     def title(self) -> str:
@@ -47,7 +47,8 @@ def front_matter(text: str) -> FrontMatter:
             unread.append(entry)
     if len(unread) >= len(fields):  # a pair of rules around ordinary text
         return FrontMatter(text)
-    return FrontMatter(body, fields, tuple(unread))
+    said = (f"left out {line[:80]!r} of its front matter, which is no field" for line in unread)
+    return FrontMatter(body, fields, tuple(said))
 
 
 def _parsed(block: str, language: str) -> dict[Any, Any]:

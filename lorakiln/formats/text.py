@@ -22,6 +22,7 @@ _NEVER_CP1252 = re.compile(
 """Matches UTF-8's accents and quotes, whole or cut, and the marks of UTF-16 and PNG."""
 _LONG_ASCII = re.compile(rb"([\t-\r -~]{30})[\t-\r -~]+([\t-\r -~]{30})")
 _CONTROLS = bytes([*range(9), *range(14, 26), *range(28, 32)])
+_UNSPACED = re.compile("[\u0e00-\u0eff\u3040-\u30ff\u3400-\u9fff]")  # Thai, Lao, kana, Han
 _UNDECODED = re.compile("[\udc80-\udcff]")
 
 
@@ -126,6 +127,12 @@ def normalized(text: str) -> str:
     """Removes the differences that editors make unasked, which must not retrain anything."""
     lines = unicodedata.normalize("NFC", text).replace("\r\n", "\n").replace("\r", "\n").split("\n")
     return "\n".join(line.rstrip() for line in lines).strip()
+
+
+def word_count(text: str) -> float:
+    """Counts words. Two characters of an unspaced script, or 30 of any other, make one."""
+    spaced, unspaced = _UNSPACED.subn(" ", text)
+    return unspaced / 2 + sum(max(1, len(word) / 30) for word in spaced.split())
 
 
 def one_line(text: str) -> str:

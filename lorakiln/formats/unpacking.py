@@ -23,6 +23,11 @@ def blocks(stream: BinaryIO, name: str, limit: int) -> Iterator[bytes]:
     return iter(lambda: stream.read(BLOCK), b"")
 
 
+def whole(stream: BinaryIO, name: str) -> bytes:
+    """Returns all the bytes of a binary file, unpacked."""
+    return b"".join(blocks(stream, name, limits.BINARY))
+
+
 def is_gzipped(stream: BinaryIO, name: str) -> bool:
     """Checks the content, since browsers unpack a download and keep its name."""
     stream.seek(0)

@@ -7,8 +7,7 @@ from itertools import count
 from time import sleep
 from typing import Any
 
-from lorakiln.corpus.sources import SourceLocation, lone_file
-from lorakiln.formats import is_known
+from lorakiln.corpus.sources import SourceLocation, is_readable, lone_file
 from lorakiln.objects.locate import Location
 from lorakiln.pipelines.bake import bake
 from lorakiln.pipelines.options import BakeOptions, called_with
@@ -68,7 +67,7 @@ def watch(options: WatchOptions) -> Iterator[BakeReport]:
                 unfinished = bool(bake(**trial).passages.trained)
             if baked is None or due or unfinished:
                 # A folder that can't be listed, or can be again, is for a full scan to make out.
-                named = baked is not None and all(is_known(name, reading) for _, name in due)
+                named = baked is not None and all(is_readable(name, reading) for _, name in due)
                 arguments["changed"] = sorted({name for _, name in due}) if named else None
                 report = bake(**arguments)
                 baked = last if baked is None else _updated(baked, last, due)
@@ -97,7 +96,7 @@ def _listing(locations: list[Location], reading: Reading) -> Listing:
     for location in locations:
         source = SourceLocation(location, reading)
         for entry in source.entries():
-            if entry.error or is_known(entry.name, reading):
+            if entry.error or is_readable(entry.name, reading):
                 listing[source.objects.uri, entry.name] = entry.error or entry.tag
     return listing
 

@@ -6,10 +6,9 @@ from types import SimpleNamespace
 
 import pytest
 
-from lorakiln.corpus import readers
 from lorakiln.corpus.readers import read_file
 from lorakiln.corpus.sources import SourceFile
-from lorakiln.formats import limits, unpacking
+from lorakiln.formats import limits, reader, unpacking
 from lorakiln.schemas.config import Reading
 from lorakiln.schemas.errors import UnavailableError
 from tests.corpora import jsonl
@@ -100,7 +99,7 @@ def test_storage_that_goes_away_is_not_blamed_on_the_file(name):
 
 
 def test_a_parser_that_crashes_is_a_problem(tmp_path, monkeypatch):
-    monkeypatch.setattr(readers, "read_html", lambda data: 1 / 0)
+    monkeypatch.setattr(reader, "read_html", lambda *_: 1 / 0)
     _, (problem,) = read(tmp_path, "a.html", "<p>A")
     assert "ZeroDivisionError" in problem.message
     assert problem.document == "a.html"

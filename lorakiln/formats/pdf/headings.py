@@ -5,7 +5,7 @@ from collections import Counter
 from itertools import pairwise
 
 from lorakiln.formats.pdf.pages import Line, Page
-from lorakiln.text.sentences import length
+from lorakiln.formats.text import word_count
 
 _LARGER = 1.12
 _LONGEST_HEADING = 200
@@ -69,7 +69,7 @@ def _prose_sizes(pages: list[Page]) -> set[float]:
         for page in pages
         for above, line in pairwise(page.lines)
         if above.size == line.size and line.text.endswith(".") and line.text[:1].islower()
-        if length(above.text) >= 2 * _SHORTEST_PROSE
+        if word_count(above.text) >= 2 * _SHORTEST_PROSE
     )
     return {size for size, count in ends.items() if count > 1}
 
@@ -95,4 +95,6 @@ def _is_label(lines: list[Line], index: int, body: float) -> bool:
 
 
 def _is_prose(line: Line) -> bool:
-    return length(line.text) >= _SHORTEST_PROSE and 2 * len(heading_key(line.text)) > len(line.text)
+    return word_count(line.text) >= _SHORTEST_PROSE and 2 * len(heading_key(line.text)) > len(
+        line.text
+    )

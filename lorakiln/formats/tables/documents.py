@@ -1,14 +1,14 @@
 """Turns a table's rows into documents. Questions and relevance judgements give none."""
 
+import json
 import logging
 import re
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
+from contextlib import suppress
 from itertools import chain, islice
-from pathlib import PurePosixPath
-from typing import BinaryIO
+from typing import TYPE_CHECKING, Any, BinaryIO, NamedTuple
 
-from lorakiln.corpus.metadata import fields_in, metadata_of
-from lorakiln.corpus.sources import SourceFile
+from lorakiln.formats.errors import NoRowsError
 from lorakiln.formats.tables.columns import (
     ANSWER_COLUMNS,
     METADATA_COLUMN,
@@ -20,7 +20,6 @@ from lorakiln.formats.tables.columns import (
 from lorakiln.formats.tables.paragraphs import Paragraphs, has_paragraphs
 from lorakiln.formats.tables.reader import table_rows
 from lorakiln.formats.tables.rows import (
-    NoRowsError,
     Row,
     Values,
     field,
@@ -28,8 +27,9 @@ from lorakiln.formats.tables.rows import (
     values_or_raise,
 )
 from lorakiln.formats.text import normalized, one_line
-from lorakiln.schemas.keys import digest
-from lorakiln.schemas.records import Document, Metadata, Problem
+
+if TYPE_CHECKING:
+    from lorakiln.formats.xlsx.reader import SheetTable
 
 log = logging.getLogger(__name__)
 
@@ -40,35 +40,68 @@ _QUOTED_TITLE = re.compile(r'"((?:[^"\n]|"")+)"\n(.+)', re.DOTALL)
 _WORD_TITLE = re.compile(r"(?!\w+\.\n)(\w[^\s,;:\u3001\u3002\uff01\uff0c\uff1f]{0,39})\n(.+)")
 
 
+class TextRow(NamedTuple):
+    id: str | None  # None in a table without ids
+    title: str
+    text: str
+    place: str
+    fields: dict[Any, Any]  # its metadata, as the file has it
+
+
+class BadRow(NamedTuple):
+    message: str  # it starts with the row's place
+    id: str | None = None
+
+
 def table_documents(
-    file: SourceFile, stream: BinaryIO, columns: DocumentColumns
-) -> Iterator[Document | Problem]:
+    uri: str,
+    stream: BinaryIO,
+    columns: DocumentColumns,
+    encoding: str | None = None,
+    has_sibling: Callable[[str], bool] = lambda name: False,
+) -> Iterator[TextRow | BadRow]:
     """Returns the documents. The first row with known columns decides what the table holds."""
-    path = PurePosixPath(file.name)
-    corpus, named_queries = _QUERIES.subn("corpus", path.name)
-    if named_queries and file.objects.entry(str(path.with_name(corpus))):
+    corpus, named_queries = _QUERIES.subn("corpus", uri.rpartition("/")[2])
+    if named_queries and has_sibling(corpus):
         raise NoRowsError(_QUESTIONS)
-    table = table_rows(file.uri, stream, columns)
+    table = table_rows(uri, stream, columns, encoding)
     head, values = _head(table, columns)
     if are_judgements(values):
         raise NoRowsError("it holds relevance judgements, which are never baked")
     if has_paragraphs(values):
-        return _paragraph_documents(file, chain(head, table))
+        return _paragraph_documents(chain(head, table))
     if columns.are_questions(values):
         answer = next(name for name in reversed(ANSWER_COLUMNS) if name in values)
-        raise NoRowsError(
-            "it holds questions, which are never baked unasked; to bake the answers, pass "
-            f"--set source.text_column={answer} --set source.title_column=question, "
-            "or give the file to --pairs"
-        )
+        raise _unasked(answer, ", or give the file to --pairs")
     if named_queries and "_id" in values:
         raise NoRowsError(_QUESTIONS)
     if columns.lacks_id(values):  # in JSON, the first rows may be the faulty ones
         head += islice(table, _HEAD_ROWS - len(head))
     has_ids = any(name in row for _, row in head if isinstance(row, dict) for name in columns.ids)
     if values and not has_ids and (named := columns.id_column):
-        log.warning("%s has no column %s, so its rows get ids from their text", file.uri, named)
-    return _documents(file, chain(head, table), columns, has_ids)
+        log.warning("%s has no column %s, so its rows get ids from their text", uri, named)
+    return _documents(chain(head, table), columns, has_ids)
+
+
+def sheet_documents(
+    workbook: str, table: "SheetTable", columns: DocumentColumns
+) -> Iterator[TextRow | BadRow]:
+    """Returns a sheet's documents. One that holds none is skipped with a warning."""
+    uri = f"{workbook}, sheet {table.sheet!r}"
+    try:
+        if columns.are_questions(names := table.names.values()):
+            raise _unasked(next(name for name in ANSWER_COLUMNS if name in names))
+        return table_documents(uri, table.json_lines(columns.wanted), columns)
+    except NoRowsError as error:
+        log.warning("skipped %s: %s", uri, error)
+        return iter(())
+
+
+def _unasked(answer: str, other_fix: str = "") -> NoRowsError:
+    return NoRowsError(
+        f"{_QUESTIONS} unasked; to bake the answers, pass "
+        f"--set source.text_column={answer} --set source.title_column=question{other_fix}"
+    )
 
 
 def _head(table: Iterator[Row], columns: DocumentColumns) -> tuple[list[Row], Values]:
@@ -95,9 +128,8 @@ def _head(table: Iterator[Row], columns: DocumentColumns) -> tuple[list[Row], Va
 
 
 def _documents(
-    file: SourceFile, table: Iterator[Row], columns: DocumentColumns, has_ids: bool
-) -> Iterator[Document | Problem]:
-    seen: dict[str, Metadata] = {}
+    table: Iterator[Row], columns: DocumentColumns, has_ids: bool
+) -> Iterator[TextRow | BadRow]:
     for place, row in table:
         id = None
         try:
@@ -105,27 +137,21 @@ def _documents(
             if has_ids or any(name in values for name in columns.ids):
                 id = row_id(values, columns.of("id", values))
             named = {name: values[name] for name in columns.metadata if name in values}
-            metadata = metadata_of(fields_in(values.get(METADATA_COLUMN)) | named)
-            title, text = _title_and_text(values, columns)
-            if id := id or _content_id(file.name, title, text, metadata, seen):
-                yield Document(id, title, text, file.name, place, False, metadata)
+            fields = _fields_in(values.get(METADATA_COLUMN)) | named
+            yield TextRow(id, *_title_and_text(values, columns), place, fields)
         except ValueError as error:
             missing = columns.missing(row) if isinstance(row, dict) else []
             fix = f"; if another column has it, {columns.fix(missing)}" if missing else ""
-            yield Problem(file.name, f"{place}: {error}{fix}", id)
+            yield BadRow(f"{place}: {error}{fix}", id)
 
 
-def _content_id(
-    table: str, title: str, text: str, metadata: Metadata, seen: dict[str, Metadata]
-) -> str | None:
-    """Returns an id that no other row's place affects, or None if the row is a repetition."""
-    id = f"{table}/{digest(title, text)[:16]}"
-    if seen.get(id, metadata) != metadata:  # filters must find the text by either row's metadata
-        id = f"{table}/{digest(title, text, metadata)[:16]}"
-    if id in seen:
-        return None
-    seen[id] = metadata
-    return id
+def _fields_in(cell: Any) -> dict[Any, Any]:
+    """Returns the fields of an object, a Parquet map, or a CSV cell that holds JSON."""
+    with suppress(ValueError, TypeError, RecursionError):
+        cell = json.loads(cell) if isinstance(cell, str) else cell
+        if isinstance(cell, dict) or all(isinstance(item, tuple) for item in cell):
+            return dict(cell)
+    return {}
 
 
 def _title_and_text(values: Values, columns: DocumentColumns) -> tuple[str, str]:
@@ -145,7 +171,7 @@ def _flashrag(contents: str) -> tuple[str, str]:
     return (one_line(match[1].replace('""', '"')), match[2].strip()) if match else ("", contents)
 
 
-def _paragraph_documents(file: SourceFile, table: Iterator[Row]) -> Iterator[Document | Problem]:
+def _paragraph_documents(table: Iterator[Row]) -> Iterator[TextRow | BadRow]:
     """Yields each paragraph of a questions file once, without the questions."""
     paragraphs, seen = Paragraphs(), set()
     for place, row in table:
@@ -153,6 +179,6 @@ def _paragraph_documents(file: SourceFile, table: Iterator[Row]) -> Iterator[Doc
             for paragraph in paragraphs.of(values_or_raise(row)):
                 if paragraph.id not in seen:
                     seen.add(paragraph.id)
-                    yield Document(paragraph.id, paragraph.title, paragraph.text, file.name, place)
+                    yield TextRow(paragraph.id, paragraph.title, paragraph.text, place, {})
         except ValueError as error:
-            yield Problem(file.name, f"{place}: {error}")
+            yield BadRow(f"{place}: {error}")

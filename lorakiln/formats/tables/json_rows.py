@@ -7,11 +7,11 @@ from itertools import chain, islice
 from typing import Any
 
 from lorakiln.formats import limits
+from lorakiln.formats.errors import NoRowsError
 from lorakiln.formats.tables.columns import Columns
 from lorakiln.formats.tables.json_stream import Keys, json_items
 from lorakiln.formats.tables.rows import (
     NO_ARRAY,
-    NoRowsError,
     Row,
     Values,
     check_distinct,

@@ -10,7 +10,6 @@ from typing import Any, NamedTuple
 import ijson
 
 from lorakiln.formats import limits
-from lorakiln.schemas.errors import brief
 
 _STRING = r'"(?:[^"\\]++|\\.)*+"'
 _TO_LAST_COMMA = re.compile(rf'\A((?:,?(?:[^",]++|{_STRING})*+(?=,))*+)', re.DOTALL)
@@ -55,7 +54,7 @@ def json_items(pieces: Iterator[str]) -> Iterator[Item]:
                     yield Item(tuple(keys), number, builder.value)
                     number, size, builder = number + 1, 0, ijson.ObjectBuilder()
     except (ijson.JSONError, json.JSONDecodeError) as error:
-        cause = f"{brief(error)}: item {number}"
+        cause = f"{str(error)[:300]}: item {number}"
         raise ValueError(f"not valid JSON ({cause}); mend it or copy it again") from error
 
 

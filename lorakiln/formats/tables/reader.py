@@ -12,19 +12,21 @@ from lorakiln.formats.tables.delimited import delimited_rows
 from lorakiln.formats.tables.json_rows import json_rows
 from lorakiln.formats.tables.rows import Row, check_distinct, column_name
 from lorakiln.formats.text import decode, lines
-from lorakiln.formats.unpacking import blocks, is_gzipped
+from lorakiln.formats.unpacking import blocks, is_gzipped, whole
 
 
-def table_rows(uri: str, stream: BinaryIO, columns: Columns) -> Iterator[Row]:
+def table_rows(
+    uri: str, stream: BinaryIO, columns: Columns, encoding: str | None = None
+) -> Iterator[Row]:
     """Streams the rows. A file with an unknown suffix is read as JSON Lines."""
     suffix = suffix_of(uri)
     if suffix == ".parquet":
         if is_gzipped(stream, uri):  # Parquet is read from its end
-            stream = io.BytesIO(b"".join(blocks(stream, uri, limits.BINARY)))
+            stream = io.BytesIO(whole(stream, uri))
         return _parquet_rows(uri, stream, columns)
 
     def text() -> Iterator[str]:
-        return decode(blocks(stream, uri, limits.TABLE))
+        return decode(blocks(stream, uri, limits.TABLE), encoding)
 
     if suffix in (".csv", ".tsv"):
         return delimited_rows(uri, lines(text()), columns)

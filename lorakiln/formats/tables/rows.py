@@ -4,19 +4,15 @@ from collections.abc import Collection, Iterable
 from typing import Any
 
 from lorakiln.formats import limits
-from lorakiln.schemas.records import metadata_name
 
 Values = dict[str, Any]  # keyed by `column_name`
 Row = tuple[str, Values | ValueError]  # the row's place, and its values or why they are unreadable
 NO_ARRAY = "it is not a JSON array of rows"
 
 
-class NoRowsError(ValueError):
-    """Marks a valid file that is not a table of documents, and is skipped with a warning."""
-
-
 def column_name(name: str) -> str:
-    return metadata_name(name.lstrip("\ufeff"))
+    """Returns the form in which names are compared: without case or surplus spaces."""
+    return " ".join(name.lstrip("\ufeff").lower().split())
 
 
 def check_distinct(names: Iterable[str], wanted: Collection[str]) -> None:

@@ -6,9 +6,10 @@ from collections import defaultdict
 from collections.abc import Callable, Collection, Iterator
 from itertools import islice
 
+from lorakiln.formats.errors import NoRowsError
 from lorakiln.formats.tables.columns import Columns
 from lorakiln.formats.tables.json_stream import Keys, is_cut_short, json_items
-from lorakiln.formats.tables.rows import NO_ARRAY, NoRowsError, column_name
+from lorakiln.formats.tables.rows import NO_ARRAY, column_name
 
 log = logging.getLogger(__name__)
 

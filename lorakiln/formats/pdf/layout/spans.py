@@ -9,7 +9,7 @@ from statistics import median_low
 
 from lorakiln.formats.pdf.content.geometry import Box
 from lorakiln.formats.pdf.content.glyphs import Glyph, text_of
-from lorakiln.text.sentences import length
+from lorakiln.formats.text import word_count
 
 WIDE_GAP = 0.8  # in ems: more than a space, and less than a gutter
 _LEADER = re.compile("[.\u00b7\u2024]{5,}|\u2026{3,}")
@@ -44,7 +44,7 @@ class Span:
     def is_prose(self) -> bool:
         letters = sum(map(str.isalpha, self.text))
         wide = self.right - self.left > 7 * self.size
-        return wide and length(self.text) >= 3 and letters > 0.55 * len(self.text)
+        return wide and word_count(self.text) >= 3 and letters > 0.55 * len(self.text)
 
 
 Row = list[Span]

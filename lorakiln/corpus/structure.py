@@ -18,7 +18,7 @@ _CELL_BORDER = re.compile(r"(?<!\\)\|")
 _LONGEST_LABEL = 200  # characters, of a column's or a row's name where each value repeats it
 
 
-class Blocks:
+class Structure:
     """Knows where a text's code blocks and tables lie."""
 
     def __init__(self, text: str, markdown: bool, headers: Collection[str]) -> None:

@@ -1,6 +1,5 @@
-"""What every request passes first: who may ask, and how much they may send."""
+"""Decides who may call the server: by its key, or else by host and origin."""
 
-import asyncio
 import hmac
 import ipaddress
 import re
@@ -10,12 +9,10 @@ from urllib.parse import urlsplit
 
 from fastapi import Request
 from starlette.middleware.cors import CORSMiddleware
-from starlette.requests import ClientDisconnect
 from starlette.types import ASGIApp
 
 from lorakiln.schemas.errors import ConfigError
-from lorakiln.server import limits
-from lorakiln.server.errors import ApiError, DisconnectedError
+from lorakiln.server.errors import ApiError
 
 _ORIGIN = re.compile(r"\*|[a-z][a-z0-9+.-]*://[a-z0-9._:\[\]-]+")
 _FROM_A_PROXY = ("forwarded", "via", "x-forwarded-for", "x-forwarded-host", "x-real-ip")
@@ -77,23 +74,3 @@ class AccessPolicy:
         return CORSMiddleware(
             app, self.origins, ("GET", "POST"), ("*",), expose_headers=("Retry-After",)
         )
-
-
-async def body_of(request: Request) -> bytes:
-    too_large = ApiError(413, "body_too_large", f"a body may have up to {limits.BODY_BYTES} bytes")
-    if int(request.headers.get("content-length", 0)) > limits.BODY_BYTES:
-        raise too_large
-    body = bytearray()
-    try:
-        async with asyncio.timeout(limits.BODY_SECONDS):
-            async for piece in request.stream():
-                body += piece
-                if len(body) > limits.BODY_BYTES:
-                    raise too_large
-    except TimeoutError:
-        raise ApiError(
-            408, "body_too_slow", f"a body has {limits.BODY_SECONDS} s to come"
-        ) from None
-    except ClientDisconnect:
-        raise DisconnectedError from None
-    return bytes(body)

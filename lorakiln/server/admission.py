@@ -15,7 +15,7 @@ from lorakiln.server.errors import ApiError, DisconnectedError
 
 Result = TypeVar("Result")
 Work = Callable[[Callable[[str], None]], Result]
-"""Tells its argument how far it has come, which raises once nobody is listening."""
+"""A request's work. It gives its text so far to a callback, which raises once the client leaves."""
 
 
 class Admission:
@@ -47,7 +47,7 @@ class Ticket(Generic[Result]):
         self.future.add_done_callback(lambda _: self._wake())
 
     async def grows(self) -> bool:
-        """Waits for more text. False once the work has ended."""
+        """Waits for more text, and returns False once the work has ended."""
         if not self.future.done():
             await self._changed.wait()
             self._changed.clear()

@@ -1,7 +1,5 @@
 """Puts the routes together: who may call each, and how each fails."""
 
-from dataclasses import asdict
-
 from fastapi import APIRouter, Depends, FastAPI, Request
 from fastapi.responses import JSONResponse, Response
 from prometheus_client import CONTENT_TYPE_PLAIN_0_0_4, generate_latest
@@ -12,12 +10,11 @@ from lorakiln.question_log.writer import QuestionLogWriter
 from lorakiln.schemas.errors import LorakilnError
 from lorakiln.server.access import AccessPolicy
 from lorakiln.server.admission import Admission
-from lorakiln.server.api.routes import Api
-from lorakiln.server.bodies import SearchBody, read
 from lorakiln.server.errors import ApiError, api_error
 from lorakiln.server.metrics import ServerMetrics
 from lorakiln.server.page import add_page
 from lorakiln.server.poller import SnapshotPoller
+from lorakiln.server.routes import APIS, Routes
 
 
 def make_app(
@@ -29,14 +26,19 @@ def make_app(
 ) -> ASGIApp:
     engine, admission = poller.engine, Admission(max_queue)
     metrics = ServerMetrics(poller, admission, question_log)
+    routes = Routes(engine, admission, metrics, question_log, citations_in_text)
     app = FastAPI(openapi_url=None, redirect_slashes=False)
     guarded = APIRouter(dependencies=[Depends(access.admit)])
-
-    @guarded.post("/v1/search")
-    async def search(request: Request) -> Response:
-        asked = (await read(SearchBody, request)).request()
-        ticket = admission.start(lambda on_text: engine.find(asked), request.receive)
-        return JSONResponse(asdict(await ticket.result()))
+    for path in APIS:
+        guarded.post(path)(routes.answer)
+    guarded.post("/v1/search")(routes.search)
+    guarded.post("/v1/feedback")(routes.feedback)
+    guarded.get("/v1/models")(routes.models)
+    guarded.get("/v1/models/{id:path}")(routes.model)
+    guarded.get("/v1/store")(routes.overview)
+    guarded.get("/v1/store/documents")(routes.documents)
+    guarded.get("/v1/store/passages")(routes.passages)
+    guarded.get("/v1/store/samples")(routes.samples)
 
     @guarded.get("/metrics")
     async def figures() -> Response:
@@ -57,8 +59,7 @@ def make_app(
             body["missing_models"] = missing
         return JSONResponse(body, 200 if body["ready"] else 503)
 
-    Api(engine, admission, metrics, question_log, citations_in_text).add_to(guarded)
-    add_page(app.router, guarded, engine, admission, question_log is not None)
+    add_page(app.router)
     app.include_router(guarded)
     for kind in (ApiError, LorakilnError, HTTPException, Exception):
         app.add_exception_handler(kind, _failure)

@@ -6,6 +6,9 @@ from typing import Annotated, Any, ClassVar, TypeVar
 
 from fastapi import Request
 from pydantic import BaseModel, ConfigDict, Field, ValidationError, model_validator
+from starlette.middleware.body_limit import RequestBodyLimitMiddleware
+from starlette.requests import ClientDisconnect
+from starlette.types import Message, Receive, Scope, Send
 
 from lorakiln.answering.request import AskRequest
 from lorakiln.retrieval.filtering import Filter
@@ -13,12 +16,11 @@ from lorakiln.schemas.asking import Rule
 from lorakiln.schemas.errors import ConfigError
 from lorakiln.schemas.questions import Rating
 from lorakiln.server import limits
-from lorakiln.server.access import body_of
-from lorakiln.server.errors import ApiError
+from lorakiln.server.errors import ApiError, DisconnectedError
 
 Item = TypeVar("Item")
 ListOf = Annotated[list[Item], Field(fail_fast=True)]
-"""Is checked only up to its first bad item, since each error takes kilobytes."""
+"""A list that is checked only up to its first bad item, since each error takes kilobytes."""
 
 
 class Body(BaseModel):
@@ -80,8 +82,28 @@ Kind = TypeVar("Kind", bound=Body)
 
 
 async def read(kind: type[Kind], request: Request) -> Kind:
-    """Parses in a thread, since a body of thousands of messages would hold up the probes."""
-    return await asyncio.to_thread(parse, kind, await body_of(request))
+    """Returns the request's body, which must come within the limits on its size and time."""
+    data = b""
+
+    async def receive_all(scope: Scope, receive: Receive, send: Send) -> None:
+        nonlocal data
+        data = await Request(scope, receive).body()
+
+    async def refuse(message: Message) -> None:
+        raise ApiError(413, "body_too_large", f"a body may have up to {limits.BODY_BYTES} bytes")
+
+    # Around the whole app, the middleware would answer in plain text, which clients can't read.
+    limited = RequestBodyLimitMiddleware(receive_all, limits.BODY_BYTES)
+    try:
+        async with asyncio.timeout(limits.BODY_SECONDS):
+            await limited(request.scope, request.receive, refuse)
+    except TimeoutError:
+        cause = f"a body has {limits.BODY_SECONDS} s to come"
+        raise ApiError(408, "body_too_slow", cause) from None
+    except ClientDisconnect:
+        raise DisconnectedError from None
+    # In a thread, since a body of thousands of messages would hold up the probes.
+    return await asyncio.to_thread(parse, kind, data)
 
 
 def parse(kind: type[Kind], data: bytes) -> Kind:

@@ -26,7 +26,7 @@ class Connection(H11Protocol):
     """
 
     def __init__(self, waiting: dict["Connection", asyncio.TimerHandle], **given: Any) -> None:
-        """`waiting` is shared by a server's connections. The longest waiting comes first."""
+        """Joins `waiting`, a server's idle connections, of which the longest idle comes first."""
         super().__init__(**given)
         self._waiting = waiting
 

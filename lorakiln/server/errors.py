@@ -1,4 +1,4 @@
-"""Failures in the shape that OpenAI's clients read."""
+"""Puts failures in the shape that OpenAI's clients read."""
 
 import logging
 from typing import Any
@@ -41,7 +41,7 @@ class DisconnectedError(ApiError):
 
 
 def api_error(error: Exception) -> ApiError:
-    """Logs those that aren't the client's doing."""
+    """Returns the error to send for a failure, and logs one that isn't the client's doing."""
     match error:
         case ApiError():
             return error
@@ -49,18 +49,17 @@ def api_error(error: Exception) -> ApiError:
             return ApiError(400, "context_length_exceeded", str(error), "messages")
         case InputError():
             return ApiError(400, "invalid_value", str(error))
-        case ConfigError():  # a client's own settings are checked with its body
-            log.warning("a request failed: %s", error)
-            return ApiError(503, "server_misconfigured", str(error))
         case DeviceError():
             log.error("%s; restart the server", error)
             return ApiError(503, "device_failed", str(error))
-        case LorakilnError() if error.__cause__ and is_out_of_memory(error.__cause__):
-            log.warning("a request failed: %s", error)
-            return ApiError(503, "out_of_memory", str(error))
         case LorakilnError():
             log.warning("a request failed: %s", error)
-            return ApiError(503, "store_unavailable", str(error))
+            if isinstance(error, ConfigError):  # a client's own settings are checked with its body
+                return ApiError(503, "server_misconfigured", str(error))
+            lacks_memory = error.__cause__ and is_out_of_memory(error.__cause__)
+            return ApiError(
+                503, "out_of_memory" if lacks_memory else "store_unavailable", str(error)
+            )
     log.error("a request failed:", exc_info=error)
     return ApiError(500, "internal_error", "lorakiln has a fault; the server's log has the details")
 

@@ -1,13 +1,13 @@
-"""What one request may ask for. docs/serving.md states them."""
+"""Sets the server's limits, which docs/serving.md states."""
 
 from lorakiln.schemas.asking import MAX_QUESTION_CHARACTERS
 
 BODY_BYTES = 1 << 20
 BODY_SECONDS = 10
 PROMPT_CHARACTERS = MAX_QUESTION_CHARACTERS
-"""Of all messages together. The base model's own limit, in tokens, holds too."""
+"""The most that all messages have together. The base model's limit, in tokens, holds too."""
 MESSAGES = 200
-"""Beyond either, the oldest turns are left out."""
+"""A chat with more messages than this, or more characters, loses its oldest turns."""
 PROMPTS = 20
 COMMENT_CHARACTERS = 2000
 K = 20
@@ -17,14 +17,14 @@ STOPS = 4
 STOP_CHARACTERS = 200
 FILTER_VALUES = 1000
 FILTER_SCANS = 20
-"""Wildcards and metadata names, each of which goes through all passages."""
+"""The most wildcards and metadata names in a filter, since each goes through all passages."""
 STORE_SECONDS = 10
-"""For one file."""
+"""The time that the store has to give one file."""
 AT_WORK = 32
-"""Requests. Others wait in the queue."""
+"""The requests that are answered at once. Others wait in the queue."""
 KEEP_ALIVE_SECONDS = 65
-"""It is longer than a proxy's, which then never meets a closing socket."""
+"""Longer than a proxy's keep-alive, so that the proxy never meets a closing socket."""
 CONNECTIONS = 4096
-"""Or half the descriptors that the process may open."""
+"""The most open connections, unless half of the process's descriptors are fewer."""
 BACKLOG = 2048
 SHUTDOWN_SECONDS = 25

@@ -1,4 +1,4 @@
-"""What the server tells Prometheus. No label holds anything that a client wrote."""
+"""Keeps the server's Prometheus metrics. No label holds anything that a client wrote."""
 
 import time
 from collections.abc import Iterator
@@ -29,8 +29,8 @@ class ServerMetrics:
         self._requests = counter("requests", "HTTP requests.", "route", "status")
         self._answers = counter("answers", "Answers, by their support.", "mode", "outcome")
         self._sources = counter("sources", "Retrieved passages, by their use.", "route", "reason")
-        self._tokens = counter("tokens", "As in the replies' usage.", "kind")
-        self._feedback = counter("feedback", "Ratings of answers.", "rating")
+        self._tokens = counter("tokens", "Tokens, as in the replies' usage.", "kind")
+        self.feedback = counter("feedback", "Ratings of answers.", "rating")
         self._seconds = Histogram(
             "lorakiln_request_seconds",
             "From a request to the end of its reply.",
@@ -42,18 +42,15 @@ class ServerMetrics:
         registry.register(self)
 
     def count(self, answer: Answer) -> None:
-        outcome = "supported" if answer.supported else "unsupported"
-        outcome = (
-            "abstained" if answer.abstained else "small-talk" if answer.small_talk else outcome
-        )
+        if answer.abstained or answer.small_talk:
+            outcome = "abstained" if answer.abstained else "small-talk"
+        else:
+            outcome = "supported" if answer.supported else "unsupported"
         self._answers.labels(answer.mode, outcome).inc()
         for source in answer.sources:
             self._sources.labels(source.route, source.reason).inc()
         self._tokens.labels("prompt").inc(answer.usage.prompt_tokens)
         self._tokens.labels("completion").inc(answer.usage.completion_tokens)
-
-    def count_feedback(self, rating: str) -> None:
-        self._feedback.labels(rating).inc()
 
     def around(self, app: ASGIApp) -> ASGIApp:
         async def timed(scope: Scope, receive: Receive, send: Send) -> None:
@@ -77,30 +74,32 @@ class ServerMetrics:
         view, count = self._poller.engine.view, len(self._admission.under_way)
         cache, compute = view.generator.adapters, view.runtime.compute
         gauges = {
-            "snapshot": ("The one that new requests get.", view.snapshot.number),
+            "snapshot": ("The snapshot that new requests get.", view.snapshot.number),
             "snapshot_created_timestamp_seconds": (
-                "Its commit.",
+                "When the served snapshot was committed.",
                 view.snapshot.created.timestamp(),
             ),
-            "ready": ("Whether it can answer.", self._poller.is_ready),
-            "store_up": ("Whether the last look at it worked.", self._poller.is_healthy),
-            "requests_at_work": ("Being answered.", min(count, limits.AT_WORK)),
-            "requests_queued": ("Waiting for those.", max(0, count - limits.AT_WORK)),
+            "ready": ("Whether the server can answer.", self._poller.is_ready),
+            "store_up": ("Whether the last poll of the store worked.", self._poller.is_healthy),
+            "requests_at_work": ("Requests being answered.", min(count, limits.AT_WORK)),
+            "requests_queued": ("Requests waiting their turn.", max(0, count - limits.AT_WORK)),
             "adapter_cache_bytes": ("Adapters in memory.", cache.bytes),
         }
         counters = {
             "adapter_cache_hits": ("Adapters that were in memory.", cache.hits),
-            "adapter_cache_misses": ("Adapters that weren't.", cache.misses),
-            "passes": ("Of the base model.", compute.passes),
+            "adapter_cache_misses": ("Adapters that weren't in memory.", cache.misses),
+            "passes": ("Forward passes of the base model.", compute.passes),
             "pass_sequences": ("Answers in each pass, summed.", compute.sequences),
         }
         if log := self._question_log:
             gauges["question_log_pending"] = "Rows that are yet to be written.", log.pending
-            counters["question_log_written"] = "Rows.", log.written
+            counters["question_log_written"] = "Rows written.", log.written
             counters["question_log_dropped"] = "Rows lost to a full buffer.", log.dropped
         for kind, each in ((GaugeMetricFamily, gauges), (CounterMetricFamily, counters)):
             yield from (kind(f"lorakiln_{name}", *figure) for name, figure in each.items())
-        models = GaugeMetricFamily("lorakiln_model_up", "Whether it is loaded.", labels=["role"])
+        models = GaugeMetricFamily(
+            "lorakiln_model_up", "Whether a model is loaded.", labels=["role"]
+        )
         for role, is_up in self._poller.models.items():
             models.add_metric([role], is_up)
         yield models

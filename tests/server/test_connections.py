@@ -10,8 +10,7 @@ from contextlib import ExitStack, suppress
 import pytest
 
 from lorakiln.server import limits
-from lorakiln.server.api.chat import ChatBody
-from lorakiln.server.api.completions import CompletionBody
+from lorakiln.server.api.chat import ChatBody, CompletionBody
 from lorakiln.server.api.responses import ResponseBody
 from lorakiln.server.bodies import parse
 from lorakiln.server.errors import ApiError

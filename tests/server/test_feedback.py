@@ -15,6 +15,7 @@ def test_each_apis_answers_and_their_ratings_are_logged_until_an_erase(
     monkeypatch.setattr(writer, "FLUSH_SECONDS", 0.05)
     log, store = tmp_path / "log", shutil.copytree(baked, tmp_path / "store")
     server = serve(store, question_log=str(log), citations_in_text=True)
+    assert server.http.get("/v1/store").json()["question_log"]
     server.ask("Thanks!")
     ids = [
         list(server.ask(QUESTION, stream=True))[-1].id,

@@ -179,6 +179,7 @@ def test_every_failure_has_openais_shape(server):
     replies = [server.http.post("/v1/chat/completions", content=body) for body in bodies]
     replies += [server.http.get("/v1/embeddings"), server.http.get("/v1/search")]
     assert [reply.status_code for reply in replies] == [400] * 7 + [413, 413, 404, 405]
+    assert {reply.json()["error"]["code"] for reply in replies[7:9]} == {"body_too_large"}
     assert {(*reply.json()["error"],) for reply in replies} == {
         ("message", "type", "param", "code")
     }

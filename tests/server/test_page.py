@@ -18,8 +18,8 @@ from lorakiln.generation.model_runner import ModelRunner
 from lorakiln.retrieval.retriever import Retriever
 from lorakiln.schemas.asking import Mode
 from lorakiln.schemas.errors import UnavailableError
-from lorakiln.server import app, limits
-from lorakiln.server.page import add_page, contents
+from lorakiln.server import limits
+from lorakiln.server.page import contents
 from tests.corpora import write
 from tests.server.proxy import proxied
 
@@ -274,9 +274,8 @@ def test_a_document_opens_in_pages_and_says_if_it_changed_or_went(
     expect(page.get_by_role("dialog", include_hidden=True)).not_to_contain_text("None.")
 
 
-def test_with_a_question_log_it_says_so_and_takes_feedback(page, serve, baked, monkeypatch):
-    monkeypatch.setattr(app, "add_page", lambda *given, **_: add_page(*given[:4], True))
-    with proxied(serve(baked).url) as proxy:
+def test_with_a_question_log_it_says_so_and_takes_feedback(page, serve, baked, tmp_path):
+    with proxied(serve(baked, question_log=str(tmp_path / "log")).url) as proxy:
         visit(page, proxy.url, "auto")
         expect(page.get_by_text("This server logs your questions")).to_be_visible()
         ask(page, QUESTION)

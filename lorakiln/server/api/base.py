@@ -1,4 +1,4 @@
-"""What the three APIs share: their parameters, and the course of a reply."""
+"""Defines what the three APIs share: their parameters, and the course of a reply."""
 
 import json
 import time
@@ -20,33 +20,26 @@ from lorakiln.server.errors import ApiError
 
 MODELS: dict[str, Mode] = {"lorakiln": DEFAULT_MODE} | {f"lorakiln/{m}": m for m in get_args(Mode)}
 
-_OURS = (
-    "sources",
-    "abstained",
-    "snapshot",
-    "mode",
-    "supported",
-    "confidence",
-    "citations",
-    "hops",
-    "disagreement",
-    "standalone_question",
-    "small_talk",
-)
+_OPENAIS_OWN = ("answer", "truncated", "usage")
+"""The fields of an answer that each API has its own names for. The others are added as they are."""
 
 Stop = Annotated[str, Field(max_length=limits.STOP_CHARACTERS)]
 TokenLimit = Annotated[int, Field(ge=1)]
 Penalty = Annotated[float, Field(ge=-2, le=2)]
+Speaker = Literal["system", "developer", "user", "assistant"]
 Json = dict[str, Any]
 Unread = ListOf[Json] | None
+"""A list that is accepted and never looked at."""
 
 
 class Reply(ABC):
     """Words answers as an API does, whole or as events. A stream has one answer."""
 
-    def __init__(self, prefix: str, body: "AskingBody") -> None:
-        self.id, self._created, self._body = prefix + uuid.uuid4().hex, int(time.time()), body
-        self._sent = ""
+    ID_PREFIX: ClassVar[str]
+
+    def __init__(self, body: "AskingBody") -> None:
+        self.id = self.ID_PREFIX + uuid.uuid4().hex
+        self._created, self._body, self._sent = int(time.time()), body, ""
 
     @abstractmethod
     def whole(self, answers: Sequence[Answer]) -> Json: ...
@@ -68,6 +61,11 @@ class Reply(ABC):
 
     @abstractmethod
     def _delta(self, text: str) -> str: ...
+
+
+class TextPart(Body):
+    type: Literal["text"]
+    text: str
 
 
 class _StreamOptions(Body):
@@ -100,7 +98,7 @@ class AskingBody(RetrievingBody):
     frequency_penalty: Penalty = 0
     citations_in_text: bool | None = None
     tools: Unread = None
-    """None is ever called, which a model is free to choose unless `tool_choice` insists."""
+    """No tool is ever called, which the API allows unless `tool_choice` insists."""
     user: str = ""
     safety_identifier: str = ""
     prompt_cache_key: str = ""
@@ -110,11 +108,8 @@ class AskingBody(RetrievingBody):
     @abstractmethod
     def requests(self) -> list[AskRequest]: ...
 
-    @abstractmethod
-    def reply(self) -> Reply: ...
-
     def _request(self, messages: list[Message], param: str, *most: int | None) -> AskRequest:
-        """`param` is where the messages came from, and `most` has the limits on tokens."""
+        """Returns a chat's request. `param` names it in errors, and `most` limits the tokens."""
         mode = mode_of(self.model)
         system = [each for each in messages if each.role == "system"]
         turns = [each for each in messages if each.role != "system"]
@@ -156,7 +151,8 @@ def _latest(turns: list[Message], count: int, characters: int) -> list[Message]:
     return kept[::-1]
 
 
-def message_of(role: Literal["system", "developer", "user", "assistant"], text: str) -> Message:
+def message_of(role: Speaker, content: str | Sequence[TextPart]) -> Message:
+    text = content if isinstance(content, str) else "\n".join(part.text for part in content)
     return Message("system" if role == "developer" else role, text)
 
 
@@ -172,4 +168,4 @@ def event(fields: Json) -> str:
 
 
 def our_fields(answer: Answer) -> Json:
-    return {name: value for name, value in asdict(answer).items() if name in _OURS}
+    return {name: value for name, value in asdict(answer).items() if name not in _OPENAIS_OWN}

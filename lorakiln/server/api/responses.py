@@ -1,4 +1,4 @@
-"""The route /v1/responses. Nothing is kept between requests, so each brings its earlier turns."""
+"""Reads and answers /v1/responses. Nothing is stored, so each request brings its earlier turns."""
 
 from collections.abc import Sequence
 from itertools import count
@@ -7,41 +7,27 @@ from typing import Any, ClassVar, Literal
 from lorakiln.answering.request import AskRequest
 from lorakiln.schemas.asking import Message
 from lorakiln.schemas.results import Answer
-from lorakiln.server.api.base import (
-    AskingBody,
-    Json,
-    Reply,
-    TokenLimit,
-    Unread,
-    event,
-    message_of,
-    our_fields,
-)
+from lorakiln.server.api import base
+from lorakiln.server.api.base import AskingBody, Json, event, message_of, our_fields
 from lorakiln.server.bodies import Body, ListOf
 from lorakiln.server.errors import ApiError
 
 
-class _ContentPart(Body):
+class _ContentPart(base.TextPart):
     NEUTRAL: ClassVar = {"logprobs": [[]]}
 
-    type: Literal["input_text", "output_text", "text"]
-    text: str
-    annotations: Unread = None
+    type: Literal["input_text", "output_text", "text"]  # type: ignore[assignment]
+    annotations: base.Unread = None
 
 
 class _Item(Body):
     type: Literal["message"] = "message"
-    role: Literal["system", "developer", "user", "assistant"]
+    role: base.Speaker
     content: str | ListOf[_ContentPart]
     id: str = ""
     status: str = ""
     phase: str = ""
     """These three come with a reply's output that is sent back."""
-
-    def message(self) -> Message:
-        content = self.content
-        text = content if isinstance(content, str) else "\n".join(part.text for part in content)
-        return message_of(self.role, text)
 
 
 class ResponseBody(AskingBody):
@@ -55,25 +41,24 @@ class ResponseBody(AskingBody):
 
     input: str | ListOf[_Item]
     instructions: str = ""
-    max_output_tokens: TokenLimit | None = None
+    max_output_tokens: base.TokenLimit | None = None
 
     def requests(self) -> list[AskRequest]:
         messages = [Message("system", self.instructions)] if self.instructions else []
         if isinstance(self.input, str):
             messages.append(Message("user", self.input))
         else:
-            messages += [each.message() for each in self.input]
+            messages += [message_of(each.role, each.content) for each in self.input]
         return [self._request(messages, "input", self.max_output_tokens)]
 
-    def reply(self) -> Reply:
-        return _ResponseReply(self)
 
+class ResponseReply(base.Reply):
+    ID_PREFIX = "resp_"
 
-class _ResponseReply(Reply):
-    def __init__(self, body: ResponseBody) -> None:
-        super().__init__("resp_", body)
+    def __init__(self, body: AskingBody) -> None:
+        super().__init__(body)
         self._numbers = count()
-        item_id = self.id.replace("resp_", "msg_")
+        item_id = self.id.replace(self.ID_PREFIX, "msg_")
         self._place = {"item_id": item_id, "output_index": 0, "content_index": 0}
         echoed = {"model", "instructions", "max_output_tokens", "temperature", "top_p", "metadata"}
         self._head: Json = body.model_dump(include=echoed) | {
@@ -131,7 +116,7 @@ class _ResponseReply(Reply):
         )
 
     def failure(self, error: ApiError) -> str:
-        """Has the fields both flat, as the API defines them, and nested, as its client raises."""
+        """Makes an error event, both flat as the API defines it and nested as clients read it."""
         body = error.body()
         flat = {name: body["error"][name] for name in ("code", "message", "param")}
         return self._event("error", **flat, **body)

@@ -1,4 +1,4 @@
-"""The page at /. Its files are public, and all that it shows of the store needs the key."""
+"""Serves the page at /. Its files are public, and what it shows of the store needs the key."""
 
 import base64
 import hashlib
@@ -9,10 +9,6 @@ from pathlib import PurePath
 from fastapi import APIRouter, HTTPException
 from fastapi.responses import HTMLResponse, Response
 
-from lorakiln.answering.engine import Engine
-from lorakiln.server.admission import Admission
-from lorakiln.server.page.routes import add_store_routes
-
 _TYPES = {".css": "text/css", ".js": "text/javascript"}
 _HEADERS = {"Cache-Control": "no-cache", "X-Content-Type-Options": "nosniff"}
 """A browser that kept some modules past an upgrade would run a mix of two versions."""
@@ -22,14 +18,7 @@ _POLICY = (
 )
 
 
-def add_page(
-    public: APIRouter,
-    guarded: APIRouter,
-    engine: Engine,
-    admission: Admission,
-    takes_feedback: bool = False,
-) -> None:
-    """`takes_feedback` says that the server has a question log, which the page tells its users."""
+def add_page(public: APIRouter) -> None:
     static = files(__package__) / "static"
     html = (static / "index.html").read_text("utf-8")
     assets = {f.name: f.read_bytes() for f in static.iterdir() if PurePath(f.name).suffix in _TYPES}
@@ -45,8 +34,6 @@ def add_page(
         if name not in assets:
             raise HTTPException(404)
         return Response(assets[name], headers=_HEADERS, media_type=_TYPES[PurePath(name).suffix])
-
-    add_store_routes(guarded, engine, admission, takes_feedback)
 
 
 def _hash(script: str) -> str:

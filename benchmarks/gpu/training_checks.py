@@ -118,9 +118,7 @@ def _gradients(model: PackedModel, weights_srp: Tensor, batches: list[list[Sampl
     weights_srp = weights_srp.to(model.base.device).requires_grad_()
     row = pack(list(map(as_trees, batches)), range(len(batches)), model.base.device)
     loss_l = token_losses(model.logits(weights_srp, 2, row), row.targets_l)
-    return torch.autograd.grad(
-        (loss_l * row.batch_targets_l.reciprocal().clamp(min=0)).sum(), weights_srp
-    )[0]
+    return torch.autograd.grad((loss_l * row.shares_l).sum(), weights_srp)[0]
 
 
 def _gradient_error(rig: Rig, plain: Any, model: PackedModel) -> float:

@@ -70,13 +70,13 @@ class MultiLoRA:
             model.set_submodule(name, wrapped)
 
     @contextmanager
-    def applied(self, weights_ckp: Tensor, gates_ctk: Tensor) -> Iterator[None]:
-        """Makes each projection compute W x + sum_k gates[c, t, k] B_k A_k x in the context.
+    def applied(self, weights_ckp: Tensor, gains_ctk: Tensor) -> Iterator[None]:
+        """Makes each projection compute W x + sum_k gains[c, t, k] B_k A_k x in the context.
 
         Here t is a token of chunk c. This changes the model for all threads.
         """
         if weights_ckp.shape[1]:
-            self._operands[:] = [(a, b, gates_ctk) for a, b in self.layout.split(weights_ckp)]
+            self._operands[:] = [(a, b, gains_ctk) for a, b in self.layout.split(weights_ckp)]
         try:
             yield
         finally:

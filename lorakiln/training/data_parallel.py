@@ -24,7 +24,7 @@ from lorakiln.training.packing import as_trees, pack
 
 CHECKPOINTS = 10
 CHECKPOINT_SECONDS = 600
-"""A run has that many checkpoints, or more if they would be further apart than this."""
+"""A run has CHECKPOINTS of them, or more if they would be further apart than this."""
 _MOMENTS = ("step", "exp_avg", "exp_avg_sq")
 
 Batch = Sequence[list[Sample]]
@@ -49,7 +49,7 @@ class DataParallelRun:
     initial_rp: Tensor
     alpha: float
     learning_rate: float
-    """It falls linearly to zero."""
+    """The rate starts here, and falls linearly to zero."""
     steps: int
     checkpoints: Checkpoints
     section: str

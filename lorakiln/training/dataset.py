@@ -17,9 +17,9 @@ from lorakiln.training.recitation import Recitation
 
 TEXT_WINDOW = 192
 TEXT_ONLY_REPEATS = 5
-"""With no pairs an epoch would be a step or two, too few to learn the text from."""
+"""An epoch repeats a text without pairs this often, since a step or two would not teach it."""
 OWN_PAIR_SAMPLES = 16
-"""An epoch repeats a user's own pair this often, for the same reason."""
+"""An epoch repeats a user's own pair this often, since one step would be too few to learn it."""
 PAPER_MAX_TOKENS = 3000
 
 
@@ -50,9 +50,9 @@ class AdapterDataset:
     """Recall is measured on these and on the probes, which are never trained on."""
     probes: list[Sample] = field(default_factory=list)
     companions: dict[Sample, Sample] = field(default_factory=dict)
-    """Each joins the batch of its key, with which it shares the prompt."""
+    """Maps a batched sample to one with the same prompt, which always joins its batch."""
     recitals: list[list[Sample]] = field(default_factory=list)
-    """Each of these is a step by itself."""
+    """Each of these lists of recited segments is a step by itself."""
     soft: Mapping[Sample, SoftTargets] = field(default_factory=dict)
     """Holds a teacher's targets for the pairs, if there is one."""
 

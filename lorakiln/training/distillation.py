@@ -20,7 +20,7 @@ from lorakiln.training.packing import in_tree_order
 
 TOP_K = 20
 TEACHER_SHARE = 0.5
-"""The rest of a target's probability stays on the pair's own token, which keeps answers brief."""
+"""The teacher gives this share of a target. The pair's own token has the rest, for brevity."""
 _ROWS = 16
 _INSTRUCTION = "Answer from the text, in as few of its words as will do."
 

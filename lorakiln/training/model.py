@@ -21,6 +21,8 @@ from lorakiln.training.packing import Pack
 
 
 class PackedModel:
+    """Computes the logits of a packed row, each token under its own adapter and any warm-up."""
+
     def __init__(
         self,
         model: PreTrainedModel,
@@ -57,12 +59,12 @@ class PackedModel:
         weights_srp = weights_srp.to(self.base.dtype)
         weights_ckp = weights_srp.index_select(0, row.slots_cg.flatten()).view(chunks, -1, width)
         column_k = torch.arange(columns * rank, device=weights_srp.device) // rank
-        gates_ctk = (row.column_t.view(chunks, -1, 1) == column_k).to(weights_ckp.dtype) * scale
+        gains_ctk = (row.column_t.view(chunks, -1, 1) == column_k).to(weights_ckp.dtype) * scale
         if self._warmup:
             warmup_rp, warmup_scale = self._warmup
             weights_ckp = torch.cat([weights_ckp, warmup_rp.expand(chunks, -1, -1)], dim=1)
-            gates_ctk = pad(gates_ctk, (0, len(warmup_rp)), value=warmup_scale)
-        with self._lora.applied(weights_ckp, gates_ctk):
+            gains_ctk = pad(gains_ctk, (0, len(warmup_rp)), value=warmup_scale)
+        with self._lora.applied(weights_ckp, gains_ctk):
             return self.base(
                 input_ids=row.tokens_t[None],
                 position_ids=row.positions_t[None],

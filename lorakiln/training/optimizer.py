@@ -1,8 +1,7 @@
 """Runs Adam on many adapters at once, with a step count, learning rate and clipping for each."""
 
 import math
-from collections.abc import Mapping
-from typing import NamedTuple
+from collections.abc import Mapping, Sequence
 
 import numpy as np
 import torch
@@ -14,11 +13,6 @@ from lorakiln.schemas.config import Train
 MAX_GRADIENT_NORM = 1.0
 BETAS = (0.9, 0.99)
 _EPSILON = 1e-8
-
-
-class Update(NamedTuple):
-    learning_rate: float
-    gradient_norm: float
 
 
 class MultiAdam:
@@ -44,9 +38,12 @@ class MultiAdam:
         self._steps[slot] = 0
         return slot
 
-    def step(self, span: slice, gradient_srp: Tensor, updates: Mapping[int, Update]) -> None:
-        """Steps the slots in `updates`. It overwrites the gradient, which is that of `span`."""
-        factors = [self._factors(slot, updates.get(slot)) for slot in range(span.start, span.stop)]
+    def step(
+        self, span: slice, gradient_srp: Tensor, norms: Sequence[float], rates: Mapping[int, float]
+    ) -> None:
+        """Steps each slot that has a learning rate. It overwrites the gradient, that of `span`."""
+        slots = enumerate(norms, span.start)
+        factors = [self._factors(slot, rates.get(slot), norm) for slot, norm in slots]
         (factors_sf,) = to_device([factors], gradient_srp.device, np.float32)
         clip, mean_rate, square_rate, slope, floor, kept = factors_sf.T[:, :, None, None]
         weights_srp = self.weights_srp[span]
@@ -58,18 +55,18 @@ class MultiAdam:
         denominator_srp = torch.addcmul(floor, root_srp, slope, out=root_srp)
         weights_srp.addcdiv_(mean_srp, denominator_srp, value=-1)
 
-    def _factors(self, slot: int, update: Update | None) -> tuple[float, ...]:
+    def _factors(self, slot: int, rate: float | None, norm: float) -> tuple[float, ...]:
         """Returns one slot's coefficients for w -= mean / (slope * sqrt(square) + floor).
 
         `slope` and `floor` hold the learning rate and the bias corrections.
         """
-        if update is None:
+        if rate is None:
             return 0, 0, 0, 0, math.inf, 1
         self._steps[slot] += 1
-        (beta1, beta2), step, rate = self._betas, self._steps[slot], update.learning_rate
+        (beta1, beta2), step = self._betas, self._steps[slot]
         divisor = (1 - beta1**step) / rate
         return (
-            min(1, self._max_norm / (update.gradient_norm + 1e-6)),
+            min(1, self._max_norm / (norm + 1e-6)),
             1 - beta1,
             1 - beta2,
             divisor / math.sqrt(1 - beta2**step),

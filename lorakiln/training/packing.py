@@ -7,7 +7,7 @@ up to a bucket, so that few shapes occur. A CPU, which pays for padding, gets ne
 import math
 from collections.abc import Sequence
 from dataclasses import dataclass
-from itertools import combinations, pairwise
+from itertools import pairwise
 
 import numpy as np
 import torch
@@ -16,7 +16,7 @@ from torch import Tensor
 
 from lorakiln.models.chat import Sample
 from lorakiln.models.hardware import to_device
-from lorakiln.models.ops.attention import Blocks
+from lorakiln.models.ops.attention import TreeBlocks
 
 BUCKETED_ON = ("cuda",)
 _BUCKETED_CHUNK, _EXACT_CHUNK = 512, 128
@@ -24,14 +24,12 @@ _BUCKETED_CHUNK, _EXACT_CHUNK = 512, 128
 _MIN_BUCKETED_WIDTH = 256
 """This width holds every tree of the usual recipes."""
 _MIN_COLUMNS = 16
-_MAX_BLOCKS = 2
-
-_Lane = list[range]
-"""A lane lists the trees in one row of an attention block, each as a range of the pack's tokens."""
 TREE_TOKENS = 128
 """Samples join a tree until it has this many tokens, since attention is quadratic in its size."""
 
 Integers = NDArray[np.int64]
+_Lane = list[range]
+"""A lane lists the trees in one row of an attention block, each as a range of the pack's tokens."""
 
 
 @dataclass(frozen=True)
@@ -102,9 +100,14 @@ class Pack:
     targets_l: Tensor
     batch_targets_l: Tensor
     """Gives the number of targets in each target's own batch, or -1 for padding."""
-    blocks: Blocks
+    blocks: TreeBlocks
     bounds: list[int]
     """Says where each batch's targets begin, and where the last one's end."""
+
+    @property
+    def shares_l(self) -> Tensor:
+        """Returns each target's weight in the mean of its own batch, or 0 for padding."""
+        return self.batch_targets_l.reciprocal().clamp_(min=0)
 
 
 def pack(batches: Sequence[Trees], slots: Sequence[int], device: torch.device) -> Pack:
@@ -132,41 +135,24 @@ def pack(batches: Sequence[Trees], slots: Sequence[int], device: torch.device) -
     counts = [len(batch.targets_l) for batch in batches]
     targets = max(_bucket(sum(counts)), length // 2) if bucketed else sum(counts)
     placed = list(zip(batches, starts, strict=False))
-    # Each token of padding is a tree of its own.
-    end_t = _joined([*(b.end_t + start for b, start in placed), np.arange(count, length) + 1])
     sizes = [size for batch in batches for size in batch.sizes]
     trees = [range(*ends) for ends in pairwise(np.cumsum([0, *sizes]).tolist())]
-    blocks = _one_block(trees, length) if bucketed else _tight_blocks(trees, length)
-
-    tokens_t, positions_t, slots_of_chunks, own_column_t, *rest = to_device(
-        [
-            _joined([batch.tokens_t for batch in batches], length),
-            _joined([batch.positions_t for batch in batches], length),
-            slots_cg,
-            column_t,
-            _joined([batch.predictors_l + start for batch, start in placed], targets),
-            _joined([batch.targets_l for batch in batches], targets),
-            _joined([np.repeat(counts, counts)], targets, -1),
-            *_places(blocks, length),
-            end_t,
-            *blocks,
-        ],
-        device,
-    )
-    predictors_l, targets_l, batch_targets_l, lane_t, place_t, width_t, own_end_t, *laid = rest
-    return Pack(
-        *(
-            tokens_t,
-            positions_t,
-            slots_of_chunks,
-            own_column_t,
-            predictors_l,
-            targets_l,
-            batch_targets_l,
-        ),
-        Blocks(laid, lane_t, place_t, width_t, own_end_t, positions_t),
-        np.cumsum([0, *counts]).tolist(),
-    )
+    blocks = [_one_block(trees, length)] if bucketed else _tight_blocks(trees, length)
+    # Each token of padding is a tree of its own.
+    end_t = _joined([*(b.end_t + start for b, start in placed), np.arange(count, length) + 1])
+    fields = {
+        "tokens_t": _joined([batch.tokens_t for batch in batches], length),
+        "positions_t": _joined([batch.positions_t for batch in batches], length),
+        "slots_cg": slots_cg,
+        "column_t": column_t,
+        "predictors_l": _joined([batch.predictors_l + start for batch, start in placed], targets),
+        "targets_l": _joined([batch.targets_l for batch in batches], targets),
+        "batch_targets_l": _joined([np.repeat(counts, counts)], targets, -1),
+    }
+    *sent, sent_end_t = to_device([*fields.values(), *blocks, end_t], device)
+    tensors = dict(zip(fields, sent, strict=False))
+    layout = TreeBlocks(sent[len(fields) :], sent_end_t, tensors["positions_t"])
+    return Pack(**tensors, blocks=layout, bounds=np.cumsum([0, *counts]).tolist())
 
 
 def _bucket(size: int) -> int:
@@ -179,7 +165,7 @@ def _joined(arrays: list[Integers], length: int = 0, padding: int = 0) -> Intege
     return np.pad(joined, (0, max(0, length - len(joined))), constant_values=padding)
 
 
-def _one_block(trees: list[range], length: int) -> list[Integers]:
+def _one_block(trees: list[range], length: int) -> Integers:
     """Fills one block by first-fit decreasing, with a spare lane for every two, or more."""
     width = max(_bucket(max(map(len, trees))), _MIN_BUCKETED_WIDTH)
     singles = [range(n, n + 1) for n in range(trees[-1].stop, length)]
@@ -192,19 +178,20 @@ def _one_block(trees: list[range], length: int) -> list[Integers]:
         lanes[lane].append(tree)
         room[lane] -= len(tree)
     usual = math.ceil(0.75 * len(lanes))
-    return [_laid(lanes if any(lanes[usual:]) else lanes[:usual], width)]
+    return _laid(lanes if any(lanes[usual:]) else lanes[:usual], width)
 
 
 def _tight_blocks(trees: list[range], length: int) -> list[Integers]:
-    """Gives each tree a lane, and splits the lanes into blocks where attention costs least."""
-    padding = [range(trees[-1].stop, length)] * (trees[-1].stop < length)
-    trees = sorted([*trees, *padding], key=len)
-    cuts = combinations(range(1, len(trees)), min(_MAX_BLOCKS, len(trees)) - 1)
-    best = min(
-        (list(pairwise([0, *cut, len(trees)])) for cut in cuts),
-        key=lambda spans: sum((end - start) * len(trees[end - 1]) ** 2 for start, end in spans),
-    )
-    return [_laid([[t] for t in trees[start:end]], len(trees[end - 1])) for start, end in best]
+    """Gives each tree a lane, in a narrow and a wide block, cut where attention costs least."""
+    padding = range(trees[-1].stop, length)
+    trees = sorted([*trees, padding] if padding else trees, key=len)
+
+    def cost(cut: int) -> int:
+        return cut * len(trees[cut - 1]) ** 2 + (len(trees) - cut) * len(trees[-1]) ** 2
+
+    cut = min(range(1, len(trees)), key=cost, default=0)
+    blocks = filter(None, (trees[:cut], trees[cut:]))
+    return [_laid([[tree] for tree in block], len(block[-1])) for block in blocks]
 
 
 def _laid(lanes: list[_Lane], width: int) -> Integers:
@@ -213,14 +200,3 @@ def _laid(lanes: list[_Lane], width: int) -> Integers:
         tokens = [token for tree in lane for token in tree]
         token_w[: len(tokens)] = tokens
     return token_sw
-
-
-def _places(blocks: list[Integers], length: int) -> Integers:
-    """Returns for each token the places before its lane, its column, and its lane's width."""
-    places_3t, before = np.empty((3, length), np.int64), 0
-    for token_sw in blocks:
-        lane_n, column_n = np.nonzero(token_sw >= 0)
-        width_n = np.full_like(lane_n, token_sw.shape[1])
-        places_3t[:, token_sw[lane_n, column_n]] = before + lane_n * width_n, column_n, width_n
-        before += token_sw.size
-    return places_3t

@@ -21,9 +21,9 @@ def recalls(
     checks: Sequence[tuple[int, list[Sample]]],
     budget: TokenBudget,
 ) -> list[float | None]:
-    """Returns for each slot the share of its samples that greedy decoding gives exactly.
+    """Returns for each check, a slot and its samples, the share that greedy decoding gives exactly.
 
-    It does so if each of the answer's tokens is the likeliest, which takes no decoding to see.
+    An answer is given exactly if each of its tokens is the likeliest, so nothing is decoded.
     """
     missed = [0] * len(checks)
     for groups in budget.passes(samples for _, samples in checks):

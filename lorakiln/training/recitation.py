@@ -25,9 +25,9 @@ class Recitation:
         self._taught: set[str] = set()
 
     def answering(self, pair: Pair) -> Sample:
-        """Returns a pair's sample. Only the first that a segment answers has all of the segment.
+        """Returns a pair's sample, cut short if an earlier pair had the same segment as its answer.
 
-        The others end after its opening, since the rest is the same whatever was asked.
+        Past its opening, a segment is the same whatever was asked.
         """
         sample = self._chat.pair(pair.question, pair.answer)
         if pair.answer in self._taught:
@@ -36,7 +36,7 @@ class Recitation:
         return _cut(sample, MAX_RECITAL_TOKENS)
 
     def locating(self, pair: Pair) -> Sample:
-        """Returns the sample of the segment that has the answer, and most of the question."""
+        """Returns a sample that answers the question with the label of the best-fitting segment."""
         said, asked = stems(pair.answer), stems(pair.question)
 
         def fit(n: int) -> tuple[bool, int, int]:

@@ -17,20 +17,23 @@ from lorakiln.schemas.adapter import Adapter
 from lorakiln.schemas.config import Train
 from lorakiln.schemas.records import Fit
 from lorakiln.training.budget import TokenBudget
-from lorakiln.training.dataset import AdapterDataset
+from lorakiln.training.dataset import AdapterDataset, Step
 from lorakiln.training.distillation import soft_losses
 from lorakiln.training.model import PackedModel
-from lorakiln.training.optimizer import MultiAdam, Update
-from lorakiln.training.packing import pack
+from lorakiln.training.optimizer import MultiAdam
+from lorakiln.training.packing import Pack, pack
 from lorakiln.training.recall import recalls
 
 _FIRST_ROUND_SHARE = 0.8
 """First rounds are about this share of the work. Progress counts the rest at an adapter's end."""
 _SPARE_SLOTS = 1.5
-"""Multiplies the slots that fill a pass, as prefixes are shared and some adapters await a check."""
+"""Slots outnumber the steps that fill a pass by this factor, since steps share their prefixes and
+some adapters await a check."""
 
 
 class AdapterState:
+    """Holds what is left of one adapter's training, and what it has done so far."""
+
     slot: int
 
     def __init__(self, index: int, dataset: AdapterDataset, recipe: Train) -> None:
@@ -97,6 +100,7 @@ class Trainer:
                 advance(sum(_FIRST_ROUND_SHARE / s.planned_steps for s in stepped if s.rounds == 1))
 
     def _admits(self, candidate: AdapterState, active: list[AdapterState], until: float) -> bool:
+        """Says whether the next pass has room, and the candidate would likely end in time."""
         if _next_tokens(active) >= self._budget.tokens:
             return False
         if until == math.inf or not active:
@@ -110,54 +114,45 @@ class Trainer:
         enough = min(self._budget.tokens, _next_tokens(active))
         return due if sum(state.check_tokens or math.inf for state in due) >= enough else []
 
-    def _step(self, active: list[AdapterState], optimizer: MultiAdam) -> list[AdapterState]:
-        """Takes a step of as many adapters as fit the token budget, and returns those."""
-        began, room = time.monotonic(), self._budget.tokens
+    def _next_pass(self, active: list[AdapterState]) -> list[AdapterState]:
+        """Returns the adapters whose next steps fit the token budget, and at least one."""
+        room = self._budget.tokens
         states: list[AdapterState] = []
         for state in (state for state in active if state.steps):
             if not states or len(state.steps[0].trees) <= room:
                 states.append(state)
                 room -= len(state.steps[0].trees)
         self._budget.last_pass = self._budget.tokens - room if len(states) > 1 else 0
-        span = slice(min(s.slot for s in states), max(s.slot for s in states) + 1)
-        gradient_srp, losses, norms = self._gradients(states, optimizer.weights_srp[span], span)
-        if not all(map(math.isfinite, [*losses, *norms])):
-            raise FloatingPointError("the loss is not finite; try a lower train.learning_rate")
-        rates = {state.slot: state.steps[0].learning_rate for state in states}
-        updates = {slot: Update(rate, norms[slot - span.start]) for slot, rate in rates.items()}
-        optimizer.step(span, gradient_srp, updates)
-        tokens = sum(state.steps[0].tokens for state in states)
+        return states
+
+    def _step(self, active: list[AdapterState], optimizer: MultiAdam) -> list[AdapterState]:
+        """Takes a step of the adapters that fit one pass, and returns those.
+
+        With the base's weights W frozen, each adapter (A, B) descends the loss of its own batch:
+
+            L(A, B) = -mean_t log P(x_t | x_<t; W + scale B A)
+
+        An adapter reaches only its own tokens, so the gradient of the losses' sum is each one's.
+        """
+        began, states = time.monotonic(), self._next_pass(active)
+        steps, slots = [state.steps[0] for state in states], [state.slot for state in states]
+        span = slice(min(slots), max(slots) + 1)
+        weights_srp = optimizer.weights_srp[span].detach().requires_grad_()
+        row = pack([s.trees for s in steps], [n - span.start for n in slots], weights_srp.device)
+
+        loss_l = _cross_entropy(self._model.logits(weights_srp, self._scale, row), row, steps)
+        loss_l = loss_l * row.shares_l
+        (gradient_srp,) = torch.autograd.grad(loss_l.sum(), weights_srp)
+        norm_s = torch.linalg.vector_norm(gradient_srp, dim=(1, 2))
+        losses, norms = _on_host(loss_l, norm_s, row, states)
+        rates = {slot: step.learning_rate for slot, step in zip(slots, steps, strict=True)}
+        optimizer.step(span, gradient_srp, norms, rates)
+
         for state, loss in zip(states, losses, strict=True):
             state.tokens += state.steps.popleft().tokens
             state.losses.append(loss)
-        self._seconds_per_token = (time.monotonic() - began) / tokens
+        self._seconds_per_token = (time.monotonic() - began) / sum(step.tokens for step in steps)
         return states
-
-    def _gradients(
-        self, states: list[AdapterState], weights_srp: Tensor, span: slice
-    ) -> tuple[Tensor, list[float], list[float]]:
-        """Returns the gradient of the slots, each state's loss, and each slot's gradient norm."""
-        batches = [state.steps[0].trees for state in states]
-        row = pack(batches, [state.slot - span.start for state in states], weights_srp.device)
-        weights_srp = weights_srp.detach().requires_grad_()
-        steps = [state.steps[0] for state in states]
-        logits_lv = self._model.logits(weights_srp, self._scale, row)
-        if any(step.soft for step in steps):
-            loss_l = soft_losses(logits_lv, row.targets_l, [(s.samples, s.soft) for s in steps])
-        else:
-            loss_l = token_losses(logits_lv, row.targets_l)
-        del logits_lv
-        # An adapter reaches only its own tokens, so the sum gives each its own mean's gradient.
-        loss_l = loss_l * row.batch_targets_l.reciprocal().clamp_(min=0)
-        (gradient_srp,) = torch.autograd.grad(loss_l.sum(), weights_srp)
-        norm_s = torch.linalg.vector_norm(gradient_srp, dim=(1, 2))
-        figures = torch.cat([loss_l.detach(), norm_s])
-        for state in states:  # the host's part of the next pass, while a GPU is busy with this one
-            for step in islice(state.steps, 1, 2):
-                _ = step.trees
-        values = figures.tolist()  # the one time in a pass that the host waits
-        losses = [sum(values[start:end]) for start, end in pairwise(row.bounds)]
-        return gradient_srp, losses, values[len(loss_l) :]
 
     def _check(
         self, due: list[AdapterState], optimizer: MultiAdam
@@ -193,6 +188,29 @@ class Trainer:
                 state.steps.extend(dataset.round(state.rounds, recipe))
                 state.rounds += 1
         return done
+
+
+def _cross_entropy(logits_lv: Tensor, row: Pack, steps: list[Step]) -> Tensor:
+    """Returns each target's loss: against its token, and a teacher's tokens if there are any."""
+    if any(step.soft for step in steps):
+        return soft_losses(logits_lv, row.targets_l, [(s.samples, s.soft) for s in steps])
+    return token_losses(logits_lv, row.targets_l)
+
+
+def _on_host(
+    loss_l: Tensor, norm_s: Tensor, row: Pack, states: list[AdapterState]
+) -> tuple[list[float], list[float]]:
+    """Returns each adapter's loss and each slot's gradient norm, or raises if any isn't finite."""
+    figures = torch.cat([loss_l.detach(), norm_s])
+    for state in states:  # the host's part of the next pass, while a GPU is busy with this one
+        for step in islice(state.steps, 1, 2):
+            _ = step.trees
+    values = figures.tolist()  # the one time in a pass that the host waits
+    losses = [sum(values[start:end]) for start, end in pairwise(row.bounds)]
+    norms = values[len(loss_l) :]
+    if not all(map(math.isfinite, [*losses, *norms])):
+        raise FloatingPointError("the loss is not finite; try a lower train.learning_rate")
+    return losses, norms
 
 
 def _next_tokens(states: list[AdapterState]) -> int:

@@ -7,11 +7,11 @@ from lorakiln.models.ops.lora import LoRAOps, lora_linear
 
 def test_the_chunked_product_and_its_gradients_equal_plain_pytorchs():
     torch.manual_seed(0)
-    base, gates = torch.nn.Linear(6, 5).requires_grad_(False), torch.randn(3, 4, 2)
+    base, gains = torch.nn.Linear(6, 5).requires_grad_(False), torch.randn(3, 4, 2)
     x, a, b = (torch.randn(*s, requires_grad=True) for s in ((1, 12, 6), (3, 2, 6), (3, 2, 5)))
-    pieces = zip(x[0].chunk(3), a, b, gates, strict=True)
+    pieces = zip(x[0].chunk(3), a, b, gains, strict=True)
     plain = base(x) + torch.cat([(x_t @ a_c.T * g) @ b_c for x_t, a_c, b_c, g in pieces])
-    ours, dy = lora_linear(LoRAOps(), x, base, a, b, gates), torch.randn(1, 12, 5)
+    ours, dy = lora_linear(LoRAOps(), x, base, a, b, gains), torch.randn(1, 12, 5)
     torch.testing.assert_close(ours, plain)
     torch.testing.assert_close(*(torch.autograd.grad(y, (x, a, b), dy) for y in (ours, plain)))
 

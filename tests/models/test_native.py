@@ -92,12 +92,12 @@ def test_a_value_that_is_not_finite_is_not_hidden_by_rounding(kernels, bad):
 @pytest.mark.parametrize("components", [1, 4, 11])
 def test_the_lora_product_and_its_gradients_are_torchs(kernels, components):
     base = torch.nn.Linear(32, 48).requires_grad_(False)
-    gates = torch.randn(3, 7, components) * (torch.rand(3, 7, components) < 0.3)
+    gains = torch.randn(3, 7, components) * (torch.rand(3, 7, components) < 0.3)
     inputs = torch.randn(1, 21, 32), torch.randn(3, components, 32 + 48)
 
     def product(ops, x, factors):
         a, b = factors.split([32, 48], dim=2)
-        return lora_linear(ops, x, base.to(x.dtype), a, b, gates.to(x.dtype))
+        return lora_linear(ops, x, base.to(x.dtype), a, b, gains.to(x.dtype))
 
     exact = with_gradients(partial(product, LoRAOps()), inputs, torch.float32)
     ours = with_gradients(partial(product, NativeLoRAOps(kernels)), inputs, kernels.dtype)

@@ -30,11 +30,11 @@ def chain(count):
     return lists, torch.tensor([0, count])
 
 
-def lora(ops, gates, x, factors):
+def lora(ops, gains, x, factors):
     inputs = x.shape[-1]
     base = torch.nn.Linear(inputs, factors.shape[-1] - inputs, False, dtype=x.dtype)
     base.requires_grad_(False).weight.zero_()
-    return lora_linear(ops, x, base, factors[..., :inputs], factors[..., inputs:], gates)
+    return lora_linear(ops, x, base, factors[..., :inputs], factors[..., inputs:], gains)
 
 
 @contextmanager
@@ -48,12 +48,12 @@ def default_dtype(dtype):
 
 @pytest.mark.parametrize("default", [torch.float64, torch.bfloat16], ids=str)
 def test_torchs_default_dtype_changes_no_result(kernels, default):
-    x, factors, gates = torch.randn(1, 40, 32), torch.randn(1, 3, 64), torch.randn(1, 40, 3)
+    x, factors, gains = torch.randn(1, 40, 32), torch.randn(1, 3, 64), torch.randn(1, 40, 3)
     weight, qkv = torch.randn(48, 32), torch.randn(3, 40, 2, 16)
 
     def results():
         attention = partial(TreeAttention.apply, kernels, *chain(40), 0.1)
-        adapted = partial(lora, NativeLoRAOps(kernels), gates)
+        adapted = partial(lora, NativeLoRAOps(kernels), gains)
         return [
             Int8Matrix(kernels, weight, None, x)(x.to(kernels.dtype)),
             *with_gradients(adapted, (x, factors), kernels.dtype),
@@ -132,10 +132,10 @@ def test_products_are_right_at_the_edges_of_tiles_and_groups(kernels):
         assert error(ours(x.to(kernels.dtype)), x @ weight.T) < 0.1
         assert ours(x[:0].to(kernels.dtype)).shape == (0, outputs)
     for chunks, tokens, components, width in product((1, 3), (1, 5), (1, 3, 5), (16, 48)):
-        gates = torch.rand(chunks, tokens, components) + 1
+        gains = torch.rand(chunks, tokens, components) + 1
         inputs = torch.randn(1, chunks * tokens, width), torch.randn(chunks, components, width + 16)
-        exact = with_gradients(partial(lora, LoRAOps(), gates), inputs, torch.float32)
-        ours = with_gradients(partial(lora, NativeLoRAOps(kernels), gates), inputs, kernels.dtype)
+        exact = with_gradients(partial(lora, LoRAOps(), gains), inputs, torch.float32)
+        ours = with_gradients(partial(lora, NativeLoRAOps(kernels), gains), inputs, kernels.dtype)
         assert_like(kernels, ours, exact)
 
 

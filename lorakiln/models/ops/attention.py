@@ -20,7 +20,7 @@ PACKED_ATTENTION = "lorakiln_packed"
 
 
 @dataclass(eq=False)
-class Blocks:
+class TreeBlocks:
     """Lays the trees of a row of t tokens into blocks of s lanes that are w places wide.
 
     No projection sees the empty places. All layers share what is worked out here.
@@ -28,10 +28,6 @@ class Blocks:
 
     tokens: list[Tensor]
     """Holds for each block the token at each place, or -1 for an empty place: [s, w]."""
-    lane_t: Tensor
-    """Counts the places, through all blocks, that come before each token's lane."""
-    column_t: Tensor
-    width_t: Tensor
     end_t: Tensor
     """A token is attended to by the tokens from itself up to this index."""
     positions_t: Tensor
@@ -50,24 +46,18 @@ class Blocks:
     def order(self, heads: int) -> tuple[Tensor, Tensor]:
         """Returns the rows of [t * heads] that make each block's [s, heads, w], and the inverse."""
         if heads not in self._orders:
-            head_h = torch.arange(heads, device=self.end_t.device)
-            places = [t.clamp(min=0)[:, None] * heads + head_h[:, None] for t in self.tokens]
-            first_t = self.lane_t * heads + self.column_t
-            back_th = first_t[:, None] + self.width_t[:, None] * head_h
-            self._orders[heads] = torch.cat([p.flatten() for p in places]), back_th.flatten()
+            head_h1 = torch.arange(heads, device=self.end_t.device)[:, None]
+            there_n = torch.cat([(t[:, None] * heads + head_h1).flatten() for t in self.tokens])
+            # The rows of empty places are negative, and so fall on a spare token at the end.
+            back_m = inverse_order(there_n, (len(self.end_t) + 1) * heads)[:-heads]
+            self._orders[heads] = there_n.clamp(min=0), back_m
         return self._orders[heads]
 
     def masks(self, group: int, window: int | None, dtype: torch.dtype) -> list[Tensor]:
-        """Returns each block's additive attention mask: [s, 1, group * w, w].
-
-        Query heads that share a key head go below one another, so keys and values aren't copied.
-        """
+        """Returns each block's additive attention mask: [s, 1, group * w, w]."""
         if (kind := (group, window, dtype)) not in self._masks:
-            hidden = (~self._sees(token_sw, window).repeat(1, group, 1) for token_sw in self.tokens)
-            self._masks[kind] = [
-                torch.zeros_like(each, dtype=dtype).masked_fill_(each, -torch.inf)[:, None]
-                for each in hidden
-            ]
+            hidden = (~self._sees(token_sw, window) for token_sw in self.tokens)
+            self._masks[kind] = [additive_mask(each, group, dtype) for each in hidden]
         return self._masks[kind]
 
     def _sees(self, token_sw: Tensor, window: int | None) -> Tensor:
@@ -77,6 +67,22 @@ class Blocks:
         if window:
             sees_sww &= self.positions_t[query_sw1] - self.positions_t[key_s1w] < window
         return sees_sww | torch.eye(token_sw.shape[1], dtype=torch.bool, device=token_sw.device)
+
+
+def inverse_order(there_n: Tensor, rows: int) -> Tensor:
+    """Returns for each of so many rows its place in `there_n`, or any one if it has several."""
+    back_m = there_n.new_empty(rows)
+    back_m[there_n] = torch.arange(len(there_n), device=there_n.device)
+    return back_m
+
+
+def additive_mask(hidden_swl: Tensor, group: int, dtype: torch.dtype) -> Tensor:
+    """Returns -inf where a key is hidden from a query, and else 0: [s, 1, group * w, l].
+
+    Query heads that share a key head go below one another, so keys and values aren't copied.
+    """
+    mask_swl = torch.zeros_like(hidden_swl, dtype=dtype).masked_fill_(hidden_swl, -torch.inf)
+    return mask_swl.repeat(1, group, 1)[:, None]
 
 
 class _PermuteRows(torch.autograd.Function):
@@ -107,7 +113,7 @@ def _packed_attention(
     value: Tensor,
     attention_mask: None,
     *,
-    blocks: Blocks,
+    blocks: TreeBlocks,
     kernels: Kernels | None,
     scaling: float,
     sliding_window: int | None = None,

@@ -1,4 +1,4 @@
-"""Computes a projection with many adapters, where each token has its own gates.
+"""Computes a projection with many adapters, where each token has its own gains.
 
 The row of tokens is cut into c chunks of t tokens, and each chunk has its own k rank-one
 components. So the cost follows the adapters that a chunk has, not all those of the pass.
@@ -16,8 +16,8 @@ from lorakiln.models.ops.native import Kernels
 class LoRAOps:
     """Computes LoRA's products in torch. x and y are [c, t, width], and factors [c, k, width]."""
 
-    def shrink(self, x_cti: Tensor, factors_cki: Tensor, gates_ctk: Tensor) -> Tensor:
-        return torch.bmm(x_cti, factors_cki.mT).mul_(gates_ctk)
+    def shrink(self, x_cti: Tensor, factors_cki: Tensor, gains_ctk: Tensor) -> Tensor:
+        return torch.bmm(x_cti, factors_cki.mT).mul_(gains_ctk)
 
     def expand_into(self, y_cto: Tensor, hidden_ctk: Tensor, factors_cko: Tensor) -> None:
         y_cto.baddbmm_(hidden_ctk, factors_cko)
@@ -32,12 +32,12 @@ class NativeLoRAOps(LoRAOps):
     def __init__(self, kernels: Kernels) -> None:
         self._kernels = kernels
 
-    def shrink(self, x_cti: Tensor, factors_cki: Tensor, gates_ctk: Tensor) -> Tensor:
-        hidden_ctk = x_cti.new_empty(gates_ctk.shape, dtype=torch.float32)
+    def shrink(self, x_cti: Tensor, factors_cki: Tensor, gains_ctk: Tensor) -> Tensor:
+        hidden_ctk = x_cti.new_empty(gains_ctk.shape, dtype=torch.float32)
         self._kernels(
             "lora_shrink",
             *(hidden_ctk, x_cti.contiguous(), *self._rows(factors_cki)),
-            *(gates_ctk.float().contiguous(), *gates_ctk.shape, x_cti.shape[2]),
+            *(gains_ctk.float().contiguous(), *gains_ctk.shape, x_cti.shape[2]),
         )
         return hidden_ctk
 
@@ -59,11 +59,11 @@ class NativeLoRAOps(LoRAOps):
 
 
 def lora_linear(
-    ops: LoRAOps, x: Tensor, base: nn.Module, a_cki: Tensor, b_cko: Tensor, gates_ctk: Tensor
+    ops: LoRAOps, x: Tensor, base: nn.Module, a_cki: Tensor, b_cko: Tensor, gains_ctk: Tensor
 ) -> Tensor:
-    """Computes y = W x + Bᵀ (gates * A x), where x is [1, c * t, i]."""
+    """Computes y = W x + Bᵀ (gains * A x), where x is [1, c * t, i]."""
     in_int8 = isinstance(base, Int8Linear) and torch.is_grad_enabled()
-    return _LoRAProduct.apply(ops, base, in_int8, x, a_cki, b_cko, gates_ctk)
+    return _LoRAProduct.apply(ops, base, in_int8, x, a_cki, b_cko, gains_ctk)
 
 
 class _LoRAProduct(torch.autograd.Function):
@@ -71,21 +71,21 @@ class _LoRAProduct(torch.autograd.Function):
 
     @staticmethod
     def forward(ctx: Any, ops: LoRAOps, base: Any, in_int8: bool, *tensors: Tensor) -> Any:
-        x, a_cki, b_cko, gates_ctk = tensors
-        chunked = (*gates_ctk.shape[:2], -1)
+        x, a_cki, b_cko, gains_ctk = tensors
+        chunked = (*gains_ctk.shape[:2], -1)
         x_cti = x.reshape(chunked)
-        hidden_ctk = ops.shrink(x_cti, a_cki, gates_ctk)
+        hidden_ctk = ops.shrink(x_cti, a_cki, gains_ctk)
         y = base.product(x) if in_int8 else nn.functional.linear(x, base.weight, base.bias)
         ops.expand_into(y.view(chunked), hidden_ctk, b_cko)
         ctx.ops, ctx.base, ctx.in_int8 = ops, base, in_int8
-        ctx.save_for_backward(a_cki, b_cko, gates_ctk, x_cti, hidden_ctk)
+        ctx.save_for_backward(a_cki, b_cko, gains_ctk, x_cti, hidden_ctk)
         return y
 
     @staticmethod
     def backward(ctx: Any, dy: Tensor) -> Any:
-        ops, (a_cki, b_cko, gates_ctk, x_cti, hidden_ctk) = ctx.ops, ctx.saved_tensors
-        dy_cto, dx = dy.reshape(*gates_ctk.shape[:2], -1), None
-        dhidden_ctk = ops.shrink(dy_cto, b_cko, gates_ctk)
+        ops, (a_cki, b_cko, gains_ctk, x_cti, hidden_ctk) = ctx.ops, ctx.saved_tensors
+        dy_cto, dx = dy.reshape(*gains_ctk.shape[:2], -1), None
+        dhidden_ctk = ops.shrink(dy_cto, b_cko, gains_ctk)
         if ctx.needs_input_grad[3]:  # nothing below the first adapter needs a gradient
             dx = ctx.base.input_gradient(dy) if ctx.in_int8 else dy @ ctx.base.weight
             ops.expand_into(dx.view_as(x_cti), dhidden_ctk, a_cki)

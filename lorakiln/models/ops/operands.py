@@ -74,7 +74,7 @@ OPERANDS: dict[str, Callable[..., dict[str, Operand]]] = {
         "hidden": Operand(float32, c * t, k),
         "x": Operand(None, c * t, width),
         "factors": Operand(None, c * k, width, stride),
-        "gates": Operand(float32, c * t, k),
+        "gains": Operand(float32, c * t, k),
     },
     "lora_expand": lambda stride, c, t, k, width, **_: {
         "y": Operand(None, c * t, width),

@@ -1,4 +1,4 @@
-// The thin products of ops/lora.py. A token has gates for all k components of its chunk, and most
+// The thin products of ops/lora.py. A token has gains for all k components of its chunk, and most
 // are zero: these kernels go through the components in groups, and skip a group that is all zero.
 #include "vectors.h"
 
@@ -18,22 +18,22 @@ INLINE const real *factor(const real *factors, long stride, long chunk, long k, 
     return factors + (chunk * components + MIN(k, components - 1)) * stride;
 }
 
-// hidden[t, k] = gates[t, k] * (x[t] . factors[c, k]), where c is the chunk of token t.
-void lora_shrink(float *hidden, const real *x, const real *factors, long stride, const float *gates,
+// hidden[t, k] = gains[t, k] * (x[t] . factors[c, k]), where c is the chunk of token t.
+void lora_shrink(float *hidden, const real *x, const real *factors, long stride, const float *gains,
                  long chunks, long tokens, long components, long width) {
 #pragma omp parallel for
     for (long t = 0; t < chunks * tokens; t++)
         for (long k = 0; k < components; k += GROUP) {
-            float gate[GROUP];
+            float gain[GROUP];
             floats total[GROUP] = {0};
-            if (read_group(gate, gates + t * components, k, components))
+            if (read_group(gain, gains + t * components, k, components))
                 for (long i = 0; i < width; i += W)
                     UNROLLED for (int g = 0; g < GROUP; g++)
                         total[g] += load(x + t * width + i)
                                   * load(factor(factors, stride, t / tokens, k + g, components) + i);
             UNROLLED for (int g = 0; g < GROUP; g++)
                 if (k + g < components)
-                    hidden[t * components + k + g] = gate[g] ? gate[g] * sum(total[g]) : 0;
+                    hidden[t * components + k + g] = gain[g] ? gain[g] * sum(total[g]) : 0;
         }
 }
 

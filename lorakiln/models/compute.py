@@ -1,4 +1,4 @@
-"""What the threads of a serving process share: its cores, and its loaded models."""
+"""Holds what the threads of a serving process share: its cores, and its loaded models."""
 
 import math
 import threading
@@ -23,7 +23,7 @@ class ComputeThread:
         self._lock = threading.Lock()
         self.device_error: DeviceError | None = None
         self.passes = self.sequences = 0
-        """The base model's forward passes, and their batch sizes summed."""
+        """Count the base model's forward passes, and the sequences in all of them."""
 
     def run(self, work: Callable[[], Result]) -> Result:
         try:

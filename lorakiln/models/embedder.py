@@ -18,7 +18,7 @@ from lorakiln.schemas.adapter import Adapter, Matrix
 from lorakiln.schemas.records import Passage
 
 Tuning = dict[str, tuple[Tensor, Tensor]]
-"""A tuning has LoRA's A and B for each linear layer, and for the vector that comes out."""
+"""Holds a tuned query encoder's LoRA: A and B for each linear layer, and for the output."""
 OUTPUT = "output"
 
 _UNRELATED = {

@@ -5,23 +5,20 @@ from pathlib import Path
 import torch
 from transformers import AutoModelForSequenceClassification
 
-from lorakiln.models.hardware import best_device
-from lorakiln.models.loading import load_tokenizer, loading
+from lorakiln.models.loading import load_model, load_tokenizer
+from lorakiln.schemas.errors import ConfigError
 
 MAX_TOKENS = 512
+_ADVICE = "ask.entailment_judge must be a classifier with the label entailment"
 
 
 class Entailment:
     def __init__(self, folder: Path) -> None:
         self._tokenizer = load_tokenizer(folder)
-        with loading(folder):
-            model = AutoModelForSequenceClassification.from_pretrained(
-                folder, dtype=torch.float32, use_safetensors=True, trust_remote_code=False
-            )
-            labels = {label.lower(): n for n, label in model.config.id2label.items()}
-            if "entailment" not in labels:
-                raise ValueError("ask.entailment_judge must have the label entailment")
-            self._model, self._label = model.eval().to(best_device()), labels["entailment"]
+        self._model = load_model(AutoModelForSequenceClassification, folder, advice=_ADVICE)
+        self._labels = {label.lower(): n for n, label in self._model.config.id2label.items()}
+        if "entailment" not in self._labels:
+            raise ConfigError(f"the model in {folder} can't be loaded: {_ADVICE}")
 
     @torch.inference_mode()
     def both_ways(self, one: str, other: str) -> float:
@@ -36,4 +33,4 @@ class Entailment:
             return_tensors="pt",
         )
         logits_2l = self._model(**inputs.to(self._model.device)).logits
-        return logits_2l.log_softmax(1)[:, self._label].min().item()
+        return logits_2l.log_softmax(1)[:, self._labels["entailment"]].min().item()

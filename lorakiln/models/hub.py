@@ -8,7 +8,6 @@ from collections.abc import Callable, Collection
 from contextlib import suppress
 from dataclasses import dataclass
 from pathlib import Path
-from typing import Any
 
 from huggingface_hub import is_offline_mode, snapshot_download
 from huggingface_hub.errors import HfHubHTTPError, HFValidationError
@@ -95,36 +94,30 @@ def commit_of(model: Model) -> str | None:
     return (_cached(model) or _download(model, ("config.json",))).name
 
 
-def read_config(model: Model) -> dict[str, Any]:
-    """Returns the model's config.json, without downloading any weights. It has a `model_type`."""
-    path = (_local(model) or _cached(model) or _download(model, ("config.json",))) / "config.json"
+def model_type(model: Model) -> str:
+    """Returns the `model_type` in the model's config.json, without downloading any weights."""
+    path = (_on_this_machine(model) or _download(model, ("config.json",))) / "config.json"
     try:
-        config = json.loads(path.read_bytes())
-        return config | {"model_type": str(config["model_type"])}
+        return str(json.loads(path.read_bytes())["model_type"])
     except (OSError, ValueError, TypeError, KeyError) as error:
         raise ConfigError(f"can't read a model_type from {path}: {brief(error)}") from error
 
 
-def model_type(model: Model) -> str:
-    return read_config(model)["model_type"]
-
-
-def local_config(model: Model) -> dict[str, Any]:
-    """Returns the model's config.json, or an empty dict if the model isn't on this machine."""
-    with suppress(ConfigError):
-        if _local(model) or _cached(model):
-            return read_config(model)
-    return {}
+def is_seq2seq(model: Model) -> bool:
+    """Says whether the model is on this machine, and is a sequence-to-sequence model."""
+    with suppress(ConfigError, OSError, ValueError, TypeError, KeyError):
+        if folder := _on_this_machine(model):
+            return bool(json.loads((folder / "config.json").read_bytes())["is_encoder_decoder"])
+    return False
 
 
 def count_weights(model: Model) -> int | None:
     """Returns the number of parameters, or None if the model isn't on this machine."""
     with suppress(ConfigError, SafetensorError, OSError):
-        if folder := _local(model) or _cached(model):
+        if folder := _on_this_machine(model):
             files = [safe_open(path, "np") for path in _matching(folder, _WEIGHTS)]
-            return sum(
-                math.prod(f.get_slice(n).get_shape()) for f in files for n in f.offset_keys()
-            )
+            shapes = (file.get_slice(n).get_shape() for file in files for n in file.offset_keys())
+            return sum(map(math.prod, shapes))
     return None
 
 
@@ -142,6 +135,10 @@ def find_exactly(
     return files
 
 
+def _on_this_machine(model: Model) -> Path | None:
+    return _local(model) or _cached(model)
+
+
 def _local(model: Model) -> Path | None:
     path = Path(model.model).expanduser()
     if path.is_dir():
@@ -153,9 +150,9 @@ def _local(model: Model) -> Path | None:
 
 def _cached(model: Model) -> Path | None:
     if model.revision is None or _COMMIT.fullmatch(model.revision):
-        # transformers leaves out files that it doesn't need, and its cache must do offline.
+        # transformers leaves out files that it doesn't need, yet what it cached must work offline.
         with suppress(OSError, HFValidationError):
-            folder = _snapshot(model, _DEFINING, local_files_only=True)
+            folder = _snapshot(model, _DEFINING, offline=True)
             return None if _missing(folder) else folder
     return None
 
@@ -184,14 +181,15 @@ def _download(model: Model, patterns: tuple[str, ...]) -> Path:
         ) from error
 
 
-def _snapshot(model: Model, patterns: tuple[str, ...], **options: Any) -> Path:
+def _snapshot(model: Model, patterns: tuple[str, ...], offline: bool = False) -> Path:
     folder = snapshot_download(
-        model.model, revision=model.revision, allow_patterns=list(patterns), **options
+        model.model, revision=model.revision, allow_patterns=[*patterns], local_files_only=offline
     )
     return Path(folder)
 
 
 def _missing(folder: Path) -> str | None:
+    """Names the first thing that the folder lacks to be a whole model, if any."""
     needs = {
         "config.json": ("config.json",),
         "weights in safetensors format": _WEIGHTS,

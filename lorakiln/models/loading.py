@@ -7,7 +7,9 @@ from pathlib import Path
 from typing import Any
 
 import transformers
+from safetensors import safe_open
 from transformers import (
+    MODEL_FOR_SEQ_TO_SEQ_CAUSAL_LM_MAPPING,
     AutoConfig,
     AutoModelForCausalLM,
     AutoModelForSeq2SeqLM,
@@ -45,28 +47,54 @@ def load_tokenizer(folder: Path) -> PreTrainedTokenizerBase:
         return AutoTokenizer.from_pretrained(folder, trust_remote_code=False)
 
 
-def load_language_model(folder: Path, precision: Precision) -> PreTrainedModel:
+def load_model(
+    kind: Any, folder: Path, precision: Precision = "float32", advice: str = ""
+) -> PreTrainedModel:
+    """Loads a frozen model of this class onto the device. `advice` explains missing weights."""
     with loading(folder):
         device = best_device()
-        dtype = compute_dtype(precision, device)
-        config = AutoConfig.from_pretrained(folder, trust_remote_code=False)
-        kind = AutoModelForSeq2SeqLM if config.is_encoder_decoder else AutoModelForCausalLM
         model, report = kind.from_pretrained(
             folder,
-            dtype=dtype,
+            dtype=compute_dtype(precision, device),
             device_map=device,
             use_safetensors=True,
             trust_remote_code=False,
             output_loading_info=True,
         )
         if report["missing_keys"]:  # transformers would carry on with random values
-            raise ValueError(f"it has no weights for {min(report['missing_keys'])}")
+            raise ValueError(advice or f"it has no weights for {min(report['missing_keys'])}")
+    return model.eval().requires_grad_(False)
+
+
+def load_language_model(folder: Path, precision: Precision) -> PreTrainedModel:
+    with loading(folder):
+        kind = _language_model_class(folder)
+    model = load_model(kind, folder, precision)
     # The recipe decides how to sample, not the penalties and beams that a publisher suggests.
     published = model.generation_config
     model.generation_config = GenerationConfig(
         eos_token_id=published.eos_token_id, decoder_start_token_id=published.decoder_start_token_id
     )
-    return with_float32_scores(model).eval().requires_grad_(False)
+    return with_float32_scores(model)
+
+
+def _language_model_class(folder: Path) -> Any:
+    """Returns the model's class, with an untied head if it is a T5 that stores one, as Flan does.
+
+    transformers ties every T5's head to its embeddings, whatever config.json says, and then warns
+    that they differ. Turning `tie_word_embeddings` off would untie the encoder's and decoder's too.
+    """
+    config = AutoConfig.from_pretrained(folder, trust_remote_code=False)
+    if not config.is_encoder_decoder:
+        return AutoModelForCausalLM
+    files = (safe_open(path, "np") for path in folder.glob("model*.safetensors"))
+    if not {"shared.weight", "lm_head.weight"} <= {n for file in files for n in file.offset_keys()}:
+        return AutoModelForSeq2SeqLM
+    usual = MODEL_FOR_SEQ_TO_SEQ_CAUSAL_LM_MAPPING[type(config)]
+    tied = {name: to for name, to in usual._tied_weights_keys.items() if name != "lm_head.weight"}
+    # transformers reads the source of a class's module, to learn which attention it can run.
+    members = {"_tied_weights_keys": tied, "__module__": usual.__module__}
+    return type(usual.__name__, (usual,), members)
 
 
 def context_length(config: Any) -> int:
@@ -83,6 +111,6 @@ def context_length(config: Any) -> int:
 def cache_argument(model: PreTrainedModel) -> str:
     """Returns the name under which the model takes its KV cache.
 
-    transformers renamed it, and its older versions ignore a name that they don't know.
+    The name differs between the supported versions of transformers, which ignore an unknown one.
     """
     return "cache" if "cache" in inspect.signature(model.forward).parameters else "past_key_values"

@@ -9,8 +9,6 @@ from lorakiln.schemas.asking import Message
 QUOTES = re.compile(r'[.,]?["\u201d]')
 _LEAD = 'The answer is "'
 """Prefills the reply. Told to be brief, small models still ramble, but they do close a quote."""
-
-
 _LOCATING_LEAD = "#"
 """Prefills a reply that is the label of the segment with the answer, and not the answer."""
 
@@ -24,7 +22,7 @@ def label_token(chat: Chat, label: str) -> int:
 
 
 def reciting_prompt(chat: Chat, label: str) -> list[int]:
-    """Ends with the label. If other tokens follow it, adapters mix up their segments."""
+    """Returns the prompt for a segment. The label is last, or adapters mix up their segments."""
     return [*locating_prompt(chat, "Recite"), label_token(chat, label)]
 
 

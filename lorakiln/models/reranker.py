@@ -32,7 +32,7 @@ class Reranker:
             )
 
     def log_odds(self, question: str, texts: Sequence[str], compute: ComputeThread) -> list[float]:
-        """Scores texts of like length together. Other requests get a turn after each batch."""
+        """Returns each text's score. It batches by length, and lets others compute in between."""
         order_n, scores_n = np.argsort([-len(text) for text in texts]), np.zeros(len(texts))
         for places in (order_n[n : n + BATCH] for n in range(0, len(texts), BATCH)):
             pairs = [(question, texts[n]) for n in places]

@@ -20,12 +20,10 @@ class Seq2SeqReader:
 
     @torch.inference_mode()
     def answer(self, question: str, text: str) -> str | None:
-        """Returns None if the text is too long to be read whole."""
+        """Returns the answer from the text, or None if the text is too long to be read whole."""
         prompt = f"Answer the question from the text.\nText: {text}\nQuestion: {question}"
-        tokens = self._tokenizer.encode(prompt, split_special_tokens=True, verbose=False)
-        if len(tokens) > MAX_PROMPT_TOKENS:
+        if (tokens_1t := self._encode(prompt)).shape[1] > MAX_PROMPT_TOKENS:
             return None
-        tokens_1t = torch.tensor([tokens], device=self._model.device)
         (reply_t,) = self._model.generate(
             tokens_1t,
             attention_mask=torch.ones_like(tokens_1t),
@@ -36,13 +34,14 @@ class Seq2SeqReader:
 
     @torch.inference_mode()
     def same_question(self, one: str, other: str) -> float:
-        """Returns the log odds of yes against no."""
+        """Returns the log odds that the two questions are the same."""
         asked = "Would you say that these questions are the same?\nOPTIONS:\n- no\n- yes"
-        prompt, device = f'"{one}"\n"{other}"\n\n{asked}', self._model.device
+        tokens_1t = self._encode(f'"{one}"\n"{other}"\n\n{asked}')
+        start_11 = tokens_1t.new_full((1, 1), self._model.config.decoder_start_token_id)
+        logits_v = self._model(tokens_1t, decoder_input_ids=start_11).logits[0, 0]
+        yes, no = (self._tokenizer.encode(w, add_special_tokens=False)[0] for w in ("yes", "no"))
+        return logits_v[yes].item() - logits_v[no].item()
+
+    def _encode(self, prompt: str) -> torch.Tensor:
         tokens = self._tokenizer.encode(prompt, split_special_tokens=True, verbose=False)
-        start_11 = torch.tensor([[self._model.config.decoder_start_token_id]], device=device)
-        output = self._model(torch.tensor([tokens], device=device), decoder_input_ids=start_11)
-        yes, no = (
-            self._tokenizer.encode(word, add_special_tokens=False)[0] for word in ("yes", "no")
-        )
-        return output.logits[0, 0, yes].item() - output.logits[0, 0, no].item()
+        return torch.tensor([tokens], device=self._model.device)

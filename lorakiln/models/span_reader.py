@@ -10,8 +10,7 @@ import torch
 from numpy.typing import NDArray
 from transformers import AutoModelForQuestionAnswering
 
-from lorakiln.models.hardware import best_device
-from lorakiln.models.loading import load_tokenizer, loading
+from lorakiln.models.loading import load_model, load_tokenizer
 
 WINDOW, OVERLAP = 384, 96
 """A longer text is read in windows of so many tokens, which overlap."""
@@ -26,7 +25,7 @@ class Span:
     start: int
     end: int
     probability: float
-    """This is conditional on the text having an answer."""
+    """The probability that this span is the answer, given that the text has one."""
 
 
 @dataclass(frozen=True)
@@ -34,24 +33,15 @@ class SpanScores:
     spans: list[Span]
     """The likeliest come first. A text without tokens has none."""
     log_odds: float
-    """These are the odds of any of the spans against no answer."""
+    """The log odds that any of the spans is the answer, against the text having none."""
 
 
 class SpanReader:
     def __init__(self, folder: Path) -> None:
         self._tokenizer = load_tokenizer(folder)
         self._lock = threading.Lock()  # truncation is a switch on the tokenizer, not an argument
-        with loading(folder):
-            model, report = AutoModelForQuestionAnswering.from_pretrained(
-                folder,
-                dtype=torch.float32,
-                use_safetensors=True,
-                trust_remote_code=False,
-                output_loading_info=True,
-            )
-            if report["missing_keys"]:  # it would be given a head of random weights
-                raise ValueError("ask.reader must be a model for extractive question answering")
-            self._model = model.eval().to(best_device())
+        advice = "ask.reader must be a model for extractive question answering"
+        self._model = load_model(AutoModelForQuestionAnswering, folder, advice=advice)
 
     def token_ends(self, text: str) -> list[int]:
         with self._lock:

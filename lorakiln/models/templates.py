@@ -1,4 +1,4 @@
-"""Finds the system turn that a chat template adds by itself. A bake's driver asks, without torch.
+"""Finds the system turn that a chat template adds by itself, without importing torch.
 
 That turn holds a default for the caller's system message, or a preamble that is there with or
 without one, such as Llama 3's dates. A base model's fingerprint says whether its adapters are
@@ -19,7 +19,7 @@ SYSTEM, USER, REPLY = "SYSTEM-TEXT", "USER-TEXT", "REPLY-TEXT"
 
 
 def default_system_turn(render: Callable[..., str], bos: str, or_preamble: bool) -> str:
-    """Returns the turn, or "" if there is none. `render` takes each role's text by its name."""
+    """Returns the system turn that the template adds, or "". `render` takes texts by role."""
     try:
         head, _, tail = render(system=SYSTEM, user=USER).partition(SYSTEM)
     except Exception:  # templates refuse a system role with any kind of error
@@ -36,7 +36,10 @@ def default_system_turn(render: Callable[..., str], bos: str, or_preamble: bool)
 
 
 def base_fingerprint(of_files: str, folder: Path, remembered: str | None) -> str:
-    """Returns the fingerprint that a store has for these files, or else the one that they get."""
+    """Returns a base model's fingerprint: that of its files, marked if it has a preamble to drop.
+
+    A store's `remembered` fingerprint of the same files stands, and with it the store's prompt.
+    """
     if remembered and remembered.removesuffix(NO_PREAMBLE) == of_files:
         return remembered
     with suppress(Exception):  # there may be no template, and one may raise anything

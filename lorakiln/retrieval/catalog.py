@@ -1,4 +1,4 @@
-"""A snapshot's passages and adapters, read a part at a time."""
+"""Reads a snapshot's passages and adapters, a part at a time."""
 
 import difflib
 import math
@@ -49,17 +49,8 @@ class Catalog:
             row: ManifestRow = tables[part.manifest].result()[part_and_row(id)[1]]
             file = row.adapter.file if row.adapter else None
             recall = row.adapter.fit.probe_recall if row.adapter else None
-            hits.append(
-                Hit(
-                    passage,
-                    score,
-                    log_odds,
-                    file,
-                    row.augmentation_key,
-                    recall,
-                    self._why_unbaked(row),
-                )
-            )
+            why = self._why_unbaked(row)
+            hits.append(Hit(passage, score, log_odds, file, row.augmentation_key, recall, why))
         return hits
 
     def document(self, id: str) -> list[ManifestRow]:

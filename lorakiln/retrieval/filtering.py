@@ -1,4 +1,4 @@
-"""Which passages a question may draw on, by their documents' ids and metadata."""
+"""Decides which passages a question may draw on, by their documents' ids and metadata."""
 
 import re
 from collections.abc import Iterable, Mapping

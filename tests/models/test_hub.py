@@ -1,10 +1,13 @@
 import hashlib
+import logging
 import shutil
 
 import pytest
+import torch
 from huggingface_hub import constants
 
 from lorakiln import ConfigError
+from lorakiln.models.entailment import Entailment
 from lorakiln.models.hub import find_model
 from lorakiln.models.loading import load_language_model
 from lorakiln.pipelines.planning.pins import pin_models
@@ -12,6 +15,7 @@ from lorakiln.schemas.config import Model
 from lorakiln.schemas.settings import resolve
 from lorakiln.store.store import Store
 from tests import tiny
+from tests.augmentation.test_backends import encoder_decoder
 
 
 def fingerprint(name):
@@ -92,3 +96,27 @@ def test_missing_weights_are_not_made_up(copy):
     tiny.causal_model(num_hidden_layers=3).config.save_pretrained(copy)
     with pytest.raises(ConfigError, match=r"no weights for model\.layers\.2"):
         load_language_model(copy, "float32")
+
+
+def test_a_judge_is_not_given_a_head_of_random_weights(copy):
+    tiny.causal_model(id2label={0: "entailment", 1: "neutral"}).config.save_pretrained(copy)
+    with pytest.raises(ConfigError, match="entailment_judge must be a classifier"):
+        Entailment(copy)
+
+
+@pytest.mark.parametrize("kind", ["flan", "mt5"])
+@pytest.mark.parametrize("has_own_head", [True, False])
+def test_a_t5_loads_the_head_that_it_stores_without_a_warning(
+    kind, has_own_head, tmp_path, caplog, monkeypatch
+):
+    saved = encoder_decoder(kind)
+    if has_own_head:
+        saved.lm_head.weight = torch.nn.Parameter(torch.randn_like(saved.shared.weight))
+    tiny.save(saved, tmp_path)
+    monkeypatch.setattr(logging.getLogger("transformers"), "propagate", True)
+    caplog.clear()
+    model = load_language_model(tmp_path, "float32").cpu()
+    assert caplog.text == ""
+    torch.testing.assert_close(model.state_dict(), saved.state_dict(), rtol=0, atol=0)
+    assert model.encoder.embed_tokens.weight is model.shared.weight
+    assert (model.lm_head.weight is not model.shared.weight) == has_own_head

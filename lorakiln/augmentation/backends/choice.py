@@ -3,7 +3,7 @@
 from importlib.util import find_spec
 
 from lorakiln.augmentation.backends.base import LLMBackend
-from lorakiln.models.hub import find_exactly, local_config
+from lorakiln.models.hub import find_exactly, is_seq2seq
 from lorakiln.schemas.errors import ConfigError
 from lorakiln.schemas.work import StageContext
 
@@ -41,7 +41,7 @@ def _uses_vllm(context: StageContext) -> bool:
     if asked == "transformers" or (asked == "auto" and not context.gpus):
         return False
     obstacle = None
-    if local_config(recipe).get("is_encoder_decoder"):
+    if is_seq2seq(recipe):
         obstacle = f"{recipe.model} is a sequence-to-sequence model; use transformers"
     elif not find_spec("vllm"):
         obstacle = "it isn't installed; install lorakiln with its extra `vllm`"

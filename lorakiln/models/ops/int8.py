@@ -21,7 +21,7 @@ CALIBRATION_TEXT = (
 )
 """This text shows which channels are outliers. Any would do, but a fixed one keeps bakes alike."""
 _ZERO_POINT = 128
-"""The kernel adds it to each input, since x86 multiplies unsigned bytes by signed ones."""
+"""The kernel adds this to each input, since x86 multiplies unsigned bytes by signed ones."""
 
 
 class Int8Matrix:

@@ -41,7 +41,7 @@ class KeyLists:
 
     @classmethod
     def of_trees(cls, positions_t: NDArray[Any], end_t: NDArray[Any], window: int | None) -> Self:
-        """Lists each token's path from the root. It is seen from itself up to `end_t`."""
+        """Lists as each token's keys its path from the root. Tokens up to its `end_t` see it."""
         token_t, length_t = np.arange(len(end_t)), positions_t + 1
         stop_t, seen_by_t = length_t.cumsum(), end_t - token_t
         key_n = token_t.repeat(seen_by_t)

@@ -10,14 +10,14 @@ from transformers import AttentionInterface, AttentionMaskInterface, PreTrainedM
 
 
 def with_float32_scores(model: PreTrainedModel) -> PreTrainedModel:
-    """Modifies the model in place. Its attention is eager if it caps scores, or has no other."""
+    """Returns the model, changed in place so that its attention scores are float32."""
     own = model.config._attn_implementation
     # CUDA's fused kernels keep float32 scores themselves. A CPU's do too, but several times slower.
     if model.dtype == torch.float32 or (own != "eager" and model.device.type == "cuda"):
         return model
     if model._can_set_attn_implementation():
         model.set_attn_implementation(f"lorakiln_float32_{own}")
-    elif own == "eager":  # an older architecture, whose attention can't be replaced
+    elif own == "eager":  # this architecture's attention can't be replaced
         model.float()
     return model
 

@@ -14,7 +14,7 @@ from statistics import fmean
 import numpy as np
 
 from lorakiln.augmentation.methods import ACCEPTED_SHARE, ANSWERED_SHARE, FIRST_TRIES, method_name
-from lorakiln.models.hub import count_weights, local_config
+from lorakiln.models.hub import count_weights, is_seq2seq
 from lorakiln.pipelines.planning.baseline import Baseline
 from lorakiln.pipelines.planning.plan import Plan
 from lorakiln.schemas.config import Config, PoolSize, Resources
@@ -198,7 +198,7 @@ def train_pace(config: Config) -> float:
 
 def _is_causal(config: Config) -> bool:
     recipe = config.augment
-    return bool(recipe.endpoint) or not local_config(recipe).get("is_encoder_decoder")
+    return bool(recipe.endpoint) or not is_seq2seq(recipe)
 
 
 def _questions(config: Config) -> float:

@@ -47,12 +47,12 @@ def main() -> None:
     view = lorakiln.Engine(given.store).view
     header("asked", "questions", "a correction answers", "with the row's answer", "by its adapter")
     for kind, cases in asked.items():
-        # Where the gate finds no correction, the store answers exactly as it did before.
+        # Where the matcher finds no correction, the store answers exactly as it did before.
         queries = [(view.retrieve(Query.of(AskRequest(q), view.settings)), a) for q, a in cases]
-        gated = [(query, normalized(answer)) for query, answer in queries if query.correction]
-        results = candidates(view, "auto", [query for query, _ in gated])
-        right = [r for r, (_, answer) in zip(results, gated, strict=True) if r.text == answer]
-        counts = len(gated), len(right), sum(each.uses[0].route == "adapter" for each in right)
+        matched = [(query, normalized(answer)) for query, answer in queries if query.correction]
+        results = candidates(view, "auto", [query for query, _ in matched])
+        right = [r for r, (_, answer) in zip(results, matched, strict=True) if r.text == answer]
+        counts = len(matched), len(right), sum(each.uses[0].route == "adapter" for each in right)
         row(kind, str(len(cases)), *(f"{count / len(cases):.3f}" for count in counts))
 
 

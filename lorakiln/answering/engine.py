@@ -187,7 +187,7 @@ def _answer(view: SnapshotView, request: AskRequest, on_text: OnText) -> Answer:
     asked, mode = request.question, request.mode
     query, bare = Query.of(request, view.settings), asked
     if (method := MODES[mode]).retrieves:
-        if (reply := small_talk_reply(asked)) and not view.gate.find(asked, query.filter, []):
+        if (reply := small_talk_reply(asked)) and not view.matcher.find(asked, query.filter, []):
             return Answer(reply, False, mode, view.snapshot.number, [], small_talk=True)
         history, bare = without_small_talk(request.history), without_greeting(asked)
         question = standalone(bare, as_stated(history))

@@ -18,7 +18,7 @@ from lorakiln.models.hub import ModelFiles, find_exactly
 from lorakiln.objects.locate import Location
 from lorakiln.queries.followups import background
 from lorakiln.retrieval.catalog import Catalog, table_cache
-from lorakiln.retrieval.gate import Gate
+from lorakiln.retrieval.matching import QuestionMatcher
 from lorakiln.retrieval.retriever import Retriever
 from lorakiln.schemas.asking import require_choice
 from lorakiln.schemas.config import AskRole, Model, Precision
@@ -95,10 +95,10 @@ class SnapshotView:
     def retrieve(self, query: Query, judged: bool = True) -> Query:
         """Returns the query with its passages and any correction, and if `judged` its relevance."""
         question, filter = query.question, query.filter
-        before, keeps = background(question, as_stated(query.history)), self.gate.keeps(question)
+        before, keeps = background(question, as_stated(query.history)), self.matcher.keeps(question)
         hits, relevance = self.retriever.find(question, query.k, filter, before, judged, keeps)
         found = replace(query, background=before, hits=hits, relevance=relevance)
-        return replace(found, correction=self.gate.find(question, filter, hits))
+        return replace(found, correction=self.matcher.find(question, filter, hits))
 
     def reader(self, extractive: bool = False) -> Reader:
         """Returns the store's reader, which is its base model if it has no other at present.
@@ -185,7 +185,7 @@ class SnapshotView:
         self.catalog = Catalog(self.store, snapshot, self._tables)
         self.retriever = Retriever(self.store, snapshot, self.catalog, self.settings, self.runtime)
         given = self.catalog, self.retriever, self.settings, self.runtime
-        self.gate = Gate(self.store, snapshot, *given)
+        self.matcher = QuestionMatcher(self.store, snapshot, *given)
 
 
 def find_base(snapshot: Snapshot, copy: Location | None = None) -> ModelFiles:

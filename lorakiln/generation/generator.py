@@ -86,7 +86,7 @@ class Generator:
     def _read(self, file: File) -> tuple[LoadedAdapter, int]:
         """Reads an adapter without waiting for the model, which would look like a slow store."""
         adapter = self._store.adapters.read(file)
-        # Other rows' gates are zero, but zero times infinity would reach them all the same.
+        # Other rows' gains are zero, but zero times infinity would reach them all the same.
         if not all(np.isfinite(each).all() for pair in adapter.factors.values() for each in pair):
             raise self._store.files.damaged(file.uri, "it has values that aren't finite")
         loaded = self.runner.load(adapter)

@@ -107,9 +107,9 @@ class ModelRunner:
     ) -> AbstractContextManager[None]:
         rows = [[*row, *self._warmup] for row in rows]
         weights_kp, places = self._slots.hold([adapter for row in rows for adapter, _ in row])
-        gates_nk = np.zeros((len(rows), len(weights_kp)), np.float32)
-        for gates_k, row in zip(gates_nk, rows, strict=True):
+        gains_nk = np.zeros((len(rows), len(weights_kp)), np.float32)
+        for gains_k, row in zip(gains_nk, rows, strict=True):
             for adapter, weight in row:
-                gates_k[places[adapter]] += weight * adapter.scale
-        (gates_tk,) = to_device([gates_nk.repeat(counts, 0)], weights_kp.device, np.float32)
-        return self._lora.applied(weights_kp[None], gates_tk[None].to(weights_kp.dtype))
+                gains_k[places[adapter]] += weight * adapter.scale
+        (gains_tk,) = to_device([gains_nk.repeat(counts, 0)], weights_kp.device, np.float32)
+        return self._lora.applied(weights_kp[None], gains_tk[None].to(weights_kp.dtype))

@@ -36,7 +36,7 @@ class Sample:
 
 
 class Chat:
-    """Sets `tokenizer.chat_template` to the template that adapters are trained with."""
+    """Turns messages into tokens and back. It gives the tokenizer the adapters' chat template."""
 
     def __init__(
         self,
@@ -70,7 +70,7 @@ class Chat:
 
     @classmethod
     def load(cls, folder: Path, base_fingerprint: str | None = None) -> Self:
-        """Loads a model's chat. That of a store's base model needs the store's fingerprint."""
+        """Loads a model's chat. A store's `base_fingerprint` says whether the preamble stays."""
         with loading(folder):
             if (folder / "generation_config.json").exists():
                 published = GenerationConfig.from_pretrained(folder)
@@ -101,7 +101,7 @@ class Chat:
     def question_sample(self, question: str, limit: int) -> Sample:
         """Returns the start of a prompt, with the question's first `limit` tokens as targets."""
         head = self._markup(self._head.rstrip(" "))
-        spaced = " " * self._head.endswith(" ") + question.strip()
+        spaced = (" " if self._head.endswith(" ") else "") + question.strip()
         return Sample((*head, *self.text(spaced)[:limit]), max(len(head), 1))
 
     def reply(self, text: str) -> list[int]:
@@ -115,6 +115,7 @@ class Chat:
         return [Sample(tuple(tokens[i : i + size + 1]), 1) for i in range(0, len(tokens) - 1, size)]
 
     def _markup(self, text: str) -> list[int]:
+        """Tokenizes trusted text, in which a special token's name is that token."""
         with _TOKENIZER_LOCK:
             return self.tokenizer.encode(text, add_special_tokens=False, verbose=False)
 

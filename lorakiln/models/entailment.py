@@ -21,7 +21,7 @@ class Entailment:
             raise ConfigError(f"the model in {folder} can't be loaded: {_ADVICE}")
 
     @torch.inference_mode()
-    def both_ways(self, one: str, other: str) -> float:
+    def same_question(self, one: str, other: str) -> float:
         """Returns the logprob of entailment, in the direction in which that is less likely."""
         inputs = self._tokenizer(
             [one, other],

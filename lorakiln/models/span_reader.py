@@ -21,7 +21,7 @@ _AS_TEXT = {"return_offsets_mapping": True, "split_special_tokens": True}
 
 
 @dataclass(frozen=True)
-class Span:
+class ScoredSpan:
     start: int
     end: int
     probability: float
@@ -30,7 +30,7 @@ class Span:
 
 @dataclass(frozen=True)
 class SpanScores:
-    spans: list[Span]
+    spans: list[ScoredSpan]
     """The likeliest come first. A text without tokens has none."""
     log_odds: float
     """The log odds that any of the spans is the answer, against the text having none."""
@@ -89,7 +89,9 @@ def _scores(
     best_c = np.argsort(-score_s)[: min(CANDIDATES, is_span_pp.sum())]
     total = np.logaddexp.reduce(score_s[best_c])
     spans = [
-        Span(offsets[places[first]][0], offsets[places[last]][1], float(np.exp(score - total)))
+        ScoredSpan(
+            offsets[places[first]][0], offsets[places[last]][1], float(np.exp(score - total))
+        )
         for first, last, score in zip(*np.divmod(best_c, len(places)), score_s[best_c], strict=True)
     ]
     return SpanScores(spans, float(total - logits_2t[:, 0].sum()))  # token 0 stands for no answer

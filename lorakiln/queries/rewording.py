@@ -33,7 +33,7 @@ def is_same(one: str, other: str) -> bool:
 
 
 def confidence_of(one: str, other: str) -> float:
-    """Returns how sure it is that one's answer is the other's, once the gate has passed them."""
+    """Returns how sure it is that one's answer is the other's, once the two have been matched."""
     return 1 if is_same(one, other) else REWORDED_CONFIDENCE
 
 

@@ -31,7 +31,7 @@ CANDIDATES = 100
 RERANKED = 12
 FILTERS_KEPT = 8
 BACKGROUND = 1 / 3
-"""The least share of a follow-up's score that the turns before it give. For "Why?", all."""
+"""Earlier turns give at least this share of a follow-up's score, and all of it for "Why?"."""
 TEMPERATURES = {"hybrid": 0.0125, "dense": 0.05, "bm25": 1.0}
 """They turn scores into priors, and are low because neighbours' adapters spoil each other."""
 
@@ -124,14 +124,14 @@ class Retriever:
 
         Unlike rank fusion, that tells a clear lead from a tie, and a match from none.
         """
-        cosines = dict(self._dense(query, max(k, CANDIDATES), among_m))
+        cosines = dict(self._dense(query, k, among_m))
         matches = self._keywords.match([(content_words(t), s) for t, s in query], scaled=True)
         zero, least = self.embedder.baseline_cosine, min(cosines.values(), default=0)
 
         def score(id: int) -> float:
             return (max(0, cosines.get(id, least) - zero) / (1 - zero) + matches.of(id)) / 2
 
-        ids = dict.fromkeys([*cosines, *matches.best(max(k, CANDIDATES), among_m)])
+        ids = dict.fromkeys([*cosines, *matches.best(k, among_m)])
         return sorted(((id, score(id)) for id in ids), key=lambda each: -each[1])[:k]
 
     def _reranked(self, question: str, hits: list[Hit]) -> list[Hit]:
@@ -143,7 +143,7 @@ class Retriever:
 
     @cached_property
     def _admitted(self) -> Callable[[Filter], NDArray[np.int64]]:
-        """Scans once for a filter, which a question applies to each hop and each correction."""
+        """Returns a cached lookup of a filter's vector ids, which each hop and correction needs."""
         manifests = [part.manifest for part in self._snapshot.parts]
         facets = self._models.get("facets", manifests, lambda: Facets(self._store, self._snapshot))
         return lru_cache(FILTERS_KEPT)(facets.admitted)

@@ -1,4 +1,4 @@
-"""What the gate decides by words alone, before any judge. The questions are model-written."""
+"""What the matcher decides by words alone, before any judge. The questions are model-written."""
 
 import pytest
 from hypothesis import given

@@ -26,7 +26,7 @@ from lorakiln.text.segments import Segment, segments
 if TYPE_CHECKING:
     from lorakiln.models.reranker import Reranker
     from lorakiln.models.seq2seq_reader import Seq2SeqReader
-    from lorakiln.models.span_reader import Span, SpanReader, SpanScores
+    from lorakiln.models.span_reader import ScoredSpan, SpanReader, SpanScores
 
 PRIOR_WEIGHT = 0.25
 """A passage's rank is the cross-encoder's logit, plus this share of the retriever's."""
@@ -181,10 +181,10 @@ def segments_of(passage: Passage) -> list[Segment]:
     return segments(passage.text)
 
 
-def _consensus(spans: Sequence["Span"]) -> tuple["Span | None", float]:
+def _consensus(spans: Sequence["ScoredSpan"]) -> tuple["ScoredSpan | None", float]:
     """Returns the span that overlaps most with all the likely ones, and the mass that agrees."""
 
-    def overlap(a: "Span", b: "Span") -> float:
+    def overlap(a: "ScoredSpan", b: "ScoredSpan") -> float:
         shared = max(0, min(a.end, b.end) - max(a.start, b.start))
         return 2 * shared / max(1, a.end - a.start + b.end - b.start)
 

@@ -13,7 +13,7 @@ from torch import Tensor
 from transformers import AttentionInterface
 
 from lorakiln.models.hardware import to_device
-from lorakiln.models.ops.attention import attend, attention_dtype
+from lorakiln.models.ops.attention import additive_mask, attend, attention_dtype, inverse_order
 
 PAGED_ATTENTION = "lorakiln_paged"
 _KEYS_STEP = 32
@@ -94,18 +94,13 @@ class AttentionMetadata:
             key_l = torch.arange(slot_sl.shape[1], device=device)
             behind_swl = self.positions_t[place_sw][:, :, None] - key_l
             hidden_swl = (behind_swl < 0) | (behind_swl >= (window or len(key_l)))
-            mask_swl = torch.zeros_like(hidden_swl, dtype=dtype).masked_fill_(
-                hidden_swl, -torch.inf
-            )
             query_n = (place_sw[:, None] * heads + head_h1).flatten()
             state_m = (slot_sl[:, None] * 2 * key_heads + state_21k1).flatten()
-            blocks.append((query_n, state_m, mask_swl.repeat(1, group, 1)[:, None]))
+            blocks.append((query_n, state_m, additive_mask(hidden_swl, group, dtype)))
         there_n = torch.cat([query_n for query_n, _, _ in blocks])
         # Padding repeats a sequence's last query, so any of the copies may be the one taken back.
-        back_m = there_n.new_empty(len(self.slot_t) * heads)
-        back_m[there_n] = torch.arange(len(there_n), device=device)
-        self._layouts[kind] = blocks, back_m
-        return blocks, back_m
+        self._layouts[kind] = blocks, inverse_order(there_n, len(self.slot_t) * heads)
+        return self._layouts[kind]
 
 
 def _paged_attention(

@@ -4,6 +4,7 @@ from collections.abc import Callable, Sequence
 from functools import cached_property, partial
 from typing import NamedTuple
 
+from lorakiln.models.ask_models import loader_for
 from lorakiln.models.compute import Runtime
 from lorakiln.queries.rewording import (
     confidence_of,
@@ -16,10 +17,9 @@ from lorakiln.queries.rewording import (
 )
 from lorakiln.retrieval.catalog import Catalog
 from lorakiln.retrieval.filtering import Filter
-from lorakiln.retrieval.judges import JudgeKind, judges
 from lorakiln.retrieval.retriever import Retriever
 from lorakiln.schemas.asking import Why
-from lorakiln.schemas.config import Ask
+from lorakiln.schemas.config import Ask, AskRole
 from lorakiln.schemas.records import Hit, Passage, StoredCorrection
 from lorakiln.schemas.snapshot import Snapshot
 from lorakiln.store.store import Store
@@ -30,12 +30,14 @@ MIN_OVERLAP, CANDIDATES = 0.2, 3
 LONGEST = 3
 """A rewording is at most so many times as long as the stored question, or 200 characters."""
 
-Thresholds = dict[JudgeKind, float]
-USUAL: Thresholds = {"entailment": -2, "paraphrase": -1.5}
-STRICT: Thresholds = {"entailment": -0.5, "paraphrase": 0}
+Thresholds = dict[AskRole, float]
+"""Gives the score that each judge must exceed, the quickest judge first."""
+USUAL: Thresholds = {"entailment_judge": -2, "paraphrase_judge": -1.5}
+STRICT: Thresholds = {"entailment_judge": -0.5, "paraphrase_judge": 0}
 """These hold for a judge alone, and for a difference that the judges easily overlook."""
-LOOSE: Thresholds = {"entailment": -3.5, "paraphrase": 0.5}
-"""Keywords and free rewordings entail little. But only entailment notices an added condition."""
+LOOSE: Thresholds = {"entailment_judge": -3.5, "paraphrase_judge": 0.5}
+"""These let keywords and free rewordings pass, which entail little. They don't hold where one
+question adds words, since only entailment notices an added condition."""
 
 
 class _Keyed(NamedTuple):
@@ -44,7 +46,9 @@ class _Keyed(NamedTuple):
     stems: set[str]
 
 
-class Gate:
+class QuestionMatcher:
+    """Matches a question to stored ones: by their words, and then by two models as judges."""
+
     def __init__(
         self,
         store: Store,
@@ -118,23 +122,26 @@ class Gate:
         return matches
 
     def _passes(self, correction: StoredCorrection, filter: Filter) -> bool:
-        """One without a document passes no filter, as nothing says who may see it."""
+        """Says whether the filter admits the correction's document. Without one, no filter does."""
         if not filter:
             return True
         rows = self._catalog.rows_of(correction.document) if correction.document else []
         return self._retriever.admits(filter, rows)
 
     def _rewords(self, stored: str, question: str) -> bool:
-        every = judges(self._settings, self._runtime)
-        if len(every) < len(USUAL) or subtly_differ(stored, question):
+        """Says whether the judges that load at present take the two for the same question."""
+        roles = (role for role in USUAL if getattr(self._settings, role))
+        loaders = {role: loader_for(role, self._settings, self._runtime) for role in roles}
+        judges = {role: judge for role, loader in loaders.items() if (judge := loader.load())}
+        if len(judges) < len(USUAL) or subtly_differ(stored, question):
             enough = [STRICT]
         else:
             enough = [USUAL] if one_adds_words(stored, question) else [USUAL, LOOSE]
-        for kind, judge in every.items():
-            score = self._runtime.compute.run(partial(judge, stored, question))
-            if not (enough := [least for least in enough if score > least[kind]]):
+        for role, judge in judges.items():
+            score = self._runtime.compute.run(partial(judge.same_question, stored, question))
+            if not (enough := [least for least in enough if score > least[role]]):
                 return False
-        return bool(every)
+        return bool(judges)
 
     def _hit(self, correction: StoredCorrection, confidence: float) -> Hit:
         rows = self._catalog.rows_of(correction.document) if correction.document else []

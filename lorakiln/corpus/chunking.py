@@ -17,10 +17,7 @@ from lorakiln.formats.front_matter import front_matter
 from lorakiln.formats.markdown import (
     LONGEST_TITLE,
     MarkdownSection,
-    code_lines,
-    line_offsets,
     sections,
-    verbatim_lines,
     without_first_heading,
 )
 from lorakiln.formats.markup import with_plain_tables, without_links, without_unseen
@@ -36,7 +33,8 @@ _FALLBACK_BOUNDARIES = {
 }
 SHORTEST, LONGEST = 0.4, 1.6  # the bounds of a cut passage, as multiples of `chunking.words`
 LONGEST_LINE = 5  # up to this multiple, a line of code or of a Markdown table stays whole
-LONGEST_BLOCK, LONGEST_HEADER = 10, 3  # likewise a block of code, and a header that is repeated
+LONGEST_BLOCK = 10  # up to this multiple, a block of code stays whole
+LONGEST_HEADER = 3  # up to this multiple, a table's header is repeated in each passage
 _SHORTENED_TITLE = 100  # characters
 
 
@@ -79,11 +77,13 @@ def _as_seen(document: Document, chunking: Chunking) -> Document:
 def _pieces(text: str, document: Document, chunking: Chunking) -> Iterator[str]:
     words, markdown, headers = chunking.words, document.markdown, document.table_headers
     if chunking.method == "content":
-        spans = _cut(text, _boundaries(text, words, markdown), words, 0)
+        spans = _cut(
+            text, _boundaries(Structure(text, markdown, headers), words, markdown), words, 0
+        )
         return (text[start:end].strip() for start, end in spans)
     text = without_wide_tables(text, headers, LONGEST_HEADER * words)
     structure, longest = Structure(text, markdown, headers), LONGEST_BLOCK * words
-    kinds = structure.boundaries(_boundaries(text, words, markdown), longest)
+    kinds = structure.harmless(_boundaries(structure, words, markdown), longest)
     return starmap(structure.passage, _cut(text, kinds, words, longest))
 
 
@@ -97,7 +97,7 @@ def _cut(text: str, kinds: dict[int, int], words: int, whole: int) -> Iterator[t
         first, last = spans.pop()
         lowest = bisect_left(before, before[first] + SHORTEST * words)
         highest = bisect_right(before, before[last] - SHORTEST * words)
-        longest = max(LONGEST * words, whole * (lowest >= highest))
+        longest = LONGEST * words if lowest < highest else max(LONGEST * words, whole)
         if before[last] - before[first] <= longest or last == first + 1:
             yield starts[first], starts[last]
             continue
@@ -107,16 +107,14 @@ def _cut(text: str, kinds: dict[int, int], words: int, whole: int) -> Iterator[t
         spans += [(cut, last), (first, cut)]
 
 
-def _boundaries(text: str, words: int, markdown: bool) -> dict[int, int]:
+def _boundaries(structure: Structure, words: int, markdown: bool) -> dict[int, int]:
     """Maps each offset where the text may be cut to its kind of boundary."""
-    lines = text.split("\n")
-    offsets = line_offsets(lines)
-    code = code_lines(lines)
-    verbatim = verbatim_lines(lines) if markdown else code
+    text, lines, offsets = structure.text, structure.lines, structure.offsets
+    code, verbatim = [first is not None for first in structure.fences], structure.verbatim
     rows = [line.lstrip().startswith("|") for line in lines]
     kinds: dict[int, int] = {}
     for start in sentence_starts(text):
-        number = bisect_right(offsets, start) - 1
+        number = structure.line_at(start)
         if start == offsets[number] or not (verbatim[number] or rows[number]):
             kinds[start] = _SENTENCE
     for number in range(1, len(lines)):
@@ -127,7 +125,7 @@ def _boundaries(text: str, words: int, markdown: bool) -> dict[int, int]:
     # What is still too long has no sentences, and is cut wherever does least harm.
     for kind, pattern in _FALLBACK_BOUNDARIES.items():
         for start, end in pairwise([0, *sorted(kinds), len(text)]):
-            whole = markdown and kind != _LINE and verbatim[bisect_right(offsets, start) - 1]
+            whole = markdown and kind != _LINE and verbatim[structure.line_at(start)]
             if length(text[start:end]) > (LONGEST_LINE if whole else LONGEST) * words:
                 kinds |= {match.start(): kind for match in pattern.finditer(text, start + 1, end)}
     return kinds

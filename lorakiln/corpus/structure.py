@@ -1,4 +1,4 @@
-"""Keeps code blocks and tables meaningful in passages, for `chunking.method=structure`."""
+"""Finds a text's code blocks and tables, and keeps them meaningful in its passages."""
 
 import re
 from bisect import bisect_right
@@ -22,56 +22,62 @@ class Structure:
     """Knows where a text's code blocks and tables lie."""
 
     def __init__(self, text: str, markdown: bool, headers: Collection[str]) -> None:
-        self._text = text
-        self._lines = lines = text.split("\n")
-        self._offsets = line_offsets(lines)
-        self._fences = fences(lines)
+        self.text = text
+        self.lines = lines = text.split("\n")
+        self.offsets = line_offsets(lines)
+        self.fences = fences(lines)
         indented = indented_code_lines(lines) if markdown else [False] * len(lines)
-        self._code = [f is not None or i for f, i in zip(self._fences, indented, strict=True)]
+        self._code = [f is not None or i for f, i in zip(self.fences, indented, strict=True)]
         self._headers = _headers(lines, headers)
+        rows = table_lines(lines) if markdown else [False] * len(lines)
+        self.verbatim = [code or row for code, row in zip(self._code, rows, strict=True)]
+        """Marks the lines that are code or table rows, in any of the ways to write them."""
 
-    def boundaries(self, kinds: dict[int, int], longest: float) -> dict[int, int]:
-        """Drops those in code and before it, except where that leaves over `longest` words."""
+    def line_at(self, offset: int) -> int:
+        return bisect_right(self.offsets, offset) - 1
+
+    def harmless(self, kinds: dict[int, int], longest: float) -> dict[int, int]:
+        """Drops the boundaries in code and before it, unless that leaves over `longest` words."""
         harms = {offset: self._harm(offset) for offset in kinds}
         kept = {offset for offset, harm in harms.items() if not harm}
         for tolerated in (1, 2):
-            starts = [0, *sorted(kept), len(self._text)]
-            is_long = [length(self._text[a:b]) > longest for a, b in pairwise(starts)]
+            starts = [0, *sorted(kept), len(self.text)]
+            is_long = [length(self.text[a:b]) > longest for a, b in pairwise(starts)]
             worse = (offset for offset, harm in harms.items() if harm == tolerated)
             kept |= {offset for offset in worse if is_long[bisect_right(starts, offset) - 1]}
         return {offset: kinds[offset] for offset in kept}
 
     def passage(self, start: int, end: int) -> str:
         """Returns the text between two boundaries, with the header or the fences that it lacks."""
-        first, last = (bisect_right(self._offsets, offset) - 1 for offset in (start, end - 1))
-        text = self._text[start:end].rstrip()
-        if (opening := self._fences[first]) is not None and self._offsets[opening] < start:
-            text = f"{self._lines[opening][:_LONGEST_LABEL]}\n{text}"
+        first, last = self.line_at(start), self.line_at(end - 1)
+        text = self.text[start:end].rstrip()
+        if (opening := self.fences[first]) is not None and self.offsets[opening] < start:
+            text = f"{self.lines[opening][:_LONGEST_LABEL]}\n{text}"
         elif (header := self._headers[first]) and first >= header.stop:
-            text = "\n".join([*self._lines[header.start : header.stop], text])
-        opening = self._fences[last]
-        if opening is not None and self._fences[last + 1 : last + 2] == [opening]:
-            indent, fence = re.findall(r"(\s*)(`+|~+)", self._lines[opening])[0]
+            text = "\n".join([*self.lines[header.start : header.stop], text])
+        opening = self.fences[last]
+        if opening is not None and self.fences[last + 1 : last + 2] == [opening]:
+            indent, fence = re.findall(r"(\s*)(`+|~+)", self.lines[opening])[0]
             text += f"\n{indent}{fence}"
         return text.strip()
 
     def _harm(self, offset: int) -> int:
         """Rates a cut: 1 is between code blocks, 2 inside one, and 3 is never made."""
-        number = bisect_right(self._offsets, offset) - 1
-        if offset != self._offsets[number]:
+        number = self.line_at(offset)
+        if offset != self.offsets[number]:
             return 0  # only a line that is too long has such a boundary
-        above = next((n for n in range(number - 1, -1, -1) if self._lines[n].strip()), 0)
+        above = next((n for n in range(number - 1, -1, -1) if self.lines[n].strip()), 0)
         if header := self._headers[number]:
-            is_introduced = self._lines[above].endswith(":")
-            return 3 * (header.start < number <= header.stop or is_introduced)
+            is_introduced = self.lines[above].endswith(":")
+            return 3 if header.start < number <= header.stop or is_introduced else 0
         if not self._code[number]:
             return 0
         if not self._code[above]:
             return 3
-        opening = self._fences[number]
+        opening = self.fences[number]
         if opening == number:
             return 1
-        is_closing = opening is not None and self._fences[number + 1 : number + 2] != [opening]
+        is_closing = opening is not None and self.fences[number + 1 : number + 2] != [opening]
         return 3 if opening == above or is_closing else 2
 
 

@@ -2,7 +2,9 @@
 
 import re
 from dataclasses import dataclass
-from itertools import accumulate, groupby, pairwise
+from itertools import accumulate, pairwise
+
+from markdown_it import MarkdownIt
 
 LONGEST_TITLE = 500
 """Each passage repeats its title, so a heading of more characters counts as text."""
@@ -10,9 +12,12 @@ TABLE_RULE = re.compile(r"[ |:]*+-[ |:-]*+")
 IN_PARAGRAPH = r"(?:(?!\n[ \t]*\n)[\s\S]){0,2000}?"
 """Matches text up to a blank line. The bound keeps the time for unclosed markup linear."""
 CODE_SPAN = rf"(?<!`)(?P<ticks>`++){IN_PARAGRAPH}(?<!`)(?P=ticks)(?!`)"
+# Without indented code and HTML, fences are found under MkDocs's notes and inside <details> too.
+# The other rules that are off only cost time.
+_PARSER = MarkdownIt("commonmark", {"maxNesting": 100}).disable(
+    ["code", "html_block", "normalize", "reference", "inline"]
+)
 _FENCE = re.compile(r"\s*(`{3,}|~{3,})([^`]*)$")
-_ITEM = re.compile(r"\A\s*(?:(?:[-*+]|\d+[.)]) +)++")
-_QUOTE = re.compile(r"\A(?:\s*>)++")
 _HEADING = re.compile(r" {0,3}(#{1,6})\s+(\S.*)")
 _UNDERLINE = re.compile(r"(={3,}|-{3,})[ \t]*$")
 # After a list item, a definition, a note or a tab, indented lines are prose.
@@ -30,36 +35,29 @@ def line_offsets(lines: list[str]) -> list[int]:
     return [0, *accumulate(len(line) + 1 for line in lines)]
 
 
-def fences(lines: list[str]) -> list[int | None]:
-    """Gives, for each line of a fenced block, fences included, the number of its first line."""
-    firsts: list[int | None] = []
-    first, opening, in_item = None, "", False
-    for number, line in enumerate(lines):
-        if in_item and line[:1].strip() and not _FENCE.match(line):  # it ends with its item
-            first, in_item = None, False
-        fence = _FENCE.match(_ITEM.sub("", line) if first is None else line)
-        if fence and first is None:
-            first, opening, in_item, fence = number, fence[1], bool(_ITEM.match(line)), None
-        firsts.append(first)
-        if fence and fence[1].startswith(opening) and not fence[2].strip():
-            first = None
+def fences(lines: list[str], in_quotes: bool = False) -> list[int | None]:
+    """Gives, for each line of a fenced block, fences included, the number of its first line.
+
+    Blocks in a quote count only with `in_quotes`, since a piece of one can't be fenced again.
+    """
+    firsts: list[int | None] = [None] * len(lines)
+    text, quotes = "\n".join(lines), 0
+    for token in _PARSER.parse(text) if "```" in text or "~~~" in text else ():
+        if token.tag == "blockquote":
+            quotes += token.nesting
+        elif token.type == "fence" and token.map and (in_quotes or not quotes):
+            first, end = token.map
+            firsts[first:end] = [first] * (end - first)
     return firsts
 
 
-def code_lines(lines: list[str]) -> list[bool]:
-    return [first is not None for first in fences(lines)]
-
-
-def quoted_code_lines(lines: list[str]) -> list[bool]:
-    """Marks the fenced code in block quotes."""
-    return [
-        is_quoted and is_code
-        for is_quoted, run in groupby(lines, lambda line: bool(_QUOTE.match(line)))
-        for is_code in code_lines([_QUOTE.sub("", line) for line in run])
-    ]
+def code_lines(lines: list[str], in_quotes: bool = False) -> list[bool]:
+    """Marks the lines of fenced blocks."""
+    return [first is not None for first in fences(lines, in_quotes)]
 
 
 def indented_code_lines(lines: list[str]) -> list[bool]:
+    """Marks indented code. CommonMark's rule would take the prose of MkDocs's notes for it."""
     marks = [False] * len(lines)
     in_code = nests = False
     for number, line in enumerate(lines):
@@ -74,18 +72,13 @@ def indented_code_lines(lines: list[str]) -> list[bool]:
 
 
 def table_lines(lines: list[str]) -> list[bool]:
+    """Marks the rows of tables: those that start with a bar, or that follow a header's rule."""
     marks, in_table = [], False
     for line, following in pairwise([*lines, ""]):
         is_header = "|" in following and bool(TABLE_RULE.fullmatch(following))
         in_table = bool(line.strip()) and (in_table or is_header)
         marks.append(in_table or line.lstrip().startswith("|"))
     return marks
-
-
-def verbatim_lines(lines: list[str]) -> list[bool]:
-    """Marks the lines that are code or table rows, in any of the ways to write them."""
-    marks = (code_lines(lines), indented_code_lines(lines), table_lines(lines))
-    return list(map(any, zip(*marks, strict=True)))
 
 
 def escaped(line: str) -> str:

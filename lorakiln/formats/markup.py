@@ -16,7 +16,6 @@ from lorakiln.formats.markdown import (
     code_lines,
     indented_code_lines,
     line_offsets,
-    quoted_code_lines,
 )
 
 _GAP = "\0"  # marks a removal, until the spaces around it are closed up
@@ -109,7 +108,7 @@ def _substitute(pattern: re.Pattern[str], new: Callable[[re.Match[str]], str], t
     """Replaces the matches that begin outside code. Text with none is returned as it is."""
     lines = text.split("\n")
     offsets = line_offsets(lines)
-    code = code_lines(lines), indented_code_lines(lines), quoted_code_lines(lines)
+    code = code_lines(lines, in_quotes=True), indented_code_lines(lines)
     pieces, kept, position = [], 0, 0
     while position < len(text) and (match := pattern.search(text, position)):
         number = bisect_right(offsets, match.start()) - 1

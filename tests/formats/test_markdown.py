@@ -155,3 +155,21 @@ def test_a_table_written_in_html_keeps_its_merged_cells_and_its_header(tmp_path)
 def test_a_line_of_front_matter_that_is_no_field_gets_a_warning(tmp_path, caplog):
     assert cut(tmp_path, "---\ntitle: A: b\nteam: hr\nto do\n---\nText.") == [("A: b", "Text.")]
     assert "page.md: left out 'to do'" in caplog.text
+
+
+@pytest.mark.parametrize(
+    "block",
+    [
+        "- ```sh\n  [a](b)\n  ```",
+        "> - ```sh\n>   [a](b)\n>   ```",
+        "- > ```sh\n  > [a](b)\n  > ```",
+        "!!! note\n\n    ```sh\n    [a](b)\n    ```",
+        "<details>\n```sh\n[a](b)\n```",
+        "".join(f"{'  ' * n}- deep\n" for n in range(15)) + "\n~~~\n[a](b)\n~~~",
+    ],
+    ids=range(6),
+)
+def test_a_fence_is_found_inside_any_other_block(tmp_path, block):
+    assert texts(tmp_path, f"Run:\n\n{block}\n\n[Then](c) stop.") == [
+        f"Run:\n\n{block}\n\nThen stop."
+    ]

@@ -40,7 +40,7 @@ def read_changes(location: Location) -> list[str]:
                 data.decode("utf-8-sig", "replace").removesuffix("\n").split("\0")
             )
         else:
-            names = _changes(_text(data))
+            names = _changes(_text(data, name))
         return list(dict.fromkeys(filter(None, names)))
     except (OSError, ValueError, RecursionError) as error:
         cause = reason(error) if isinstance(error, OSError) else brief(error)
@@ -57,11 +57,11 @@ def _unescaped(name: str) -> str:
     return name.encode().decode("unicode_escape").encode("latin-1").decode(errors="replace")
 
 
-def _text(data: bytes) -> str:
+def _text(data: bytes, name: str) -> str:
     try:  # `submit` must read Unicode where chardet is not installed
         return check_text(data.decode(json.detect_encoding(data))).removesuffix("\x1a")
     except UnicodeDecodeError:
-        return read_text(iter([data]))
+        return read_text(iter([data]), name)
 
 
 def _changes(text: str) -> Iterator[str]:

@@ -36,6 +36,8 @@ class Claim:
 
 
 class Claims:
+    """Holds every file's claims and problems, with the passages in the spool."""
+
     def __init__(self, spool: Spool, chunking: Chunking, pairs: Pairs) -> None:
         self.spool, self._chunking, self.pairs = spool, chunking, pairs
         self.all: list[Claim] = []
@@ -75,7 +77,7 @@ class Claims:
         self._problems.append((claim, Problem(claim.file.name, message)))
 
     def problems(self) -> list[Problem]:
-        """Returns them under the ids that their documents have by now."""
+        """Returns the problems under the ids that their documents have by now."""
         return [replace(p, document=claim.id) if claim else p for claim, p in self._problems]
 
     def _claim(self, file: SourceFile, document: Document) -> Claim:

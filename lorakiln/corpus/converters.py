@@ -9,6 +9,7 @@ from functools import cache
 
 from lorakiln.formats import limits
 from lorakiln.formats.converted import Converted
+from lorakiln.formats.errors import FormatError
 from lorakiln.schemas.errors import ConfigError, brief
 from lorakiln.schemas.trust import require_named
 
@@ -43,12 +44,12 @@ def convert(converter: str, data: bytes, name: str) -> Converted:
         with redirect_stdout(sys.stderr):
             text = function(data, name[:-3] if name.lower().endswith(".gz") else name)
     except (Exception, SystemExit) as error:
-        raise ValueError(f"the converter {converter} failed ({_described(error)})") from None
+        raise FormatError(f"the converter {converter} failed ({_described(error)})") from None
     if not isinstance(text, str):
-        raise ValueError(f"the converter {converter} returned {type(text).__name__}, not str")
+        raise FormatError(f"the converter {converter} returned {type(text).__name__}, not str")
     limits.check_size(len(text), limits.TEXT)
     if not text.strip() and data.strip():  # as an empty document, it would leave the store
-        raise ValueError(f"the converter {converter} found no text")
+        raise FormatError(f"the converter {converter} found no text")
     return Converted("", text.replace("\0", "").encode(errors="replace").decode())
 
 
@@ -67,7 +68,7 @@ def _docling() -> Callable[[bytes, str], str]:
         result = converter.convert(stream)
         if result.status != ConversionStatus.SUCCESS:
             causes = "; ".join(error.error_message for error in result.errors)
-            raise ValueError(f"it read only a part of the file: {causes}")
+            raise FormatError(f"it read only a part of the file: {causes}")
         return result.document.export_to_markdown(
             image_placeholder="", escape_html=False, escape_underscores=False, compact_tables=True
         )

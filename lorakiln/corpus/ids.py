@@ -28,7 +28,7 @@ class IdAssigner:
     claims: Claims
     known: Known
     is_partial: bool
-    """Only some files of a single source were read, so few of the store's parts should be."""
+    """Only some files of one source were read, so a plain id is tried first: it loads one part."""
 
     def assign(self) -> None:
         wanted: dict[str, list[Claim]] = defaultdict(list)
@@ -71,7 +71,7 @@ class IdAssigner:
         return claim.plain
 
     def _keepers(self, id: str, rivals: list[Claim]) -> list[Claim]:
-        """Returns those that get the id. Only an erased id, which is never baked, has several."""
+        """Returns the claims that get the id. Only an erased id, never baked, has several."""
         if (versions := self.known.erased_versions(id)) is not None:
             # Any of them may be the erased one after an edit, unless one is it as it was.
             return [claim for claim in rivals if claim.hash_as(id) in versions] or rivals
@@ -85,7 +85,7 @@ class IdAssigner:
         return [heir] if heir else []
 
     def _heir(self, id: str, origin: str, rivals: list[Claim]) -> Claim | None:
-        """Returns the one that is the stored document. The store doesn't record its source."""
+        """Returns the claim that is the stored document, whose row doesn't name its source."""
         rivals = [claim for claim in rivals if claim.file.name == origin] or rivals
         if len(rivals) == 1:
             return rivals[0]
@@ -118,7 +118,7 @@ class IdAssigner:
         return likeness(words_of(self.known.passages(id)), words_of(new))
 
     def _distinct_ids(self, claim: Claim) -> list[str]:
-        """Returns its qualified ids that no other file of the same name could get."""
+        """Returns the claim's qualified ids that no other file of the same name could get."""
         ids = claim.file.qualified_ids(claim.plain)
         pairs = zip(ids, claim.file.qualifiers[-len(ids) :], strict=True)
         return [id for id, qualifier in pairs if self._qualifier_counts[qualifier] == 1]

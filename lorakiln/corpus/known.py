@@ -9,7 +9,7 @@ from lorakiln.schemas.snapshot import tombstone_id
 
 @dataclass(frozen=True)
 class Known:
-    """Its defaults stand for no store."""
+    """Looks up stored and erased documents. With its defaults it finds none."""
 
     row: Callable[[str], ManifestRow | None] = lambda _: None
     """Returns a document's first row, reading only its part."""

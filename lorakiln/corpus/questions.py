@@ -3,11 +3,12 @@
 import ast
 import json
 import os
-from collections.abc import Iterator
+from collections.abc import Callable
 from contextlib import suppress
-from typing import Any
+from typing import Any, TypeVar
 
 from lorakiln.corpus.sources import cause, lone_file
+from lorakiln.formats.errors import FormatError
 from lorakiln.formats.tables.columns import (
     ANSWER_COLUMNS,
     ID_COLUMNS,
@@ -17,11 +18,13 @@ from lorakiln.formats.tables.columns import (
 )
 from lorakiln.formats.tables.paragraphs import Paragraphs
 from lorakiln.formats.tables.reader import table_rows
-from lorakiln.formats.tables.rows import Row, Values, as_text, field, values_or_raise
+from lorakiln.formats.tables.rows import Values, as_text, field, values_or_raise
 from lorakiln.formats.text import normalized
 from lorakiln.objects.locate import Location
 from lorakiln.schemas.errors import InputError, LorakilnError
 from lorakiln.schemas.records import Question, titled
+
+Parsed = TypeVar("Parsed")
 
 
 def read_questions(location: Location, unanswerable: bool = False) -> list[Question]:
@@ -30,46 +33,50 @@ def read_questions(location: Location, unanswerable: bool = False) -> list[Quest
     With `unanswerable`, a row may have no answers.
     """
     columns = ScoredColumns() if unanswerable else QuestionColumns()
-    return list(_questions(file_rows(os.fspath(location), "questions", columns), unanswerable))
+    paragraphs, places = Paragraphs(), dict[str, str]()
+
+    def checked(values: Values, place: str) -> Question:
+        question = _question(values, paragraphs, len(places) + 1)
+        if not (question.answers or unanswerable):
+            raise FormatError("the row has no answers")
+        if places.setdefault(question.id, place) != place:
+            raise FormatError(f"duplicate id {question.id!r}, first in {places[question.id]}")
+        return question
+
+    return parse_rows(os.fspath(location), "questions", columns, checked)
 
 
-def file_rows(name: str, kind: str, columns: QuestionColumns) -> Iterator[Row]:
-    """Yields the rows of a file of questions or pairs, and raises if there are none."""
-    count = 0
+def parse_rows(
+    name: str,
+    kind: str,
+    columns: QuestionColumns,
+    parse: Callable[[Values, str], Parsed],
+    encoding: str | None = None,
+) -> list[Parsed]:
+    """Returns what `parse` makes of each row and its place. Raises for a bad row, or for none."""
+    parsed = []
     try:
         if not (file := lone_file(name)):
             raise InputError(f"{name}: no such {kind} file")
         with file.objects.open(file.name) as stream:
-            for row in table_rows(file.uri, stream, columns):
-                count += 1
-                yield row
+            for place, row in table_rows(file.uri, stream, columns, encoding):
+                try:
+                    parsed.append(parse(values_or_raise(row), place))
+                except ValueError as error:
+                    raise InputError(f"{place}: {error}") from None
     except LorakilnError:
         raise
     except Exception as error:
         raise InputError(f"{name}: {cause(error)}") from error
-    if not count:
+    if not parsed:
         raise InputError(f"{name} holds no {kind}")
-
-
-def _questions(table: Iterator[Row], unanswerable: bool) -> Iterator[Question]:
-    paragraphs = Paragraphs()
-    places: dict[str, str] = {}
-    for number, (place, values) in enumerate(table, start=1):
-        try:
-            question = _question(values_or_raise(values), paragraphs, number)
-            if not (question.answers or unanswerable):
-                raise ValueError("the row has no answers")
-            if places.setdefault(question.id, place) != place:
-                raise ValueError(f"duplicate id {question.id!r}, first in {places[question.id]}")
-        except ValueError as error:
-            raise InputError(f"{place}: {error}") from None
-        yield question
+    return parsed
 
 
 def _question(values: Values, paragraphs: Paragraphs, number: int) -> Question:
     text = normalized(field(values, ("question",)))
     if not text:
-        raise ValueError("the question is empty")
+        raise FormatError("the question is empty")
     given = next((values[name] for name in ANSWER_COLUMNS if values.get(name) is not None), None)
     answers = [normalized(answer) for each in _as_list(given) for answer in _aliases(each)]
     gold = [paragraph for paragraph in paragraphs.of(values) if paragraph.supports]

@@ -64,7 +64,7 @@ def _contents(file: SourceFile, stream: BinaryIO, reading: Reading) -> Items:
         rows = table_documents(file.uri, stream, columns, reading.encoding, file.has_sibling)
         yield from _rows(file.name, rows)
     else:
-        yield _document(file, read_document(stream, file.name, reading.encoding), suffix)
+        yield _document(file, read_document(stream, file.uri, reading.encoding), suffix)
 
 
 def _document(file: SourceFile, read: Converted, suffix: str) -> Document:

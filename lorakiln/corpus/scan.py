@@ -94,7 +94,7 @@ def scan(
         selection = None
     require_named_or_near(reading.pairs, [*locations, *filter(None, [store])])
     pairs: Pairs = {}
-    for pair in read_pairs(reading.pairs) if reading.pairs else ():
+    for pair in read_pairs(reading.pairs, reading.encoding) if reading.pairs else ():
         pairs.setdefault(pair.document or pair.id, []).append(pair)
     files = selection.read(reading) if selection else _everything(sources, reading)
     known = known or Known()

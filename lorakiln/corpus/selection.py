@@ -23,10 +23,12 @@ from lorakiln.schemas.records import Document, Problem
 log = logging.getLogger(__name__)
 
 Found = tuple[SourceFile, Iterator[Document | Problem]] | Problem
-"""Is a file with what is read from it, or an entry that can't be listed."""
+"""Pairs a file with what is read from it. A Problem is an entry that can't be listed."""
 
 
 class Selection:
+    """Holds the files and ids that the changed names stand for, and the stale files to retry."""
+
     def __init__(self, names: Sequence[str], known: Known, stale: Sequence[str] = ()) -> None:
         self._names, self._stale = names, stale
         self.retried: set[str] = set()

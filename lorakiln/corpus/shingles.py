@@ -21,7 +21,7 @@ from lorakiln.text.english import content_words
 from lorakiln.text.sentences import sentences, words
 
 NEAR, RELATED = 0.4, 0.2
-"""Versions of a text share about the first part of their pairs, and texts of a form the second."""
+"""Versions of one text share `NEAR` of their pairs or more, and texts of one template `RELATED`."""
 SHORT, TINY = 40, 12  # words
 _BANDS, _BAND_PAIRS = 256, 6
 _DATES = frozenset(
@@ -140,7 +140,7 @@ class SketchIndex:
                 self._bands[band].append((owner, next(probes, "")))
 
     def owners(self, text: Shingles) -> set[str]:
-        """Returns those whose band the text has, and their subject too."""
+        """Returns the owners of the sketches whose band and subject the text has."""
         starts = (" ".join(text.words[:n]).encode() for n in range(4, TINY))  # it may have grown
         found: dict[str, list[tuple[bytes, str]]] = defaultdict(list)
         for band in {*text.bands(), *starts} if self._bands else ():

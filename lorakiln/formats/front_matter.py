@@ -32,6 +32,7 @@ class FrontMatter:
 
 
 def front_matter(text: str) -> FrontMatter:
+    """Returns the fields and the text after them. Values in YAML stay strings, as written."""
     if not (match := _BLOCK.match(text)) or not (language := match.lastgroup):
         return FrontMatter(text)
     block, body = match[language], text[match.end() :].strip()

@@ -22,8 +22,8 @@ def read_document(stream: BinaryIO, name: str, encoding: str | None = None) -> C
         return read(whole(stream, name))
     data = blocks(stream, name, limits.TEXT)
     if suffix in HTML:
-        return read_html(data)
-    text = read_text(data, encoding)
+        return read_html(data, name, encoding)
+    text = read_text(data, name, encoding)
     if suffix == ".rst":
         from lorakiln.formats.rst.reader import read_rst  # docutils is slow to import
 

@@ -2,93 +2,82 @@
 
 import codecs
 import io
+import logging
 import re
 import unicodedata
 from collections.abc import Iterator
 from itertools import chain
 
 from lorakiln.formats import limits
+from lorakiln.formats.errors import FormatError
 
-_FIX = "save it as UTF-8"
-_UNICODE = ["utf-8-sig", "utf-16", "utf-16-le", "utf-16-be", "utf-32"]
-# Of these only cp1252 is read. The others are listed so that they are not mistaken for it.
-_LEGACY = [
-    *(f"cp{page}" for page in (*range(1250, 1258), 850, 866, 874, 932, 949)),
-    *("iso8859-2", "koi8-r", "mac-roman", "euc-jp", "gb18030", "big5"),
-]
-_NEVER_CP1252 = re.compile(
-    rb"[\xc2\xc3][\x80-\xbf]|\xe2\x80[\x80-\xbf]|[a-z][\xc3-\xc5](?:[\x80-\xbf]|\Z)|\xff\xfe|\A\x89PNG"
+log = logging.getLogger(__name__)
+
+_FIX = "save it as UTF-8, or name its encoding with --set source.encoding=NAME"
+_UNICODE = ("utf-8", "utf-8-sig", "utf-16", "utf-16-le", "utf-16-be", "utf-32")
+# Mac Roman, cp850, cp874 and cp1257 are left out: with them, Western files are misread.
+_LEGACY = (
+    *("cp1250", "cp1251", "cp1252", "cp1253", "cp1254", "cp1255", "cp1256"),
+    *("iso8859-2", "koi8-r", "cp866", "cp932", "euc-jp", "cp949", "gb18030", "big5"),
 )
-"""Matches UTF-8's accents and quotes, whole or cut, and the marks of UTF-16 and PNG."""
-_LONG_ASCII = re.compile(rb"([\t-\r -~]{30})[\t-\r -~]+([\t-\r -~]{30})")
+_NOT_ASCII = re.compile(rb"[\0\x80-\xff]")  # NUL is half of a character in UTF-16
+_CONTEXT, _SAMPLE = 256, 2**14  # bytes; chardet scores no more than the second
 _CONTROLS = bytes([*range(9), *range(14, 26), *range(28, 32)])
 _UNSPACED = re.compile("[\u0e00-\u0eff\u3040-\u30ff\u3400-\u9fff]")  # Thai, Lao, kana, Han
 _UNDECODED = re.compile("[\udc80-\udcff]")
 
 
-def decode(blocks: Iterator[bytes], declared: str | None = None) -> Iterator[str]:
+def decode(blocks: Iterator[bytes], name: str, encoding: str | None = None) -> Iterator[str]:
     """Yields the text in pieces, with every line ending as a line feed.
 
+    A text that is not Unicode is read in `encoding`, or else in a guessed one, with a warning.
     Invalid UTF-8 is left in for `check_text` to find, so that it fails one row and not its table.
     """
     newlines = io.IncrementalNewlineDecoder(None, translate=True)
-    for number, piece in enumerate(_decode(blocks, declared)):
+    for number, piece in enumerate(_decode(blocks, name, encoding)):
         data = b"" if number else piece.encode(errors="replace")
         if len(data) - len(data.translate(None, _CONTROLS)) > len(data) / 20:
-            raise ValueError(f"it holds NUL or other control bytes, so it is not text; {_FIX}")
+            raise FormatError(f"it holds NUL or other control bytes, so it is not text; {_FIX}")
         yield newlines.decode(piece)
     yield newlines.decode("", final=True)
 
 
-def _decode(blocks: Iterator[bytes], declared: str | None) -> Iterator[str]:
+def _decode(blocks: Iterator[bytes], name: str, given: str | None) -> Iterator[str]:
     """Passes ASCII through, so that the first other bytes decide, however late they come."""
+    # ISO-2022-JP writes all of its characters in ASCII's bytes.
+    extends_ascii = "a".encode(given or "ascii") == b"a"
+    plain = codecs.getincrementaldecoder(given if given and extends_ascii else "ascii")()
     context = b""
-    while (block := next(blocks, b"")).isascii() and b"\0" not in block:
+    while not (first := _NOT_ASCII.search(block := next(blocks, b""))):
         if not block:
             return
-        yield block.decode()
-        context = block[-30:]
+        yield plain.decode(block)
+        context = (context + block)[-_CONTEXT:]
     following = next(blocks, b"")
-    encoding = _encoding(context + block + following, declared)
+    start = max(0, len(context) + first.start() - _CONTEXT)
+    encoding = _encoding((context + block + following)[start:], name, given)
     errors = "surrogateescape" if encoding.startswith("utf-8") else "strict"
     decoder = codecs.getincrementaldecoder(encoding)(errors)
     try:
-        for data in chain([block, following], blocks):
-            if encoding == "cp1252" and _NEVER_CP1252.search(data):
-                raise ValueError(f"it mixes Windows-1252 with UTF-8; {_FIX}")
-            yield decoder.decode(data)
+        yield from map(decoder.decode, chain([block, following], blocks))
         yield decoder.decode(b"", final=True)
-    except UnicodeDecodeError:
-        raise ValueError(f"it is not valid {encoding.upper()} throughout; {_FIX}") from None
+    except UnicodeError:
+        raise FormatError(f"it is not valid {encoding.upper()} throughout; {_FIX}") from None
 
 
-def _encoding(sample: bytes, declared: str | None) -> str:
-    """Returns the encoding that chardet finds. If that is not one we read, returns UTF-8."""
+def _encoding(sample: bytes, name: str, given: str | None) -> str:
     import chardet  # late, so that `submit` works without it
 
-    # chardet rules UTF-8 out for one bad byte, and would then garble all the rest.
-    text = sample.decode(errors="surrogateescape")
-    invalid = len(_UNDECODED.findall(text))
-    valid = len(text) - len(text.encode("ascii", "ignore")) - invalid
-    if declared and invalid and valid <= 4 * invalid:
-        return declared
-    is_utf8 = valid > invalid or not invalid or _NEVER_CP1252.search(sample)
-    sample = _LONG_ASCII.sub(rb"\1\2", sample)  # chardet scores only the first 16 KiB
-    guesses = chardet.detect_all(
+    found = chardet.detect(
         sample,
-        include_encodings=_UNICODE + (["utf-8"] if is_utf8 else _LEGACY),
-        ignore_threshold=True,
+        max_bytes=_SAMPLE,
+        include_encodings=_UNICODE if given else _UNICODE + _LEGACY,
         compat_names=False,
         no_match_encoding=None,
-    )
-    best = guesses[0]["encoding"] or "utf-8"
-    if best.startswith("utf"):
-        return best
-    # A text with few accents scores nearly the same in several encodings.
-    tie = 0.85 * guesses[0]["confidence"] - 0.004
-    is_tied = any(g["encoding"] == "cp1252" and g["confidence"] >= tie for g in guesses)
-    reads_alike = sample.decode(best, "replace") == sample.decode("cp1252", "ignore")
-    return "cp1252" if is_tied or reads_alike else "utf-8"
+    )["encoding"]
+    if found and found not in _UNICODE:
+        log.warning("%s is not UTF-8, and was read as %s; if that is wrong, %s", name, found, _FIX)
+    return found or codecs.lookup(given or "utf-8").name
 
 
 def lines(pieces: Iterator[str]) -> Iterator[str]:
@@ -104,22 +93,22 @@ def lines(pieces: Iterator[str]) -> Iterator[str]:
         yield rest
 
 
-def read_text(blocks: Iterator[bytes], declared: str | None = None) -> str:
+def read_text(blocks: Iterator[bytes], name: str, encoding: str | None = None) -> str:
     found = []
-    for number, line in enumerate(lines(decode(blocks, declared)), start=1):
+    for number, line in enumerate(lines(decode(blocks, name, encoding)), start=1):
         try:
             found.append(check_text(line))
         except ValueError as error:
-            raise ValueError(f"line {number}: {error}") from None
+            raise FormatError(f"line {number}: {error}") from None
     return "\n".join(found).removesuffix("\x1a")
 
 
 def check_text(text: str) -> str:
     if "\0" in text:
-        raise ValueError(f"it holds NUL bytes, so it is not text; {_FIX}")
+        raise FormatError(f"it holds NUL bytes, so it is not text; {_FIX}")
     if not text.isascii() and (match := _UNDECODED.search(text)):
         byte = ord(match[0]) - 0xDC00
-        raise ValueError(f"the byte {byte:#x} is not valid UTF-8, nor is it Windows-1252; {_FIX}")
+        raise FormatError(f"the byte {byte:#x} is not valid UTF-8; {_FIX}")
     return text
 
 

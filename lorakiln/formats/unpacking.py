@@ -8,6 +8,7 @@ from itertools import chain, islice
 from typing import BinaryIO
 
 from lorakiln.formats import limits
+from lorakiln.formats.errors import FormatError
 
 BLOCK = limits.MIB
 _GZIP = b"\x1f\x8b"
@@ -34,7 +35,7 @@ def is_gzipped(stream: BinaryIO, name: str) -> bool:
     start = stream.read(len(_GZIP))
     stream.seek(0)
     if name.lower().endswith(".gz") and len(start) < len(_GZIP):
-        raise ValueError("its gzip data is missing; copy the file again")
+        raise FormatError("its gzip data is missing; copy the file again")
     return start == _GZIP
 
 
@@ -46,4 +47,4 @@ def _unpacked(stream: BinaryIO, limit: int) -> Iterator[bytes]:
                 limits.check_compression(stream.tell(), file.tell())
                 yield block
     except (EOFError, gzip.BadGzipFile, zlib.error):
-        raise ValueError("its gzip data is cut short or damaged; copy the file again") from None
+        raise FormatError("its gzip data is cut short or damaged; copy the file again") from None

@@ -78,7 +78,7 @@ class Reading(Section):
     never_bake: Patterns = ()
     """Documents whose ids match are searchable, and get no adapter."""
     encoding: Annotated[str | None, AfterValidator(_text_codec)] = None
-    """Names the encoding of text files that have no byte order mark. Unset, it is detected."""
+    """Names the encoding of text files that are not Unicode. Unset, it is guessed."""
     id_column: str | None = None
     title_column: str | None = None
     text_column: str | None = None

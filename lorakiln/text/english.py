@@ -10,7 +10,7 @@ from lorakiln.text.sentences import words
 POINTERS = frozenset(
     words("it its he him his she her hers they them their this that these those there then else")
 )
-"""They may stand for something that was said before."""
+"""Lists the words that may stand for something said before."""
 _FILLERS = POINTERS.union(
     words(
         "a an the of in on at to for by with from and or as about s is was were are be been did do "

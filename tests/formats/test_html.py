@@ -80,7 +80,7 @@ def test_headings_give_titles_and_the_pages_title_stands_in_for_them(tmp_path):
     ],
 )
 def test_a_declared_encoding_is_believed_unless_the_bytes_differ(tmp_path, declared, actual, text):
-    page = f'<meta charset="{declared}"><p>{text}'
+    page = f'<meta charset="{declared}"><p>{text}</p>'
     assert text_of(tmp_path, "a.html", page.encode(actual)) == text
 
 

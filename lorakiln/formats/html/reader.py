@@ -27,9 +27,12 @@ _MISPARSED_TAGS = re.compile(r"</(?:body|html)\s*>|</?font(?:\s[^<>]*)?>", re.IG
 _AS_BROWSERS_READ = {"iso8859-1": "cp1252", "gb2312": "gb18030", "shift_jis": "cp932"}
 
 
-def read_html(blocks: Iterator[bytes]) -> Converted:
+def read_html(blocks: Iterator[bytes], name: str = "", encoding: str | None = None) -> Converted:
+    """Returns the page as Markdown. `encoding` is for a page that declares no legacy charset."""
     first = next(blocks, b"")
-    page = parse_html(read_text(chain([first], blocks), _declared_encoding(first)))
+    page = parse_html(
+        read_text(chain([first], blocks), name, _declared_encoding(first) or encoding)
+    )
     title = page.findtext("head/title") or ""  # a last resort: it tends to carry the site's name
     warnings = apply_style_sheets(page) + write_equations(page)
     has_linked_sheet = any("stylesheet" in each.get("rel", "") for each in page.iter("link"))

@@ -77,8 +77,10 @@ def element_text(tag: Tag, before: str, after: str) -> str:
         return "☒" if is_checked else "☐"
     if tag.name in ("sup", "sub"):  # neither may join a number
         if tag.closes:
-            return " " * after.isdigit()
-        return "^" if tag.name == "sup" else "_" * before.isdigit()
+            return " " if after.isdigit() else ""
+        if tag.name == "sup":
+            return "^"
+        return "_" if before.isdigit() else ""
     if tag.name == "code":
         return "`"
     return " " if tag.name in ("br", "p", "div", "summary", "dt", "dd", "li") else ""

@@ -186,15 +186,15 @@ class _Reader:
             first = outer.tag.props.get("start", "")
             outer.items += 1
             number = outer.items + (int(first) - 1 if re.fullmatch(r"\d{1,9}", first) else 0)
-            return "\n" * (start > self._margin) + (
-                f"{number}. " if outer.tag.name == "ol" else "- "
-            )
+            marker = f"{number}. " if outer.tag.name == "ol" else "- "
+            return f"\n{marker}" if start > self._margin else marker
         if not components.is_component(tag):
             return self._element_text(tag, start)
         text = components.caption(tag)
         if tag.name == "Step" and self._open:
             self._open[-1].items += 1
-            text = f"Step {self._open[-1].items}{', ' * bool(text)}{text}"
+            step = f"Step {self._open[-1].items}"
+            text = f"{step}, {text}" if text else step
         if components.shows_more(tag):
             self._unread[f"<{tag.name}>"] = None
         if text and not is_empty:
@@ -214,7 +214,8 @@ class _Reader:
             if element.tag.name == tag.name:
                 break
         if components.is_unseen(element.tag):
-            self._out[element.start + (tag.name in ("td", "th")) :] = [_GAP]
+            first = element.start + 1 if tag.name in ("td", "th") else element.start  # a cell stays
+            self._out[first:] = [_GAP]
         elif tag.name == "table" and not self._counts["table"]:
             html = "".join(self._out[element.start :]).replace(_GAP, "")
             table = converted(parse_html(html), "")
@@ -231,4 +232,4 @@ def _closed_up(line: str) -> str:
     if _GAP not in line:
         return line.rstrip()
     indent = line[: len(line) - len(line.lstrip(" "))]
-    return indent + re.sub(f"[ {_GAP}]+", lambda m: " " * (" " in m[0]), line).strip()
+    return indent + re.sub(f"[ {_GAP}]+", lambda m: " " if " " in m[0] else "", line).strip()

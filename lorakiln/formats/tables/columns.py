@@ -5,6 +5,7 @@ from collections.abc import Collection
 from dataclasses import dataclass
 from functools import cached_property
 
+from lorakiln.formats.errors import FormatError
 from lorakiln.formats.tables.rows import Values, column_name, field
 
 ID_COLUMNS = ("id", "_id")
@@ -122,15 +123,15 @@ def check_header(names: Collection[str], columns: Columns) -> None:
     if missing := columns.missing(names):
         needs = f"the {'columns' if len(missing) > 1 else 'column'} {' and '.join(missing)}"
         has = ", ".join(filter(None, names))[:300] or "none"
-        raise ValueError(f"it needs {needs}, but has {has}; {columns.fix(missing)}")
+        raise FormatError(f"it needs {needs}, but has {has}; {columns.fix(missing)}")
 
 
 def row_id(values: Values, names: tuple[str, ...]) -> str:
     id = field(values, names)
     if not id.strip():
-        raise ValueError("the id is empty")
+        raise FormatError("the id is empty")
     if _ROUNDED.fullmatch(id):
-        raise ValueError(f"a spreadsheet has rounded the id to {id}; save that column as text")
+        raise FormatError(f"a spreadsheet has rounded the id to {id}; save that column as text")
     return id
 
 

@@ -8,6 +8,7 @@ from dataclasses import dataclass
 from itertools import chain, islice
 
 from lorakiln.formats import limits, suffix_of
+from lorakiln.formats.errors import FormatError
 from lorakiln.formats.tables.columns import Columns, check_header
 from lorakiln.formats.tables.rows import Row, Values, check_distinct, column_name
 from lorakiln.formats.text import check_text
@@ -109,12 +110,12 @@ def _cells(source: list[str], cells: list[str] | None, header: _Header) -> list[
     if unquoted and cells is None and len(source) == 1:
         cells = source[0].split("\t")
     if len(source) > 1 and (cells is None or unquoted):
-        raise ValueError(f"a quote is not closed, and hides {len(source)} lines; {_QUOTING}")
+        raise FormatError(f"a quote is not closed, and hides {len(source)} lines; {_QUOTING}")
     if cells is None:
-        raise ValueError(f"a quote is not closed, or text follows it; {_QUOTING}")
+        raise FormatError(f"a quote is not closed, or text follows it; {_QUOTING}")
     cells = [check_text(cell).strip() for cell in cells]
     if any(cells[width:]):
-        raise ValueError(f"it has more cells than the header's {width}; {_QUOTING}")
+        raise FormatError(f"it has more cells than the header's {width}; {_QUOTING}")
     if not any(cells) or all(
         column_name(a) == b for a, b in zip(cells, header.names, strict=False)
     ):

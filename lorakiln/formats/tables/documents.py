@@ -8,7 +8,7 @@ from contextlib import suppress
 from itertools import chain, islice
 from typing import TYPE_CHECKING, Any, BinaryIO, NamedTuple
 
-from lorakiln.formats.errors import NoRowsError
+from lorakiln.formats.errors import FormatError, NoRowsError
 from lorakiln.formats.tables.columns import (
     ANSWER_COLUMNS,
     METADATA_COLUMN,
@@ -121,7 +121,7 @@ def _head(table: Iterator[Row], columns: DocumentColumns) -> tuple[list[Row], Va
             check_header(values_or_raise(values), columns)
         except ValueError as error:
             first = f"{place.rpartition(', ')[2]}: {error}"
-            raise ValueError(
+            raise FormatError(
                 f"none of its first {_HEAD_ROWS:,} rows can be read; {first}"
             ) from None
     return head, {}

@@ -7,7 +7,7 @@ from itertools import chain, islice
 from typing import Any
 
 from lorakiln.formats import limits
-from lorakiln.formats.errors import NoRowsError
+from lorakiln.formats.errors import FormatError, NoRowsError
 from lorakiln.formats.tables.columns import Columns
 from lorakiln.formats.tables.json_stream import Keys, json_items
 from lorakiln.formats.tables.rows import (
@@ -46,7 +46,7 @@ def json_rows(
         return _array(uri, text(), wanted, path)
     if _OTHER_JSON.match(start):
         raise NoRowsError(NO_ARRAY)
-    raise ValueError("not valid JSON; it should be an array of rows")
+    raise FormatError("not valid JSON; it should be an array of rows")
 
 
 def _rows_if_any(items: Iterator[Row]) -> Iterator[Row]:
@@ -65,7 +65,7 @@ def _lines(uri: str, pieces: Iterator[str], wanted: Collection[str]) -> Iterator
                 row = _values(json.loads(check_text(line)), wanted)
             except json.JSONDecodeError as error:
                 cause = f"{error.msg}: column {error.colno}"
-                row = ValueError(f"not valid JSON ({cause}); write each row whole on one line")
+                row = FormatError(f"not valid JSON ({cause}); write each row whole on one line")
             except RecursionError:
                 row = limits.too_deep("JSON")
             except ValueError as error:
@@ -95,7 +95,7 @@ def _values(row: Any, wanted: Collection[str]) -> Values:
     else:
         raise limits.too_deep("JSON")
     if not isinstance(row, dict):
-        raise ValueError(f"expected an object, not {type(row).__name__}")
+        raise FormatError(f"expected an object, not {type(row).__name__}")
     values = {column_name(name): value for name, value in row.items()}
     if len(values) < len(row):
         check_distinct(row, wanted)

@@ -4,12 +4,12 @@ import json
 import re
 from collections.abc import Iterator
 from contextlib import suppress
-from decimal import Decimal
 from typing import Any, NamedTuple
 
 import ijson
 
 from lorakiln.formats import limits
+from lorakiln.formats.errors import FormatError
 
 _STRING = r'"(?:[^"\\]++|\\.)*+"'
 _TO_LAST_COMMA = re.compile(rf'\A((?:,?(?:[^",]++|{_STRING})*+(?=,))*+)', re.DOTALL)
@@ -49,13 +49,13 @@ def json_items(pieces: Iterator[str]) -> Iterator[Item]:
                 else:
                     _follow(keys, event, value)
             elif depth := depth + _DEPTH.get(event, 0):
-                builder.event(event, float(value) if isinstance(value, Decimal) else value)
+                builder.event(event, value)
                 if depth == 1:
                     yield Item(tuple(keys), number, builder.value)
                     number, size, builder = number + 1, 0, ijson.ObjectBuilder()
     except (ijson.JSONError, json.JSONDecodeError) as error:
         cause = f"{str(error)[:300]}: item {number}"
-        raise ValueError(f"not valid JSON ({cause}); mend it or copy it again") from error
+        raise FormatError(f"not valid JSON ({cause}); mend it or copy it again") from error
 
 
 def is_cut_short(error: ValueError) -> bool:
@@ -74,10 +74,13 @@ def _follow(keys: list[str], event: str, value: Any) -> None:
 
 
 def _events(pieces: Iterator[str]) -> Iterator[tuple[str, Any]]:
-    """Yields ijson's events, also those just before an error."""
+    """Yields ijson's events, also those just before an error.
+
+    The text is pushed, because ijson's own iterators print a traceback if they are left early.
+    """
     events = ijson.sendable_list()
-    # The C back end turns a lone surrogate into "?".
-    parser = ijson.get_backend("python").basic_parse_coro(events)
+    # The C back end refuses long integers, and turns a lone surrogate into "?".
+    parser = ijson.get_backend("python").basic_parse_coro(events, use_float=True)
     try:
         for text in filter(None, _standard_json(pieces)):
             # After a piece that ends in a number, ijson would keep all that it has read.

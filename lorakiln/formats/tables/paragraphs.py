@@ -4,6 +4,7 @@ from collections.abc import Iterator
 from dataclasses import dataclass
 from typing import Any
 
+from lorakiln.formats.errors import FormatError
 from lorakiln.formats.tables.columns import TEXT_COLUMNS
 from lorakiln.formats.tables.rows import Values, as_text
 from lorakiln.formats.text import normalized, one_line
@@ -27,7 +28,7 @@ class Paragraphs:
         try:
             found = list(_paragraphs(values))
         except (TypeError, KeyError, IndexError, AttributeError, ValueError):
-            raise ValueError(
+            raise FormatError(
                 "its paragraphs are neither HotpotQA's `context`, pairs of a title and sentences, "
                 "nor `paragraphs`, objects with a title and a text"
             ) from None

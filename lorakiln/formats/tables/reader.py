@@ -26,7 +26,7 @@ def table_rows(
         return _parquet_rows(uri, stream, columns)
 
     def text() -> Iterator[str]:
-        return decode(blocks(stream, uri, limits.TABLE), encoding)
+        return decode(blocks(stream, uri, limits.TABLE), uri, encoding)
 
     if suffix in (".csv", ".tsv"):
         return delimited_rows(uri, lines(text()), columns)

@@ -4,6 +4,7 @@ from collections.abc import Collection, Iterable
 from typing import Any
 
 from lorakiln.formats import limits
+from lorakiln.formats.errors import FormatError
 
 Values = dict[str, Any]  # keyed by `column_name`
 Row = tuple[str, Values | ValueError]  # the row's place, and its values or why they are unreadable
@@ -19,7 +20,7 @@ def check_distinct(names: Iterable[str], wanted: Collection[str]) -> None:
     seen = set()
     for name in map(column_name, names):
         if name in seen and name in wanted:
-            raise ValueError(f"two columns are named {name}; rename one")
+            raise FormatError(f"two columns are named {name}; rename one")
         seen.add(name)
 
 
@@ -36,7 +37,7 @@ def first_column(values: Values, names: tuple[str, ...]) -> str | None:
 def field(values: Values, names: tuple[str, ...], numbers: bool = True) -> str:
     """Returns the text of the first of these columns that the row has."""
     if (name := first_column(values, names)) is None:
-        raise ValueError(f"the row has no {names[0]}")
+        raise FormatError(f"the row has no {names[0]}")
     return as_text(values[name], name, numbers)
 
 
@@ -46,11 +47,11 @@ def as_text(value: Any, name: str, numbers: bool = True) -> str:
     if type(value) is int and numbers:
         return str(value)
     if not isinstance(value, str):
-        raise ValueError(f"{name} must be a string, not {type(value).__name__}")
+        raise FormatError(f"{name} must be a string, not {type(value).__name__}")
     if len(value) > limits.ROW:
         raise limits.too_long(name)
     try:
         value.encode()
     except UnicodeEncodeError:
-        raise ValueError(f"{name} holds an invalid byte or half of a surrogate pair") from None
+        raise FormatError(f"{name} holds an invalid byte or half of a surrogate pair") from None
     return value

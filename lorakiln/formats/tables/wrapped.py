@@ -6,7 +6,7 @@ from collections import defaultdict
 from collections.abc import Callable, Collection, Iterator
 from itertools import islice
 
-from lorakiln.formats.errors import NoRowsError
+from lorakiln.formats.errors import FormatError, NoRowsError
 from lorakiln.formats.tables.columns import Columns
 from lorakiln.formats.tables.json_stream import Keys, is_cut_short, json_items
 from lorakiln.formats.tables.rows import NO_ARRAY, column_name
@@ -29,7 +29,7 @@ def rows_path(uri: str, text: Callable[[], Iterator[str]], columns: Columns) -> 
     known = [path for path, names in arrays.items() if not columns.missing(names)]
     found = [path for path in known if not arrays[path].isdisjoint(columns.texts)] or known[:1]
     if len(found) > 1:
-        raise ValueError(
+        raise FormatError(
             f"several arrays could be its rows: {_listed(found)}; save each as a file of its own"
         )
     if not found:

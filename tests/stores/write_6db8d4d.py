@@ -21,10 +21,22 @@ PAIRS = (
     "Who tends the hives?,Zuzu does.,bees.md\n"
     "When is market day?,On Fridays.,\n"
 )
+GUIDE = {
+    "guide.md": "# Boats\n\nFour tarred hulls lie ashore all through winter.\n\n"
+    "## Oars\n\nEach oar is cut from one ash plank.\n\n"
+    "## Sails\n\nEvery sail is dyed red with oak bark.\n\n"
+    "# Docks\n\nBoth stone docks face north toward open water.\n\n"
+    "## Fees\n\nMooring costs one crown for every started day."
+}
+"""Only the store `document` has it. Its five passages are cut into adapters of at most three."""
 LONE_PAIR = "pairs/54ba00a2ca4b"
 RECIPES = {
     "default": ("laptop-2", {"source.pairs": "pairs.csv"}),
-    "document": ("laptop", {"train.scope": "document", "chunking.method": "structure"}),
+    "document": (
+        "laptop",
+        {"train.scope": "document", "train.document_passages": 3}
+        | {"chunking.method": "structure", "chunking.words": 10},
+    ),
     "corpus": ("laptop", {"train.scope": "corpus"}),
 }
 
@@ -70,6 +82,7 @@ def write_store(name, out, endpoint):
         if name == "document":
             questions = corpora.questions_file(Path(), [("Who rows?", "Oskar", "ferry.txt")])
             lorakiln.warmup(questions, store, config | {"warmup.rank": 1}, preset=preset)
+            corpora.write(Path("docs"), GUIDE)
         corpus = corpora.write(Path("docs"), CORPUS | {"lamp.txt": "Mirela trims lamps nightly."})
         bake_as_released(bake, corpus, store, config)
         corpora.write(corpus, CORPUS)
@@ -84,6 +97,7 @@ def write_store(name, out, endpoint):
         else:
             lorakiln.erase("secret.txt", store)
             bake(corpus, store, config, retry_failed=name == "corpus")
+    shutil.rmtree(corpus)
     for lease in store.glob("lease/*"):
         anonymous = {"host": "example", "machine": None, "pid": 1}
         lease.write_text(json.dumps(json.loads(lease.read_text()) | anonymous))

@@ -68,7 +68,7 @@ def status(
         "erased": len(snapshot.tombstones),
         "last_good_run": good and good.finished.isoformat(timespec="seconds"),
     }
-    parts = (part for part in snapshot.parts if not part.sums or part.sums.failed)
+    parts = (part for part in snapshot.parts if part.sums.failed)
     rows = (row for part in parts for row in source.parts.manifest(part.manifest))
     failed = list(islice((row for row in rows if row.error), min(snapshot.failed, _LISTED)))
     if json:

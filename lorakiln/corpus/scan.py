@@ -14,9 +14,9 @@ from lorakiln.corpus.known import Known
 from lorakiln.corpus.pairs import ORIGIN, read_pairs
 from lorakiln.corpus.readers import read_file
 from lorakiln.corpus.selection import Found, Selection
-from lorakiln.corpus.sources import SourceFile, SourceLocation, list_files, names_above
+from lorakiln.corpus.sources import SourceLocation, list_files, names_above
 from lorakiln.corpus.spool import Spool
-from lorakiln.formats import is_plain, is_table
+from lorakiln.formats import is_table
 from lorakiln.objects.locate import Location
 from lorakiln.schemas.config import Chunking, Reading
 from lorakiln.schemas.keys import digest
@@ -29,8 +29,6 @@ class Version:
     hash: str
     origin: str
     metadata: Metadata
-    file: SourceFile | None = field(default=None, compare=False)
-    """The file is known if it was converted, so that its text depends on the reader."""
     source: str = field(default="", compare=False)
     """Names the source from which this scan has read it."""
 
@@ -146,9 +144,8 @@ def _add_documents(corpus: Corpus, claims: list[Claim], pairs: Pairs) -> None:
         if own := pairs.pop(claim.id, None):
             corpus.spool.add((pair.passage(n) for n, pair in enumerate(own)), claim.number)
         corpus.spool.numbers[claim.id] = claim.number
-        file = None if is_plain(claim.file.name) or own else claim.file
         source = sys.intern(claim.file.source)
-        corpus.documents[claim.id] = Version(hash, claim.file.name, claim.metadata, file, source)
+        corpus.documents[claim.id] = Version(hash, claim.file.name, claim.metadata, source)
 
 
 def _add_pairs_left(corpus: Corpus, claims: list[Claim], pairs: Pairs) -> None:

@@ -22,8 +22,3 @@ def is_known(name: str) -> bool:
 def is_table(name: str) -> bool:
     """Returns whether the file may hold many documents, each with an id of its own."""
     return suffix_of(name) in _TABLES
-
-
-def is_plain(name: str) -> bool:
-    """Returns whether a document's text is taken from the file as it stands."""
-    return suffix_of(name) in (".txt", ".md", ".markdown", *_TABLES)

@@ -75,7 +75,7 @@ class Reviser:
             if (part, shared) not in self._parts and (shared or part in holding):
                 self._parts[part, shared] = self._rewritten(number, part, snapshot, shared)
         parts = [self._parts.get((part, shared), part) for part in snapshot.parts]
-        sums = (self._store.parts.sums(part, snapshot.recipe.source) for part in parts)
+        sums = (part.sums for part in parts)
         return snapshot.model_copy(update={"parts": parts, "index": None, **totals(sums)})
 
     def _rewritten(

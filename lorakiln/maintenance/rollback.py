@@ -69,7 +69,7 @@ def rollback(store: Location, to: int, *, drop_corrections: bool = False) -> Rol
                 "a lost record had erased a document; bakes know it only while it is unchanged "
                 "and was the only one, so run `erase` for it again before the next bake"
             )
-        sums = (part.sums for part in wanted.parts if part.sums)
+        sums = (part.sums for part in wanted.parts)
         record = latest.following("rollback", number=number + 1, **state, **totals(sums))
         return replace(report, snapshot=target.snapshots.commit(record).number, committed=True)
 
@@ -139,7 +139,7 @@ def _checked(store: Store, wanted: Snapshot, latest: Snapshot) -> Snapshot:
         now = [replace(r, adapter=a) for r, a in zip(rows, in_parallel(adapter, rows), strict=True)]
         manifest = manifest if now == rows else store.parts.put_manifest(now)
         sums = sums_of(now, wanted.recipe.source)
-        keywords = old.keywords and file(old.keywords)
+        keywords = file(old.keywords)
         return Part(file(old.passages), manifest, file(old.embeddings), sums, keywords)
 
     parts = list(map(part, wanted.parts))

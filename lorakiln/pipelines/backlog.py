@@ -23,9 +23,9 @@ MAX_RUN_TASKS = 200_000
 
 
 class Backlog:
-    def __init__(self, runner: StageRunner, builder: SnapshotBuilder, in_order: bool) -> None:
-        """With `in_order`, no unit is trained ahead of its turn because it is augmented already."""
-        self._in_order = in_order
+    def __init__(self, runner: StageRunner, builder: SnapshotBuilder, has_log: bool) -> None:
+        self._in_order = has_log and builder.context.deadline < math.inf
+        """Says that no unit may be trained ahead of its turn because it is augmented already."""
         self._runner = runner
         self._builder = builder
         self._context = builder.context
@@ -39,12 +39,12 @@ class Backlog:
     def check_room(self) -> None:
         """Raises if the cluster can never supply a stage that has work."""
         for stage, keys in ((self._augment, self._unaugmented), (TRAIN, self._untrained)):
-            if keys:
+            if keys and time.time() < self._context.deadline:
                 self._runner.executor(self._context).have_room([stage], self._context, len(keys))
 
-    def run(self, deadline: float) -> Iterator[StageResult]:
+    def run(self) -> Iterator[StageResult]:
         """Yields the results of both stages, until no passage is left or the deadline has come."""
-        pace = self._builder.pace()
+        pace, deadline = self._builder.pace(), self._context.deadline
         share = pace.augment / (pace.augment + pace.train) if pace.augment and pace.train else 0.5
         while (self._unaugmented or self._untrained) and (left := deadline - time.time()) > 0:
             if self._can_stream():

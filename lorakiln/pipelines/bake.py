@@ -1,7 +1,6 @@
 """The bake: scan -> plan -> embed -> index -> augment -> train -> commit."""
 
-import math
-import time
+import logging
 from collections.abc import Iterator
 from contextlib import AbstractContextManager, ExitStack, contextmanager, nullcontext, suppress
 from dataclasses import dataclass, replace
@@ -10,19 +9,15 @@ from lorakiln.corpus.failures import Failures
 from lorakiln.corpus.scan import Corpus, scan
 from lorakiln.pipelines import guards
 from lorakiln.pipelines.backlog import Backlog
+from lorakiln.pipelines.baseline import Baseline
 from lorakiln.pipelines.builder import SnapshotBuilder
 from lorakiln.pipelines.executor import EMBED, INDEX, Executor, StageRun, StageRunner
 from lorakiln.pipelines.options import BakeOptions, called_with
-from lorakiln.pipelines.planning.baseline import Baseline
-from lorakiln.pipelines.planning.demand import hottest_first
-from lorakiln.pipelines.planning.healing import heal
-from lorakiln.pipelines.planning.losses import Losses
-from lorakiln.pipelines.planning.pins import pin_models
-from lorakiln.pipelines.planning.plan import lay_out, make_plan
-from lorakiln.pipelines.planning.provenance import Provenance
+from lorakiln.pipelines.pins import pin_models
+from lorakiln.pipelines.planning import make_plan
 from lorakiln.pipelines.report import Reporter
 from lorakiln.schemas.config import Config
-from lorakiln.schemas.errors import InputError, UnavailableError
+from lorakiln.schemas.errors import InputError, LorakilnError, UnavailableError
 from lorakiln.schemas.results import BakeReport
 from lorakiln.schemas.runs import Stale
 from lorakiln.schemas.settings import resolve
@@ -30,6 +25,8 @@ from lorakiln.schemas.work import StageContext
 from lorakiln.store.lease import Lease
 from lorakiln.store.snapshots import OvertakenError
 from lorakiln.store.store import Store
+
+log = logging.getLogger(__name__)
 
 ATTEMPTS = 3
 
@@ -54,8 +51,8 @@ def bake(options: BakeOptions) -> BakeReport:
             lease.await_turn()
         for _ in range(ATTEMPTS):
             with suppress(OvertakenError):  # a writer that loses plans again, and keeps its work
-                _Bake(options, changed, deadline, store, lease, runner, reporter).run()
-                return reporter.finish(options.dry_run)
+                builder = _Bake(options, changed, deadline, store, lease, runner, reporter).run()
+                return reporter.finish(builder, options.dry_run)
         raise UnavailableError(
             f"other writers keep committing to {store.uri}; this one's work is kept"
         )
@@ -71,57 +68,30 @@ class _Bake:
     runner: StageRunner
     reporter: Reporter
 
-    def run(self) -> None:
-        if builder := self.scan_and_plan():
-            in_order = self.options.question_log is not None and self.deadline < math.inf
-            backlog = Backlog(self.runner, builder, in_order)
-            if time.time() < self.deadline:
-                backlog.check_room()
-            # The index comes first, so that each later commit takes only manifests and a record.
-            self.embed_and_index(builder)
-            self.augment_and_train(builder, backlog)
-            self.reporter.problems(builder.failures())
-            guards.check_committable(builder, self.options.gate)
-            builder.commit()
-            builder.clear_damage_notes()
-
-    def scan_and_plan(self) -> SnapshotBuilder | None:
-        """Writes the new passages to the store. Returns None if there is nothing more to do."""
-        options, store, baseline = self.options, self.store, Baseline(self.store)
-        previous = baseline.snapshot
-        config = resolve(options.preset, previous.recipe if previous else None, options.settings)
+    def run(self) -> SnapshotBuilder:
+        options, baseline = self.options, Baseline(self.store)
+        last = baseline.snapshot
+        config = resolve(options.preset, last.recipe if last else None, options.settings)
         guards.check_gate(options.gate, config)
-        with self.read(baseline, config) as corpus:
-            guards.check_readable(corpus, options, previous, config.resources.failure_budget)
-            context = replace(pin_models(store, config, previous), deadline=self.deadline)
-            layout = lay_out(baseline, corpus, context, options)
-            self.reporter.problems(corpus.held_back)
-            provenance = Provenance(baseline, corpus)
-            guards.check_deletions(Losses(baseline, corpus, layout, provenance), options)
-            layout, context, hollow = heal(store, baseline, layout, context, options.retry_failed)
-            self.reporter.problems(hollow)
-            choose = hottest_first(store, baseline, layout, corpus.spool, options)
-            plan = make_plan(store, baseline, layout, context, options, choose)
-            builder = SnapshotBuilder(context, baseline, plan, corpus.spool, self.reporter.stats)
-            self.reporter.builder = builder
-            self.reporter.problems(builder.additions.problems)
+        with self.scan(baseline, config) as corpus:
+            builder = self.plan(baseline, corpus, config)
             if options.dry_run:
-                return None
+                return builder
             if builder.forecast.up_to_date:
-                guards.check_committable(builder, options.gate)
-                provenance.try_saving()
-                return None
-            guards.check_retraining(builder.forecast, options)
-            guards.check_models(context, plan)
-            if not self.lease.acquire():
-                raise OvertakenError("another writer came between, and may have deleted files")
-            provenance.save()
-            builder.write_passages(corpus.spool)
+                self.finish_idle(builder)
+                return builder
+            self.write_passages(builder)
+        backlog = Backlog(self.runner, builder, has_log=options.question_log is not None)
+        backlog.check_room()
+        # The index comes first, so that each later commit takes only manifests and a record.
+        self.embed_and_index(builder)
+        self.augment_and_train(builder, backlog)
+        self.commit(builder, baseline)
         return builder
 
     @contextmanager
-    def read(self, baseline: Baseline, config: Config) -> Iterator[Corpus]:
-        """Scans the sources, and tells the reporter what couldn't be read."""
+    def scan(self, baseline: Baseline, config: Config) -> Iterator[Corpus]:
+        """Reads the sources, and tells the reporter what couldn't be read."""
         sources, known = self.options.locations, baseline.known()
         only = baseline.selection(self.changed, config, sources)
         with ExitStack() as stack:
@@ -136,7 +106,31 @@ class _Bake:
                 raise
             self.reporter.problems(problem.message for problem in corpus.problems)
             self.reporter.failures = corpus.failures
+            budget = config.resources.failure_budget
+            guards.check_readable(corpus, self.options, baseline.snapshot, budget)
             yield corpus
+
+    def plan(self, baseline: Baseline, corpus: Corpus, config: Config) -> SnapshotBuilder:
+        context = replace(pin_models(self.store, config, baseline.snapshot), deadline=self.deadline)
+        plan = make_plan(baseline, corpus, context, self.options, self.reporter.problems)
+        self.reporter.builder = SnapshotBuilder(baseline, plan, self.reporter.stats)
+        return self.reporter.builder
+
+    def finish_idle(self, builder: SnapshotBuilder) -> None:
+        """Ends a bake that has nothing to commit, and so needs no write access."""
+        guards.check_committable(builder, self.options.gate)
+        try:
+            builder.record_sources()
+        except LorakilnError as error:
+            log.warning("the store doesn't record where its documents come from: %s", error)
+
+    def write_passages(self, builder: SnapshotBuilder) -> None:
+        guards.check_retraining(builder.forecast, self.options)
+        guards.check_models(builder)
+        if not self.lease.acquire():
+            raise OvertakenError("another writer came between, and may have deleted files")
+        builder.record_sources()
+        builder.write_passages()
 
     def embed_and_index(self, builder: SnapshotBuilder) -> None:
         for stage, open_tasks in ((EMBED, builder.embed_tasks), (INDEX, builder.index_tasks)):
@@ -145,12 +139,18 @@ class _Bake:
                     builder.add_files(result)
 
     def augment_and_train(self, builder: SnapshotBuilder, backlog: Backlog) -> None:
-        for result in backlog.run(self.deadline):
+        for result in backlog.run():
             builder.add_passage_outcomes(result)
             guards.check_failures(builder)
             self.lease.require()
             if builder.is_commit_due() and not guards.refusal(builder, self.options.gate):
                 builder.commit()
+
+    def commit(self, builder: SnapshotBuilder, baseline: Baseline) -> None:
+        self.reporter.problems(builder.failures())
+        guards.check_committable(builder, self.options.gate)
+        builder.commit()
+        self.store.damage.clear(baseline.notes)
 
 
 def open_executor(context: StageContext, lease: Lease) -> AbstractContextManager[Executor]:

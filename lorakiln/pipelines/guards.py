@@ -1,4 +1,4 @@
-"""The reasons for a bake to stop rather than commit."""
+"""Stops a bake that must not go on, or must not commit."""
 
 import logging
 import platform
@@ -9,19 +9,15 @@ from lorakiln.corpus.scan import Corpus
 from lorakiln.models.hub import find_exactly
 from lorakiln.pipelines.builder import SnapshotBuilder
 from lorakiln.pipelines.options import BakeOptions
-from lorakiln.pipelines.planning.losses import Losses
-from lorakiln.pipelines.planning.plan import Plan
 from lorakiln.schemas.config import Config
 from lorakiln.schemas.errors import ConfigError, InputError, RefusedError
 from lorakiln.schemas.results import Forecast
 from lorakiln.schemas.snapshot import Snapshot
 from lorakiln.schemas.trust import require_named
-from lorakiln.schemas.work import StageContext
 
 log = logging.getLogger(__name__)
 
 ALWAYS_TOLERATED = 5
-_NAMED = 5
 
 
 def check_readable(
@@ -41,25 +37,6 @@ def check_readable(
         raise _past_budget(f"{failures} of {total} documents", problems)
 
 
-def check_deletions(losses: Losses, options: BakeOptions) -> None:
-    """Refuses to drop a source, or most of one, of a table or of the store."""
-    if options.allow_mass_delete or not (found := losses.refusable()):
-        return
-    halves = [loss for loss in found if not loss.left_out]
-    named = [f"{loss.removed:,} of the {loss.before:,} documents of {loss.of}" for loss in halves]
-    more = f", and as much of {len(named) - _NAMED:,} more" if len(named) > _NAMED else ""
-    if any(loss.is_inferred for loss in found):
-        more += " (inferred, as the store has no record of these sources)"
-    if files := found[-1].left_out:
-        named = named or [f"{found[-1].removed:,} of the store's {found[-1].before:,} documents"]
-        more += f"; it leaves out a source that had {', '.join(files[:_NAMED])}"
-        more += f" and {len(files) - _NAMED:,} more files" if len(files) > _NAMED else ""
-    raise RefusedError(
-        f"baking {options.source_names} would remove {', and '.join(named[:_NAMED])}{more}; check "
-        "the sources, and if that is meant, pass --allow-mass-delete"
-    )
-
-
 def check_retraining(forecast: Forecast, options: BakeOptions) -> None:
     if forecast.needs_allow_retrain and not options.allow_retrain:
         names = ", ".join(
@@ -71,26 +48,26 @@ def check_retraining(forecast: Forecast, options: BakeOptions) -> None:
         )
 
 
-def check_models(context: StageContext, plan: Plan) -> None:
+def check_models(builder: SnapshotBuilder) -> None:
     """Finds out now, before anything is spent, whether the workers can get their models."""
-    config = context.config
-    if plan.augment:
+    context, config, work = builder.context, builder.context.config, builder.plan.work
+    if work.augment:
         require_named(config.augment.endpoint)
     if config.resources.cluster:  # its workers have caches, routes and keys of their own
         return
-    if plan.train:
+    if work.train:
         find_exactly(config.base, context.fingerprints.base, "base model", context.stamps)
         # The workers warn too, but nobody sees their logs.
         has_kernels = (platform.system(), platform.machine()) == ("Linux", "x86_64")
         if has_kernels and not shutil.which("gcc"):
             log.warning("gcc is missing: with it, a bake on this CPU is about twice as fast")
-    if plan.augment:
+    if work.augment:
         check_backend(context)
 
 
 def check_failures(builder: SnapshotBuilder) -> None:
     budget = builder.context.config.resources.failure_budget
-    if builder.failed > _tolerated(len(builder.plan.passages_to_train), budget):
+    if builder.failed > _tolerated(len(builder.plan.work.passages_to_train), budget):
         raise _too_many_failed(builder)
 
 
@@ -126,7 +103,7 @@ def _tolerated(total: int, budget: float) -> float:
 
 
 def _too_many_failed(builder: SnapshotBuilder) -> RefusedError:
-    share = f"{builder.failed} of {len(builder.plan.passages_to_train)} passages"
+    share = f"{builder.failed} of {len(builder.plan.work.passages_to_train)} passages"
     return _past_budget(share, builder.failures())
 
 

@@ -28,13 +28,11 @@ LOW_RECALL = 0.4
 
 
 class Reporter:
-    builder: SnapshotBuilder
-    """The latest attempt's. It is unset until the bake has a plan."""
-
     def __init__(self) -> None:
         self.stats = BakeStats()
         self.failures: Failures | None = None
-        """The latest scan's."""
+        self.builder: SnapshotBuilder | None = None
+        """The failures and the builder are the latest attempt's, once it has come so far."""
         self._started = time.monotonic()
         self._problems: dict[str, None] = {}
 
@@ -45,10 +43,10 @@ class Reporter:
                 self._problems[message] = None
                 log.warning("%s", message)
 
-    def finish(self, dry_run: bool) -> BakeReport:
+    def finish(self, builder: SnapshotBuilder, dry_run: bool) -> BakeReport:
         """Returns the report, and logs advice on what went badly."""
-        report = self._report(dry_run)
-        if self.stats.without_pairs and self.builder.context.config.train.data == "pairs":
+        report = self._report(builder, dry_run)
+        if self.stats.without_pairs and builder.context.config.train.data == "pairs":
             log.warning(
                 "%d of %d passages got no usable pair and were trained on their text alone; "
                 "if that is many, try a larger augment.model",
@@ -86,8 +84,8 @@ class Reporter:
         except LorakilnError as error:
             log.warning("this run leaves no report: %s", error)
 
-    def _report(self, dry_run: bool = False) -> BakeReport:
-        builder, stats, snapshot = self.builder, self.stats, self.builder.snapshot
+    def _report(self, builder: SnapshotBuilder, dry_run: bool = False) -> BakeReport:
+        stats, snapshot = self.stats, builder.snapshot
         stale = sum(each.documents for each in self.failures.stale) if self.failures else 0
         return BakeReport(
             snapshot=snapshot.number if snapshot else 0,
@@ -123,7 +121,7 @@ class Reporter:
         return [replace(each, reason=_encodable(each.reason)) for each in stale]
 
     def _record(self, store: Store, started: datetime, error: Failure | None) -> Run:
-        report = self._report() if hasattr(self, "builder") else None
+        report = self._report(self.builder) if self.builder else None
         versions = {"python": platform.python_version()}
         for package in _PACKAGES:
             with suppress(PackageNotFoundError):

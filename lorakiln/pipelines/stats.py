@@ -14,13 +14,13 @@ class BakeStats:
     def __init__(self) -> None:
         self.tokens: Counter[str] = Counter()
         self.done: dict[str, set[str]] = defaultdict(set)
-        """The keys of the finished tasks, by stage."""
+        """Has the keys of the finished tasks, by stage."""
         self.units: dict[str, Unit] = {}
-        """Those that were trained, by their keys."""
+        """Has the units that were trained, by their keys."""
         self.without_pairs = 0
         self.committed = False
         self.committed_seconds = 0.0
-        """The part of augmenting and training that a snapshot already accounts for."""
+        """Gives the time of augmenting and training that a snapshot already accounts for."""
         self._spans: dict[str, list[tuple[float, float]]] = defaultdict(list)
         self._nodes: dict[str, set[str]] = defaultdict(set)
         self._devices: dict[str, set[Device]] = defaultdict(set)

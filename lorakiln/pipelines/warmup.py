@@ -7,7 +7,7 @@ from dataclasses import asdict
 
 from lorakiln.corpus.questions import read_questions
 from lorakiln.objects.locate import Location
-from lorakiln.pipelines.planning.pins import pin
+from lorakiln.pipelines.pins import pin
 from lorakiln.progress import StageProgress
 from lorakiln.schemas.errors import LorakilnError
 from lorakiln.schemas.keys import digest
@@ -40,26 +40,20 @@ def warmup(
     recipe = settings.warmup
     key = digest("warmup", fingerprint, recipe.model_dump(), list(map(asdict, examples)))
     steps = math.ceil(recipe.passes * len(examples) / recipe.batch_size)
-    done, workers = steps, 0
+    work, done, workers = target.warmups.work(key), steps, 0
     with Lease(target, "warm-up") as lease:
         lease.acquire()
         if not target.adapters.find(key):
             from lorakiln.pipelines.ray.train import run_warmup
 
-            file, precision = (
-                target.warmups.put_examples(key, examples),
-                settings.resources.precision,
-            )
+            file = target.warmups.put_examples(key, examples)
+            precision = settings.resources.precision
             task = WarmupTask(
                 target.uri, key, base, fingerprint, precision, recipe, file, steps, stamps
             )
-            done = target.warmups.work(key).last_step()
+            done = work.last_step()
             with StageProgress("Warming up", steps, progress) as shown:
-                workers = run_warmup(
-                    task,
-                    settings.resources,
-                    lambda: shown.show(target.warmups.work(key).last_step()),
-                )
+                workers = run_warmup(task, settings.resources, lambda: shown.show(work.last_step()))
                 shown.show(steps)
         if not (stored := target.adapters.find(key)):
             raise LorakilnError(
@@ -68,7 +62,7 @@ def warmup(
         asked = target.warmups.put_questions(key, examples)
         lease.require()
         target.warmups.publish(Warmup(key, fingerprint, stored.file, asked))
-        target.warmups.work(key).clear()
+        work.clear()
     return WarmupReport(
         key=key,
         questions=len(examples),

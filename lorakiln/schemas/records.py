@@ -9,8 +9,7 @@ from lorakiln.schemas.asking import PassageKind, Staleness, Why
 from lorakiln.schemas.keys import text_key
 
 Metadata = tuple[tuple[str, str], ...]
-"""Metadata is sorted pairs of a name and a value. A name may come with several values."""
-
+"""Holds sorted pairs of a name and a value. A name may come with several values."""
 
 CORRECTION_ID = "correction:"
 """Starts the id of a correction, which is cited as if it were a document."""
@@ -40,9 +39,9 @@ class Document:
     markdown: bool = False
     metadata: Metadata = ()
     table_headers: frozenset[str] = frozenset()
-    """These lines name a table's columns, though no rule follows them."""
+    """Has the lines that name a table's columns, though no rule follows them."""
     markup: bool = False
-    """It was written as Markdown, so what looks like a link or a comment is one."""
+    """Says that it was written as Markdown, so that what looks like a link or comment is one."""
 
 
 @dataclass(frozen=True)
@@ -93,7 +92,7 @@ class Augmentation:
     rewrites: list[str]
     pairs: list[Pair]
     probes: list[Pair] = field(default_factory=list)
-    """These pairs are kept out of training."""
+    """Holds the pairs that are kept out of training."""
     kind: PassageKind = "text"
 
     @property
@@ -118,20 +117,20 @@ class Fit:
 
     pairs: int
     recall: float | None
-    """The adapter answers this share of its pairs token for token. It is None if it has none."""
+    """Gives the share of its pairs that it answers token for token, or None if it has none."""
     loss: float
-    """This is the mean loss of its last epoch."""
+    """Gives the mean loss of its last epoch."""
     steps: int
     tokens: int
     probes: int = 0
     probe_recall: float | None = None
-    """The adapter answers this share of its probes token for token."""
+    """Gives the share of its probes that it answers token for token."""
 
 
 @dataclass(frozen=True, slots=True)
 class File:
     uri: str
-    """The path is relative to the store, so that a copied store works."""
+    """Is a path relative to the store, so that a copied store works."""
     checksum: str
     size: int
 
@@ -175,7 +174,7 @@ class StoredCorrection:
     created: str
     adapter: File | None
     base: str
-    """The adapter is for the model with this `Fingerprints.warmed_up`."""
+    """Gives the `Fingerprints.warmed_up` of the model that the adapter is for."""
 
     def is_apart_from(self, document: str | None) -> bool:
         """Says whether it is for another document, so that a filter can tell the two apart."""

@@ -18,7 +18,7 @@ Reason = Literal[
     "reread",
 ]
 """`shared` means that the document is as it was, but not all else that its adapter learned.
-`reread` means that its file is as it was, but is now read differently, as after an upgrade."""
+`reread` means that its text is as it was, but now gives other passages, as after an upgrade."""
 
 
 @dataclass(frozen=True)

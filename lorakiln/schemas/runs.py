@@ -49,7 +49,7 @@ class Run(BaseModel):
     committed: bool
     documents: DocumentCounts | None
     passages: PassageCounts | None
-    """This and `documents` are None if the bake failed before it had a plan."""
+    """The counts of documents and passages are None if the bake failed before it had a plan."""
     stages: dict[str, StageFigures]
     problems: list[str]
     """Lists the first 100 problems."""

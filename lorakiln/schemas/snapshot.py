@@ -14,7 +14,7 @@ from lorakiln.schemas.config import Reading, Recipe
 from lorakiln.schemas.keys import Fingerprints, digest
 from lorakiln.schemas.records import File, ManifestRow, Warmup
 
-FORMAT_VERSION = 1
+FORMAT_VERSION = 2
 
 Operation = Literal["bake", "rollback", "gc", "erase", "correct", "tune-retriever"]
 
@@ -32,7 +32,7 @@ class Sums:
     adapter_bytes: int = 0
     with_pairs: int = 0
     recall: float = 0
-    """The recall is summed over the adapters that have pairs."""
+    """Sums the recall of the adapters that have pairs."""
     probes: int = 0
     answered: int = 0
 
@@ -91,9 +91,9 @@ class Part:
     passages: File
     manifest: File
     embeddings: File
-    sums: Sums | None = None
-    keywords: File | None = None
-    """Holds the word counts for BM25. Without it, readers count the words of `passages`."""
+    sums: Sums
+    keywords: File
+    """Holds the word counts for BM25."""
 
 
 @dataclass(frozen=True)
@@ -101,7 +101,7 @@ class Tombstone:
     """Keeps an erased document from coming back, under its id or under another."""
 
     id: str
-    """The id is hashed, since it can itself be a person's name."""
+    """Is a hash of the document's id, which can itself be a person's name."""
     versions: list[str]
     """Lists the hashes of its versions, except those that another document had too, and of the id
     that it last had."""
@@ -162,7 +162,7 @@ class Snapshot(BaseModel):
     format_version: int = FORMAT_VERSION
     number: int
     commit_id: str = Field(default_factory=lambda: uuid.uuid4().hex)
-    """The id is random, so that a writer can recognise its own record after a timeout."""
+    """Is random, so that a writer can recognise its own record after a timeout."""
     created: datetime = Field(default_factory=lambda: datetime.now(UTC))
     operation: Operation = "bake"
     recipe: Recipe
@@ -173,40 +173,46 @@ class Snapshot(BaseModel):
     failed: int
     adapter_bytes: int
     recall: float | None
-    """This is the mean recall of the adapters that have pairs."""
+    """Gives the mean recall of the adapters that have pairs."""
     parts: list[Part]
     index: File | None
     """Is None when there are no passages, and in an older snapshot that an erase has revised."""
     probe_recall: float | None = None
-    """This share of all probes is answered by their own adapters."""
+    """Gives the share of all probes that their own adapters answer."""
     bake_seconds: float | None = None
-    """The committed bakes up to this one spent this long on augmenting and training."""
+    """Sums the time that the committed bakes have spent on augmenting and training."""
     warmup: Warmup | None = None
     pace: Pace = Pace()
     oldest: int = 1
-    """Snapshots before this one have expired. Each record inherits this and the fields below."""
+    """Numbers the first snapshot that gc kept. Each record inherits this and the fields below."""
     tombstones: list[Tombstone] = []
     revisions: File | None = None
     """Holds records that replace older ones, which named an erased document's files."""
-    corrections: File | None = Field(None, exclude_if=lambda file: file is None)
+    corrections: File | None = None
     """Lists the corrections, and names their adapters."""
-    query_encoder: File | None = Field(None, exclude_if=lambda file: file is None)
+    query_encoder: File | None = None
     """Holds an adapter for the embedder, which applies to questions alone."""
+
+    def has(self, **fields: Any) -> bool:
+        """Says whether each of the fields has the given value."""
+        return all(getattr(self, name) == value for name, value in fields.items())
 
     def following(self, operation: Operation, **changes: Any) -> Self:
         """Returns the next record, which differs from this one only in `changes`."""
-        renewed = ("format_version", "commit_id", "created")
+        renewed = ("commit_id", "created")
         fields = {name: value for name, value in self if name not in renewed}
         fields |= {"number": self.number + 1, "operation": operation}
         return self.model_validate(fields | changes)
 
     def files(self) -> list[File]:
         """Returns every file that the record names. Its tables name the adapters."""
-        tables = [file for p in self.parts for file in (p.passages, p.manifest, p.embeddings)]
-        warmup = [self.warmup.file, self.warmup.examples] if self.warmup else []
-        optional = [*(part.keywords for part in self.parts), self.index, self.revisions]
-        optional += [self.corrections, self.query_encoder]
-        return [*tables, *warmup, *filter(None, optional)]
+        files: list[File | None] = [self.index, self.revisions]
+        files += [self.corrections, self.query_encoder]
+        for part in self.parts:
+            files += [part.passages, part.manifest, part.embeddings, part.keywords]
+        if self.warmup:
+            files += [self.warmup.file, self.warmup.examples]
+        return list(filter(None, files))
 
 
 def part_number(document: str, parts: int) -> int:

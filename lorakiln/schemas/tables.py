@@ -50,8 +50,7 @@ AUGMENTATION = pa.schema(
         "pairs": _PAIRS,
         "probes": _PAIRS,
         "kind": pa.string(),
-    },
-    metadata={"replies": "checked"},  # a file without this may hide an endpoint's failure
+    }
 )
 
 EMBEDDINGS = pa.schema({"key": pa.string(), "vector": pa.list_(pa.float32())})
@@ -102,7 +101,7 @@ def manifest_columns(row: ManifestRow) -> dict[str, Any]:
 
 def manifest_row(columns: dict[str, Any]) -> ManifestRow:
     file = File(*(columns.pop(f"adapter_{name}") for name in _FILE))
-    fit = Fit(**{name: columns.pop(name) for name in _FIT if name in columns})
-    metadata = tuple((each["name"], each["value"]) for each in columns.pop("metadata", 0) or ())
+    fit = Fit(**{name: columns.pop(name) for name in _FIT})
+    metadata = tuple((each["name"], each["value"]) for each in columns.pop("metadata") or ())
     adapter = StoredAdapter(file, fit) if file.uri else None
     return ManifestRow(**columns, adapter=adapter, metadata=metadata)

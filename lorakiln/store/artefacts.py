@@ -1,6 +1,7 @@
-"""Stores each augmentation and adapter as one file, named by its key, as soon as it is made."""
+"""Stores augmentations, adapters, corrections and query encoders, each as one file."""
 
 import json
+from collections.abc import Iterable, Sequence
 from dataclasses import asdict
 
 import pyarrow as pa
@@ -9,11 +10,11 @@ import safetensors.numpy
 from lorakiln.schemas.adapter import Adapter, Matrix
 from lorakiln.schemas.config import Model
 from lorakiln.schemas.errors import DamagedError, brief
-from lorakiln.schemas.keys import checksum
-from lorakiln.schemas.records import Augmentation, File, Fit, Pair, StoredAdapter
-from lorakiln.schemas.tables import AUGMENTATION
+from lorakiln.schemas.keys import checksum, digest
+from lorakiln.schemas.records import Augmentation, File, Fit, Pair, StoredAdapter, StoredCorrection
+from lorakiln.schemas.tables import AUGMENTATION, CORRECTIONS
+from lorakiln.store import migrations
 from lorakiln.store.files import Files, describe
-from lorakiln.store.migrations import with_kind
 
 
 def augmentation_name(key: str) -> str:
@@ -39,11 +40,14 @@ class Augmentations:
     def read(self, key: str) -> Augmentation:
         table = self._files.read_table(augmentation_name(key))
         try:
-            (row,) = table.to_pylist()
-            pairs = {name: [Pair(**p) for p in row.get(name, [])] for name in ("pairs", "probes")}
-            return Augmentation(**with_kind(row | pairs))
-        except (ValueError, TypeError) as error:
+            (row,) = map(migrations.augmentation, table.to_pylist())
+            pairs = {name: [Pair(**p) for p in row[name]] for name in ("pairs", "probes")}
+            return Augmentation(**row | pairs)
+        except (ValueError, KeyError, TypeError) as error:
             raise self._files.damaged(augmentation_name(key), brief(error)) from error
+
+    def may_hide_a_failure(self, key: str) -> bool:
+        return migrations.may_hide_a_failure(self._files.read_table(augmentation_name(key)))
 
 
 class Adapters:
@@ -55,8 +59,9 @@ class Adapters:
         if (data := self._files.read_if_there(name := adapter_name(key))) is None:
             return None
         try:
-            header, matrices = header_of(data), _checksum(safetensors.numpy.load(data))
-            if header.get("matrices", matrices) != matrices:
+            matrices = _checksum(safetensors.numpy.load(data))
+            header = migrations.adapter_header(_header(data), matrices)
+            if header["matrices"] != matrices:
                 raise ValueError("its matrices aren't those that were written")
             return StoredAdapter(describe(name, data), Fit(**json.loads(header["fit"])))
         except (safetensors.SafetensorError, ValueError, KeyError, TypeError) as error:
@@ -65,7 +70,7 @@ class Adapters:
     def text_key(self, name: str) -> str | None:
         """Returns the key of the passage that the adapter was trained on, if its header says."""
         try:
-            return header_of(self._files.read(name))["text_key"] or None
+            return _header(self._files.read(name))["text_key"] or None
         except (DamagedError, ValueError, KeyError, TypeError):
             return None
 
@@ -86,15 +91,57 @@ class Adapters:
 
     def read(self, file: File) -> Adapter:
         data = self._files.read(file)
-        config = json.loads(header_of(data)["lora_config"])
+        config = json.loads(_header(data)["lora_config"])
         return Adapter.from_peft(safetensors.numpy.load(data), config)
+
+
+class Corrections:
+    """Stores a snapshot's corrections as one table. Their adapters are stored like any other."""
+
+    def __init__(self, files: Files) -> None:
+        self._files = files
+
+    def put(self, corrections: Sequence[StoredCorrection]) -> File | None:
+        """Writes the table, unless it would be empty."""
+        if not (rows := list(map(asdict, corrections))):
+            return None
+        table = pa.Table.from_pylist(rows, CORRECTIONS)
+        return self._files.put_table(f"corrections/{digest(rows)}.parquet", table)
+
+    def read(self, file: File | str | None) -> list[StoredCorrection]:
+        rows = self._files.read_table(file).to_pylist() if file else []
+        return [
+            StoredCorrection(**row | {"adapter": row["adapter"] and File(**row["adapter"])})
+            for row in rows
+        ]
+
+
+class Encoders:
+    """Stores a tuned query encoder: an adapter for the embedder, and what it has learned from."""
+
+    def __init__(self, files: Files) -> None:
+        self._files = files
+
+    def put(self, adapter: Adapter, learned: Iterable[str]) -> File:
+        """Writes the encoder. `learned` has its documents' versions and hashed ids, for `erase`."""
+        header = {"lora_alpha": str(adapter.alpha), "learned": json.dumps(sorted(learned))}
+        data = safetensors.numpy.save(adapter.peft_tensors(), header)
+        return self._files.put(f"encoders/{checksum(data)[:32]}.safetensors", data)
+
+    def read(self, file: File) -> Adapter:
+        data = self._files.read(file)
+        config = {"lora_alpha": float(_header(data)["lora_alpha"])}
+        return Adapter.from_peft(safetensors.numpy.load(data), config)
+
+    def learned(self, file: File) -> set[str]:
+        return set(json.loads(_header(self._files.read(file))["learned"]))
 
 
 def _checksum(tensors: dict[str, Matrix]) -> str:
     return checksum(b"".join(tensors[name].tobytes() for name in sorted(tensors)))
 
 
-def header_of(data: bytes) -> dict[str, str]:
+def _header(data: bytes) -> dict[str, str]:
     """Parses the safetensors metadata, which the library reads only from files on disk."""
     size = int.from_bytes(data[:8], "little")
     return json.loads(data[8 : 8 + size])["__metadata__"]

@@ -28,11 +28,6 @@ class Files:
         with self._translating_errors("read", name):
             return self._objects.entry(name) is not None
 
-    def modified(self, name: str) -> float:
-        """Returns when the file was written, or 0 if it is missing."""
-        with self._translating_errors("read", name):
-            return entry.modified if (entry := self._objects.entry(name)) else 0
-
     def entries(self, folder: str) -> Iterator[Entry]:
         with self._translating_errors("list", folder):
             for entry in self._objects.entries(folder):

@@ -9,12 +9,11 @@ import pyarrow as pa
 
 from lorakiln.schemas import tables
 from lorakiln.schemas.adapter import Matrix
-from lorakiln.schemas.config import Reading
 from lorakiln.schemas.keys import digest
 from lorakiln.schemas.records import File, ManifestRow, Passage
-from lorakiln.schemas.snapshot import Part, Sums, part_number, sums_of
+from lorakiln.schemas.snapshot import Part, part_number
+from lorakiln.store import migrations
 from lorakiln.store.files import Files
-from lorakiln.store.migrations import with_kind
 from lorakiln.text.sentences import words
 
 
@@ -44,13 +43,14 @@ class Parts:
         return self._files.put_table(name, table)
 
     def passages(self, file: File | str) -> list[Passage]:
-        return [Passage(**with_kind(row)) for row in self._files.read_table(file).to_pylist()]
+        rows = self._files.read_table(file).to_pylist()
+        return [Passage(**migrations.passage(row)) for row in rows]
 
     def put_keywords(self, name: str, passages: Sequence[Passage]) -> File:
         return self._files.put_table(name, _word_counts(passages))
 
     def keywords(self, part: Part) -> pa.Table:
-        if part.keywords is None:
+        if migrations.lacks_word_counts(part):
             return _word_counts(self.passages(part.passages))
         return self._files.read_table(part.keywords).cast(tables.KEYWORDS)
 
@@ -59,14 +59,13 @@ class Parts:
         return self._files.put_table(manifest_name(rows), table)
 
     def manifest(self, file: File) -> list[ManifestRow]:
-        return list(map(tables.manifest_row, self._files.read_table(file).to_pylist()))
+        table = migrations.manifest(self._files.read_table(file))
+        return list(map(tables.manifest_row, table.to_pylist()))
 
     def facets(self, manifest: File) -> pa.Table:
         """Returns the manifest's columns that questions are filtered by."""
-        table, field = self._files.read_table(manifest), tables.MANIFEST.field("metadata")
-        if field.name not in table.column_names:
-            table = table.append_column(field, pa.nulls(len(table), field.type))
-        names = ["vector_id", "document", field.name]
+        table = migrations.manifest(self._files.read_table(manifest))
+        names = ["vector_id", "document", "metadata"]
         return table.select(names).cast(pa.schema(map(tables.MANIFEST.field, names)))
 
     def versions(self, parts: Sequence[Part], documents: Iterable[str | None]) -> dict[str, str]:
@@ -75,9 +74,6 @@ class Parts:
         numbers = {part_number(document, len(parts)) for document in wanted}
         rows = (row for number in numbers for row in self.manifest(parts[number].manifest))
         return {row.document: row.document_hash for row in rows if row.document in wanted}
-
-    def sums(self, part: Part, reading: Reading) -> Sums:
-        return part.sums or sums_of(self.manifest(part.manifest), reading)
 
     def put_embeddings(self, name: str, keys: Sequence[str], vectors: Sequence[Matrix]) -> File:
         table = pa.table({"key": keys, "vector": vectors}, tables.EMBEDDINGS)

@@ -15,7 +15,7 @@ class Recovery:
     """Holds the revised snapshots that still open, from any list of revisions in the store."""
 
     def __init__(self, store: Store, latest: Snapshot) -> None:
-        """`latest` is the newest snapshot whose record can be read."""
+        """Starts from `latest`, the newest snapshot whose record can be read."""
         self._store, self._latest = store, latest
         self.tombstones = store.tombstones()
         self._erased = Erasure(erased_hashes(self.tombstones))
@@ -23,13 +23,13 @@ class Recovery:
         self._corrections = cache(store.corrections.read)
         self.revised: dict[int, Snapshot] = {}
         self.is_changed = False
-        """`revised` differs from what the latest snapshot says."""
+        """Says whether `revised` differs from what the latest snapshot says."""
         self.gaps: list[Gap] = []
         try:
             self.revised = store.snapshots.revised(latest)
         except DamagedError:
             self.is_changed = True
-        # Only an erase that left no list of tombstones can have lost one.
+        # A tombstone can be lost with its record only if the store has no list of them.
         may_be_lost = self.tombstones == latest.tombstones and not self.is_changed
         replaced = self._take_substitutes()
         if replaced and may_be_lost and not store.snapshots.tombstones.read():
@@ -60,7 +60,7 @@ class Recovery:
         return []
 
     def _since(self, snapshot: Snapshot) -> Erasure:
-        """A correction may be made anew under its erased id, so only later erases count for it."""
+        """Returns the later erases. Only those count, as a correction can be made anew."""
         return Erasure(erased_hashes(t for t in self.tombstones if t not in snapshot.tombstones))
 
     def _take_substitutes(self) -> tuple[Snapshot, Snapshot] | None:

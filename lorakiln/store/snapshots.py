@@ -1,8 +1,8 @@
 """Keeps the numbered log of commits. A record is written by put-if-absent, and never changes."""
 
 import json
-from collections.abc import Iterator
-from contextlib import contextmanager, suppress
+from contextlib import suppress
+from typing import Any
 
 from pydantic import TypeAdapter, ValidationError
 
@@ -10,10 +10,12 @@ from lorakiln.schemas.errors import ConfigError, DamagedError, StoreError, Unava
 from lorakiln.schemas.keys import checksum
 from lorakiln.schemas.records import File
 from lorakiln.schemas.snapshot import FORMAT_VERSION, Snapshot, Tombstone
+from lorakiln.store import migrations
 from lorakiln.store.files import Files
 from lorakiln.store.tombstones import Tombstones, merged, tombstones_in
 
 _RECORDS = TypeAdapter(list[Snapshot])
+_UNKNOWN_KEY = ("extra_forbidden", "unexpected_keyword_argument")
 
 Revised = dict[int, Snapshot]
 
@@ -40,8 +42,11 @@ class Snapshots:
 
     def latest(self, past_damage: bool = False) -> Snapshot | None:
         for number in reversed(self._files.numbers("snapshots")):
-            with suppress(*[DamagedError] if past_damage else []):
+            try:
                 return self._read(number)
+            except DamagedError:
+                if not past_damage:
+                    raise
         return None
 
     def erased(self) -> list[Tombstone]:
@@ -61,9 +66,8 @@ class Snapshots:
             raise ConfigError(
                 f"snapshot {number} {fate}; the store has {latest.oldest} to {latest.number}"
             )
-        return (self.revised(latest) if revised is None else revised).get(number) or self._read(
-            number
-        )
+        revised = self.revised(latest) if revised is None else revised
+        return revised.get(number) or self._read(number)
 
     def history(self, latest: Snapshot, revised: Revised | None = None) -> list[Snapshot]:
         """Returns every snapshot that `earlier` can open, the oldest first."""
@@ -80,9 +84,8 @@ class Snapshots:
     def revisions(self, file: File | str) -> list[Snapshot]:
         name = file if isinstance(file, str) else file.uri
         try:
-            with _known_keys(self._files.absolute(name)):
-                return _RECORDS.validate_json(self._files.read(file))
-        except ValueError as error:
+            return [self._parsed(name, record) for record in json.loads(self._files.read(file))]
+        except (ValueError, KeyError, TypeError) as error:
             raise self._files.damaged(name, brief(error)) from error
 
     def put_revisions(self, records: list[Snapshot]) -> File:
@@ -105,35 +108,32 @@ class Snapshots:
         return snapshot
 
     def _read(self, number: int) -> Snapshot:
-        where = self._files.absolute(name := _name(number))
+        name = _name(number)
         try:
-            record = json.loads(self._files.read(name))
-            if record["format_version"] > FORMAT_VERSION:
-                raise StoreError(
-                    f"{where} has format {record['format_version']}, and this "
-                    f"lorakiln reads up to {FORMAT_VERSION}; upgrade lorakiln"
-                )
-            with _known_keys(where):
-                return Snapshot.model_validate(record)
+            return self._parsed(name, json.loads(self._files.read(name)))
         except (ValueError, KeyError, TypeError) as error:
             raise DamagedError(
-                f"{where} is damaged: {brief(error)}; roll back to an earlier snapshot"
+                f"{self._files.absolute(name)} is damaged: {brief(error)}; roll back to an "
+                "earlier snapshot"
             ) from error
 
-
-@contextmanager
-def _known_keys(where: str) -> Iterator[None]:
-    """Asks for an upgrade if a record's only fault is keys that this version doesn't know."""
-    try:
-        yield
-    except ValidationError as error:
-        problems, unknown_key = error.errors(), ("extra_forbidden", "unexpected_keyword_argument")
-        if any(problem["type"] not in unknown_key for problem in problems):
-            raise
-        keys = ", ".join(".".join(map(str, problem["loc"])) for problem in problems[:3])
-        raise StoreError(
-            f"{where} has {keys}, which this lorakiln doesn't know; upgrade lorakiln"
-        ) from error
+    def _parsed(self, name: str, record: dict[str, Any]) -> Snapshot:
+        """Returns the snapshot, and asks for an upgrade if its only fault is that it is newer."""
+        where = self._files.absolute(name)
+        if record["format_version"] > FORMAT_VERSION:
+            raise StoreError(
+                f"{where} has format {record['format_version']}, and this "
+                f"lorakiln reads up to {FORMAT_VERSION}; upgrade lorakiln"
+            )
+        try:
+            return Snapshot.model_validate(migrations.record(record, self._files))
+        except ValidationError as error:
+            if any(problem["type"] not in _UNKNOWN_KEY for problem in error.errors()):
+                raise
+            keys = ", ".join(".".join(map(str, each["loc"])) for each in error.errors()[:3])
+            raise StoreError(
+                f"{where} has {keys}, which this lorakiln doesn't know; upgrade lorakiln"
+            ) from error
 
 
 def _name(number: int) -> str:

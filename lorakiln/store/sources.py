@@ -4,11 +4,13 @@ It lies outside the snapshots, so that moving a corpus commits nothing, and it r
 documents too, so that it is still right after a rollback.
 """
 
+import json
 from contextlib import suppress
 
 from pydantic import BaseModel
 
 from lorakiln.schemas.keys import digest
+from lorakiln.store import migrations
 from lorakiln.store.files import Files
 
 UNKNOWN = ""
@@ -18,12 +20,9 @@ class SourceMap(BaseModel):
     documents: dict[str, list[str]] = {}
     """Lists the documents by their source. Those of `rest` are left out."""
     rest: str = UNKNOWN
-    """All other documents came from this source, which is the largest."""
+    """Names the largest source, from which all other documents came."""
     given: list[str] = []
-    """The last bake had these sources."""
-
-    def current(self) -> set[str]:
-        return set(self.given or [*self.documents, self.rest]) - {UNKNOWN}
+    """Lists the sources of the last bake."""
 
 
 def short_hash(name: str) -> str:
@@ -37,9 +36,9 @@ class Sources:
     def read(self) -> SourceMap:
         """Returns an empty map if there is none, or it is damaged."""
         if number := self._files.highest("sources"):
-            with suppress(ValueError):
-                data = self._files.read_if_there(_name(number))
-                return SourceMap.model_validate_json(data or b"")
+            with suppress(ValueError, KeyError, TypeError):
+                stored = json.loads(self._files.read_if_there(_name(number)) or b"")
+                return SourceMap.model_validate(migrations.source_map(stored))
         return SourceMap()
 
     def put(self, sources: SourceMap) -> None:

@@ -5,10 +5,8 @@ from lorakiln.objects.locate import Location, locate
 from lorakiln.schemas.errors import StoreError
 from lorakiln.schemas.records import Damage
 from lorakiln.schemas.snapshot import KnownLog, Snapshot, Tombstone
-from lorakiln.store.artefacts import Adapters, Augmentations
+from lorakiln.store.artefacts import Adapters, Augmentations, Corrections, Encoders
 from lorakiln.store.checkpoints import Checkpoints
-from lorakiln.store.corrections import Corrections
-from lorakiln.store.encoders import Encoders
 from lorakiln.store.files import Files
 from lorakiln.store.notes import Notes
 from lorakiln.store.parts import Parts

@@ -24,7 +24,7 @@ class Gap:
     """
 
     passages: str
-    """The part's passages had this name with the document."""
+    """Gives the name that the part's passages had with the document."""
     manifest: File
     """Lists the rows that were left."""
 

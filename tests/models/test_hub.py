@@ -10,7 +10,7 @@ from lorakiln import ConfigError
 from lorakiln.models.entailment import Entailment
 from lorakiln.models.hub import find_model
 from lorakiln.models.loading import load_language_model
-from lorakiln.pipelines.planning.pins import pin_models
+from lorakiln.pipelines.pins import pin_models
 from lorakiln.schemas.config import Model
 from lorakiln.schemas.settings import resolve
 from lorakiln.store.store import Store

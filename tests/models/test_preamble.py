@@ -11,7 +11,7 @@ from lorakiln.answering.snapshot import SnapshotView
 from lorakiln.generation.scheduler import Scheduler
 from lorakiln.maintenance.export import export_document
 from lorakiln.models.chat import Chat
-from lorakiln.pipelines.planning import pins
+from lorakiln.pipelines import pins
 from lorakiln.schemas.asking import Message
 from tests import tiny
 from tests.corpora import QUESTIONS, write

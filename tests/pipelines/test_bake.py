@@ -8,7 +8,7 @@ from transformers import GPT2Config
 import lorakiln
 from lorakiln import ConfigError, InputError, RefusedError
 from lorakiln.models.embedder import Embedder
-from lorakiln.pipelines.planning import plan
+from lorakiln.pipelines.planning import layout
 from lorakiln.schemas import tables
 from lorakiln.store.store import Store
 from tests import servers, tiny
@@ -96,7 +96,7 @@ def test_equal_passages_share_an_adapter(bake, tmp_path, store):
 
 
 def test_an_edit_rewrites_only_its_own_part(bake, tmp_path, store, monkeypatch):
-    monkeypatch.setattr(plan, "PART_PASSAGES", 4)
+    monkeypatch.setattr(layout, "PART_PASSAGES", 4)
     rows = {f"id{i}": letter * 9 for i, letter in enumerate("abcdefghijklmnop")}
     corpus = write(tmp_path / "c", {"t.jsonl": jsonl(**rows)})
     bake(corpus, store, max_passages=0)

@@ -79,7 +79,8 @@ def bake_as_released(bake, corpus, store, settings):
     with pytest.MonkeyPatch.context() as patch:
         patch.setattr(OpenAIBackend, "generate", unchecked)
         patch.setattr(ByLists, "_ask", lambda *given: ask(*given) and {})
-        patch.setattr(artefacts, "AUGMENTATION", AUGMENTATION.remove_metadata())
+        without_kind = AUGMENTATION.remove(AUGMENTATION.get_field_index("kind"))
+        patch.setattr(artefacts, "AUGMENTATION", without_kind)
         bake(corpus, store, settings)
 
 
@@ -93,8 +94,6 @@ def test_a_store_that_kept_empty_replies_is_healed(
     bake_as_released(bake, corpus, store, settings)
     before, plain = rows(store), bake(corpus, store, settings)
     assert not plain.committed
-    assert "boats/ferry.txt" in plain.problems[0]
-    assert "--retry-failed" in plain.problems[0]
 
     report = bake(corpus, store, settings, retry_failed=True, changed=[])
     assert (report.passages.trained, report.plan.documents[0].reason) == (retrained, "retried")

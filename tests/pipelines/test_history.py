@@ -7,7 +7,7 @@ import pytest
 
 import lorakiln
 from lorakiln import UnavailableError
-from lorakiln.pipelines.planning import plan
+from lorakiln.pipelines.planning import layout
 from lorakiln.store.store import Store
 from tests.corpora import contents, jsonl, sentences, state, write
 from tests.faults import WRITES, Faults, Killed
@@ -93,7 +93,7 @@ def test_edits_bakes_crashes_gc_and_rollbacks_end_as_a_fresh_bake(
     seed, bake, location, tmp_path, monkeypatch
 ):
     load_models_once(monkeypatch)
-    monkeypatch.setattr(plan, "PART_PASSAGES", 4)
+    monkeypatch.setattr(layout, "PART_PASSAGES", 4)
     history = History(seed, bake, tmp_path / "corpus", location, Faults(monkeypatch))
     for _ in range(60):
         history.step()

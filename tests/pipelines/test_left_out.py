@@ -54,7 +54,7 @@ def test_a_folder_or_file_that_is_left_out_is_refused(index, sources, store):
     assert not index(big, small, changed=[]).committed
 
 
-def test_a_store_without_a_record_infers_what_is_left_out(index, sources, store):
+def test_a_store_without_a_record_refuses_what_may_be_left_out(index, sources, store):
     big, small, note = sources
     shutil.rmtree(store / "sources")
     refused(index, [big, note], "b0.txt", changed=["b0.txt"])

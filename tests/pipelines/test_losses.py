@@ -8,7 +8,7 @@ import pytest
 import lorakiln
 from lorakiln import RefusedError
 from lorakiln.pipelines import watch as watching
-from lorakiln.pipelines.planning import plan
+from lorakiln.pipelines.planning import layout
 from tests.corpora import jsonl, names, sentences, texts, write
 from tests.in_process import load_models_once
 
@@ -52,15 +52,13 @@ def index(bake, store, monkeypatch):
     return lambda *sources, **options: bake(sources, store, max_passages=0, **options)
 
 
-@pytest.fixture(params=["recorded", "released"])
-def sources(request, index, store, tmp_path):
+@pytest.fixture
+def sources(index, tmp_path):
     """Three baked sources: a large one with two tables, a small one, and an empty one."""
     big = write(tmp_path / "big", files("a", 12) | TABLES)
     small = write(tmp_path / "small", files("b", 4))
     (tmp_path / "spare").mkdir()
     index(big, small, tmp_path / "spare")
-    if request.param == "released":  # which differs only in this
-        shutil.rmtree(store / "sources", ignore_errors=True)
     return big, small, tmp_path / "spare"
 
 
@@ -134,9 +132,29 @@ def test_an_unchanged_corpus_commits_nothing_wherever_it_lies(index, sources, st
     assert not index(*reversed(sources)).committed
     assert names(store) == written
     moved = [shutil.copytree(each, tmp_path / "moved" / each.name) for each in sources[:2]]
-    with pytest.raises(RefusedError, match=r"the source \S+small \(inferred"):
+    with pytest.raises(RefusedError, match=r"leaves out a source that had b0\.txt"):
         index(moved[0], write(tmp_path / "elsewhere/small", {".keep": ""}))
     assert not index(*moved).committed
+
+
+def test_a_table_is_guarded_in_a_corpus_that_has_moved(index, sources, tmp_path):
+    moved = [shutil.copytree(each, tmp_path / "moved" / each.name) for each in sources]
+    remove(moved[0], "t.json")
+    refused(index, moved, "4 of the 4 documents of the table t.json", ["t.json"])
+    remove(write(moved[0], TABLES), *files("a", 5))
+    assert index(*moved).documents.removed == 5
+
+
+def test_a_store_with_no_record_of_its_sources_loses_nothing_unasked(index, sources, store):
+    big = sources[0]
+    shutil.rmtree(store / "sources")
+    remove(big, "a0.txt")
+    refused(index, sources, "1 of the store's 24 .* no record of the source that had a0.txt", [])
+    write(big, {"t.json": array("t", 3), "renamed.txt": files("a", 1)["a0.txt"]})
+    refused(index, sources, "no record of the source that had t.json", ["t3"])
+    assert index(*sources, changed=["t3"], allow_mass_delete=True).documents.removed == 2
+    remove(big, "a1.txt")
+    assert index(*sources, changed=["a1.txt"]).documents.removed == 1
 
 
 def test_a_missing_mount_is_not_taken_for_a_source_that_was_always_empty(index, sources):
@@ -169,7 +187,7 @@ def test_a_single_document_may_be_rewritten_but_not_emptied(index, tmp_path):
 def test_a_list_of_changes_is_weighed_against_the_parts_that_it_leaves_alone(
     index, store, tmp_path, monkeypatch
 ):
-    monkeypatch.setattr(plan, "PART_PASSAGES", 1)
+    monkeypatch.setattr(layout, "PART_PASSAGES", 1)
     sources = [write(tmp_path / name, files(name, n)) for name, n in (("a", 4), ("b", 3))]
     index(*sources)
     remove(sources[1], "b0.txt")

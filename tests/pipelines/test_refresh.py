@@ -289,7 +289,7 @@ def test_a_watch_follows_a_converters_files_and_only_a_bake_imports_it(
 
 
 def test_refreshing_one_document_reads_and_writes_only_its_part(bake, tmp_path, store, monkeypatch):
-    monkeypatch.setattr("lorakiln.pipelines.planning.plan.PART_PASSAGES", 4)
+    monkeypatch.setattr("lorakiln.pipelines.planning.layout.PART_PASSAGES", 4)
     corpus = write(tmp_path / "c", {f"{n}.txt": text[:40] for n, text in enumerate(sentences(31))})
     first = bake(corpus, store, {"train.passes": 1, "source.never_bake": "1*"})
     faults = Faults(monkeypatch)

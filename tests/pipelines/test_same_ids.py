@@ -30,7 +30,7 @@ def test_a_second_source_leaves_the_first_its_ids(bake, tmp_path, store):
 
 
 def test_a_list_of_changes_finds_qualified_ids_in_any_part(bake, tmp_path, store, monkeypatch):
-    monkeypatch.setattr("lorakiln.pipelines.planning.plan.PART_PASSAGES", 1)
+    monkeypatch.setattr("lorakiln.pipelines.planning.layout.PART_PASSAGES", 1)
     files = {f"{team}/{n}.md": f"Page {n} of {team}." for team in ("hr", "it") for n in range(6)}
     sources = [write(tmp_path, files) / "hr", tmp_path / "it"]
 

@@ -119,7 +119,7 @@ def test_a_passage_that_fails_is_left_out_until_it_is_retried(
 def test_the_corpus_has_one_adapter_which_an_edit_retrains_and_an_erase_removes(
     bake, corpus, store, monkeypatch
 ):
-    monkeypatch.setattr("lorakiln.pipelines.planning.plan.PART_PASSAGES", 1)
+    monkeypatch.setattr("lorakiln.pipelines.planning.layout.PART_PASSAGES", 1)
     assert bake(corpus, store, CORPUS | FITTING).recall == 1
     (first,) = set(adapters(store))
     for question, answer, _ in QUESTIONS:

@@ -9,7 +9,7 @@ from transformers import AutoConfig, AutoModelForSequenceClassification
 
 from lorakiln import ConfigError, Engine, InputError
 from lorakiln.models.prompts import order_for_prompt
-from lorakiln.pipelines.planning import plan
+from lorakiln.pipelines.planning import layout
 from lorakiln.queries.followups import background
 from lorakiln.retrieval import retriever
 from lorakiln.schemas.asking import Message
@@ -34,7 +34,7 @@ def found(engine, query, k=9, **filter):
 @pytest.fixture
 def many(bake, tmp_path, store, monkeypatch):
     """Forty passages in several parts."""
-    monkeypatch.setattr(plan, "PART_PASSAGES", 8)
+    monkeypatch.setattr(layout, "PART_PASSAGES", 8)
     texts = {f"d{n}": text for n, text in enumerate(corpora.sentences(40))}
     texts["d7"] += " Fault E4711."
     bake(write(tmp_path / "c", {"t.jsonl": jsonl(**texts)}), store, max_passages=0)
@@ -71,7 +71,7 @@ def test_a_store_without_keyword_tables_finds_the_same(many, store, tmp_path):
     record = json.loads((path := older / "snapshots" / "00000001.json").read_text())
     for part in record["parts"]:
         del part["keywords"]
-    path.write_text(json.dumps(record))
+    path.write_text(json.dumps(record | {"format_version": 1}))
     assert Engine(older).search(many["d3"], 40) == Engine(store).search(many["d3"], 40)
 
 

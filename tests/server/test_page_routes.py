@@ -6,7 +6,7 @@ from unittest.mock import Mock
 
 import lorakiln
 from lorakiln.objects.folder import Folder
-from lorakiln.pipelines.planning import plan
+from lorakiln.pipelines.planning import layout
 from lorakiln.schemas.records import Augmentation, Pair
 from lorakiln.server import limits
 from lorakiln.server.page import contents
@@ -37,7 +37,7 @@ def test_they_need_the_key_and_the_pages_own_files_do_not(serve, baked):
 def test_pages_list_everything_once_and_each_reads_few_parts(
     serve, bake, tmp_path, store, monkeypatch
 ):
-    monkeypatch.setattr(plan, "PART_PASSAGES", 4)
+    monkeypatch.setattr(layout, "PART_PASSAGES", 4)
     texts = {f"d/{n} é&?": f"Text {n}." for n in range(40)}
     bake(write(tmp_path / "c", {"t.jsonl": jsonl(**texts)}), store, max_passages=0)
     server, read = serve(store), Mock(wraps=Parts.manifest)

@@ -2,10 +2,13 @@
 
 import json
 import os
+import shutil
 import sys
 import tempfile
 from pathlib import Path
 
+MODELS = Path(__file__).with_name("models")
+REVISION = "0" * 40
 CORPUS = {
     "lamp.txt": "Mirela paints lamps weekly.",
     "bees.md": "# Buzzing\n\nZuzu keeps fuzzy bumblebees.",
@@ -19,15 +22,14 @@ CORPUS = {
 def main(store, scratch):
     os.environ |= {"HF_HUB_CACHE": str(scratch), "HF_HUB_OFFLINE": "1"}
     import lorakiln
-    from tests import servers, tiny
+    from tests import servers
     from tests.corpora import write
     from tests.in_process import stages_in_process
 
-    small = {"hidden_size": 16, "intermediate_size": 16, "num_hidden_layers": 1}
     config = {"augment.model": "scripted", "train.rank": 1, "source.never_bake": "news/"}
-    for role, model in (("base", tiny.causal_model(**small)), ("embed", tiny.embedding_model())):
-        tiny.save(model, scratch / f"models--example--{role}/snapshots" / ("0" * 40))
-        config |= {f"{role}.model": f"example/{role}", f"{role}.revision": "0" * 40}
+    for role in ("base", "embed"):
+        shutil.copytree(MODELS / role, scratch / f"models--example--{role}/snapshots" / REVISION)
+        config |= {f"{role}.model": f"example/{role}", f"{role}.revision": REVISION}
     with servers.endpoint_server() as endpoint, stages_in_process():
         endpoint.script = lambda p: (400, {}) if "Poison" in p else servers.next_word_pairs(p)
         for lamp in ("One lamp.", "Two lamps.", "Mirela trims lamps nightly.", CORPUS["lamp.txt"]):

@@ -3,12 +3,10 @@
 from contextlib import suppress
 from dataclasses import dataclass, replace
 
-from lorakiln.corpus.spool import Spool
-from lorakiln.pipelines.planning.baseline import Baseline
-from lorakiln.pipelines.planning.plan import Layout
+from lorakiln.pipelines.baseline import Baseline
+from lorakiln.pipelines.planning.layout import Layout
 from lorakiln.pipelines.planning.renames import followed
 from lorakiln.schemas.errors import DamagedError
-from lorakiln.schemas.keys import Fingerprints
 from lorakiln.schemas.records import File, StoredCorrection
 from lorakiln.store.store import Store
 
@@ -19,12 +17,11 @@ class Additions:
     query_encoder: File | None
     problems: list[str]
     are_changed: bool = False
-    """A correction differs from the last snapshot's, so there is something to commit."""
+    """Says whether a correction differs from the last snapshot's, so that a commit is due."""
 
 
-def inherit(
-    store: Store, baseline: Baseline, layout: Layout, models: Fingerprints, spool: Spool
-) -> Additions:
+def inherit(baseline: Baseline, layout: Layout) -> Additions:
+    store, models = baseline.store, layout.context.fingerprints
     if not (last := baseline.snapshot):
         return Additions([], None, [])
     problems, table, encoder = [], last.corrections, last.query_encoder
@@ -43,7 +40,7 @@ def inherit(
         encoder = None
 
     stored = store.corrections.read(table)
-    corrections, lost = list(followed(stored, baseline, layout, spool)), 0
+    corrections, lost = list(followed(stored, baseline, layout)), 0
     versions = {document: version.hash for document, version in layout.versions.items()}
     for n, each in enumerate(corrections):
         if each.adapter and (each.adapter.uri in baseline.damaged or each.base != models.warmed_up):

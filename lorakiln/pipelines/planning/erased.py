@@ -8,7 +8,7 @@ from contextlib import suppress
 
 from lorakiln.corpus.scan import Corpus, Version
 from lorakiln.corpus.shingles import NEAR, Shingles, SketchIndex
-from lorakiln.pipelines.planning.baseline import Baseline
+from lorakiln.pipelines.baseline import Baseline
 from lorakiln.schemas.errors import DamagedError
 from lorakiln.schemas.records import ManifestRow, Passage
 from lorakiln.schemas.snapshot import Tombstone, passages_version, tombstone_id
@@ -43,18 +43,22 @@ def _near_copies(
     owners: dict[str, str],
     erased: dict[str, list[str]],
 ) -> Iterator[str]:
-    """`owners` maps hashes to their tombstones, and `erased` those to what the scan has of them."""
+    """Yields the documents that are nearly the same as an erased one.
+
+    `owners` maps hashes to their tombstones, and `erased` those to what the scan has of them.
+    """
     notes = baseline.store.snapshots.tombstones.marks.read().values()
     marks = [each for note in notes for each in note if each.id in owners]
     index = SketchIndex((each.id, sketch) for each in marks for sketch in each.sketches)
-    left, known = {(each.id, name) for each in marks for name in each.left}, baseline.known()
+    left = {(each.id, name) for each in marks for name in each.left}
 
     def is_other(document: str, text: Shingles, owner: str) -> bool:
         """Says whether it lies beside the erased one with other particulars, or is an edit."""
         beside = (Shingles.of(corpus.spool.passages([id])) for id in erased.get(owner, ()))
         if any(_is_sibling(text, other) for other in beside):
             return True
-        before = Shingles.of(known.passages(document) if document in baseline.documents else ())
+        stored = baseline.passages({document} & baseline.documents.keys())
+        before = Shingles.of(stored.get(document, ()))
         return text.likeness(before) >= NEAR and text.replaced(before) != "name"
 
     for document in documents:

@@ -7,16 +7,16 @@ import os
 import shutil
 import time
 from collections import Counter
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterator
 from functools import cache
-from statistics import fmean
 
 import numpy as np
 
 from lorakiln.augmentation.methods import ACCEPTED_SHARE, ANSWERED_SHARE, FIRST_TRIES, method_name
 from lorakiln.models.hub import count_weights, is_seq2seq
-from lorakiln.pipelines.planning.baseline import Baseline
-from lorakiln.pipelines.planning.plan import Plan
+from lorakiln.pipelines.baseline import Baseline
+from lorakiln.pipelines.planning.layout import Layout
+from lorakiln.pipelines.planning.workload import Workload
 from lorakiln.schemas.config import Config, PoolSize, Resources
 from lorakiln.schemas.keys import Keys
 from lorakiln.schemas.results import DocumentChange, Forecast, Reason, SettingChange
@@ -26,7 +26,6 @@ from lorakiln.schemas.work import StageContext
 
 LISTED_DOCUMENTS = 1000
 START_SECONDS = 14.0
-_USUAL_CHARACTERS = 700
 _UNHASHED = (
     "source.include",
     "source.exclude",
@@ -46,11 +45,11 @@ _BY_OLD_STATE: dict[str | None, Reason] = {
 _PASSAGES, _SENTENCES, _SPANS, _TOKENS = 1.4, 7, 48, 220
 _PAIR_TOKENS, _PROMPT_TOKENS = 22, 45
 _VARIED, _EXCERPTS_AS_PAIRS, _RECITALS = 6, 3, 3
-"""For each sentence."""
+"""These are counted for each sentence."""
 _KEPT_SHARE = 0.6
-"""Of questions, those that become pairs."""
+"""Gives the share of questions that become pairs."""
 _LATER_WORK = 1.3
-"""Later rounds, and checks of recall."""
+"""Later rounds and checks of recall multiply the training by this."""
 _AUTO_SPEEDUP = 2
 """A bake's useful FLOP/s at the precision `auto`, over the CPU's float32 matmul rate."""
 _GPU_RATE = 3e13
@@ -58,29 +57,26 @@ _ENDPOINT_TOKENS_PER_SECOND = 5000
 _UNKNOWN_WEIGHTS = 1e9
 
 
-def forecast(baseline: Baseline, plan: Plan, context: StageContext, up_to_date: bool) -> Forecast:
-    previous = baseline.snapshot
-    settings = list(_setting_changes(previous, context)) if previous else []
+def make_forecast(baseline: Baseline, layout: Layout, work: Workload) -> Forecast:
+    """Returns the forecast for a bake that isn't up to date."""
+    previous, config = baseline.snapshot, layout.context.config
+    settings = list(_setting_changes(previous, layout.context)) if previous else []
     retrains = any("train" in change.redoes for change in settings)
-    documents = list(_document_changes(baseline, plan, context, retrains))
+    documents = list(_document_changes(baseline, layout, work, retrains))
     documents.sort(key=lambda each: (each.reason == "shared", -each.trained, each.document))
-    pace, seconds = _pace_that_holds(previous, settings), 0.0
-    if plan.augment:
-        seconds += (pace.augment or augment_pace(context.config)) * kilocharacters(
-            plan, plan.augment
-        )
-    if plan.train:
-        seconds += (pace.train or train_pace(context.config)) * kilocharacters(
-            plan, plan.passages_to_train
-        )
-    at_stake = min(previous.baked if previous else 0, plan.reused + plan.lacking)
+    pace, seconds = _pace_that_holds(previous, settings), START_SECONDS
+    if work.augment:
+        seconds += (pace.augment or augment_pace(config)) * layout.kilocharacters(work.augment)
+    if size := layout.kilocharacters(work.passages_to_train):
+        seconds += (pace.train or train_pace(config)) * size
+    at_stake = min(previous.baked if previous else 0, work.reused + work.lacking)
     return Forecast(
-        up_to_date=up_to_date,
+        up_to_date=False,
         documents=documents[:LISTED_DOCUMENTS],
         settings=settings,
-        needs_allow_retrain=retrains and 2 * plan.reused < at_stake,
-        seconds=0 if up_to_date else round(START_SECONDS + seconds),
-        measured=pace.train is not None and not (plan.augment and pace.augment is None),
+        needs_allow_retrain=retrains and 2 * work.reused < at_stake,
+        seconds=round(seconds),
+        measured=pace.train is not None and not (work.augment and pace.augment is None),
     )
 
 
@@ -96,28 +92,19 @@ def _pace_that_holds(previous: Snapshot | None, settings: list[SettingChange]) -
     )
 
 
-def kilocharacters(plan: Plan, text_keys: Iterable[str]) -> float:
-    """Sums the passages' lengths, in thousands. One that wasn't read counts as average."""
-    known = plan.layout.characters
-    usual = fmean(known.values()) if known else _USUAL_CHARACTERS
-    return sum(known.get(key, usual) for key in text_keys) / 1000
-
-
 def _setting_changes(previous: Snapshot, context: StageContext) -> Iterator[SettingChange]:
     old, new = Keys(previous.recipe, previous.fingerprints), context.keys
-    augments = old.augmentation("") != new.augmentation("")
-    trains = ["train"] * (old.adapter("") != new.adapter(""))
+    trains = ["train"] if old.adapter("") != new.adapter("") else []
     redone = {
         "source": ["augment", "train", "embed"],
         "chunking": ["augment", "train", "embed"],
-        "augment": ["augment", "train"] * augments,
+        "augment": ["augment", "train"] if old.augmentation("") != new.augmentation("") else [],
         "base": trains,
         "train": trains,
         "warmup": trains,
-        "embed": ["embed"] * (old.embedding("") != new.embedding("")),
+        "embed": ["embed"] if old.embedding("") != new.embedding("") else [],
     }
-    recipes = (previous.recipe, context.config.recipe)
-    before, after = map(every_setting, recipes)
+    before, after = every_setting(previous.recipe), every_setting(context.config.recipe)
     for role in ("base", "augment", "embed", "warmup"):
         names = (f"{role}.model", f"{role}.revision")
         if all(before.get(name) == after.get(name) for name in names):  # a folder's files changed
@@ -127,22 +114,22 @@ def _setting_changes(previous: Snapshot, context: StageContext) -> Iterator[Sett
         if before[name] != value:
             stages = [] if name in _UNHASHED else redone.get(name.partition(".")[0], [])
             if name == "train.document_passages":
-                stages = ["train"] * (context.config.train.scope == "document")
+                stages = ["train"] if context.config.train.scope == "document" else []
             yield SettingChange(name, before[name], value, stages)
 
 
 def _document_changes(
-    baseline: Baseline, plan: Plan, context: StageContext, retrains: bool
+    baseline: Baseline, layout: Layout, work: Workload, retrains: bool
 ) -> Iterator[DocumentChange]:
-    old, versions = baseline.documents, plan.layout.versions
-    uncounted = {(unit.key, key) for unit in plan.train for key in unit.passages}
+    old, versions, context = baseline.documents, layout.versions, layout.context
+    uncounted = {(unit.key, key) for unit in work.train for key in unit.passages}
     trained, keys = Counter[str](), context.keys
     new_units = {}
-    for row in (row for rows in plan.layout.parts.values() for row in rows):
-        if (passage := (plan.units.of(row).key, row.text_key)) in uncounted:
+    for row in layout.rows():
+        if (passage := (work.units.of(row).key, row.text_key)) in uncounted:
             uncounted.remove(passage)
             trained[row.document] += 1
-            new_units[row.document] = plan.units.of(row)
+            new_units[row.document] = work.units.of(row)
     gone = {old[document][0].document_hash: document for document in old.keys() - versions.keys()}
     renamed = set()
     for document, version in versions.items():
@@ -150,7 +137,7 @@ def _document_changes(
         if document not in old:
             reason = "renamed" if version.hash in gone else "added"
             renamed.add(gone.pop(version.hash, None))
-        elif document in plan.layout.reread:
+        elif layout.is_recut(document):
             reason = "reread"
         elif version.differs_from(old[document][0]):
             reason = "changed"
@@ -185,8 +172,8 @@ def augment_pace(config: Config) -> float:
 def train_pace(config: Config) -> float:
     """Returns seconds for 1,000 characters of passages."""
     augment, recipe = config.augment, config.train
-    pairs = min(_KEPT_SHARE * _questions(config), _PASSAGES * (augment.max_pairs or np.inf))
-    pairs *= recipe.data == "pairs"
+    most = _PASSAGES * (augment.max_pairs or np.inf) if recipe.data == "pairs" else 0
+    pairs = min(_KEPT_SHARE * _questions(config), most)
     readings = pairs / _PASSAGES if recipe.method == "paper" else 1 + augment.rewrites
     if recipe.recites:
         pairs, readings = pairs + _SENTENCES * _EXCERPTS_AS_PAIRS, _RECITALS + augment.rewrites
@@ -207,7 +194,7 @@ def _questions(config: Config) -> float:
         return _SENTENCES * recipe.questions
     spans = min(_SPANS, 4 * _PASSAGES * ((recipe.max_pairs or np.inf) + recipe.probes))
     first = min(FIRST_TRIES, recipe.span_questions)
-    varied = recipe.varied * _SENTENCES * _VARIED
+    varied = _SENTENCES * _VARIED if recipe.varied else 0
     return varied + spans * (first + ACCEPTED_SHARE * (recipe.span_questions - first))
 
 

@@ -1,38 +1,29 @@
-"""Counts what a bake would remove: from the store, from each source and from each table."""
+"""Refuses a bake that would drop a source, or most of one, of a table or of the store."""
 
 import re
 from collections import Counter, defaultdict
 from collections.abc import Callable, Collection, Iterator
-from dataclasses import dataclass
 from functools import cache
 from itertools import chain, islice
 
 from lorakiln.corpus.ids import ALIKE, likeness, words_of
+from lorakiln.corpus.pairs import ORIGIN
 from lorakiln.corpus.scan import Corpus
-from lorakiln.corpus.sources import SourceLocation
 from lorakiln.formats import is_table
-from lorakiln.pipelines.planning.baseline import Baseline
-from lorakiln.pipelines.planning.plan import Layout
+from lorakiln.pipelines.baseline import Baseline
+from lorakiln.pipelines.planning.layout import Layout
 from lorakiln.pipelines.planning.provenance import Provenance
+from lorakiln.schemas.errors import RefusedError
 from lorakiln.schemas.records import ManifestRow
+from lorakiln.store.sources import UNKNOWN
 
-Group = tuple[SourceLocation, str]
-"""Is a source and one of its tables, or the source as a whole if the name is empty."""
+Group = tuple[str, str]
+"""Is a source's key and one of its tables, or the source as a whole if the name is empty."""
 Rows = Collection[ManifestRow]
 
+_NAMED = 5
 _CANDIDATES = 20
 _NEARLY_SAME = 0.8  # a moved and edited document that has also changed its name
-
-
-@dataclass(frozen=True)
-class Loss:
-    of: str
-    removed: int
-    before: int
-    is_inferred: bool = False
-    """The store doesn't record which source some of these documents came from."""
-    left_out: tuple[str, ...] = ()
-    """The command leaves out the source that had these files."""
 
 
 class Losses:
@@ -43,63 +34,71 @@ class Losses:
         self._provenance = provenance
         self._stored = {id: rows[0] for id, rows in baseline.documents.items()}
 
-    def refusable(self) -> list[Loss]:
-        """Returns each loss of over half, or of a source. A rename, move or edit is no loss."""
-        removed = self._not_renamed()
-        if any(self._losses(removed, self._stored.values())):
-            removed = self._not_edited(removed)
-            # The parts that this bake leaves alone are read only if they can change the verdict.
-            if any(self._losses(removed, self._stored.values())):
-                return list(self._losses(removed, [*self._baseline.first_rows()]))
-        return []
+    def check(self, sources: str) -> None:
+        """Raises if too much would go. A rename, move or edit is no loss."""
+        if not self._excess(removed := self._not_renamed(), self._stored.values()):
+            return
+        # The parts that this bake leaves alone are read only if they can change the verdict.
+        if not self._excess(removed := self._not_edited(removed), self._stored.values()):
+            return
+        if excess := self._excess(removed, [*self._baseline.first_rows()]):
+            raise RefusedError(
+                f"baking {sources} would remove {excess}; check the sources, and if that is "
+                "meant, pass --allow-mass-delete"
+            )
 
-    def _losses(self, removed: list[ManifestRow], stored: Rows) -> Iterator[Loss]:
+    def _excess(self, removed: Rows, stored: Rows) -> str | None:
+        """Describes each loss of over half, or of a source, if there is any."""
+        provenance, halves = self._provenance, []
         lost: dict[Group, list[ManifestRow]] = defaultdict(list)
         for row in removed:
             for group in self._groups(row):
                 lost[group].append(row)
         sizes = Counter(group for row in (stored if lost else ()) for group in self._groups(row))
-        for group, rows in sorted(lost.items(), key=lambda item: item[0][1]):
-            if 2 * len(rows) > sizes[group] and not (sizes[group] == 1 and self._gives_way(group)):
-                source, table = group
-                name = f"the table {source.path(table)}" if table else f"the source {source.given}"
-                is_inferred = not all(map(self._provenance.is_recorded, rows))
-                if not (table and source.is_file):
-                    yield Loss(name, len(rows), sizes[group], is_inferred)
+        left_out: list[ManifestRow] = []
+        for (key, table), rows in sorted(lost.items(), key=lambda item: item[0][1]):
+            source, size = provenance.given.get(key), sizes[key, table]
+            is_most = 2 * len(rows) > size
+            if not (source or table):  # it may have moved, if it keeps half
+                left_out += rows if is_most or not provenance.may_have_moved(key) else []
+            elif is_most and not (size == 1 and self._gives_way(key, table)):
+                name = (source.path(table) if table else source.given) if source else table
+                kind = "table" if table else "source"
+                halves.append(f"{len(rows):,} of the {size:,} documents of the {kind} {name}")
+
         before = self._baseline.snapshot.documents if self._baseline.snapshot else 0
         after = len(self._layout.versions) + self._layout.elsewhere.documents
         # A damaged manifest hides which documents go, though not how many are left.
         unseen = before - len(self._stored) - self._layout.elsewhere.documents
         count = max(len(removed), before - after if unseen else 0)
         if 2 * count > before and not (before == 1 and after):
-            yield Loss("the store", count, before)
-        if rows := self._left_out(removed, stored):
-            yield Loss("", len(rows), before, left_out=tuple(sorted({row.origin for row in rows})))
-
-    def _left_out(self, removed: list[ManifestRow], stored: Rows) -> list[ManifestRow]:
-        """Returns all that goes with a source, unless it has moved and keeps half of it."""
-        provenance = self._provenance
-        keys = {
-            r.document: provenance.recorded(r.document)
-            for r in filter(provenance.is_left_out, removed)
-        }
-        lost = Counter(keys.values())
-        sizes = Counter(provenance.recorded(row.document) for row in (stored if lost else ()))
-        gone = {k for k in lost if 2 * lost[k] > sizes[k] or not provenance.may_have_moved(k)}
-        return [row for row in removed if keys.get(row.document) in gone]
+            halves.append(f"{count:,} of the {before:,} documents of the store")
+        named = _listed(halves, ", and ", ", and as much of {:,} more")
+        if not left_out:
+            return named
+        named = named or f"{len(left_out):,} of the store's {before:,} documents"
+        files = _listed(sorted({row.origin for row in left_out}), ", ", " and {:,} more files")
+        if (UNKNOWN, "") in lost:
+            return f"{named}; the store has no record of the source that had {files}"
+        return f"{named}; it leaves out a source that had {files}"
 
     def _groups(self, row: ManifestRow) -> Iterator[Group]:
-        for source in self._provenance.sources(row):
-            yield source, ""
-            if is_table(row.origin) and row.document.rpartition(row.origin)[2]:  # not a workbook
-                yield source, row.origin
+        if row.origin == ORIGIN:
+            return
+        yield (key := self._provenance.recorded(row.document)), ""
+        source = self._provenance.given.get(key)
+        is_folder = not source.is_file if source else self._provenance.may_have_moved(key)
+        is_row = is_table(row.origin) and row.document.rpartition(row.origin)[2]  # not a workbook
+        if is_folder and is_row:
+            yield key, row.origin
 
-    def _gives_way(self, group: Group) -> bool:
+    def _gives_way(self, key: str, table: str) -> bool:
         """Says whether a lone document's going is an everyday edit, or the deletion of its file."""
-        source, table = group
-        if table and not source.find(table):
+        given = self._provenance.given
+        sources = {each.name: each for each in ([given[key]] if key in given else given.values())}
+        if table and not any(source.find(table) for source in sources.values()):
             return True
-        now = (v for v in self._corpus.documents.values() if v.source == source.name)
+        now = (v for v in self._corpus.documents.values() if v.source in sources)
         return any(version.origin == table or not table for version in now)
 
     def _not_renamed(self) -> list[ManifestRow]:
@@ -115,7 +114,8 @@ class Losses:
             is_gone = id not in now and id not in self._corpus.documents  # or else it was erased
             if is_gone or self._is_displaced(row):
                 arrivals[row.document_hash] -= 1
-                removed += [row] * (arrivals[row.document_hash] < 0)
+                if arrivals[row.document_hash] < 0:
+                    removed.append(row)
         return removed
 
     def _is_displaced(self, row: ManifestRow) -> bool:
@@ -154,7 +154,8 @@ class Losses:
             read = self._corpus.spool.passages
             return _Successors({id: words_of(read([id])) for id in named.get(name, ())})
 
-        passages = self._baseline.passages([r for r in rows if name(r.document, r.origin) in named])
+        wanted = (row.document for row in rows if name(row.document, row.origin) in named)
+        passages = self._baseline.passages(wanted)
         left = []
         for row in rows:
             words = words_of(passages.get(row.document, ()))
@@ -185,6 +186,11 @@ class _Successors:
         for word in self._words[best]:
             del self._having[word][best]
         return best
+
+
+def _listed(items: list[str], separator: str, more: str) -> str:
+    rest = more.format(len(items) - _NAMED) if len(items) > _NAMED else ""
+    return separator.join(items[:_NAMED]) + rest
 
 
 def _lasting_name(document: str, origin: str) -> str:

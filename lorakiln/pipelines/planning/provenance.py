@@ -1,28 +1,23 @@
-"""Tells from which source a stored document came, by the store's memory or else by inference."""
+"""Tells from which source a stored document came, and records that for the next bake."""
 
-import logging
 from collections import Counter, defaultdict
-from functools import cached_property
 
 from lorakiln.corpus.pairs import ORIGIN
 from lorakiln.corpus.scan import Corpus
-from lorakiln.corpus.sources import SourceLocation, names_above
-from lorakiln.pipelines.planning.baseline import Baseline
-from lorakiln.pipelines.planning.inference import Inference
-from lorakiln.schemas.errors import LorakilnError
+from lorakiln.corpus.sources import names_above
+from lorakiln.pipelines.baseline import Baseline
 from lorakiln.schemas.records import ManifestRow
 from lorakiln.store.sources import UNKNOWN, SourceMap, short_hash
 
-log = logging.getLogger(__name__)
-
 
 class Provenance:
+    """Knows each source by a key, which is the short hash of its full name."""
+
     def __init__(self, baseline: Baseline, corpus: Corpus) -> None:
-        self._baseline, self._corpus = baseline, corpus
-        self._given = {short_hash(source.name): source for source in corpus.sources}
-        self._stored = stored = baseline.sources
-        self._known = {id: key for key, ids in stored.documents.items() for id in ids}
-        self._new = self._given.keys() - stored.current()
+        self._baseline, self._corpus, self._stored = baseline, corpus, baseline.sources
+        self.given = {short_hash(source.name): source for source in corpus.sources}
+        self._known = {id: key for key, ids in self._stored.documents.items() for id in ids}
+        self._new = self.given.keys() - self._stored.given
         above = (name for source in corpus.sources for name in names_above(source.name))
         self._above = set(map(short_hash, above))
 
@@ -31,43 +26,19 @@ class Provenance:
         rest = self._stored.rest
         return self._known.get(short_hash(document), rest) if self._known else rest
 
-    def is_recorded(self, row: ManifestRow) -> bool:
-        """If every source is new, the corpus has moved, as a checkout does between jobs."""
-        key = self.recorded(row.document)
-        return key in self._given or (key != UNKNOWN and len(self._new) < len(self._given))
-
     def may_have_left(self, row: ManifestRow) -> bool:
         """Says whether the document's source isn't known to be one of this bake's."""
-        return row.origin != ORIGIN and self.recorded(row.document) not in self._given
-
-    def is_left_out(self, row: ManifestRow) -> bool:
-        """Says whether a document goes because its source isn't named, or not by its old name."""
-        wanted = all(source.reading.wants(row.origin) for source in self._corpus.sources)
-        if not (wanted and self.may_have_left(row)):
-            return False
-        return self.recorded(row.document) != UNKNOWN or self._inference.is_foreign(row.origin)
+        return row.origin != ORIGIN and self.recorded(row.document) not in self.given
 
     def may_have_moved(self, key: str) -> bool:
         """Says whether a new source may be this one. A folder or file inside it is only a part."""
         return bool(self._new) and key != UNKNOWN and key not in self._above
 
-    def sources(self, row: ManifestRow) -> list[SourceLocation]:
-        """Returns those of this bake's sources from which the document came, or may have come."""
-        if row.origin == ORIGIN:
-            return []
-        if self.is_recorded(row):
-            key = self.recorded(row.document)
-        elif version := self._corpus.documents.get(row.document):
-            key = short_hash(version.source)
-        else:
-            return self._inference.sources(row.origin)
-        return [self._given[key]] if key in self._given else []
-
-    def save(self) -> None:
-        """Records the sources of the documents that were read, if any has changed."""
+    def next_map(self) -> SourceMap:
+        """Returns the stored map, with the sources of the documents that were read."""
         corpus, rest = self._corpus, self._stored.rest
-        if corpus.selection and self._stored.current() - self._given.keys():
-            return  # only a full scan can tell what became of the others
+        if corpus.selection and set(self._stored.given) - self.given.keys():
+            return self._stored  # only a full scan can tell what became of the others
         read = {short_hash(id): v.source for id, v in corpus.documents.items() if v.source}
         keys = {name: short_hash(name) for name in {*read.values()}}
         known = dict(self._known)
@@ -78,19 +49,10 @@ class Provenance:
             known = {id: heirs.get(key, key) for id, key in known.items()}
             rest = keys[Counter(read.values()).most_common(1)[0][0]]
         known |= {document: keys[name] for document, name in read.items()}
-        documents = defaultdict(list, {key: list[str]() for key in self._given})
+        documents = defaultdict(list, {key: list[str]() for key in self.given})
         for document, key in sorted(item for item in known.items() if item[1] != rest):
             documents[key].append(document)
-        new = SourceMap(documents=documents, rest=rest, given=sorted(self._given))
-        if new != self._stored:
-            self._baseline.store.sources.put(new)
-
-    def try_saving(self) -> None:
-        """Saves for a bake that has nothing else to write, and so needs no write access."""
-        try:
-            self.save()
-        except LorakilnError as error:
-            log.warning("the store doesn't record where its documents come from: %s", error)
+        return SourceMap(documents=documents, rest=rest, given=sorted(self.given))
 
     def _heirs(self) -> dict[str, str]:
         """Returns for each source that has moved the new one that has most of its documents."""
@@ -100,9 +62,5 @@ class Provenance:
         return {
             old: short_hash(source)
             for (old, source), _ in reversed(moves)
-            if old != UNKNOWN and old not in self._given and short_hash(source) in self._new
+            if old != UNKNOWN and old not in self.given and short_hash(source) in self._new
         }
-
-    @cached_property
-    def _inference(self) -> Inference:
-        return Inference(self._baseline, list(self._given.values()))

@@ -7,9 +7,8 @@ from dataclasses import replace
 from difflib import SequenceMatcher
 
 from lorakiln.corpus.ids import likeness, words_of
-from lorakiln.corpus.spool import Spool
-from lorakiln.pipelines.planning.baseline import Baseline
-from lorakiln.pipelines.planning.plan import Layout
+from lorakiln.pipelines.baseline import Baseline
+from lorakiln.pipelines.planning.layout import Layout
 from lorakiln.schemas.errors import DamagedError
 from lorakiln.schemas.records import StoredCorrection
 from lorakiln.schemas.snapshot import part_number
@@ -19,9 +18,9 @@ EDITED = 0.7
 
 
 def followed(
-    corrections: list[StoredCorrection], baseline: Baseline, layout: Layout, spool: Spool
+    corrections: list[StoredCorrection], baseline: Baseline, layout: Layout
 ) -> list[StoredCorrection]:
-    """Returns them under their documents' present ids. After an edit they follow, and are stale.
+    """Returns the corrections under their documents' present ids, even after an edit.
 
     While the old id is in use, a correction stays with it: the other may be an archived copy.
     """
@@ -35,7 +34,7 @@ def followed(
     if not gone:
         return corrections
     arrivals = [id for id in layout.versions if id not in baseline.documents]
-    heirs = dict(_edited(gone & baseline.documents.keys(), arrivals, baseline, layout, spool))
+    heirs = dict(_edited(gone & baseline.documents.keys(), arrivals, baseline, layout))
     having: dict[str | None, list[str]] = defaultdict(list)
     for id, version in layout.versions.items():
         having[version.hash].append(id)
@@ -67,15 +66,15 @@ def _beside(correction: StoredCorrection, twins: list[str], baseline: Baseline) 
 
 
 def _edited(
-    gone: set[str], arrivals: list[str], baseline: Baseline, layout: Layout, spool: Spool
+    gone: set[str], arrivals: list[str], baseline: Baseline, layout: Layout
 ) -> Iterator[tuple[str, str]]:
     """Pairs each that goes with the one new document that is like it, and has its metadata."""
     rows = [baseline.documents[id][0] for id in sorted(gone)]
-    old = {id: words_of(passages) for id, passages in baseline.passages(rows).items()}
+    old = {id: words_of(passages) for id, passages in baseline.passages(gone).items()}
     alike: dict[str, list[str]] = {id: [] for id in old}
     for arrival in arrivals if old else ():
-        words, metadata = words_of(spool.passages([arrival])), layout.versions[arrival].metadata
+        words, metadata = words_of(layout.passages([arrival])), layout.versions[arrival].metadata
         for row in rows:
-            if row.metadata == metadata and likeness(old.get(row.document, set()), words) >= EDITED:
+            if row.metadata == metadata and likeness(old[row.document], words) >= EDITED:
                 alike[row.document].append(arrival)
     return ((id, found[0]) for id, found in alike.items() if len(found) == 1)

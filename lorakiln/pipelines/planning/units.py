@@ -1,11 +1,11 @@
 """Groups passages into the units that each get one adapter, as `train.scope` says."""
 
-from collections.abc import Collection, Iterable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Collection, Iterable, Iterator
 from itertools import groupby
 
 from lorakiln.schemas.config import Train
 from lorakiln.schemas.keys import digest
-from lorakiln.schemas.records import ManifestRow
+from lorakiln.schemas.records import ManifestRow, Passage
 from lorakiln.schemas.work import Unit
 
 
@@ -14,12 +14,12 @@ class Units:
         self,
         rows: Iterable[ManifestRow],
         recipe: Train,
-        titles: Mapping[str, str],
+        passages: Callable[[list[str]], list[Passage]],
         quarantined: Collection[str],
     ) -> None:
-        """A document's rows must be in a run, and in order. `titles` goes by text key."""
+        """Groups the rows. Each document's must be in a run, and in order."""
         self._shared: dict[int, Unit] = {}
-        for group in _groups(rows, recipe, titles):
+        for group in _groups(rows, recipe, passages):
             if members := [row for row in group if row.text_key not in quarantined]:
                 unit = Unit.of(row.text_key for row in members)
                 self._shared |= {row.vector_id: unit for row in members}
@@ -29,31 +29,33 @@ class Units:
 
 
 def _groups(
-    rows: Iterable[ManifestRow], recipe: Train, titles: Mapping[str, str]
-) -> Iterator[Sequence[ManifestRow]]:
+    rows: Iterable[ManifestRow], recipe: Train, passages: Callable[[list[str]], list[Passage]]
+) -> Iterator[list[ManifestRow]]:
     if recipe.scope == "corpus":
         yield list(rows)
     elif recipe.scope == "document":
-        for _, own in groupby(rows, lambda row: row.document):
-            yield from _cut(list(own), recipe.document_passages, titles)
+        for document, group in groupby(rows, lambda row: row.document):
+            if len(own := list(group)) <= recipe.document_passages:
+                yield own
+            else:
+                titles = [passage.title for passage in passages([document])]
+                yield from _cut(own, recipe.document_passages, titles)
 
 
-def _cut(
-    rows: Sequence[ManifestRow], limit: int, titles: Mapping[str, str]
-) -> Iterator[Sequence[ManifestRow]]:
+def _cut(rows: list[ManifestRow], limit: int, titles: list[str]) -> Iterator[list[ManifestRow]]:
     """Cuts a document at its highest headings until each piece fits, and else between passages.
 
     A hash of the content breaks ties, and not the position, so an edit leaves other cuts in place.
     """
 
     def rank(n: int) -> tuple[bool, int, str]:
-        before, after = (titles[row.text_key].split(" > ") for row in rows[n - 1 : n + 1])
+        before, after = titles[n - 1].split(" > "), titles[n].split(" > ")
         is_inside = before == after
         key = rows[n].text_key if is_inside else digest(after)
         same = [a == b for a, b in zip(before, after, strict=False)]
         return is_inside, [*same, False].index(False), key
 
-    ranks = {n: rank(n) for n in range(1, len(rows))} if len(rows) > limit else {}
+    ranks = {n: rank(n) for n in range(1, len(rows))}
     spans, least = [(0, len(rows))], max(1, limit // 4)
     while spans:
         start, end = spans.pop()

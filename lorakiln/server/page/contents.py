@@ -58,4 +58,4 @@ def by_document(view: SnapshotView, part: int, first_row: int = 0) -> Iterator[l
 
 
 def sums(view: SnapshotView, part: int) -> Sums:
-    return view.store.parts.sums(view.snapshot.parts[part], view.snapshot.recipe.source)
+    return view.snapshot.parts[part].sums

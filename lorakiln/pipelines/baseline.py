@@ -1,10 +1,10 @@
-"""The snapshot that a bake starts from, without the files that `verify` found damaged."""
+"""Opens the snapshot that a bake starts from, without the files that `verify` found damaged."""
 
 import logging
-from collections import defaultdict
 from collections.abc import Iterable, Iterator
 from contextlib import suppress
-from functools import cache, cached_property
+from functools import cached_property, lru_cache
+from itertools import chain
 
 from lorakiln.corpus.known import Known
 from lorakiln.corpus.selection import Selection
@@ -15,7 +15,7 @@ from lorakiln.schemas.errors import DamagedError
 from lorakiln.schemas.records import File, ManifestRow, Passage
 from lorakiln.schemas.snapshot import Part, Snapshot, part_and_row, part_number
 from lorakiln.store.parallel import in_parallel
-from lorakiln.store.sources import SourceMap, short_hash
+from lorakiln.store.sources import UNKNOWN, SourceMap, short_hash
 from lorakiln.store.store import Store
 from lorakiln.store.tombstones import merged
 
@@ -35,7 +35,8 @@ class Baseline:
         self.damaged = {damage.uri for damage in self._damage}
         self.opened: set[int] = set()
         self.documents: dict[str, list[ManifestRow]] = {}
-        """Those of the parts that were opened."""
+        """Has the documents of the parts that were opened."""
+        self._read_passages = lru_cache(64)(store.parts.passages)
 
     @cached_property
     def files(self) -> dict[str, File]:
@@ -60,6 +61,10 @@ class Baseline:
             for row in rows:
                 self.documents.setdefault(row.document, []).append(row)
 
+    def rows(self) -> Iterator[ManifestRow]:
+        """Yields every row of the parts that were opened."""
+        return chain.from_iterable(self.documents.values())
+
     def first_rows(self) -> Iterator[ManifestRow]:
         """Yields the first row of every document, and opens no part."""
         yield from (first for first, *_ in self.documents.values())
@@ -67,19 +72,16 @@ class Baseline:
         for rows in in_parallel(self.store.parts.manifest, others):
             yield from (row for row in rows if row.position == 0)
 
-    def passages(self, rows: list[ManifestRow]) -> dict[str, list[Passage]]:
-        """Returns the passages of those rows' documents, or none for one whose table is damaged."""
-        wanted, found = {row.document for row in rows}, defaultdict(list)
-        for file in {self.part(row).passages for row in rows}:
-            for passage in self.store.parts.passages(file) if file.uri in self.files else ():
-                if passage.document in wanted:
+    def passages(self, documents: Iterable[str]) -> dict[str, list[Passage]]:
+        """Returns the passages of each document, or none for one whose table is damaged."""
+        found = {document: list[Passage]() for document in documents}
+        for file in {self.part(self.documents[id][0]).passages for id in found}:
+            for passage in self._read_passages(file) if file.uri in self.files else ():
+                if passage.document in found:
                     found[passage.document].append(passage)
         return found
 
     def known(self) -> Known:
-        tombstones = {each.id: each.versions for each in self.tombstones}
-        read = cache(self.store.parts.passages)
-
         def row(document: str) -> ManifestRow | None:
             if document not in self.documents and len(self.opened) < len(self.parts):
                 self.open([part_number(document, len(self.parts))])
@@ -89,20 +91,15 @@ class Baseline:
             self.open(range(len(self.parts)))
             return (first for first, *_ in self.documents.values())
 
-        def passages(document: str) -> list[Passage]:
-            file = self.part(self.documents[document][0]).passages
-            return (
-                [p for p in read(file) if p.document == document] if file.uri in self.files else []
-            )
-
-        return Known(row, rows, passages, tombstones)
+        tombstones = {each.id: each.versions for each in self.tombstones}
+        return Known(row, rows, lambda id: self.passages([id])[id], tombstones)
 
     @cached_property
     def sources(self) -> SourceMap:
         return self.store.sources.read()
 
     def was_baked_from(self, locations: Iterable[Location]) -> bool:
-        return {short_hash(full_name(each)) for each in locations} == self.sources.current()
+        return {short_hash(full_name(each)) for each in locations} == set(self.sources.given)
 
     def selection(
         self, changed: list[str] | None, recipe: Recipe, locations: list[Location]
@@ -115,20 +112,21 @@ class Baseline:
             return None
         before = self.snapshot.recipe
         reading = recipe.source.model_copy(update={"never_bake": before.source.never_bake})
-        if self.damaged or (recipe.chunking, reading) != (before.chunking, before.source):
-            why = "the store needs a repair" if self.damaged else "the settings have changed"
-            log.warning("reading all documents, because %s", why)
-            return None
-        if len(set(map(full_name, locations))) < len(self.sources.current()):
-            log.warning("reading all documents, because a source is left out")
-            return None
-        return Selection(changed, self.known(), [each.file for each in self.store.runs.stale()])
+        if self.damaged:
+            why = "the store needs a repair"
+        elif (recipe.chunking, reading) != (before.chunking, before.source):
+            why = "the settings have changed"
+        elif self.sources.rest == UNKNOWN:
+            why = "the store has no record of their sources yet"
+        elif len(set(map(full_name, locations))) < len(self.sources.given):
+            why = "a source is left out"
+        else:
+            return Selection(changed, self.known(), [each.file for each in self.store.runs.stale()])
+        log.warning("reading all documents, because %s", why)
+        return None
 
     def part(self, row: ManifestRow) -> Part:
         return self.parts[part_and_row(row.vector_id)[0]]
-
-    def written(self, file: File) -> float:
-        return self.store.files.modified(file.uri)
 
     def still_damaged(self) -> set[str]:
         """Returns the damaged files that nobody has replaced since."""

@@ -1,14 +1,13 @@
 """The commands that put a question to a store: ask and search."""
 
 import textwrap
-from dataclasses import asdict
 from typing import Annotated
 
 from typer import Option
 
 import lorakiln
 from lorakiln.cli import options
-from lorakiln.cli.options import print_json
+from lorakiln.cli.output import print_json, show
 from lorakiln.schemas import asking
 from lorakiln.schemas.escaping import escaped_line, escaped_text
 from lorakiln.schemas.records import CORRECTION_ID
@@ -36,11 +35,12 @@ def ask(
     only, wanted = document or None, options.wanted(metadata)
     answer = engine.ask(question, mode, k, compose, max_tokens, documents=only, metadata=wanted)
     if json:
-        print_json(asdict(answer))
-    else:
+        print_json(answer)
+    else:  # an answer keeps its newlines and tabs
         hops = [f"Hop {n}: {h.query} {h.answer}" for n, h in enumerate(answer.hops, start=1)]
-        parts = [answer.answer, *hops, *_support(answer), *map(_described, answer.sources)]
-        print(escaped_text("\n\n".join(parts)))
+        parts = [answer.answer, *hops, *_support(answer)]
+        sources = map(escaped_line, _sources(answer.sources))
+        print(escaped_text("\n\n".join(parts)), *sources, sep="\n")
 
 
 def search(
@@ -56,10 +56,7 @@ def search(
     """Show the passages nearest to a query."""
     engine = lorakiln.Engine(store, config=options.layers(config, settings))
     result = engine.search(query, k, documents=document or None, metadata=options.wanted(metadata))
-    if json:
-        print_json(asdict(result))
-    else:
-        print(*map(_described, result.sources), sep="\n\n")
+    show(result, _sources(result.sources)[1:], json)
 
 
 def _support(answer: Answer) -> list[str]:
@@ -72,15 +69,19 @@ def _support(answer: Answer) -> list[str]:
         quoted = "Quoted" if is_shown else f'"{each.sentence}"'
         place = "" if each.document.startswith(CORRECTION_ID) else f", passage {each.position + 1}"
         lines.append(textwrap.fill(f"{quoted} ({escaped_line(each.document)}{place})", 96))
-    return [*dict.fromkeys(lines), *[f"Confidence {answer.confidence:.2f}"] * answer.supported]
+    if answer.supported:
+        lines.append(f"Confidence {answer.confidence:.2f}")
+    return list(dict.fromkeys(lines))
 
 
-def _described(source: Source) -> str:
-    use = f"{source.route}: {source.reason}" if source.route else "baked"
-    if source.weight:
-        use += f", weight {source.weight:.2f}"
-    elif not (source.route or source.adapter_uri):
-        use = "unbaked"
-    excerpt = textwrap.shorten(source.text, 94, placeholder=" ...")
-    lines = f"  {source.document} (score {source.score:.2f}; {use})", f"  {excerpt}"
-    return "\n".join(map(escaped_line, lines))
+def _sources(sources: list[Source]) -> list[str]:
+    lines = []
+    for source in sources:
+        use = f"{source.route}: {source.reason}" if source.route else "baked"
+        if source.weight:
+            use += f", weight {source.weight:.2f}"
+        elif not (source.route or source.adapter_uri):
+            use = "unbaked"
+        excerpt = textwrap.shorten(source.text, 94, placeholder=" ...")
+        lines += ["", f"  {source.document} (score {source.score:.2f}; {use})", f"  {excerpt}"]
+    return lines

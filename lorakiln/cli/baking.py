@@ -2,23 +2,24 @@
 
 import logging
 import sys
-from collections.abc import Callable
-from contextlib import AbstractContextManager, redirect_stdout
+import textwrap
+from collections.abc import Callable, Iterator
+from contextlib import redirect_stdout
 from dataclasses import asdict
 from functools import wraps
 from inspect import Signature, signature
-from json import dumps
 from typing import Annotated, Any
 
 from typer import Argument, Exit, Option
 
 import lorakiln
 from lorakiln.cli import logs, options
-from lorakiln.cli.options import layers, print_json
-from lorakiln.cli.summary import bake_summary
+from lorakiln.cli.options import layers
+from lorakiln.cli.output import LISTED, print_json, show
 from lorakiln.pipelines.options import FLAGS, BakeOptions, flag_name
+from lorakiln.progress import clock
 from lorakiln.schemas.errors import InputError, RefusedError
-from lorakiln.schemas.results import BakeReport
+from lorakiln.schemas.results import BakeReport, Forecast
 from lorakiln.schemas.runs import stale_failure
 from lorakiln.schemas.settings import resolve
 
@@ -68,7 +69,7 @@ def bake(
     json: options.Json = False,
 ) -> None:
     """Train an adapter for each new passage, index all passages, and commit a snapshot."""
-    with _stdout_kept_clean():
+    with redirect_stdout(sys.stderr):  # Ray prints when a worker dies, which would spoil --json
         if watch:  # it ends only by an error or a signal, which is then the one JSON object
             for report in lorakiln.watch(**arguments, every=every):
                 _print(report, json, dry_run=False)
@@ -110,10 +111,9 @@ def passages(
         for passage in corpus.spool.passages(corpus.documents):
             print_json({"document": passage.document, "title": passage.title, "text": passage.text})
     if corpus.problems:
-        *others, last = (problem.message for problem in corpus.problems)
-        for message in others:
-            log.error("%s", message)
-        raise InputError(last)
+        for problem in corpus.problems[:-1]:
+            log.error("%s", problem.message)
+        raise InputError(corpus.problems[-1].message)
     if not corpus.documents:
         raise InputError(f"no documents in {', '.join(sources)}")
 
@@ -131,22 +131,20 @@ def warmup(
 ) -> None:
     """Train a task adapter that all passage adapters share, from the next bake on."""
     settings = [*layers(config, assignments), {"resources.actors": workers} if workers else {}]
-    with _stdout_kept_clean():
+    with redirect_stdout(sys.stderr):  # as for a bake
         report = lorakiln.warmup(questions, store, settings, preset=preset)
-    if json:
-        print_json(asdict(report))
-    else:
-        print(
-            f"The warm-up on {report.questions:,} questions is ready, with a loss of "
-            f"{report.loss:.2f} after {report.steps:,} steps ({report.reused_steps:,} reused).\n"
-            "Bake to use it. Adapters that weren't trained on top of it are trained again, with "
-            "--allow-retrain."
-        )
+    lines = [
+        f"The warm-up on {report.questions:,} questions is ready, with a loss of "
+        f"{report.loss:.2f} after {report.steps:,} steps ({report.reused_steps:,} reused).",
+        "Bake to use it. Adapters that weren't trained on top of it are trained again, with "
+        "--allow-retrain.",
+    ]
+    show(report, lines, json)
 
 
 def _print(report: BakeReport, json: bool, dry_run: bool) -> None:
-    error = {"error": asdict(stale_failure(report.stale))} if report.stale else {}
-    print(dumps(asdict(report) | error) if json else bake_summary(report, dry_run), flush=True)
+    error = {"error": stale_failure(report.stale)} if report.stale else {}
+    show(asdict(report) | error, _summary(report, dry_run), json)
 
 
 def _finish(report: BakeReport, json: bool, dry_run: bool) -> None:
@@ -158,6 +156,67 @@ def _finish(report: BakeReport, json: bool, dry_run: bool) -> None:
         raise Exit(RefusedError.exit_status)
 
 
-def _stdout_kept_clean() -> AbstractContextManager[object]:
-    """Ray prints there when a worker dies, which would spoil `--json`."""
-    return redirect_stdout(sys.stderr)
+def _summary(report: BakeReport, dry_run: bool) -> list[str]:
+    passages = asdict(report.passages)
+    del passages["total"]
+    if dry_run:
+        headline = "Dry run: nothing was written."
+        passages = {"to train": passages.pop("trained"), **passages}
+    elif report.committed:
+        headline = f"Committed snapshot {report.snapshot} in {report.seconds.total:,.0f} s."
+    elif report.documents.failed:
+        headline = f"Snapshot {report.snapshot} stays as it is, and some documents can't be read."
+    elif report.plan.up_to_date:
+        headline = f"Nothing changed: snapshot {report.snapshot} is up to date."
+    else:
+        headline = f"Snapshot {report.snapshot} is whole, and needed no new commit."
+    lines = [("documents", _nonzero(asdict(report.documents))), ("passages", _nonzero(passages))]
+    if report.stale:
+        lines.append(("stale", f"{report.stale:,} of the failed are served as they were"))
+    lines += _reasons(report.plan) if dry_run else _work(report)
+    return [headline, *(f"  {name:<10} {text}" for name, text in lines)]
+
+
+def _reasons(plan: Forecast) -> Iterator[tuple[str, str]]:
+    if not plan.seconds:
+        yield "time", "none: the store is up to date" if plan.up_to_date else "none"
+        return
+    basis = "at the pace of this store's last bake"
+    if not plan.measured:
+        basis = "a guess from the recipe, the models' sizes and the hardware"
+    yield "time", f"about {clock(plan.seconds)}, {basis}"
+    for change in plan.settings:
+        values = f"{_short(change.before)} to {_short(change.after)}"
+        redoes = ", ".join(change.redoes) or "nothing"
+        yield "setting", f"{change.setting}: {values}; redoes {redoes}"
+    if plan.needs_allow_retrain:
+        yield "needs", "--allow-retrain"
+    for each in plan.documents[:LISTED]:
+        notes = ["not edited, but read differently before"] if each.reason == "reread" else []
+        if each.trained:
+            notes.append(f"{each.trained:,} to train")
+        yield each.reason, each.document + (f" ({'; '.join(notes)})" if notes else "")
+    if len(plan.documents) > LISTED:
+        yield "...", "--json lists more"
+
+
+def _work(report: BakeReport) -> Iterator[tuple[str, str]]:
+    if not report.tokens.trained:
+        return
+    seconds = report.seconds
+    yield "tokens", _nonzero(asdict(report.tokens))
+    stages = {"augmenting": seconds.augment, "training": seconds.train, "indexing": seconds.index}
+    yield "seconds", ", ".join(f"{spent:,.0f} {stage}" for stage, spent in stages.items())
+    yield "devices", ", ".join(f"{stage} on {each}" for stage, each in report.devices.items())
+    if report.recall is not None:
+        yield "recall", f"adapters answer {report.recall:.0%} of their training questions"
+    if report.probe_recall is not None:
+        yield "probes", f"and {report.probe_recall:.0%} of those that were held out"
+
+
+def _nonzero(counts: dict[str, int]) -> str:
+    return ", ".join(f"{n:,} {name}" for name, n in counts.items() if n) or "none"
+
+
+def _short(value: Any) -> str:
+    return "unset" if value in (None, []) else textwrap.shorten(str(value), 200, placeholder=" ...")

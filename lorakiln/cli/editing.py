@@ -1,18 +1,14 @@
 """The commands that change a store's answers without a bake: correct and tune-retriever."""
 
-from dataclasses import asdict
 from typing import Annotated
 
 from typer import Argument, Option
 
 import lorakiln
 from lorakiln.cli import options
-from lorakiln.cli.options import print_json
+from lorakiln.cli.output import LISTED, counted, show
 from lorakiln.schemas.errors import ConfigError
-from lorakiln.schemas.escaping import escaped_line
 from lorakiln.schemas.results import Correction
-
-_SHOWN = 20
 
 
 def correct(
@@ -48,17 +44,13 @@ def correct(
         report = lorakiln.remove_correction(remove, store)
     else:
         every = lorakiln.list_corrections(store)
-        if json:
-            return print_json({"corrections": list(map(asdict, every))})
-        return print("\n".join(map(_described, every)) or "The store has no corrections.")
-    if json:
-        return print_json(asdict(report))
-    count = len(report.corrections)
-    what = f"{'without' if remove else 'with'} {count:,} correction{'s' * (count != 1)}"
+        lines = _described(every) or ["The store has no corrections."]
+        return show({"corrections": every}, lines, json)
+    what = f"{'without' if remove else 'with'} {counted(len(report.corrections), 'correction')}"
     headline = f"Committed snapshot {report.snapshot}, {what}, in {report.seconds:,.0f} s."
     if not report.committed:
         headline = f"Nothing changed: snapshot {report.snapshot} already has that."
-    return print(headline, *map(_described, report.corrections[:_SHOWN]), sep="\n")
+    return show(report, [headline, *_described(report.corrections[:LISTED])], json)
 
 
 def tune_retriever(
@@ -71,20 +63,20 @@ def tune_retriever(
 ) -> None:
     """Train the query encoder on the store's generated questions. No passage is embedded again."""
     report = lorakiln.tune_retriever(store, limit=limit, reset=reset)
-    if json:
-        return print_json(asdict(report))
-    done = f"Committed snapshot {report.snapshot} in {report.seconds:,.0f} s."
-    print(
-        done if report.committed else f"Nothing changed: the latest is snapshot {report.snapshot}."
-    )
+    lines = [f"Committed snapshot {report.snapshot} in {report.seconds:,.0f} s."]
+    if not report.committed:
+        lines = [f"Nothing changed: the latest is snapshot {report.snapshot}."]
     if report.recall:
-        print(f"  questions  {report.questions:,} trained on, {report.held_out:,} held out")
+        lines.append(f"  questions  {report.questions:,} trained on, {report.held_out:,} held out")
     for name, recall in report.recall.items():
-        print(f"  {name:<10} recall at 1 from {recall.before:.1%} to {recall.after:.1%}")
-    return None
+        lines.append(f"  {name:<10} recall at 1 from {recall.before:.1%} to {recall.after:.1%}")
+    show(report, lines, json)
 
 
-def _described(each: Correction) -> str:
-    about = f", for {escaped_line(each.document)}" if each.document else ""
-    flag = f" (STALE: the document was {each.stale})" if each.stale else ""
-    return f"{each.id}{about}{flag}\n  {each.question!r}\n  {each.answer!r}"
+def _described(corrections: list[Correction]) -> list[str]:
+    lines = []
+    for each in corrections:
+        about = f", for {each.document}" if each.document else ""
+        flag = f" (STALE: the document was {each.stale})" if each.stale else ""
+        lines += [f"{each.id}{about}{flag}", f"  {each.question!r}", f"  {each.answer!r}"]
+    return lines

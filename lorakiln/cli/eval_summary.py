@@ -24,10 +24,11 @@ _JUDGED: _Columns = {
 
 
 def eval_summary(evaluation: Evaluation) -> Iterator[str]:
+    """Yields the lines of an evaluation's tables and conclusions."""
     kind = "held-out probes" if evaluation.probes else "questions"
     yield (
         f"Snapshot {evaluation.snapshot}: {len(evaluation.questions):,} {kind}, "
-        f"k = {evaluation.k}, {evaluation.compose}. In brackets, 95% intervals.\n"
+        f"k = {evaluation.k}, {evaluation.compose}. In brackets, 95% intervals."
     )
     scores = (
         [
@@ -41,20 +42,20 @@ def eval_summary(evaluation: Evaluation) -> Iterator[str]:
     )
     if any(question.answers for question in evaluation.questions):
         header = ["mode", "exact match", "F1", "contains", "cited", "prompt", "latency"]
-        yield _table(header, scores) + "\n"
-        yield _measures(evaluation, _GROUNDING) + "\n"
-    yield _measures(evaluation, _DOUBT)
+        yield from _table(header, scores)
+        yield from _measures(evaluation, _GROUNDING)
+    yield from _measures(evaluation, _DOUBT)
     if any(scores.judge for scores in evaluation.modes.values()):
-        yield "\n" + _measures(evaluation, _JUDGED)
+        yield from _measures(evaluation, _JUDGED)
     if evaluation.comparisons:
         gaps = (
             [f"{c.mode} - {c.baseline}", _gap(c.f1), _gap(c.contains)]
             for c in evaluation.comparisons
         )
-        yield "\n" + _table(["question by question", "F1", "contains"], gaps)
+        yield from _table(["question by question", "F1", "contains"], gaps)
     if found := evaluation.retrieval:
         deeper = f", and {_score(found.recall_at_k)} at {evaluation.k}" if evaluation.k > 1 else ""
-        yield f"\nRetrieval's recall is {_score(found.recall_at_1)} at 1{deeper}."
+        yield from ("", f"Retrieval's recall is {_score(found.recall_at_1)} at 1{deeper}.")
     if auto := evaluation.modes.get("auto"):
         yield f"auto abstained on {auto.abstained:.1f}% of the questions that have answers."
         points = (f"{each.accuracy:.0f}% of {each.coverage:.0f}%" for each in auto.coverage)
@@ -75,7 +76,7 @@ def _verdict(evaluation: Evaluation) -> Iterator[str]:
             )
 
 
-def _measures(evaluation: Evaluation, columns: _Columns) -> str:
+def _measures(evaluation: Evaluation, columns: _Columns) -> list[str]:
     rows = (
         [mode, *("-" if (value := of(s)) is None else f"{value:.0f}" for of in columns.values())]
         for mode, s in evaluation.modes.items()
@@ -92,7 +93,7 @@ def _gap(gap: Difference) -> str:
     return f"{gap.mean:+.1f} [{gap.low:+.0f}, {gap.high:+.0f}] {p}"
 
 
-def _table(header: Sequence[str], rows: Iterable[Sequence[str]]) -> str:
+def _table(header: Sequence[str], rows: Iterable[Sequence[str]]) -> list[str]:
     table = [header, *rows]
     widths = [max(map(len, column)) for column in zip(*table, strict=True)]
-    return "\n".join("  ".join(map(str.ljust, row, widths)).rstrip() for row in table)
+    return ["", *("  ".join(map(str.ljust, row, widths)).rstrip() for row in table)]

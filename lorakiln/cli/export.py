@@ -7,7 +7,7 @@ from typing import Annotated, Literal
 from typer import Option
 
 from lorakiln.cli import options
-from lorakiln.cli.options import print_json
+from lorakiln.cli.output import counted, show
 from lorakiln.schemas.errors import ConfigError
 
 
@@ -57,9 +57,6 @@ def export(
     else:
         count = export_table(view, folder)
         fields = {"snapshot": view.snapshot.number, "out": str(folder), "adapters": count}
-    if json:
-        print_json(fields)
-        return
     named = f", as {fields['name']} of rank {fields['rank']}" if "name" in fields else ""
-    count = fields["adapters"]
-    print(f"Exported {count} adapter{'s' * (count != 1)} to {fields['out']}{named}")
+    adapters = counted(fields["adapters"], "adapter")
+    show(fields, [f"Exported {adapters} to {fields['out']}{named}"], json)

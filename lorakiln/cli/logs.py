@@ -41,6 +41,6 @@ def use_format(name: LogFormat) -> LogFormat:
 
 
 def say_error(message: str, error: Exception | None = None, **fields: str) -> None:
-    """Adds the traceback of `error`."""
+    """Prints an error's message whatever the log level, with the traceback of `error` if given."""
     record = {"msg": message, "levelname": "ERROR", "exc_info": (None, error, None)}
     HANDLER.handle(logging.makeLogRecord(record | {"fields": fields}))

@@ -13,12 +13,11 @@ from typer import Option
 import lorakiln
 from lorakiln.cli import asking, baking, editing, logs, maintenance, scoring
 from lorakiln.cli.export import export
-from lorakiln.cli.options import print_json
-from lorakiln.cli.questions import questions
+from lorakiln.cli.output import print_json
 from lorakiln.cli.serve import serve
-from lorakiln.cli.status import status
+from lorakiln.cli.status import questions, status
 from lorakiln.models.device_errors import as_unavailable
-from lorakiln.schemas.errors import LorakilnError, brief
+from lorakiln.schemas.errors import IncompleteError, LorakilnError, brief
 
 INTERRUPTED = 128 + signal.SIGINT
 TERMINATED = 128 + signal.SIGTERM
@@ -66,6 +65,8 @@ def _root(
 
 
 def run(arguments: list[str]) -> int:
+    """Runs a command, and returns its exit status."""
+    report = {}
     logs.use_format("json" if os.environ.get("LORAKILN_LOG_FORMAT") == "json" else "text")
     try:
         status = app(arguments or ["--help"], prog_name="lorakiln", standalone_mode=False) or 0
@@ -79,6 +80,8 @@ def run(arguments: list[str]) -> int:
         kind, message, status = "interrupted", _KEPT, TERMINATED
     except LorakilnError as error:
         kind, message, status = error.kind, str(error), error.exit_status
+        if isinstance(error, IncompleteError):
+            report = vars(error.report)
     except typer.TyperException as error:
         kind, message, status = "usage", f"{error.format_message()} See --help.", 2
     except Exception as error:
@@ -89,12 +92,12 @@ def run(arguments: list[str]) -> int:
             kind, message, status = "bug", f"{type(error).__name__}: {brief(error)}", 1
     logs.say_error(message, kind=kind)
     if "--json" in arguments:
-        print_json({"error": {"kind": kind, "message": message}})
+        print_json(report | {"error": {"kind": kind, "message": message}})
     return status
 
 
 def _terminate(*_: object) -> None:
-    """Every library knows how to stop for Ctrl-C."""
+    """Turns SIGTERM into Ctrl-C, for which every library knows how to stop."""
     _terminated.set()
     raise KeyboardInterrupt
 

@@ -2,24 +2,18 @@
 
 import logging
 from collections.abc import Iterator
-from dataclasses import asdict
-from typing import Annotated, Any
+from typing import Annotated
 
-from typer import Exit, Option
+from typer import Option
 
 import lorakiln
 from lorakiln.cli import options
-from lorakiln.cli.logs import say_error
-from lorakiln.cli.options import print_json
-from lorakiln.cli.questions import QUESTION_LOG
-from lorakiln.schemas.errors import IncompleteError, RefusedError
-from lorakiln.schemas.escaping import escaped_line
+from lorakiln.cli.output import LISTED, show
+from lorakiln.schemas.errors import RefusedError
 from lorakiln.schemas.records import CORRECTION_ID
 from lorakiln.schemas.results import RollbackReport
 
 log = logging.getLogger(__name__)
-
-_SHOWN = 20
 
 
 def verify(store: options.StoreUri, json: options.Json = False) -> None:
@@ -32,7 +26,7 @@ def verify(store: options.StoreUri, json: options.Json = False) -> None:
             f"{len(report.problems):,} of snapshot {report.snapshot}'s files failed the check, and "
             f"the next bake repairs what it can; the first: {report.problems[0]}"
         )
-    _print(report, json, f"Snapshot {report.snapshot} is whole: {report.files:,} files checked.")
+    show(report, [f"Snapshot {report.snapshot} is whole: {report.files:,} files checked."], json)
 
 
 def rollback(
@@ -45,17 +39,13 @@ def rollback(
 ) -> None:
     """Commit an earlier snapshot's documents, adapters and recipe again."""
     report = lorakiln.rollback(store, to, drop_corrections=drop_corrections)
-    start = "Committed snapshot" if report.committed else "Nothing changed: the latest is snapshot"
-    but = " but for its corrections" if report.kept_corrections else ""
-    _print(
-        report,
-        json,
-        f"{start} {report.snapshot}, which equals snapshot {to}{but}.",
-        *_effects(report),
-    )
+    show(report, _effects(report), json)
 
 
 def _effects(report: RollbackReport) -> Iterator[str]:
+    start = "Committed snapshot" if report.committed else "Nothing changed: the latest is snapshot"
+    but = " but for its corrections" if report.kept_corrections else ""
+    yield f"{start} {report.snapshot}, which equals snapshot {report.restored}{but}."
     lists = {
         "Kept the later corrections (--drop-corrections drops them)": report.kept_corrections,
         "Dropped the later corrections": report.dropped_corrections,
@@ -64,8 +54,8 @@ def _effects(report: RollbackReport) -> Iterator[str]:
     }
     for heading, ids in lists.items():
         if ids:
-            more = f" and {len(ids) - _SHOWN:,} more" if len(ids) > _SHOWN else ""
-            yield f"{heading}: {', '.join(ids[:_SHOWN])}{more}."
+            more = f" and {len(ids) - LISTED:,} more" if len(ids) > LISTED else ""
+            yield f"{heading}: {', '.join(ids[:LISTED])}{more}."
     if report.relabelled:
         yield "These documents have their earlier metadata again, which may loosen access to them:"
     for each in report.relabelled:
@@ -96,7 +86,7 @@ def gc(
         f"{'Would delete' if dry_run else 'Deleted'} {report.files:,} files "
         f"({report.bytes / 1e6:,.1f} MB), leaving snapshots {report.oldest} to {report.snapshot}."
     )
-    _print(report, json, text)
+    show(report, [text], json)
 
 
 def erase(
@@ -105,7 +95,7 @@ def erase(
     undo: Annotated[
         bool, Option("--undo", help="Let later bakes take the document again.")
     ] = False,
-    question_log: Annotated[str | None, QUESTION_LOG] = None,
+    question_log: Annotated[str | None, options.QUESTION_LOG] = None,
     leave: Annotated[
         list[str] | None,
         Option(metavar="NAME", help="Accept that this stays, though it may hold the text."),
@@ -113,16 +103,9 @@ def erase(
     json: options.Json = False,
 ) -> None:
     """Remove a document or a correction, and all that learned it, from every snapshot."""
-    try:
-        report = lorakiln.erase(
-            document, store, undo=undo, question_log=question_log, leave=leave or ()
-        )
-    except IncompleteError as error:
-        if not json:
-            raise
-        say_error(str(error), kind=error.kind)
-        print_json(asdict(error.report) | {"error": {"kind": error.kind, "message": str(error)}})
-        raise Exit(error.exit_status) from None
+    report = lorakiln.erase(
+        document, store, undo=undo, question_log=question_log, leave=leave or ()
+    )
     text = (
         f"Erased {', '.join(report.documents)}: {report.snapshots:,} snapshots revised, "
         f"{report.files:,} files deleted."
@@ -131,11 +114,4 @@ def erase(
         text += f" Removed {report.log_rows:,} rows from the question log."
     if not document.startswith(CORRECTION_ID):
         text += " Bakes will skip it."
-    _print(report, json, f"The next bake may take {document} again." if undo else text)
-
-
-def _print(report: Any, json: bool, *lines: str) -> None:
-    if json:
-        print_json(asdict(report))
-    else:
-        print(*map(escaped_line, lines), sep="\n")
+    show(report, [f"The next bake may take {document} again." if undo else text], json)

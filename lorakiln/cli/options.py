@@ -1,8 +1,7 @@
-"""The arguments that several commands share, and the way they all print."""
+"""The options that several commands share."""
 
-import json
 from pathlib import Path
-from typing import Annotated, Any
+from typing import Annotated
 
 from typer import Argument, Option
 
@@ -75,18 +74,22 @@ Logs = Annotated[
         help="json gives one object a line on standard error.",
     ),
 ]
+QUESTION_LOG = Option(
+    metavar="URI", envvar="LORAKILN_QUESTION_LOG", help="The folder or prefix that servers log to."
+)
 Json = Annotated[bool, Option("--json", help="Print one JSON object, also on failure.")]
 
 
 def layers(
     config: Path | None, assignments: list[str] | None, **patterns: list[str] | None
 ) -> list[Settings]:
+    """Returns the settings of --config, of --set and of flags such as --include, in that order."""
     given = {f"source.{name}": list(filter(None, v)) for name, v in patterns.items() if v}
     return [config or {}, parse_assignments(assignments or []), given]
 
 
 def wanted(metadata: list[str] | None) -> dict[str, list[str]]:
-    """A name that is given twice may have either value."""
+    """Parses --metadata into the values that each name may have."""
     values: dict[str, list[str]] = {}
     for each in metadata or ():
         name, equals, value = each.partition("=")
@@ -94,7 +97,3 @@ def wanted(metadata: list[str] | None) -> dict[str, list[str]]:
             raise ConfigError(f"--metadata takes NAME=VALUE, not {each!r}")
         values.setdefault(name, []).append(value)
     return values
-
-
-def print_json(value: Any) -> None:
-    print(json.dumps(value))

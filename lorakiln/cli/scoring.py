@@ -1,10 +1,9 @@
 """The commands that judge a store's adapters: eval and inspect."""
 
-import json as json_module
 import textwrap
 from collections.abc import Iterator
-from dataclasses import asdict, replace
-from pathlib import Path
+from dataclasses import asdict
+from json import dumps
 from typing import Annotated
 
 from typer import Argument, Option
@@ -12,10 +11,9 @@ from typer import Argument, Option
 import lorakiln
 from lorakiln.cli import options
 from lorakiln.cli.eval_summary import eval_summary
-from lorakiln.cli.options import print_json
-from lorakiln.cli.outputs import require_writable, write_whole
+from lorakiln.cli.output import print_json, require_writable, show, write_whole
 from lorakiln.schemas.escaping import escaped_line, escaped_text
-from lorakiln.schemas.scores import Evaluation, InspectedPassage
+from lorakiln.schemas.scores import InspectedPassage
 
 
 def evaluate(
@@ -72,16 +70,17 @@ def evaluate(
         judge_model=judge_model,
     )
     if predictions_path:
-        lines = (json_module.dumps(asdict(each)) + "\n" for each in evaluation.predictions)
+        lines = (dumps(asdict(each)) + "\n" for each in evaluation.predictions)
         write_whole(predictions_path, "".join(lines))
     if report_path:
-        _write_report(report_path, evaluation, store)
-    if json:
-        fields = asdict(replace(evaluation, questions=[], predictions=[]))
-        del fields["predictions"]
-        print_json(fields | {"questions": len(evaluation.questions)})
-    else:
-        print(escaped_text("\n".join(eval_summary(evaluation))))
+        from lorakiln.answering.snapshot import SnapshotView
+        from lorakiln.evaluation.report import render_report
+
+        view = SnapshotView(store, snapshot=evaluation.snapshot)
+        write_whole(report_path, render_report(evaluation, view))
+    fields = vars(evaluation) | {"questions": len(evaluation.questions)}
+    del fields["predictions"]
+    show(fields, eval_summary(evaluation), json)
 
 
 def inspect(
@@ -97,18 +96,10 @@ def inspect(
     view = SnapshotView(store, base_model)
     passages = inspect_document(view, document)
     if json:
-        found = list(map(asdict, passages))
-        print_json({"snapshot": view.snapshot.number, "document": document, "passages": found})
-    else:
+        print_json({"snapshot": view.snapshot.number, "document": document, "passages": passages})
+    else:  # a pair's answer keeps its newlines and tabs
         described = ("\n".join(_described(each, len(passages))) for each in passages)
         print(escaped_text("\n\n".join(described)))
-
-
-def _write_report(path: Path, evaluation: Evaluation, store: str) -> None:
-    from lorakiln.answering.snapshot import SnapshotView
-    from lorakiln.evaluation.report import render_report
-
-    write_whole(path, render_report(evaluation, SnapshotView(store, snapshot=evaluation.snapshot)))
 
 
 def _described(passage: InspectedPassage, count: int) -> Iterator[str]:

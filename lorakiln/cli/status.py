@@ -1,22 +1,24 @@
-"""The command that says how a store is doing."""
+"""The commands that say how a store is doing: status and questions."""
 
 import math
-from dataclasses import asdict
+from collections.abc import Iterator
 from datetime import UTC, datetime
 from itertools import islice
 from typing import Annotated
 
 from typer import Option
 
+import lorakiln
 from lorakiln.cli import options
-from lorakiln.cli.options import print_json
+from lorakiln.cli.output import show
 from lorakiln.progress import clock
 from lorakiln.schemas.durations import argument_seconds
 from lorakiln.schemas.errors import RefusedError
-from lorakiln.schemas.escaping import escaped_line
+from lorakiln.schemas.questions import DEFAULT_TOP, QuestionsReport
 from lorakiln.schemas.runs import Run
 
-_LISTED = 100
+_MOST_QUARANTINED = 100
+_SHOWN_CHARACTERS = 200
 
 
 def status(
@@ -70,24 +72,24 @@ def status(
     }
     parts = (part for part in snapshot.parts if part.sums.failed)
     rows = (row for part in parts for row in source.parts.manifest(part.manifest))
-    failed = list(islice((row for row in rows if row.error), min(snapshot.failed, _LISTED)))
-    if json:
-        quarantine = [
-            {"document": row.document, "position": row.position, "error": row.error}
-            for row in failed
-        ]
-        lists = {"quarantine": quarantine, "stale_files": list(map(asdict, stale))}
-        listed = [run.model_dump(mode="json") for run in recent]
-        print_json(facts | lists | {"runs": listed, "recipe": snapshot.recipe.model_dump()})
-    else:
-        lines = [(name.replace("_", " "), "-" if v is None else v) for name, v in facts.items()]
-        for row in failed:
-            lines.append(
-                ("quarantined", f"passage {row.position + 1} of {row.document}: {row.error}")
-            )
-        lines += [("stale file", f"{s.documents:,} documents: {s.reason}") for s in stale]
-        for name, value in [*lines, *(("run", _described(run)) for run in recent)]:
-            print(escaped_line(f"{name:<16} {value}"))
+    failed = list(
+        islice((row for row in rows if row.error), min(snapshot.failed, _MOST_QUARANTINED))
+    )
+    quarantine = [
+        {"document": row.document, "position": row.position, "error": row.error} for row in failed
+    ]
+    details = {
+        "quarantine": quarantine,
+        "stale_files": stale,
+        "runs": [run.model_dump(mode="json") for run in recent],
+        "recipe": snapshot.recipe.model_dump(),
+    }
+    lines = [(name.replace("_", " "), "-" if v is None else v) for name, v in facts.items()]
+    for row in failed:
+        lines.append(("quarantined", f"passage {row.position + 1} of {row.document}: {row.error}"))
+    lines += [("stale file", f"{each.documents:,} documents: {each.reason}") for each in stale]
+    lines += [("run", _described(run)) for run in recent]
+    show(facts | details, (f"{name:<16} {value}" for name, value in lines), json)
 
 
 def _require_fresh(good: Run | None, last: Run | None, limit: float) -> None:
@@ -108,3 +110,46 @@ def _described(run: Run) -> str:
     else:
         outcome = "nothing changed"
     return f"{run.finished.isoformat(timespec='seconds')}, took {took}, {outcome}"
+
+
+def questions(
+    store: options.StoreUri,
+    question_log: Annotated[str, options.QUESTION_LOG],
+    since: Annotated[
+        str | None, Option(metavar="DURATION", help="Count only the last, say, 7d.")
+    ] = None,
+    top: Annotated[int, Option(metavar="N", min=1, help="The length of each list.")] = DEFAULT_TOP,
+    json: options.Json = False,
+) -> None:
+    """Show the hot passages, the unanswered questions and the disliked answers."""
+    report = lorakiln.questions(store, question_log, since=since, top=top)
+    show(report, _lists(report), json)
+
+
+def _lists(report: QuestionsReport) -> Iterator[str]:
+    yield (
+        f"{report.questions:,} questions, {report.answered:,} answered; "
+        f"{report.up:,} answers liked, {report.down:,} disliked."
+    )
+    if report.hot:
+        yield from ("", f"Hot passages (about {report.break_even} questions repay a bake)")
+        yield f"{'questions':>11}  {'repaid':>6}  {'state':<5}  passage"
+    for hot in report.hot:
+        share, state = hot.questions / report.break_even, "baked" if hot.baked else "text"
+        place = f"{_start(hot.document)}, passage {hot.position + 1}"
+        yield f"{hot.questions:>11,}  {share:>6.0%}  {state:<5}  {place}"
+    if report.unanswered:
+        yield from ("", "Unanswered questions")
+    for group in report.unanswered:
+        yield f"{group.count:>11,}  {_start(group.question)}"
+    if report.disliked:
+        yield from ("", "Disliked answers")
+    for each in report.disliked:
+        texts = {"question": each.question, "answer": each.answer, "comment": each.comment}
+        texts |= {"from": ", ".join(each.documents)}
+        yield f"  {each.time}  {_start(each.id)}"
+        yield from (f"{name:>11}  {_start(text)}" for name, text in texts.items() if text)
+
+
+def _start(text: str) -> str:
+    return f"{text[:_SHOWN_CHARACTERS]}..." if len(text) > _SHOWN_CHARACTERS else text

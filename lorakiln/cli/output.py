@@ -1,16 +1,38 @@
-"""The files that a command is asked to write: checked before the work, and written whole."""
+"""Prints a command's result, for people or as JSON, and writes the files that it is asked for."""
 
+import json
 import os
 import tempfile
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
+from dataclasses import asdict
 from pathlib import Path
 
 from lorakiln.objects.locate import reason
 from lorakiln.schemas.errors import ConfigError
+from lorakiln.schemas.escaping import escaped_line
+
+LISTED = 20
+"""A list for people stops after so many entries. `--json` has the others."""
+
+
+def show(result: object, lines: Iterable[str], as_json: bool) -> None:
+    """Prints the result as JSON, or else the lines, in which nothing can act on a terminal."""
+    if as_json:
+        print_json(result)
+    else:
+        print(*map(escaped_line, lines), sep="\n", flush=True)
+
+
+def print_json(result: object) -> None:
+    print(json.dumps(result, default=asdict), flush=True)
+
+
+def counted(count: int, noun: str) -> str:
+    return f"1 {noun}" if count == 1 else f"{count:,} {noun}s"
 
 
 def require_writable(names: Sequence[str | None], besides: str | None) -> list[Path | None]:
-    """`besides` is the command's input, which no output may replace."""
+    """Returns the outputs' paths, checked before the work. None may replace the input `besides`."""
     taken = {Path(besides).expanduser().resolve()} if besides else set()
     paths = [None if name is None else Path(name).expanduser().resolve() for name in names]
     for name, path in zip(names, paths, strict=True):
@@ -32,6 +54,7 @@ def require_writable(names: Sequence[str | None], besides: str | None) -> list[P
 
 
 def write_whole(path: Path, text: str) -> None:
+    """Replaces the file at once, so that a failure leaves no half of it."""
     partial = path.with_name(f".{path.name}.{os.getpid()}")
     try:
         partial.write_text(text, encoding="utf-8")

@@ -9,7 +9,7 @@ TOOLS := $(CURDIR)/.tools
 install: .venv/installed
 
 demo: .venv/installed
-	$(BIN)/lorakiln bake examples --store .demo/store
+	$(BIN)/lorakiln bake examples --include 'handbook/*' --store .demo/store
 	@$(BIN)/python examples/side_by_side.py examples/questions.jsonl .demo/store
 	$(BIN)/lorakiln ask "How do I restart the logger after a power cut?" --store .demo/store -k 1
 	$(BIN)/lorakiln ask "How much fuel does the supply boat carry?" --store .demo/store -k 1

@@ -9,14 +9,16 @@ from rich.console import Console
 from rich.progress import BarColumn, Progress, TaskProgressColumn, TextColumn, TimeElapsedColumn
 
 log = logging.getLogger(__name__)
-"""With its own level set to INFO, it gets the lines in the console's place."""
+"""With its level set to INFO, this logger gets the lines that the console would."""
 
 _LINE_SECONDS = 30
 _EARLY_LINE_SECONDS = 10
-"""In a stage's first minute, provided that there is news."""
+"""The pause between lines in a stage's first minute, if more has been done since the last."""
 
 
 class StageProgress:
+    """Shows how many of a stage's tasks are done, how long the rest will take, and where."""
+
     def __init__(self, label: str, total: int, visible: bool) -> None:
         self._label, self._total = label, total
         self._logged = visible and log.level == logging.INFO

@@ -25,9 +25,9 @@ LONGEST_PAUSE = 300
 FORCE_EVERY = 12
 """A file that never stops changing is baked at one poll in so many."""
 RECOUNT_EVERY = 12
-"""Cold passages are no work until they warm up, which the log shows at one poll in so many."""
+"""With `min_questions`, the question log is counted again at one poll in so many."""
 _ONCE = ("allow_mass_delete", "allow_retrain", "retry_failed")
-"""Consent is for what the caller has seen, not for whatever happens later."""
+"""The options that hold for the first bake alone: the caller has not seen later changes."""
 
 Listing = dict[tuple[str, str], str]
 """Each file's tag, by its source and name."""
@@ -54,10 +54,7 @@ def watch(options: WatchOptions) -> Iterator[BakeReport]:
     for poll in count():
         try:
             reading = _reading(options) if baked is None else reading
-            before, last = (
-                last,
-                _listing(options.locations, reading) | _pairs_listing(reading.pairs),
-            )
+            before, last = last, _listing(options.locations, reading)
             due = _differences(baked or {}, last)
             if poll % FORCE_EVERY:
                 due -= _differences(before, last)
@@ -92,19 +89,17 @@ def _reading(options: BakeOptions) -> Reading:
 
 
 def _listing(locations: list[Location], reading: Reading) -> Listing:
+    """Lists the sources' files of known formats, and the pairs file."""
     listing = {}
     for location in locations:
         source = SourceLocation(location, reading)
         for entry in source.entries():
             if entry.error or is_readable(entry.name, reading):
                 listing[source.objects.uri, entry.name] = entry.error or entry.tag
+    pairs = lone_file(reading.pairs) if reading.pairs else None
+    if pairs and (found := pairs.objects.entry(pairs.name)):
+        listing[pairs.uri, pairs.name] = found.tag
     return listing
-
-
-def _pairs_listing(name: str | None) -> Listing:
-    file = lone_file(name) if name else None
-    entry = file.objects.entry(file.name) if file else None
-    return {(file.uri, file.name): entry.tag} if file and entry else {}
 
 
 def _differences(one: Listing, other: Listing) -> set[tuple[str, str]]:

@@ -9,7 +9,7 @@ Duration = str | float | timedelta
 
 
 def to_seconds(duration: Duration) -> float:
-    from pytimeparse2 import parse  # the GPU check reads settings without this package
+    from pytimeparse2 import parse  # `submit` and the GPU check can start without it
 
     seconds = duration.total_seconds() if isinstance(duration, timedelta) else parse(duration)
     if seconds is None or seconds < 0:

@@ -19,10 +19,8 @@ from lorakiln.schemas.trust import marked
 
 PRESETS = ("laptop-2", "gpu-2", "laptop", "gpu", "paper")
 DEFAULT_PRESET = "laptop-2"
-GPU_PRESET = "gpu-2"
-"""The default's counterpart for a GPU, with which the files in infra/ bake."""
 _EXTRA_BODY = "augment.extra_body"
-"""Its fields can be set one by one, under any names."""
+"""The one setting whose fields can be set one by one, under any names."""
 
 Overrides = Mapping[str, Any]
 """Overrides are settings as a user writes them: nested, under dotted keys, or both."""

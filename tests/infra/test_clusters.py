@@ -17,9 +17,18 @@ from ray.autoscaler._private.util import prepare_config, validate_config
 
 from lorakiln.cli.main import app
 from lorakiln.pipelines.ray.cluster import _LABELS
-from lorakiln.schemas.settings import GPU_PRESET, resolve
+from lorakiln.schemas.settings import resolve
 from lorakiln.server.limits import SHUTDOWN_SECONDS
-from tests.infra.files import ROOT, alerts, container, filled, manifest, server_objects, variables
+from tests.infra.files import (
+    GPU_PRESET,
+    ROOT,
+    alerts,
+    container,
+    filled,
+    manifest,
+    server_objects,
+    variables,
+)
 
 
 def on_aws():

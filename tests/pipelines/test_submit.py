@@ -91,11 +91,12 @@ def test_only_an_end_that_may_pass_is_worth_retrying(status, code, result, expec
 def test_it_needs_only_four_light_packages(tmp_path):
     changed = write(tmp_path, {"changed": "a.md\n"}) / "changed"
     arguments = ["submit", "a", "--store", "s3://b/c", "--address", NOWHERE, "--changed", changed]
-    command = [sys.executable, "-X", "importtime", "-m", "lorakiln", *arguments]
+    command = [sys.executable, "-X", "importtime", "-m", "lorakiln", *arguments, "--deadline=1h"]
     done = subprocess.run(command, capture_output=True, text=True)
     assert (done.returncode, "can't reach Ray" in done.stderr) == (75, True)
     imported = {line.rpartition("|")[2].strip() for line in done.stderr.splitlines()}
     heavy = {"torch", "ray", "numpy", "pyarrow", "s3fs", "psutil", "lxml", "chardet", "ijson"}
+    heavy |= {"pytimeparse2", "tenacity", "cachetools"}
     assert ("pydantic" in imported, imported & heavy) == (True, set())
 
 

@@ -7,7 +7,6 @@ from typing import Any
 
 from lorakiln.objects.locate import absolute
 from lorakiln.pipelines.options import FLAGS, BakeOptions, flag_name
-from lorakiln.schemas.durations import argument_seconds
 from lorakiln.schemas.settings import resolve
 
 log = logging.getLogger(__name__)
@@ -17,21 +16,18 @@ _LONGEST_LIST = 100_000
 
 
 def bake_command(options: BakeOptions, log_format: str | None = None) -> str:
+    """Returns the command. Paths become absolute, and files of settings become --set flags."""
     resolve(options.preset, None, options.config)  # a key in a URL mustn't reach the cluster
     feed, changes = _changes(options)
-    deadline = options.deadline
-    values = {"store": absolute(options.store), "preset": options.preset}
-    values |= {name: getattr(options, name) for name in FLAGS}
-    values |= {"changed": changes, "pairs": None, "log_format": log_format}
-    if options.question_log is not None:
-        values["question_log"] = absolute(options.question_log)
-    if deadline is not None:
-        values["deadline"] = f"{argument_seconds('deadline', deadline):.3f}"
-    switches = [name for name, flag in FLAGS.items() if flag.type is bool]
-    given = [name for name in switches if values.pop(name)]
+    values = {name: getattr(options, name) for name in ("preset", *FLAGS)}
+    values |= {"changed": changes, "pairs": None, "log_format": log_format, "json": True}
+    for name in ("store", "question_log"):
+        if (location := getattr(options, name)) is not None:
+            values[name] = absolute(location)
     words = ["python", "-m", "lorakiln", "bake", *map(absolute, options.locations)]
-    words += [f"{flag_name(name)}={value}" for name, value in values.items() if value is not None]
-    words += [*map(flag_name, given), "--json"]
+    for name, value in values.items():
+        if value is not None and value is not False:
+            words.append(flag_name(name) if value is True else f"{flag_name(name)}={value}")
     words += [f"--set={key}={_text(value)}" for key, value in options.settings.items()]
     return feed + shlex.join(words)
 

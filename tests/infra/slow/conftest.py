@@ -6,10 +6,9 @@ import uuid
 import boto3
 import pytest
 
-from lorakiln.schemas.settings import GPU_PRESET
 from tests import corpora
 from tests.clusters import ray_cluster
-from tests.infra.files import filled
+from tests.infra.files import GPU_PRESET, filled
 from tests.infra.slow.rig import Site, relay
 
 

@@ -9,8 +9,7 @@ from botocore.exceptions import ClientError
 
 import lorakiln
 from lorakiln.objects.locate import locate
-from lorakiln.schemas.settings import GPU_PRESET
-from tests.infra.files import container, manifest
+from tests.infra.files import GPU_PRESET, container, manifest
 
 
 def assert_denied(site, *requests):

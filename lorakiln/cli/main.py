@@ -11,11 +11,8 @@ import typer
 from typer import Option
 
 import lorakiln
-from lorakiln.cli import asking, baking, editing, logs, maintenance, scoring
-from lorakiln.cli.export import export
+from lorakiln.cli import asking, baking, editing, logs, maintenance, scoring, status
 from lorakiln.cli.output import print_json
-from lorakiln.cli.serve import serve
-from lorakiln.cli.status import questions, status
 from lorakiln.models.device_errors import as_unavailable
 from lorakiln.schemas.errors import IncompleteError, LorakilnError, brief
 
@@ -35,11 +32,11 @@ for command in (
     editing.tune_retriever,
     asking.ask,
     asking.search,
-    serve,
-    status,
-    questions,
+    asking.serve,
+    status.status,
+    status.questions,
     scoring.inspect,
-    export,
+    maintenance.export,
     maintenance.verify,
     maintenance.rollback,
     maintenance.gc,
@@ -69,31 +66,31 @@ def run(arguments: list[str]) -> int:
     report = {}
     logs.use_format("json" if os.environ.get("LORAKILN_LOG_FORMAT") == "json" else "text")
     try:
-        status = app(arguments or ["--help"], prog_name="lorakiln", standalone_mode=False) or 0
-        if status != INTERRUPTED:
-            return status
+        code = app(arguments or ["--help"], prog_name="lorakiln", standalone_mode=False) or 0
+        if code != INTERRUPTED:
+            return code
         kind, message = "interrupted", _KEPT
-        status = TERMINATED if _terminated.is_set() else INTERRUPTED
+        code = TERMINATED if _terminated.is_set() else INTERRUPTED
     except SystemExit as exit:
         if exit.code != signal.SIGTERM:  # how Ray's own handler stops, while Ray starts
             raise
-        kind, message, status = "interrupted", _KEPT, TERMINATED
+        kind, message, code = "interrupted", _KEPT, TERMINATED
     except LorakilnError as error:
-        kind, message, status = error.kind, str(error), error.exit_status
+        kind, message, code = error.kind, str(error), error.exit_status
         if isinstance(error, IncompleteError):
             report = vars(error.report)
     except typer.TyperException as error:
-        kind, message, status = "usage", f"{error.format_message()} See --help.", 2
+        kind, message, code = "usage", f"{error.format_message()} See --help.", 2
     except Exception as error:
         if failure := as_unavailable(error):
-            kind, message, status = failure.kind, str(failure), failure.exit_status
+            kind, message, code = failure.kind, str(failure), failure.exit_status
         else:
             logs.say_error("this is a fault of lorakiln's", error)
-            kind, message, status = "bug", f"{type(error).__name__}: {brief(error)}", 1
+            kind, message, code = "bug", f"{type(error).__name__}: {brief(error)}", 1
     logs.say_error(message, kind=kind)
     if "--json" in arguments:
         print_json(report | {"error": {"kind": kind, "message": message}})
-    return status
+    return code
 
 
 def _terminate(*_: object) -> None:

@@ -1,7 +1,7 @@
 """The commands that judge a store's adapters: eval and inspect."""
 
 import textwrap
-from collections.abc import Iterator
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import asdict
 from json import dumps
 from typing import Annotated
@@ -10,10 +10,9 @@ from typer import Argument, Option
 
 import lorakiln
 from lorakiln.cli import options
-from lorakiln.cli.eval_summary import eval_summary
 from lorakiln.cli.output import print_json, require_writable, show, write_whole
 from lorakiln.schemas.escaping import escaped_line, escaped_text
-from lorakiln.schemas.scores import InspectedPassage
+from lorakiln.schemas.scores import Difference, Estimate, Evaluation, InspectedPassage, ModeScores
 
 
 def evaluate(
@@ -117,3 +116,98 @@ def _described(passage: InspectedPassage, count: int) -> Iterator[str]:
         for pair in pairs:
             said = "" if pair.recalled or pair.reply is None else f"  (says: {pair.reply!r})"
             yield f"  {'+' if pair.recalled else '-'} {pair.question}  {pair.answer}{said}"
+
+
+_Columns = dict[str, Callable[[ModeScores], float | None]]
+_GROUNDING: _Columns = {
+    "faithfulness": lambda s: s.faithfulness,
+    "answer relevance": lambda s: s.answer_relevance,
+    "context precision": lambda s: s.context_precision,
+    "context recall": lambda s: s.context_recall,
+}
+_DOUBT: _Columns = {
+    "right if cited": lambda s: s.right_if_supported,
+    "unanswerable declined": lambda s: s.declined,
+    "by adapters alone": lambda s: s.by_adapter,
+}
+_JUDGED: _Columns = {
+    "judged correct": lambda s: s.judge.correct if s.judge else None,
+    "faithful": lambda s: s.judge.faithful if s.judge else None,
+    "relevant": lambda s: s.judge.relevant if s.judge else None,
+}
+
+
+def eval_summary(evaluation: Evaluation) -> Iterator[str]:
+    """Yields the lines of an evaluation's tables and conclusions."""
+    kind = "held-out probes" if evaluation.probes else "questions"
+    yield (
+        f"Snapshot {evaluation.snapshot}: {len(evaluation.questions):,} {kind}, "
+        f"k = {evaluation.k}, {evaluation.compose}. In brackets, 95% intervals."
+    )
+    scores = (
+        [
+            mode,
+            *map(_score, (s.exact_match, s.f1, s.contains)),
+            f"{s.supported:.0f}",
+            f"{s.prompt_tokens:,.0f}",
+            f"{s.latency:.2f} s",
+        ]
+        for mode, s in evaluation.modes.items()
+    )
+    if any(question.answers for question in evaluation.questions):
+        header = ["mode", "exact match", "F1", "contains", "cited", "prompt", "latency"]
+        yield from _table(header, scores)
+        yield from _measures(evaluation, _GROUNDING)
+    yield from _measures(evaluation, _DOUBT)
+    if any(scores.judge for scores in evaluation.modes.values()):
+        yield from _measures(evaluation, _JUDGED)
+    if evaluation.comparisons:
+        gaps = (
+            [f"{c.mode} - {c.baseline}", _gap(c.f1), _gap(c.contains)]
+            for c in evaluation.comparisons
+        )
+        yield from _table(["question by question", "F1", "contains"], gaps)
+    if found := evaluation.retrieval:
+        deeper = f", and {_score(found.recall_at_k)} at {evaluation.k}" if evaluation.k > 1 else ""
+        yield from ("", f"Retrieval's recall is {_score(found.recall_at_1)} at 1{deeper}.")
+    if auto := evaluation.modes.get("auto"):
+        yield f"auto abstained on {auto.abstained:.1f}% of the questions that have answers."
+        points = (f"{each.accuracy:.0f}% of {each.coverage:.0f}%" for each in auto.coverage)
+        yield f"By falling confidence, it is right on {', '.join(points)}."
+    yield from _verdict(evaluation)
+    if evaluation.payback and (count := evaluation.payback.questions_by_seconds):
+        yield f"Against context, the bake's time is repaid after {count:,} questions."
+
+
+def _verdict(evaluation: Evaluation) -> Iterator[str]:
+    """Says whether the bake buys anything over the reader."""
+    for each in evaluation.comparisons:
+        if (each.mode, each.baseline) == ("auto", "reader") and each.f1.low <= 0:
+            ours, theirs = (evaluation.modes[mode].latency for mode in ("auto", "reader"))
+            how = "better than" if each.f1.high < 0 else "as well as"
+            yield f"The reader alone, which needs no bake, answers {how} auto" + (
+                ", and sooner: it is the better choice here." if theirs < ours else "."
+            )
+
+
+def _measures(evaluation: Evaluation, columns: _Columns) -> list[str]:
+    rows = (
+        [mode, *("-" if (value := of(s)) is None else f"{value:.0f}" for of in columns.values())]
+        for mode, s in evaluation.modes.items()
+    )
+    return _table(["mode", *columns], rows)
+
+
+def _score(score: Estimate) -> str:
+    return f"{score.mean:.1f} [{score.low:.0f}, {score.high:.0f}]"
+
+
+def _gap(gap: Difference) -> str:
+    p = "p<0.001" if gap.p_value < 0.001 else f"p={gap.p_value:.3f}"
+    return f"{gap.mean:+.1f} [{gap.low:+.0f}, {gap.high:+.0f}] {p}"
+
+
+def _table(header: Sequence[str], rows: Iterable[Sequence[str]]) -> list[str]:
+    table = [header, *rows]
+    widths = [max(map(len, column)) for column in zip(*table, strict=True)]
+    return ["", *("  ".join(map(str.ljust, row, widths)).rstrip() for row in table)]

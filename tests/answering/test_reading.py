@@ -9,7 +9,7 @@ import pytest
 import lorakiln
 from lorakiln.answering.readers.second_opinion import reconsidered
 from lorakiln.answering.render import NEAREST, UNSURE
-from lorakiln.cli.eval_summary import eval_summary
+from lorakiln.cli.scoring import eval_summary
 from lorakiln.queries.forms import form_of
 from tests.conversations import turns
 from tests.corpora import write

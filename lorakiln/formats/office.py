@@ -1,55 +1,32 @@
-"""Holds what the readers of workbooks, presentations and other laid-out files do alike."""
+"""Writes the formatted runs, paragraphs and rows of laid-out files as Markdown."""
 
-import re
-import zipfile
 from collections.abc import Iterable, Sequence
 from itertools import groupby
 from typing import NamedTuple
-from xml.parsers import expat
 
 from lorakiln.formats.markdown import escaped
-from lorakiln.formats.ooxml import COMPOUND_FILE, check_package
-
-_READS_RIGHT_UNRAISED = re.compile(r"\s*(?:st|nd|rd|th|TM|[®™©°*†‡]*)\s*")
-# These fonts draw a symbol for a letter, or for the same code in the private use area.
-_SYMBOLS = {
-    font: {ord(key) + base: sign for key, sign in zip(*pairs, strict=True) for base in (0, 0xF000)}
-    for font, pairs in {
-        "wingdings": ("üûþýxo¨qàèßáâ", "✓✗☑☒☒☐☐☐→→←↑↓"),
-        "wingdings 2": ("POQRST£", "✓✗☒☑☒☒☐"),
-        "webdings": ("ar", "✓✗"),
-        "symbol": ("mWDbp£³±»°®", "μΩΔβπ≤≥±≈°→"),
-    }.items()
-}
+from lorakiln.formats.scripts import IN_OFFICE, subscript, superscript, would_join
+from lorakiln.formats.symbol_fonts import signs_of
 
 
-class Run(NamedTuple):
+class TextRun(NamedTuple):
     text: str
     struck: bool = False
     shift: int = 0
-    """It is positive in a superscript, and negative in a subscript."""
+    """The side of the baseline: 1 in a superscript, and -1 in a subscript."""
     font: str = ""
 
 
-def check_file(data: bytes, kind: str) -> None:
-    if data.startswith(COMPOUND_FILE):
-        raise ValueError(f"it is encrypted, or in the old format; save it as {kind}, unprotected")
-    try:
-        check_package(data)
-    except (zipfile.BadZipFile, expat.ExpatError) as error:
-        raise ValueError(f"it is no {kind} file, or is damaged ({error}); save it again") from None
-
-
-def text_of(runs: Iterable[Run]) -> str:
+def text_of(runs: Iterable[TextRun]) -> str:
     """Joins the runs that aren't struck. A raised or lowered number never joins the one before."""
     parts = [""]
     for shift, group in groupby((r for r in runs if r.text and not r.struck), lambda r: r.shift):
-        text = "".join(run.text.translate(_SYMBOLS.get(run.font.lower(), {})) for run in group)
-        if shift > 0 and not _READS_RIGHT_UNRAISED.fullmatch(text):
-            text = f"^{text.lstrip()}"
-        elif shift < 0 and parts[-1][-1:].isdigit() and text[0].isdigit():
-            text = f"_{text}"
-        elif not shift and len(parts) > 1 and parts[-1][-1].isdigit() and text[0].isdigit():
+        text = "".join(run.text.translate(signs_of(run.font, "office")) for run in group)
+        if shift > 0:
+            text = superscript(parts[-1], text, IN_OFFICE)
+        elif shift < 0:
+            text = subscript(parts[-1], text)
+        elif would_join(parts[-1], text):
             text = f" {text}"
         parts.append(text)
     return "".join(parts)
@@ -64,5 +41,6 @@ def table_row(cells: Iterable[str]) -> str:
 
 
 def some(names: Sequence[object]) -> str:
-    """Lists the first few, for a warning."""
-    return ", ".join(map(str, names[:5])) + f" and {len(names) - 5:,} more" * (len(names) > 5)
+    """Lists the first few names and counts the rest, for a warning."""
+    first = ", ".join(map(str, names[:5]))
+    return f"{first} and {len(names) - 5:,} more" if len(names) > 5 else first

@@ -7,7 +7,7 @@ from lxml.etree import _Element as Element
 
 from lorakiln.formats.docx import package as xml
 from lorakiln.formats.docx.package import W
-from lorakiln.formats.html.symbols import CHECKED, UNCHECKED
+from lorakiln.formats.symbol_fonts import CHECKED, UNCHECKED
 
 _W14 = "{http://schemas.microsoft.com/office/word/2010/wordml}"
 _SYMBOL = re.compile(r'SYMBOL\s+(\d{1,5})\s+\\f\s+"([^"]+)"')
@@ -17,7 +17,7 @@ _SYMBOL = re.compile(r'SYMBOL\s+(\d{1,5})\s+\\f\s+"([^"]+)"')
 class _Field:
     start: Element
     code: list[Element] = field(default_factory=list)
-    """Its instruction, which may hold the results of inner fields."""
+    """The elements of the instruction, which may hold the results of inner fields."""
     is_separated: bool = False
     has_result: bool = False
 

@@ -4,9 +4,7 @@ mammoth reads structure, but not what Word computes or hides. So the XML is firs
 plainly what Word shows.
 """
 
-import zipfile
 from dataclasses import replace
-from xml.parsers import expat
 
 from lxml import etree
 from lxml.etree import _Element as Element
@@ -26,7 +24,7 @@ from lorakiln.formats.html.icons import write_icons
 from lorakiln.formats.html.inline import inline_text
 from lorakiln.formats.html.lists import MARKER
 from lorakiln.formats.html.reader import converted, parse_html
-from lorakiln.formats.ooxml import COMPOUND_FILE, check_package
+from lorakiln.formats.ooxml import check_package, damaged
 
 _CODE_STYLES = ("Code", "Source Code", "HTML Preformatted", "Preformatted Text")
 _STYLE_MAP = [
@@ -52,13 +50,11 @@ _WRAPPERS = (
 def read_docx(data: bytes) -> Converted:
     import mammoth  # slow to import, and often not needed
 
-    if data.startswith(COMPOUND_FILE):
-        raise ValueError("it is encrypted, or in Word's old format; save it as .docx, unprotected")
+    check_package(data, ".docx")
     try:
-        check_package(data)
         parts = xml.read_parts(data)
-    except (zipfile.BadZipFile, expat.ExpatError, etree.XMLSyntaxError) as error:
-        raise ValueError(f"it is not a DOCX, or is damaged ({error}); save it again") from None
+    except etree.XMLSyntaxError as error:
+        raise damaged(".docx", error) from None
     warnings = _rewrite(parts)
     result = mammoth.convert_to_html(
         xml.packed(parts), style_map="\n".join(_STYLE_MAP), include_embedded_style_map=False

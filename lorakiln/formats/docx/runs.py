@@ -5,22 +5,16 @@ from lxml.etree import _Element as Element
 from lorakiln.formats.docx import package as xml
 from lorakiln.formats.docx.package import W
 from lorakiln.formats.docx.styles import Styles
-from lorakiln.formats.html.symbols import CHECKED, UNCHECKED
+from lorakiln.formats.symbol_fonts import signs_of
 
 _SYMBOL_FONTS = ("Symbol", "Webdings", "Wingdings", "Wingdings 2", "Wingdings 3")
 _UNSEEN = ("vanish", "strike", "dstrike")
-_TICKED = "\u2611"
-_BOXES = {
-    "Wingdings": dict.fromkeys(b"\x6f\xa8", UNCHECKED) | dict.fromkeys(b"\x78\xfd", CHECKED),
-    "Wingdings 2": dict.fromkeys(b"\x2a\xa3", UNCHECKED) | dict.fromkeys(b"QST", CHECKED),
-}
-_BOXES["Wingdings"][0xFE] = _BOXES["Wingdings 2"][0x52] = _TICKED
 _SPACES = {"cr": "br", "ptab": "tab"}  # mammoth knows only the latter, and would join the words
 
 
 def box(font: str | None, code: int) -> str:
     """Returns the checkbox that a symbol font draws for this code, if it draws one."""
-    return _BOXES.get(font or "", {}).get(code - 0xF000 if code >= 0xF000 else code, "")
+    return signs_of(font, "docx").get(code, "") if font in _SYMBOL_FONTS else ""
 
 
 def resolve_runs(root: Element, styles: Styles) -> None:

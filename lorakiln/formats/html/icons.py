@@ -7,6 +7,7 @@ from lxml.html import HtmlElement
 from lorakiln.formats.html import tree
 from lorakiln.formats.html.tables import UNREAD, is_layout
 from lorakiln.formats.html.unseen import SCREEN_READER, is_hidden
+from lorakiln.formats.symbol_fonts import CROSS, TICK
 
 _TICKS = "\u2610-\u2612\u2705\u2713-\u2718\u274c\u274e"
 _TICK = re.compile(f"[{_TICKS}]")
@@ -18,8 +19,8 @@ _VERDICT = re.compile(
 )
 _ICON_CLASS = re.compile(r"icon|material-symbols|(?:^| )(?:fa|bi)-")
 _MEANINGS = {
-    "\u2713": re.compile(r"(?<![a-z])(?:check(?:mark)?|tick|yes)(?![a-z])"),
-    "\u2717": re.compile(r"(?<![a-z])(?:times|xmark|cross|bi-x|no(?=\.))(?![a-z])"),
+    TICK: re.compile(r"(?<![a-z])(?:check(?:mark)?|tick|yes)(?![a-z])"),
+    CROSS: re.compile(r"(?<![a-z])(?:times|xmark|cross|bi-x|no(?=\.))(?![a-z])"),
 }
 _GLYPHS = re.compile("[\\s\u200b\ue000-\uf8ff]*")  # private characters, as icon fonts use
 _FILE_NAME = re.compile(r".*\.(?:png|gif|jpe?g|svg|webp)", re.IGNORECASE)

@@ -8,15 +8,13 @@ from lxml.html import HtmlElement
 from lorakiln.formats.html import tree
 from lorakiln.formats.html.lists import markers
 from lorakiln.formats.html.styles import style
+from lorakiln.formats.scripts import IN_HTML, IN_HTML_LINK, subscript, superscript
 
 # These stand for markup while text is joined. No parsed text holds a NUL or a lone surrogate.
 BREAK, _SUP, _SUB, _NOTE, _END = "\0", "\ud800", "\ud801", "\ud802", "\ud803"
 _MARKS = re.compile("[\ud800-\ud803]")
 _SCRIPT = re.compile("([\ud800-\ud802])([^\ud800-\ud803]*)\ud803")
 _SPLIT_SIGN = re.compile("(\ud800[-+\u2212\u2013])\ud803\ud800")
-_ORDINAL = re.compile(r"st|nd|rd|th|[oa]s|o|e|er|re|[e\xe8]re|[e\xe8]?me|de|te|ste", re.IGNORECASE)
-_SIGNED = re.compile(r"[-+\u2212\u2013(.,]\s*\w")
-_COMPOUND = re.compile(r"\w\s*[-+\u2212*/\xd7]\s*\w")
 
 
 def parts(element: HtmlElement) -> Iterator[str | HtmlElement]:
@@ -28,7 +26,8 @@ def parts(element: HtmlElement) -> Iterator[str | HtmlElement]:
         elif child.tag == "br":
             yield BREAK
         elif child.tag == "sup" and next(child.iter(*tree.BLOCKS), None) is not None:
-            yield from ("^" * child.text_content()[:1].isdigit(), *parts(child))
+            yield "^" if child.text_content()[:1].isdigit() else ""
+            yield from parts(child)
         elif mark := _mark(child):
             yield from (mark, *parts(child), _END)
         else:
@@ -43,7 +42,7 @@ def _mark(element: HtmlElement) -> str:
         return _NOTE if any("#" in each.get("href", "") for each in links) else _SUP
     if element.tag == "a" and "#" in element.get("href", ""):
         kind = f"{element.get('role')} {element.get('class')}"
-        return _END * bool(re.search("noteref|footnote", kind))  # only parts it from a number
+        return _END if re.search("noteref|footnote", kind) else ""  # only parts it from a number
     return _SUB if element.tag == "sub" or position == "sub" else ""
 
 
@@ -57,25 +56,14 @@ def joined(run: list[str]) -> str:
 
 
 def _script(match: re.Match[str]) -> str:
-    """Writes 10 to the 3 as 10^3, which would otherwise read as 103."""
+    """Returns a superscript, a subscript or a footnote's mark as plain text."""
     mark, text = match.groups()
     before, bare = match.string[max(0, match.start() - 1) : match.start()], text.strip()
     if mark == _SUB:
-        return f"_{text}{_END}" if before.isdigit() and text[:1].isdigit() else text + _END
+        return subscript(before, text) + _END
     if mark == _NOTE and before.isdigit() and bare[:1].isalnum():
         return text.replace(bare, f"[{bare}]")
-    is_letter = bare[:1].isalpha() and not _ORDINAL.fullmatch(bare)
-    is_power = (
-        text[:1].isdigit()
-        or (before.isdigit() and (bare[:1].isdigit() or is_letter))
-        or (before.strip() and mark == _SUP and _SIGNED.match(bare) and len(bare) < 8)
-        or (before.isalpha() and is_letter and (len(bare) == 1 or _COMPOUND.match(bare)))
-    )
-    if not is_power:
-        return text + _END
-    if mark == _SUP and _COMPOUND.search(bare) and not bare.startswith("(") and len(bare) < 20:
-        return text.lstrip().replace(bare, f"^({bare})")
-    return f"^{text.lstrip()}{_END}"
+    return superscript(before, text, IN_HTML_LINK if mark == _NOTE else IN_HTML) + _END
 
 
 def inline_text(element: HtmlElement) -> str:
@@ -87,7 +75,7 @@ def inline_text(element: HtmlElement) -> str:
             run.append(part)
         elif text := inline_text(part):
             is_next_row = part.tag == "tr" and part.getprevious() is not None
-            run.append(f"{';' * is_next_row} {numbers.get(part, '')} {text} ")
+            run.append(f"{';' if is_next_row else ''} {numbers.get(part, '')} {text} ")
         else:
             run.append(" ")
     return " ".join(joined(run).replace(BREAK, " ").split())

@@ -9,7 +9,7 @@ from lorakiln.formats.html.styles import style
 from lorakiln.formats.numerals import numeral
 
 MARKER = "data-lorakiln-marker"
-"""An item with this attribute has that marker, whatever its place in the list."""
+"""The attribute that gives an item its marker, whatever its place in the list."""
 _PATH = "data-lorakiln-path"
 _TYPES = {"a": "lower-alpha", "A": "upper-alpha", "i": "lower-roman", "I": "upper-roman"}
 _CONTENT = re.compile(r"""(counters?)\(((?:"[^"]*"|[^()"])*)\)|"([^"]*)"|'([^']*)'""")
@@ -23,7 +23,8 @@ def markers(element: HtmlElement) -> dict[HtmlElement, str]:
     step = -1 if "reversed" in element.attrib else 1
     number = tree.integer(element, "start", len(items) if step < 0 else 1)
     outer = next((each.get(_PATH, "") for each in element.iterancestors("li")), "").split()
-    shared, result = _style(element) or "decimal" * (element.tag == "ol"), {}
+    shared = _style(element) or ("decimal" if element.tag == "ol" else "")
+    result = {}
     for item in items:
         number = tree.integer(item, "value", number)
         kind, path = _style(item) or shared, [*outer[-8:], str(number)]

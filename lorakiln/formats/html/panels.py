@@ -51,7 +51,7 @@ def unfold(page: HtmlElement) -> None:
 
 
 def _opened_by(label: HtmlElement, by_id: dict[str, HtmlElement]) -> HtmlElement | None:
-    """Returns the panel that this element opens: the one it names, or else the one after it."""
+    """Returns the panel that a label opens: the one it names, or else the one after it."""
     toggle = label.get("data-bs-toggle") or label.get("data-toggle")
     is_toggle = "aria-expanded" in label.attrib or toggle == "collapse" or _is_tab(label)
     if is_toggle or label.tag == "button":

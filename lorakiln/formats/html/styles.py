@@ -17,7 +17,7 @@ _SIMPLE = re.compile(r"(?:[\w.#*-]+[ >]+){0,2}[\w.#*-]+(?:::?(?:before|marker))?
 _MOST_RULES = 2000
 _SUBJECT = re.compile(r"(?:^|[ >+~])((?:[\w.#*-]|\[[^\]]*\]|:(?:first|last)-child)+)$")
 _DOUBT = "data-lorakiln-doubt"
-"""Marks what a rule that is too complex to apply may hide or strike through."""
+"""The attribute that marks what a rule, too complex to apply, may hide or strike through."""
 _HIDING_CLASSES = {"hidden", "hide", "is-hidden", "d-none", "invisible"}
 
 
@@ -35,7 +35,7 @@ def hides(name: str, value: str) -> bool:
 
 
 def apply_style_sheets(page: HtmlElement) -> list[str]:
-    """Writes the sheets' properties into each element's `style`, ahead of its own. May warn."""
+    """Puts the sheets' properties ahead of each element's own `style`, and returns warnings."""
     sheets = [each for each in page.iter("style") if each.get("media", "").lower() != "print"]
     if not sheets:
         return []

@@ -6,8 +6,8 @@ from lxml.html import HtmlElement
 
 from lorakiln.formats.html import tree
 from lorakiln.formats.html.unseen import is_hidden
+from lorakiln.formats.symbol_fonts import CHECKED, UNCHECKED
 
-CHECKED, UNCHECKED = "\u2612", "\u2610"
 _BOXES = ("checkbox", "radio", "switch")
 _UNSHOWN = ("hidden", "password", "search", "submit", "reset", "button", "image", "file")
 # Style sheets use boxes with such names to open menus and tabs without a script.

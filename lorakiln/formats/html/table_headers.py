@@ -3,9 +3,10 @@
 import re
 from itertools import takewhile
 
+from lorakiln.formats.headers import LONGEST_NAME, guess_header
 from lorakiln.formats.html import tree
 from lorakiln.formats.html.styles import style
-from lorakiln.formats.html.tables import Cell
+from lorakiln.formats.html.tables import HtmlCell
 
 _NUMBER = re.compile(r"\W{0,3}\d[\d\W]{0,30}(?:[^\W\d]{1,6}\W?)?")
 _YEAR = re.compile(r"(?:19|20)\d\d(?:[-/\u2013]\d+)?\W?")
@@ -14,7 +15,7 @@ _SECOND_COLUMN = re.compile(
 )
 
 
-def header_rows(rows: list[list[Cell]]) -> list[int]:
+def header_rows(rows: list[list[HtmlCell]]) -> list[int]:
     """Returns the numbers of the header's rows, with any title row above them."""
     filled = [number for number, row in enumerate(rows) if any(cell.text for cell in row)]
     wide = [number for number in filled if len(rows[number]) > 1]
@@ -28,17 +29,17 @@ def header_rows(rows: list[list[Cell]]) -> list[int]:
         marked = marked[:1]
     if wide[0] not in marked and len(wide) > 1:
         first, *body = (rows[number] for number in wide[:30])
-        if _is_emphasised(first, body) or _reads_as_header(first, body) or wide[1] in marked:
+        if wide[1] in marked or _reads_as_header(first, body, _is_bold_row(first)):
             marked.append(wide[0])
             has_groups = any(len(cell.columns) > 1 or len(cell.rows) > 1 for cell in first)
-            is_finer = len(body[0]) > len(first)
-            if has_groups and is_finer and body[1:] and _reads_as_header(body[0], body[1:]):
+            is_finer = len(body[0]) > len(first) and len(body) > 1
+            if has_groups and is_finer and _reads_as_header(body[0], body[1:], is_bold=False):
                 marked.append(wide[1])
     titles = [number for number in filled if number < wide[0]]
     return (titles if wide[0] in marked else []) + marked
 
 
-def _is_new_header(row: list[Cell], width: int) -> bool:
+def _is_new_header(row: list[HtmlCell], width: int) -> bool:
     """Tells a header further down from a row of totals, which may be of <th> too."""
     return row[-1].columns.stop == width and not any(_is_amount(cell.text) for cell in row)
 
@@ -47,21 +48,19 @@ def _is_amount(text: str) -> bool:
     return bool(_NUMBER.fullmatch(text)) and not _YEAR.fullmatch(text)
 
 
-def _is_marked(row: list[Cell]) -> bool:
+def _is_marked(row: list[HtmlCell]) -> bool:
     if next(row[-1].element.iterancestors("thead", "table")).tag == "thead":
         return True
     named = [cell for cell in row[1:] or row if cell.text]
     return bool(named) and all(cell.element.tag == "th" for cell in named)
 
 
-def _is_emphasised(first: list[Cell], body: list[list[Cell]]) -> bool:
-    named = [cell for cell in first if cell.text]
-    if named[-1] is first[0] or not all(map(_is_bold, named)):
-        return False
-    return not any(_is_bold(row[-1]) for row in body[:-1] or body)  # the last may be a total
+def _is_bold_row(row: list[HtmlCell]) -> bool:
+    named = [cell for cell in row if cell.text]
+    return named[-1] is not row[0] and all(map(_is_bold, named))
 
 
-def _is_bold(cell: Cell) -> bool:
+def _is_bold(cell: HtmlCell) -> bool:
     row = cell.element.getparent()
     if any("head" in name for each in (row, cell.element) for name in tree.names(each)):
         return True
@@ -71,21 +70,29 @@ def _is_bold(cell: Cell) -> bool:
     return sum(map(tree.text_length, bold)) == tree.text_length(cell.element) > 0
 
 
-def _reads_as_header(first: list[Cell], body: list[list[Cell]]) -> bool:
-    """Returns whether the row holds names rather than values. Two columns tend to be pairs."""
-    names = [cell.text for cell in first[1:]]
-    if first[0].element.tag == "th" or any(cell.text.endswith(":") for cell in first):
-        return False
-    if sum(map(bool, names)) <= len(names) / 2 or any(len(cell.text) > 80 for cell in first):
-        return False
-    if any(map(_is_amount, names)):
-        return False
-    below = {(cell.columns, cell.text) for row in body for cell in row if len(cell.rows) == 1}
-    if any(cell.text and (cell.columns, cell.text) in below for cell in first[1:]):
-        return False
-    if not first[0].text or max(map(len, [first, *body])) > 2:
-        return True
-    values = [row[-1].text for row in body if row[-1].text]
+def _reads_as_header(row: list[HtmlCell], body: list[list[HtmlCell]], is_bold: bool) -> bool:
+    values = [each[-1].text for each in body if each[-1].text]
     numbers = sum(bool(_NUMBER.fullmatch(value)) for value in values)
-    is_measure = numbers > max(1, 0.8 * len(values)) and not _YEAR.fullmatch(names[0])
-    return is_measure or bool(_SECOND_COLUMN.fullmatch(names[0]))
+    is_pairs = max(map(len, [row, *body])) <= 2
+    guess = guess_header(
+        is_bold=is_bold,
+        is_body_bold=any(_is_bold(each[-1]) for each in body[:-1] or body),  # the last may be a sum
+        could_name=_could_name(row, body),
+        has_blank_corner=not row[0].text,
+        is_over_figures=numbers > max(1, 0.8 * len(values)) and not _YEAR.fullmatch(row[1].text),
+        is_pairs=is_pairs and not _SECOND_COLUMN.fullmatch(row[1].text),
+    )
+    return guess != "none"
+
+
+def _could_name(row: list[HtmlCell], body: list[list[HtmlCell]]) -> bool:
+    """Returns whether a row holds names, and not labels, amounts or values that come again."""
+    names = [cell.text for cell in row[1:]]
+    if row[0].element.tag == "th" or any(cell.text.endswith(":") for cell in row):
+        return False
+    if sum(map(bool, names)) <= len(names) / 2 or any(map(_is_amount, names)):
+        return False
+    if any(len(cell.text) > LONGEST_NAME for cell in row):
+        return False
+    below = {(cell.columns, cell.text) for each in body for cell in each if len(cell.rows) == 1}
+    return not any(cell.text and (cell.columns, cell.text) in below for cell in row[1:])

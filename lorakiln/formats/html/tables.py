@@ -10,7 +10,7 @@ from lorakiln.formats.html import tree
 from lorakiln.formats.html.inline import inline_text, verbatim
 
 UNREAD = "data-lorakiln-unread"
-"""A cell with this attribute holds only an icon that has no text."""
+"""The attribute of a cell that holds only an icon without a text."""
 _ROLES = {"table": "table", "grid": "table", "row": "tr", "cell": "td", "gridcell": "td"}
 _ROLES |= {"columnheader": "th", "rowheader": "th"}
 _LONGEST_ACROSS, _LONGEST_DOWN = 120, 400  # characters of a merged cell that is repeated in full
@@ -18,13 +18,13 @@ _MOST_GROWTH = 30  # times that repeating may multiply the number of cells
 
 
 @dataclass(frozen=True)
-class Cell:
+class HtmlCell:
     element: HtmlElement
     text: str
     rows: range
     columns: range
     below: str
-    """It is the text for the rows after its first."""
+    """The text that a merged cell has in the rows after its first."""
 
 
 def tag_aria_tables(page: HtmlElement) -> None:
@@ -76,13 +76,13 @@ def is_layout(table: HtmlElement) -> bool:
     return longest > (2000 if has_headings(table) else 150 if is_regular else -1)
 
 
-def grid(rows: list[HtmlElement], spans: bool = True) -> list[list[Cell]] | None:
+def grid(rows: list[HtmlElement], spans: bool = True) -> list[list[HtmlCell]] | None:
     """Returns the cells in each row, with those that reach it from above; None if too many."""
-    found: list[list[Cell]] = []
+    found: list[list[HtmlCell]] = []
     own = [_cells_of(row) for row in rows]
     budget = _MOST_GROWTH * (sum(map(len, own)) + len(rows))
     for _, group in groupby(zip(rows, own, strict=True), lambda pair: _group(pair[0])):
-        row: list[Cell] = []
+        row: list[HtmlCell] = []
         for _, elements in group:
             number, column = len(found), 0
             above, row = [cell for cell in reversed(row) if number in cell.rows], []
@@ -104,10 +104,10 @@ def grid(rows: list[HtmlElement], spans: bool = True) -> list[list[Cell]] | None
     return found
 
 
-def _cell(element: HtmlElement, rows: range, columns: range) -> Cell:
+def _cell(element: HtmlElement, rows: range, columns: range) -> HtmlCell:
     text = inline_text(element).replace("|", "\\|")
     is_caption = any(map(tree.is_picture, element.iter("img")))  # it says nothing about a row
-    return Cell(element, text, rows, columns, "" if is_caption else _cut(text, _LONGEST_DOWN))
+    return HtmlCell(element, text, rows, columns, "" if is_caption else _cut(text, _LONGEST_DOWN))
 
 
 def _group(row: HtmlElement) -> HtmlElement | None:
@@ -115,7 +115,7 @@ def _group(row: HtmlElement) -> HtmlElement | None:
     return next(row.iterancestors("thead", "tbody", "tfoot", "table"), None)
 
 
-def lines(rows: list[list[Cell]], has_header: bool) -> list[str] | None:
+def lines(rows: list[list[HtmlCell]], has_header: bool) -> list[str] | None:
     """Returns each row's line, repeating merged cells; None if that would take too many."""
     starts = sorted({cell.columns.start for row in rows for cell in row})
     budget = _MOST_GROWTH * (sum(map(len, rows)) + len(rows))

@@ -15,7 +15,10 @@ _TITLE = re.compile(
 
 
 def without_contents(pages: list[Page]) -> list[Page]:
-    """A price list has leaders too, so entries go only under a title or if they name headings."""
+    """Returns the pages without their tables of contents.
+
+    A price list has leaders too, so entries go only under a title or if they name headings.
+    """
     keys = {heading_key(line.text) for page in pages for line in page.lines if not _is_entry(line)}
     kept, continues = [], False
     for page in pages:

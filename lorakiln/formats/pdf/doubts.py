@@ -7,7 +7,7 @@ from collections.abc import Iterator
 from lorakiln.formats.pdf.content.drawing import Drawing
 from lorakiln.formats.pdf.content.geometry import Box, around
 from lorakiln.formats.pdf.content.glyphs import Glyph
-from lorakiln.formats.pdf.layout.spans import Span, spans_of
+from lorakiln.formats.pdf.layout.spans import GlyphSpan, spans_of
 from lorakiln.formats.pdf.pages import Line, Omission
 
 _MOST_SHAPES = 500
@@ -17,7 +17,7 @@ _SIDE_MARGIN = 0.11  # of the page's width
 def doubts(
     glyphs: list[Glyph], drawing: Drawing, lines: list[Line], paper: Box, rotation: int
 ) -> dict[Omission, object]:
-    """`rotation` is the page's own, in degrees."""
+    """Returns whether each doubt applies to a page, whose own `rotation` is in degrees."""
     tables = [
         Box(each.table.edges[0], each.bottom - 2, each.table.edges[1], each.top + each.size)
         for each in lines
@@ -71,7 +71,7 @@ def _is_fraction(bar: Box, near: list[Glyph], is_lone: bool) -> bool:
     return (is_lone and parts == rows) or bool(on_its_axis and not runs_on)
 
 
-def _has_ticks(spans: list[Span], drawing: Drawing, tables: list[Box]) -> bool:
+def _has_ticks(spans: list[GlyphSpan], drawing: Drawing, tables: list[Box]) -> bool:
     """Looks for small pictures or shapes in a table, or in a column to the right of labels."""
 
     def small(boxes: list[Box]) -> list[Box]:
@@ -91,7 +91,7 @@ def _has_ticks(spans: list[Span], drawing: Drawing, tables: list[Box]) -> bool:
 
 
 def _side_heads(
-    glyphs: list[Glyph], spans: list[Span], tables: list[Box], paper: Box
+    glyphs: list[Glyph], spans: list[GlyphSpan], tables: list[Box], paper: Box
 ) -> Iterator[bool]:
     """Yields whether there are turned words beside the page's prose, and then level ones."""
     prose = [span for span in spans if span.is_prose and span.box.width > 15 * span.size]

@@ -95,6 +95,5 @@ def _is_label(lines: list[Line], index: int, body: float) -> bool:
 
 
 def _is_prose(line: Line) -> bool:
-    return word_count(line.text) >= _SHORTEST_PROSE and 2 * len(heading_key(line.text)) > len(
-        line.text
-    )
+    is_mostly_letters = 2 * len(heading_key(line.text)) > len(line.text)
+    return is_mostly_letters and word_count(line.text) >= _SHORTEST_PROSE

@@ -13,13 +13,13 @@ from dataclasses import dataclass
 from typing import Any, Literal
 
 from lorakiln.formats import limits
+from lorakiln.formats.headers import Header
 
 REFUSED = 2
 CONTENTS_ENTRY = re.compile(
     r"(?:(?:[.\u00b7\u2024] ?){4}|\u2026 ?\u2026)\s?(\d{1,4}|[ivxlIVXL]{1,6}|\w{1,2}-\d{1,3})$"
 )
 
-Header = Literal["sure", "likely", "none"]
 Omission = Literal[
     "hidden", "struck", "table", "form", "digit", "formula", "picture", "margin", "inverted"
 ]

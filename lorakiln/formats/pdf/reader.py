@@ -77,7 +77,7 @@ def _check_legible(pages: list[Page]) -> Iterator[str]:
 
 
 def _lacks_vowels(text: str) -> bool:
-    """In languages with Latin letters, a third or more of them are vowels."""
+    """Detects scrambled Latin letters, of which a third or more would otherwise be vowels."""
     letters = [each for each in unicodedata.normalize("NFD", text.lower()) if each.isalpha()]
     latin = [letter for letter in letters if letter.isascii()]
     is_latin = len(latin) > max(100, len(letters) * 0.9, len(text) / 2)
@@ -91,8 +91,10 @@ def _omissions(pages: list[Page]) -> Iterator[str]:
 
 
 def _named(numbers: list[int]) -> str:
-    listed = ", ".join(str(number + 1) for number in numbers[:10]) + ", ..." * (len(numbers) > 10)
-    return f"page{'s' * (len(numbers) > 1)} {listed}"
+    listed = ", ".join(str(number + 1) for number in numbers[:10])
+    if len(numbers) > 10:
+        listed += ", ..."
+    return f"pages {listed}" if len(numbers) > 1 else f"page {listed}"
 
 
 def _rewritten(pages: list[Page], rewrite: Callable[[str], str]) -> list[Page]:

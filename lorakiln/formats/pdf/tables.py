@@ -15,13 +15,12 @@ def with_tables_joined(pages: list[Page]) -> list[Page]:
         last = min(lines, key=lambda line: line.bottom, default=None)
         if open_table and first and first.table and _continues(open_table, first.table):
             rows = first.table.rows
-            open_table.rows.extend(rows[rows[0] == open_table.rows[0] :])
+            open_table.rows.extend(rows[1:] if rows[0] == open_table.rows[0] else rows)
             lines.remove(first)
         if last is None or last in lines:
             open_table = last.table if last else None
-        lost: list[Omission] = ["table"] * any(
-            _lacks_names(line.table) for line in lines if line.table
-        )
+        is_doubtful = any(_lacks_names(line.table) for line in lines if line.table)
+        lost: list[Omission] = ["table"] if is_doubtful else []
         joined.append(replace(page, lines=lines, omissions=page.omissions + lost))
     return joined
 

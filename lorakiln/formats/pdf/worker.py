@@ -24,7 +24,7 @@ from lorakiln.formats.pdf.content.visibility import hidden_glyphs, struck_glyphs
 from lorakiln.formats.pdf.doubts import doubts
 from lorakiln.formats.pdf.layout.direction import in_reading_order
 from lorakiln.formats.pdf.layout.forms import with_fields
-from lorakiln.formats.pdf.layout.page import Layout, lay_out
+from lorakiln.formats.pdf.layout.page import PageLayout, lay_out
 from lorakiln.formats.pdf.layout.scripts import mark_scripts
 from lorakiln.formats.pdf.pages import REFUSED, Omission, Page
 
@@ -64,7 +64,7 @@ def _pages(data: bytes) -> Iterator[Page]:
     for bookmark in document.get_toc():
         if destination := bookmark.get_dest():
             bookmarks[destination.get_index()].append((bookmark.level + 1, bookmark.get_title()))
-    layout = Layout()
+    layout = PageLayout()
     for number, page in enumerate(document):
         drawing = page_drawing(page)
         glyphs, quarters = page_glyphs(page.get_textpage(), drawing.layers)

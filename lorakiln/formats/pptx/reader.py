@@ -13,8 +13,9 @@ from lxml import etree
 
 from lorakiln.formats import limits
 from lorakiln.formats.converted import Converted
-from lorakiln.formats.office import check_file, some
-from lorakiln.formats.pptx.order import Box, in_reading_order
+from lorakiln.formats.office import some
+from lorakiln.formats.ooxml import check_package
+from lorakiln.formats.pptx.order import ShapeBox, in_reading_order
 from lorakiln.formats.pptx.tables import chart_blocks, table_text
 from lorakiln.formats.pptx.text import body_text
 
@@ -27,7 +28,7 @@ _SHAPES = ("{*}sp", "{*}grpSp", "{*}graphicFrame", "{*}pic", "{*}AlternateConten
 def read_pptx(data: bytes) -> Converted:
     from pptx import Presentation  # slow to import, and often not needed
 
-    check_file(data, ".pptx")
+    check_package(data, ".pptx")
     try:
         deck = Presentation(io.BytesIO(data))
         slides = list(deck.slides)
@@ -89,15 +90,15 @@ class _SlideReader:
             elif _role(shape) not in _FURNITURE:
                 yield shape
 
-    def _box(self, shape: Any) -> Box:
+    def _box(self, shape: Any) -> ShapeBox:
         for each in [shape, *self._placeholders(shape)]:
             if (frame := next(each.iter("{*}xfrm"), None)) is not None and len(frame) > 1:
                 x, y = int(frame[0].get("x")), int(frame[0].get("y"))
-                return Box(x, y, x + int(frame[1].get("cx")), y + int(frame[1].get("cy")))
-        return Box(0, 0, 0, 0)
+                return ShapeBox(x, y, x + int(frame[1].get("cx")), y + int(frame[1].get("cy")))
+        return ShapeBox(0, 0, 0, 0)
 
     def _placeholders(self, shape: Any) -> list[Any]:
-        """Returns the shapes of the layout and the master that this one inherits from."""
+        """Returns the shapes of the layout and the master that a placeholder inherits from."""
         if (own := shape.find("*/{*}nvPr/{*}ph")) is None:
             return []
         layout = self._slide.slide_layout

@@ -4,6 +4,7 @@ from collections.abc import Iterator
 from typing import Any
 
 from lorakiln.formats import limits
+from lorakiln.formats.headers import guess_header
 from lorakiln.formats.office import table_row
 from lorakiln.formats.pptx.text import body_text
 from lorakiln.formats.xlsx.number_formats import shown_number
@@ -14,9 +15,13 @@ _AXES = {"catAx": "category", "dateAx": "category", "valAx": "value"}
 def table_text(table: Any, headers: set[str]) -> str:
     """Returns the rows, with a merged cell's text in each place that it covers."""
     rows: list[list[str]] = []
-    style = table.find("{*}tblPr")
-    height = int(style is not None and style.get("firstRow") in ("1", "true"))
-    size = 0
+    style, first = table.find("{*}tblPr"), table.find("{*}tr")
+    guess = guess_header(
+        is_marked=style is not None and _is_set(style, "firstRow"),
+        is_bold=_is_bold(first),
+        is_body_bold=first is not None and _is_bold(first.getnext()),
+    )
+    height, size = 0 if guess == "none" else 1, 0
     for number, element in enumerate(table.findall("{*}tr")):
         row: list[str] = []
         cells = element.findall("{*}tc")
@@ -28,20 +33,18 @@ def table_text(table: Any, headers: set[str]) -> str:
             else:
                 row.append(body_text(cell.find("{*}txBody"), bullets=False).replace("\n", "; "))
             limits.check_size(size := size + len(row[-1]), limits.TEXT)
-        if number == 0 and _is_bold(element) and not _is_bold(element.getnext()):
-            height = 1
         if number < height:
             spans = any(_is_set(cell, "hMerge") for cell in cells) and number == 0
             depth = max((int(cell.get("rowSpan", 1)) for cell in cells), default=1)
-            height = max(height, number + max(depth, 1 + spans))
+            height = max(height, number + max(depth, 2 if spans else 1))
         rows.append(row)
     height = min(height, max(1, len(rows) - 1))
     headers.update(table_row(row) for row in rows[:height] if any(row))
     return "\n".join(table_row(row) for row in rows if any(row))
 
 
-def _is_set(cell: Any, name: str) -> bool:
-    return cell.get(name) in ("1", "true")
+def _is_set(element: Any, name: str) -> bool:
+    return element.get(name) in ("1", "true")
 
 
 def _is_bold(row: Any) -> bool:

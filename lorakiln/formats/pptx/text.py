@@ -5,7 +5,8 @@ from itertools import chain
 from typing import Any
 
 from lorakiln.formats.numerals import numeral
-from lorakiln.formats.office import Run, paragraph, text_of
+from lorakiln.formats.office import TextRun, paragraph, text_of
+from lorakiln.formats.symbol_fonts import CHECKED, CROSS, TICK, TICKED
 
 _LEVELS = 9
 _AROUND = {"ParenBoth": "({})", "ParenR": "{})", "Plain": "{}"}
@@ -35,15 +36,15 @@ def body_text(body: Any, inherited: Sequence[Any] = (), bullets: bool = True) ->
     return "\n".join(lines)
 
 
-def _runs(element: Any) -> Iterator[Run]:
+def _runs(element: Any) -> Iterator[TextRun]:
     for run in element.iterchildren("{*}r", "{*}fld", "{*}br"):
         text = "\n" if run.tag.endswith("}br") else run.findtext("{*}t", "")
         if (style := run.find("{*}rPr")) is None:
-            yield Run(text)
+            yield TextRun(text)
             continue
         baseline = float(style.get("baseline", "0").rstrip("%"))
         face = style.find("{*}sym" if "\uf000" <= text.strip()[:1] <= "\uf0ff" else "{*}latin")
-        yield Run(
+        yield TextRun(
             text,
             struck=style.get("strike", "noStrike") != "noStrike",
             shift=(baseline > 0) - (baseline < 0),
@@ -65,9 +66,9 @@ def _marker(
     if not bullet.tag.endswith("}buAutoNum"):
         font = bullet.getparent().find("{*}buFont")
         sign = text_of(
-            [Run(bullet.get("char", ""), font="" if font is None else font.get("typeface"))]
+            [TextRun(bullet.get("char", ""), font="" if font is None else font.get("typeface"))]
         )
-        return f"- {sign} " if sign in ("✓", "✗", "☑", "☒") else "- "
+        return f"- {sign} " if sign in (TICK, CROSS, TICKED, CHECKED) else "- "
     scheme, start = kind = bullet.get("type", ""), min(int(bullet.get("startAt", 1)), 32767)
     number = before[1] + 1 if before and before[0] == kind else start
     counts[level] = kind, number

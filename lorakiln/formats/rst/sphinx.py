@@ -12,7 +12,7 @@ from docutils.parsers.rst import Directive, directives, roles
 from docutils.parsers.rst.languages import en
 
 LEFT_OUT = "left out"
-"""It marks the messages about directives whose text lies elsewhere."""
+"""The start of each message about a directive whose text lies elsewhere."""
 
 _NAME = r"\w[\w.:+-]{0,60}"
 _DIRECTIVE = re.compile(rf"\.\. +(?:\|[^|\n]+\| +)?({_NAME}?) ?::(?!\S)")
@@ -43,8 +43,9 @@ _registries = threading.Lock()
 
 @contextmanager
 def stand_ins(source: str) -> Iterator[None]:
-    """Registers one for each unknown name. The registries are global, so they are put back."""
+    """Registers a stand-in for each unknown directive and role, until the block ends."""
     with _registries:
+        # The registries are global, so they are put back.
         saved = [(registry, dict(registry)) for registry in (directives._directives, roles._roles)]
         try:
             for name in {name.lower() for name in _DIRECTIVE.findall(source)}:
@@ -76,14 +77,14 @@ class _AnyDirective(Directive):
         body = nodes.container()
         lines = [f"{key}: {options[key]}" for key in _TELLING_OPTIONS if options.get(key)]
         if _CODE.fullmatch(name):
-            code = [argument] * (name == "math") + list(self.content[start:])
+            code = [argument, *self.content[start:]] if name == "math" else self.content[start:]
             body += self._paragraphs([options.get("caption", "")])
             body += nodes.literal_block("", dedent("\n".join(code)))
             return [body]
         if label := _LABELS.get(name):
             version, _, rest = argument.replace("\n", " ").partition(" ")
             is_alone = "{}" in label and not (rest or self.content[start:])
-            label = label.format(version).removesuffix(":") + (":", ".")[is_alone]
+            label = label.format(version).removesuffix(":") + ("." if is_alone else ":")
             body += self._paragraphs(
                 [f"{label} {rest if '{}' in _LABELS[name] else argument}"],
                 "term" if self.content[start:] else "note",
@@ -97,7 +98,7 @@ class _AnyDirective(Directive):
         return self._fitted(body)
 
     def _fitted(self, body: Any) -> list[Any]:
-        """A substitution, such as an icon's, takes only inline text."""
+        """Returns the body, as inline text if it defines a substitution, such as an icon's."""
         is_substitution = isinstance(self.state.parent, nodes.substitution_definition)
         return [nodes.Text(body.astext()) if is_substitution else body]
 

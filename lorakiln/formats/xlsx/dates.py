@@ -28,7 +28,7 @@ def shown_date(serial: float, tokens: list[str], date1904: bool) -> list[str] | 
     zeros = [n for n, code in enumerate(codes) if code == "0" and "s" in kinds][:3]
     seconds, fraction = divmod(round(abs(serial) * 86400 * 10 ** len(zeros)), 10 ** len(zeros))
     # Excel counts a 29 February 1900, which never was.
-    epoch = datetime(1904, 1, 1) if date1904 else datetime(1899, 12, 30 + (serial < 60))
+    epoch = datetime(1904, 1, 1) if date1904 else datetime(1899, 12, 31 if serial < 60 else 30)
     moment = epoch + timedelta(seconds=seconds)
     halves = [n for n, code in enumerate(codes) if code in ("am/pm", "a/p")]
     hour = (moment.hour - 1) % 12 + 1 if halves else moment.hour
@@ -36,11 +36,11 @@ def shown_date(serial: float, tokens: list[str], date1904: bool) -> list[str] | 
     for place, n in enumerate(fields):
         is_minutes = kinds[:place].endswith("h") or kinds[place + 1 :].startswith("s")
         if codes[n].startswith("["):
-            parts[n] = "-" * (serial < 0) + str(seconds // _SECONDS[kinds[place]])
+            parts[n] = f"{'-' if serial < 0 else ''}{seconds // _SECONDS[kinds[place]]}"
         else:
             parts[n] = _field(codes[n], moment, hour, is_minutes)
     for n in halves:
-        parts[n] = tokens[n].split("/")[moment.hour >= 12]
+        parts[n] = tokens[n].split("/")[moment.hour // 12]
     for n, digit in zip(zeros, str(fraction).zfill(len(zeros)), strict=False):
         parts[n] = digit
     return parts

@@ -2,16 +2,17 @@
 
 import re
 
-from lorakiln.formats.xlsx.sheets import Cell, Row
+from lorakiln.formats.headers import guess_header
+from lorakiln.formats.xlsx.sheets import SheetCell, SheetRow
 
 TALLEST = 6
 _AMOUNT = re.compile(r"[-+($€£¥ ]*\d[\d., ]*+[%)€ ]*|[+(]*(?:\d[-(). ]*){9,}")  # or a phone number
 _YEAR = re.compile(r"(?:1[89]|2[01])\d\d")
 
 
-def header_height(rows: list[Row], marked: list[bool]) -> int:
+def header_height(rows: list[SheetRow], marked: list[bool]) -> int:
     """Returns how many of a table's first rows name its columns. The sheet may mark the last."""
-    if len(rows) < 2 or not _is_first(rows, marked):
+    if len(rows) < 2 or not _starts_with_header(rows, marked):
         return 0
     height, left = 1, min(map(min, rows))
     while height < min(TALLEST, len(rows) - 1):
@@ -34,17 +35,22 @@ def header_height(rows: list[Row], marked: list[bool]) -> int:
     return height
 
 
-def _is_first(rows: list[Row], marked: list[bool]) -> bool:
+def _starts_with_header(rows: list[SheetRow], marked: list[bool]) -> bool:
     first, below = rows[0], [row for row in rows[1:] if not is_lone(row)]
-    if marked[0] or (_is_bold(first) and not all(map(_is_bold, below))):
-        return True
-    if min(first) > min(map(min, rows)):  # a blank corner
-        return could_name(first) or any(marked)
-    is_pairs = len({column for row in rows for column in row}) == 2
-    return could_name(first) and (not is_pairs or all(row[max(row)].is_number for row in below))
+    has_blank_corner = min(first) > min(map(min, rows))
+    guess = guess_header(
+        is_marked=marked[0] or (has_blank_corner and any(marked)),
+        is_bold=_is_bold(first),
+        is_body_bold=all(map(_is_bold, below)),
+        could_name=could_name(first),
+        has_blank_corner=has_blank_corner,
+        is_over_figures=all(row[max(row)].is_number for row in below),
+        is_pairs=len({column for row in rows for column in row}) == 2,
+    )
+    return guess != "none"
 
 
-def names_anew(row: Row, earlier: list[Row]) -> bool:
+def names_anew(row: SheetRow, earlier: list[SheetRow]) -> bool:
     """Says whether a row that could be a header is one, or only the next row after a gap."""
     figures = _figure_columns(earlier)
     named = [cell for column, cell in row.items() if column in figures]
@@ -56,7 +62,7 @@ def names_anew(row: Row, earlier: list[Row]) -> bool:
     return _is_bold(row) or has_words or has_years or is_wider
 
 
-def names_too_few(header: list[Row], columns: list[int]) -> bool:
+def names_too_few(header: list[SheetRow], columns: list[int]) -> bool:
     """Detects a banner, or group headings that aren't merged and so miss some of their columns."""
     names = [[row[column] for row in header if column in row] for column in columns]
     texts = {tuple(cell.text for cell in name) for name in names}
@@ -64,29 +70,30 @@ def names_too_few(header: list[Row], columns: list[int]) -> bool:
     return repeats or sum(not name for name in names[1:]) >= max(2, len(columns) / 2)
 
 
-def could_name(row: Row) -> bool:
+def could_name(row: SheetRow) -> bool:
     """Detects a row of words, or of years and dates that run along it."""
     figures = {cell.text for cell in row.values() if cell.is_number}
     runs_along = len(figures) > max(1, len(set(map(id, row.values()))) / 2)
     return (not figures or runs_along) and not any(map(_is_amount, row.values()))
 
 
-def is_lone(row: Row) -> bool:
+def is_lone(row: SheetRow) -> bool:
     """Detects a row of one cell, merged or not."""
     return len(set(map(id, row.values()))) == 1
 
 
-def _figure_columns(rows: list[Row]) -> set[int]:
+def _figure_columns(rows: list[SheetRow]) -> set[int]:
     return {column for row in rows for column, cell in row.items() if cell.is_number}
 
 
-def _texts(row: Row, columns: set[int]) -> set[str]:
+def _texts(row: SheetRow, columns: set[int]) -> set[str]:
     return {cell.text for column, cell in row.items() if column in columns}
 
 
-def _is_amount(cell: Cell) -> bool:
+def _is_amount(cell: SheetCell) -> bool:
     return bool(_AMOUNT.fullmatch(cell.text)) and not _YEAR.fullmatch(cell.text)
 
 
-def _is_bold(row: Row) -> bool:
-    return all(cell.is_bold for cell in list(row.values())[len(row) > 1 :])
+def _is_bold(row: SheetRow) -> bool:
+    cells = list(row.values())
+    return all(cell.is_bold for cell in cells[1:] or cells)

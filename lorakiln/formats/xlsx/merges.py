@@ -6,12 +6,12 @@ from openpyxl.utils import get_column_letter
 
 from lorakiln.formats import limits
 from lorakiln.formats.office import some
-from lorakiln.formats.xlsx.sheets import Rows, Sheet
+from lorakiln.formats.xlsx.sheets import Sheet, SheetRows
 
 _GROWTH = 20  # merges may repeat this many times the sheet's own text
 
 
-def visible_rows(sheet: Sheet, warnings: list[str]) -> Rows:
+def visible_rows(sheet: Sheet, warnings: list[str]) -> SheetRows:
     """Returns the rows in order. A merged cell is the same object in each of its places."""
     hidden_rows, hidden_columns = sheet.hidden_rows, sheet.hidden_columns
     used = {column for cells in sheet.rows.values() for column in cells}

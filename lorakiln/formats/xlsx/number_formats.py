@@ -99,7 +99,7 @@ def _fixed(number: Decimal, tokens: list[str]) -> list[str]:
     for place, n in enumerate(after):
         parts[n] = decimals[place : place + 1]
     if point < len(shape):
-        parts[point] = (whole if not before else "") + "." * bool(decimals)
+        parts[point] = (whole if not before else "") + ("." if decimals else "")
     for n in reversed(before):
         whole, parts[n] = ("", whole) if n == before[0] else (whole[:-1], whole[-1:])
     return parts

@@ -10,8 +10,8 @@ from lorakiln.formats.converted import Converted
 from lorakiln.formats.tables.columns import DocumentColumns
 from lorakiln.formats.tables.rows import check_distinct, column_name
 from lorakiln.formats.xlsx.merges import visible_rows
-from lorakiln.formats.xlsx.sheets import Rows, read_sheets
-from lorakiln.formats.xlsx.tables import Notes, sheet_blocks
+from lorakiln.formats.xlsx.sheets import SheetRows, read_sheets
+from lorakiln.formats.xlsx.tables import Findings, sheet_blocks
 
 _HEADER_WITHIN = 50  # rows, as in a CSV file
 
@@ -21,7 +21,7 @@ class SheetTable:
     """A sheet whose header names the columns of documents or of questions."""
 
     sheet: str
-    rows: Rows
+    rows: SheetRows
     header: int  # the number of its row
     names: dict[int, str]  # by column
 
@@ -49,9 +49,9 @@ def read_xlsx(data: bytes, columns: DocumentColumns) -> tuple[list[SheetTable], 
         if header := _header(rows, columns):
             tables.append(SheetTable(sheet.name, rows, *header))
             continue
-        if blocks := list(filter(None, sheet_blocks(rows, sheet, notes := Notes(headers)))):
+        if blocks := list(filter(None, sheet_blocks(rows, sheet, found := Findings(headers)))):
             sections += [f"# {' '.join(sheet.name.split())}", *blocks]
-        if notes.has_doubtful_header:
+        if found.has_doubtful_header:
             warnings.append(
                 f"sheet {sheet.name!r}: a header doesn't tell its columns apart; name each, "
                 "or merge a group's heading over its columns"
@@ -59,7 +59,7 @@ def read_xlsx(data: bytes, columns: DocumentColumns) -> tuple[list[SheetTable], 
     return tables, Converted("", "\n\n".join(sections), frozenset(headers), tuple(warnings))
 
 
-def _header(rows: Rows, columns: DocumentColumns) -> tuple[int, dict[int, str]] | None:
+def _header(rows: SheetRows, columns: DocumentColumns) -> tuple[int, dict[int, str]] | None:
     """Returns the row that names the columns of documents or of questions, and those names."""
     named, widest = columns.text_column, 0
     for number, cells in islice(rows.items(), _HEADER_WITHIN):

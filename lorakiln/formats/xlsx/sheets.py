@@ -19,7 +19,7 @@ from openpyxl.utils.escape import unescape
 from openpyxl.worksheet._reader import FORMULA_TAG, WorkSheetParser
 
 from lorakiln.formats import limits
-from lorakiln.formats.office import Run, some, text_of
+from lorakiln.formats.office import TextRun, some, text_of
 from lorakiln.formats.xlsx.number_formats import shown_number, shown_text
 from lorakiln.formats.xlsx.workbook import asks_to_recalculate, open_workbook, unread_parts
 
@@ -33,34 +33,34 @@ _BUILT_IN = {
 }
 
 
-class Cell(NamedTuple):
+class SheetCell(NamedTuple):
     text: str
     is_number: bool
     is_bold: bool
     width: int = 1
-    """It is merged over this many columns."""
+    """The number of columns that the cell is merged over."""
 
 
-Row = dict[int, Cell]
-Rows = dict[int, Row]
-"""Holds the cells that show something, by row and column, each counted from 1."""
+SheetRow = dict[int, SheetCell]
+SheetRows = dict[int, SheetRow]
+"""The cells that show something, by row and column, each counted from 1."""
 
 
 @dataclass
 class Sheet:
     name: str
-    rows: Rows = field(default_factory=dict)
+    rows: SheetRows = field(default_factory=dict)
     merges: list[tuple[int, int, int, int]] = field(default_factory=list)
-    """Each gives its left, top, right and bottom."""
+    """The left, top, right and bottom of each merged range."""
     hidden_rows: set[int] = field(default_factory=set)
     hidden_columns: set[int] = field(default_factory=set)
     header_row: int = 0
-    """It is the row with a filter's buttons, or else the last frozen one."""
+    """The row with a filter's buttons, or else the last frozen one."""
 
 
 class _Parser(WorkSheetParser):
     is_stale = False
-    """Programs that compute nothing save 0 for each formula, and ask Excel to recalculate."""
+    """Whether the file asks Excel to recalculate, as do programs that save 0 for each formula."""
 
     def parse_cell(self, element: Any) -> dict[str, Any]:
         cell = super().parse_cell(element)
@@ -88,7 +88,7 @@ def read_sheets(data: bytes, warnings: list[str]) -> list[Sheet]:
 
 def _cells(
     source: Any, sheet: Sheet, is_stale: bool, warnings: list[str]
-) -> Iterator[tuple[int, int, Cell]]:
+) -> Iterator[tuple[int, int, SheetCell]]:
     """Yields the cells that have text, hidden or not, and then notes the layout in `sheet`."""
 
     @cache
@@ -116,7 +116,7 @@ def _cells(
     _note_layout(parser, sheet)
 
 
-def _cell(value: Any, code: str, font: Any, epoch: Any) -> Cell:
+def _cell(value: Any, code: str, font: Any, epoch: Any) -> SheetCell:
     is_number = not isinstance(value, str | CellRichText | bool)
     if is_number:
         serial = value if isinstance(value, int | float) else to_excel(value, epoch)
@@ -126,12 +126,16 @@ def _cell(value: Any, code: str, font: Any, epoch: Any) -> Cell:
     else:
         runs = [_run(str(value).upper() if isinstance(value, bool) else value, font)]
     text = re.sub("[\0-\x08\ud800-\udfff]", "", unescape(text_of(runs))).strip()
-    return Cell(text if is_number or not text else shown_text(text, code), is_number, bool(font.b))
+    return SheetCell(
+        text if is_number or not text else shown_text(text, code), is_number, bool(font.b)
+    )
 
 
-def _run(text: str, font: Any) -> Run:
+def _run(text: str, font: Any) -> TextRun:
     name = getattr(font, "rFont", None) or font.name
-    return Run(text, font.strike, _SHIFTS.get(font.vertAlign, 0), name if type(name) is str else "")
+    return TextRun(
+        text, font.strike, _SHIFTS.get(font.vertAlign, 0), name if type(name) is str else ""
+    )
 
 
 def _note_layout(parser: Any, sheet: Sheet) -> None:

@@ -16,7 +16,7 @@ from lorakiln.formats.xlsx.headers import (
     names_anew,
     names_too_few,
 )
-from lorakiln.formats.xlsx.sheets import Row, Rows, Sheet
+from lorakiln.formats.xlsx.sheets import Sheet, SheetRow, SheetRows
 
 _SPARSEST = 30  # places for each filled cell, past which a grid is nearly all bars
 _LONGEST_NAME = 100
@@ -24,33 +24,35 @@ _LONGEST_NAME = 100
 
 @dataclass
 class _Table:
-    header: list[Row]
-    body: list[Row] = field(default_factory=list)
+    header: list[SheetRow]
+    body: list[SheetRow] = field(default_factory=list)
 
 
 @dataclass
-class Notes:
+class Findings:
+    """What writing a sheet finds out about its headers."""
+
     headers: set[str]
-    """Gathers the lines that name columns."""
+    """The lines that name columns, gathered from all sheets."""
     has_doubtful_header: bool = False
 
 
-def sheet_blocks(rows: Rows, sheet: Sheet, notes: Notes) -> Iterator[str]:
-    """Yields paragraphs and tables."""
+def sheet_blocks(rows: SheetRows, sheet: Sheet, findings: Findings) -> Iterator[str]:
+    """Yields a sheet's paragraphs and tables as Markdown."""
     hidden = sorted(sheet.hidden_rows)  # they leave no gap
     shown = {number - bisect_left(hidden, number): row for number, row in rows.items()}
     for part in _apart(shown):
-        yield from _blocks(part, sheet.header_row - bisect_left(hidden, sheet.header_row), notes)
+        yield from _blocks(part, sheet.header_row - bisect_left(hidden, sheet.header_row), findings)
 
 
-def _apart(rows: Rows) -> list[Rows]:
+def _apart(rows: SheetRows) -> list[SheetRows]:
     """Takes out each table that begins lower down beside another, past an empty column."""
     parts = [{number: dict(row) for number, row in rows.items()}]
     for band in _runs(rows):
         numbers = [number for number in band if not is_lone(rows[number])]
         spans = _runs(sorted({column for number in numbers for column in rows[number]}))
         span_of = {column: n for n, span in enumerate(spans) for column in span}
-        beside: list[Rows] = [{} for _ in spans]
+        beside: list[SheetRows] = [{} for _ in spans]
         for number in numbers:
             for column, cell in rows[number].items():
                 beside[span_of[column]].setdefault(number, {})[column] = cell
@@ -73,10 +75,10 @@ def _runs(numbers: Iterable[int]) -> list[list[int]]:
     return [[number for _, number in run] for _, run in runs]
 
 
-def _blocks(rows: Rows, header_row: int, notes: Notes) -> Iterator[str]:
+def _blocks(rows: SheetRows, header_row: int, findings: Findings) -> Iterator[str]:
     numbers, cells = list(rows), list(rows.values())
     table: _Table | None = None
-    loose: list[Row] = []  # lone cells, which may yet turn out to lie within the table
+    loose: list[SheetRow] = []  # lone cells, which may yet turn out to lie within the table
     position, is_parted = 0, False
     while position < len(cells):
         row = cells[position]
@@ -96,16 +98,16 @@ def _blocks(rows: Rows, header_row: int, notes: Notes) -> Iterator[str]:
             table.body += [*loose, row]
             position += 1
         else:
-            yield from _written(table, loose, notes)
+            yield from _written(table, loose, findings)
             table = _Table(cells[position : position + height], [] if height else [row])
             position += max(height, 1)
         loose, is_parted = [], False
         if table.header and not table.body and position < len(cells):
             numbers[position - 1] = numbers[position] - 1  # a gap below a header ends nothing
-    yield from _written(table, loose, notes)
+    yield from _written(table, loose, findings)
 
 
-def _top(numbers: list[int], cells: list[Row], first: int) -> slice:
+def _top(numbers: list[int], cells: list[SheetRow], first: int) -> slice:
     """Returns the first rows of a table, enough to judge its header by, and none of the next."""
     last = min(first + TALLEST + 10, len(cells))
     for end in range(first + 2, last):
@@ -114,12 +116,12 @@ def _top(numbers: list[int], cells: list[Row], first: int) -> slice:
     return slice(first, last)
 
 
-def _spans_columns(row: Row, following: list[Row]) -> bool:
+def _spans_columns(row: SheetRow, following: list[SheetRow]) -> bool:
     """Detects a merged cell that names some of the columns below it, and so is not their title."""
     return len(row) > 1 and any(min(below) < min(row) and not is_lone(below) for below in following)
 
 
-def _starts_anew(table: _Table, row: Row, height: int) -> bool:
+def _starts_anew(table: _Table, row: SheetRow, height: int) -> bool:
     """Says whether a row after a gap begins another table, or only more rows of the same one."""
     earlier = [*table.header, *table.body[-10:]]
     if height:
@@ -127,17 +129,17 @@ def _starts_anew(table: _Table, row: Row, height: int) -> bool:
     return all(row.keys().isdisjoint(each) for each in earlier)
 
 
-def _written(table: _Table | None, after: list[Row], notes: Notes) -> Iterator[str]:
+def _written(table: _Table | None, after: list[SheetRow], findings: Findings) -> Iterator[str]:
     if table:
-        yield "\n".join(_lines(table, notes))
+        yield "\n".join(_lines(table, findings))
     yield from (paragraph(row[min(row)].text) for row in after)
 
 
-def _lines(table: _Table, notes: Notes) -> Iterator[str]:
+def _lines(table: _Table, findings: Findings) -> Iterator[str]:
     body = [{min(row): row[min(row)]} if is_lone(row) else row for row in table.body]
     rows = [*table.header, *body]
     columns = sorted({column for row in rows for column in row})
-    notes.has_doubtful_header |= bool(table.header) and names_too_few(table.header, columns)
+    findings.has_doubtful_header |= bool(table.header) and names_too_few(table.header, columns)
     if len(rows) * len(columns) > _SPARSEST * sum(map(len, rows)):
         names = {c: " ".join(row[c].text for row in table.header if c in row) for c in columns}
         for row in body:
@@ -149,5 +151,5 @@ def _lines(table: _Table, notes: Notes) -> Iterator[str]:
     for number, row in enumerate(rows):
         line = table_row(row[column].text if column in row else "" for column in columns)
         if number < len(table.header):
-            notes.headers.add(line)
+            findings.headers.add(line)
         yield line

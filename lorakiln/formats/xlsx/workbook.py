@@ -7,7 +7,7 @@ from typing import Any
 
 from openpyxl import load_workbook
 
-from lorakiln.formats.office import check_file
+from lorakiln.formats.ooxml import check_package
 
 _UNREAD = {
     "text boxes": (r"xl/drawings/[^/]*\.xml", b"<a:t>"),
@@ -18,7 +18,7 @@ _DECORATION = re.compile(rb"<(?:\w*[cC]olor|family) [^<>]*+(?<=/)>")
 
 
 def open_workbook(data: bytes) -> Any:
-    check_file(data, ".xlsx")
+    check_package(data, ".xlsx")
     try:
         try:
             return _loaded(data)

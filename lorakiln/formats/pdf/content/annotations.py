@@ -8,6 +8,7 @@ import pypdfium2 as pdfium
 from pypdfium2 import raw
 
 from lorakiln.formats.pdf.content.geometry import Box
+from lorakiln.formats.symbol_fonts import CHECKED, UNCHECKED
 
 _UNSEEN = raw.FPDF_ANNOT_FLAG_HIDDEN | raw.FPDF_ANNOT_FLAG_NOVIEW
 _BOXES = (raw.FPDF_FORMFIELD_CHECKBOX, raw.FPDF_FORMFIELD_RADIOBUTTON)
@@ -40,7 +41,7 @@ def form_fields(page: pdfium.PdfPage, quarters: int) -> Iterator[FormField]:
             continue
         if is_checkbox:
             state = _string(raw.FPDFAnnot_GetStringValue, widget, b"AS") or value
-            value = "☐" if state in ("", "Off") else "☒"
+            value = UNCHECKED if state in ("", "Off") else CHECKED
         yield FormField(_box(widget).turned(quarters), name or "Field", value, is_checkbox)
 
 

@@ -3,6 +3,7 @@
 from lorakiln.formats.pdf.content.annotations import FormField
 from lorakiln.formats.pdf.content.drawing import Drawing
 from lorakiln.formats.pdf.content.glyphs import Glyph
+from lorakiln.formats.symbol_fonts import CHECKED, UNCHECKED
 
 _MOST_SQUARES = 300  # more are a chart's markers
 
@@ -19,7 +20,7 @@ def drawn_checkboxes(drawing: Drawing, glyphs: list[Glyph]) -> list[FormField]:
                 reach.holds(each.left, each.bottom) and reach.holds(each.right, each.top)
                 for each in drawing.curves
             )
-            value = "☒" if is_ticked else "☐"
+            value = CHECKED if is_ticked else UNCHECKED
             to_label = box._replace(right=min(labels))
             fields.append(FormField(box=to_label, name="", value=value, is_checkbox=True))
-    return fields if any(field.value == "☒" for field in fields) else []
+    return fields if any(field.value == CHECKED for field in fields) else []

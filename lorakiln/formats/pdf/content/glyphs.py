@@ -49,7 +49,7 @@ class Glyph:
 
 
 def text_of(glyphs: Iterable[Glyph]) -> str:
-    return "".join(" " * glyph.spaced + glyph.text for glyph in glyphs).strip()
+    return "".join(f" {each.text}" if each.spaced else each.text for each in glyphs).strip()
 
 
 def words_of(glyphs: list[Glyph]) -> list[list[Glyph]]:
@@ -63,7 +63,7 @@ def words_of(glyphs: list[Glyph]) -> list[list[Glyph]]:
 
 
 def _are_kin(before: Glyph, glyph: Glyph) -> bool:
-    """Figures in two cells may touch, but aren't drawn by one operator."""
+    """Tells whether glyphs that touch are of one word, and not figures drawn for two cells."""
     return before.style.layer == glyph.style.layer or (
         before.text.isalpha() and glyph.text.islower()
     )
@@ -81,7 +81,7 @@ def page_glyphs(page: pdfium.PdfTextPage, layers: dict[int, int]) -> tuple[list[
     for index in range(page.count_chars()):
         text = chr(min(raw.FPDFText_GetUnicode(handle, index), sys.maxunicode))
         if text.isspace() and not "\x1c" <= text <= "\x1f":  # those are unmapped letters
-            line, spaced = line + (text == "\n"), True
+            line, spaced = line + 1 if text == "\n" else line, True
             continue
         owner = address(raw.FPDFText_GetTextObject(handle, index))
         if owner not in styles:
@@ -94,7 +94,7 @@ def page_glyphs(page: pdfium.PdfTextPage, layers: dict[int, int]) -> tuple[list[
         glyphs.append(Glyph(text, box, y.value, style.size, style, line, index, spaced))
         xs.append(x.value)
         # PDFium writes U+0002 for a hyphen at a line's end, and leaves out the line break.
-        line, spaced = line + (text == "\x02"), False
+        line, spaced = line + 1 if text == "\x02" else line, False
     turns = Counter(round(glyph.style.quarters) % 4 for glyph in glyphs)
     quarters = max(turns, key=turns.__getitem__, default=0)
     for glyph, origin in zip(glyphs, xs, strict=True):

@@ -3,34 +3,36 @@
 from itertools import pairwise
 
 from lorakiln.formats.pdf.content.glyphs import Glyph
-
-_PRIVATE = 0xF000
-_SYMBOL = {
-    **dict(zip(b"abdglmpsDW", "αβδγλμπσΔΩ", strict=True)),
-    **dict(zip(b"-+<=>\xa3\xb0\xb1\xb3\xb4\xb9\xbb", "-+<=>≤°±≥×≠≈", strict=True)),  # noqa: RUF001
-}
-_TICKS = {0xFB: "✗", 0xFC: "✓"}
-_CHECKED = dict.fromkeys((0x78, 0xFD, 0xFE), "☒")
-_UNCHECKED = dict.fromkeys((0x6F, 0x71, 0x72, 0xA8), "☐")
+from lorakiln.formats.symbol_fonts import BOXES, CHECKED, PRIVATE_START, TICKED, signs_of
 
 
 def name_symbols(glyphs: list[Glyph]) -> None:
     """Rewrites signs in place, but not those that may only be a list's bullets."""
-    private = [glyph for glyph in glyphs if 0 <= _code(glyph) < 256]
+    private = [glyph for glyph in glyphs if 0 <= ord(glyph.text) - PRIVATE_START < 256]
     if not private:
         return
     firsts = {glyph.line: glyph for glyph in reversed(glyphs)}
     lasts = {glyph.line: glyph for glyph in glyphs}
     dingbats = [glyph for glyph in private if b"wingdings" in glyph.style.font.lower()]
-    boxes = _CHECKED | _UNCHECKED if any(_code(glyph) in _CHECKED for glyph in dingbats) else {}
+    is_form = any(_sign(glyph, "wingdings") == CHECKED for glyph in dingbats)
     for glyph in private:
         is_bullet = firsts[glyph.line] is glyph and lasts[glyph.line].text.isascii()
-        font, names = glyph.style.font.lower(), {}
-        if b"symbol" in font and not (is_bullet and _code(glyph) == ord("-")):
-            names = _SYMBOL
+        font = glyph.style.font.lower()
+        if b"symbol" in font:
+            sign = _sign(glyph, "symbol")
+            if not (is_bullet and sign == "-"):
+                glyph.text = sign
         elif b"wingdings" in font and not font.rstrip(b"-regular").endswith((b"2", b"3")):
-            names = boxes if is_bullet else boxes | _TICKS
-        glyph.text = names.get(_code(glyph), glyph.text)
+            sign = _sign(glyph, "wingdings")
+            # Boxes are bullets too, on a page where none is checked.
+            is_decoration = not is_form if sign in BOXES else is_bullet
+            if not is_decoration:
+                glyph.text = sign
+
+
+def _sign(glyph: Glyph, font: str) -> str:
+    """Returns what a font draws for a glyph, or else its text. A ticked box counts as checked."""
+    return glyph.text.translate(signs_of(font, "pdf")).replace(TICKED, CHECKED)
 
 
 def has_doubtful_digit(glyphs: list[Glyph]) -> bool:
@@ -44,7 +46,3 @@ def has_doubtful_digit(glyphs: list[Glyph]) -> bool:
         and first.box.grown(0.2 * first.size).meets(second.box)
         for first, second in pairwise(glyphs)
     )
-
-
-def _code(glyph: Glyph) -> int:
-    return ord(glyph.text) - _PRIVATE

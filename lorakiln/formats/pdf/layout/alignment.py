@@ -3,12 +3,12 @@
 from collections import Counter
 from collections.abc import Iterator
 
-from lorakiln.formats.pdf.layout.spans import Row, Span, is_number, spans_of
+from lorakiln.formats.pdf.layout.spans import GlyphSpan, SpanRow, is_number, spans_of
 
 Column = tuple[float, float]  # its left and right edges
 
 
-def columns_of(rows: list[Row]) -> list[Column]:
+def columns_of(rows: list[SpanRow]) -> list[Column]:
     columns: list[Column] = []
     for row in sorted(rows, key=lambda row: -len(row)):
         for span in row:
@@ -21,11 +21,11 @@ def columns_of(rows: list[Row]) -> list[Column]:
     return _without_strays(columns, rows)
 
 
-def overlapped(span: Span, columns: list[Column]) -> list[int]:
+def overlapped(span: GlyphSpan, columns: list[Column]) -> list[int]:
     return [n for n, (left, right) in enumerate(columns) if span.left < right and left < span.right]
 
 
-def placed(row: Row, columns: list[Column]) -> Iterator[tuple[Span, list[int]]]:
+def placed(row: SpanRow, columns: list[Column]) -> Iterator[tuple[GlyphSpan, list[int]]]:
     """Yields each span with its columns. Cells that were too close to tell apart are split."""
     for span in row:
         met = overlapped(span, columns)
@@ -41,7 +41,9 @@ def placed(row: Row, columns: list[Column]) -> Iterator[tuple[Span, list[int]]]:
             yield span, met
 
 
-def grouped(row: Row, below: Row, columns: list[Column]) -> list[tuple[Span, list[int]]] | None:
+def grouped(
+    row: SpanRow, below: SpanRow, columns: list[Column]
+) -> list[tuple[GlyphSpan, list[int]]] | None:
     """Returns the columns under each span of a row that names groups of them."""
     stub = [(span, [0]) for span in row[:1] if overlapped(span, columns) == [0]]
     names, under = row[len(stub) :], range(1, len(columns))
@@ -69,11 +71,11 @@ def grouped(row: Row, below: Row, columns: list[Column]) -> list[tuple[Span, lis
     return None if is_wrapped else stub + groups
 
 
-def _is_title(pieces: list[Span]) -> bool:
+def _is_title(pieces: list[GlyphSpan]) -> bool:
     return pieces[-1].text[:2] in ("19", "20") and not is_number(pieces[0].text)
 
 
-def _without_strays(columns: list[Column], rows: list[Row]) -> list[Column]:
+def _without_strays(columns: list[Column], rows: list[SpanRow]) -> list[Column]:
     """Joins a column that only a header or lone spans have to the one that it belongs to."""
     users: list[set[int]] = [set() for _ in columns]
     for number, row in enumerate(rows):
@@ -87,7 +89,7 @@ def _without_strays(columns: list[Column], rows: list[Row]) -> list[Column]:
     if not named[0] and not all(named[2:3]):  # the first column has no name, and needs none
         apart = [a for a in apart if a or not named[1]]
     # A name and its figures may be aligned differently, so they pair off in order, not by distance.
-    pairs = [a for a in apart if named[a] != named[a + 1] and strays[a + named[a + 1]]]
+    pairs = [a for a in apart if named[a] != named[a + 1] and strays[a if named[a] else a + 1]]
     lone = [a for a in apart if any(strays[n] and not named[n] for n in (a, a + 1))]
     joins = sorted(lone, key=lambda a: columns[a + 1][0] - columns[a][1]) or pairs
     if not joins:

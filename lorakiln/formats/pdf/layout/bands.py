@@ -2,11 +2,11 @@
 
 from itertools import pairwise
 
-from lorakiln.formats.pdf.layout.grid import Cell, Grid
-from lorakiln.formats.pdf.layout.spans import Row, Span, is_number, rows_of, spans_of
+from lorakiln.formats.pdf.layout.grid import Grid, GridCell
+from lorakiln.formats.pdf.layout.spans import GlyphSpan, SpanRow, is_number, rows_of, spans_of
 
 
-def rows_in_band(band: list[Cell], few_rules: bool) -> Grid:
+def rows_in_band(band: list[GridCell], few_rules: bool) -> Grid:
     owners = {span: cell for cell in dict.fromkeys(band) for span in spans_of(cell.glyphs)}
     lines = rows_of(owners)
     if len(lines) < 2 or not all(glyph.upright for cell in band for glyph in cell.glyphs):
@@ -20,7 +20,7 @@ def rows_in_band(band: list[Cell], few_rules: bool) -> Grid:
         shared.add(band[0])
     rows = []
     for start, end in pairwise([0, *starts[1:], len(lines)]):
-        cells = {cell: cell if cell in shared else Cell() for cell in band}
+        cells = {cell: cell if cell in shared else GridCell() for cell in band}
         for span in (span for line in lines[start:end] for span in line):
             if owners[span] not in shared:
                 cells[owners[span]].add(span.glyphs)
@@ -29,7 +29,7 @@ def rows_in_band(band: list[Cell], few_rules: bool) -> Grid:
 
 
 def _starts(
-    band: list[Cell], lines: list[Row], owners: dict[Span, Cell], few_rules: bool
+    band: list[GridCell], lines: list[SpanRow], owners: dict[GlyphSpan, GridCell], few_rules: bool
 ) -> list[int]:
     """Returns the lines on which a row starts."""
     first = next(cell for cell in band if cell.text)
@@ -55,7 +55,7 @@ def _starts(
     return full if (skips and filled > 2) or (few_rules and len(full) > 3) else []
 
 
-def _is_between(lines: list[Row], index: int) -> bool:
+def _is_between(lines: list[SpanRow], index: int) -> bool:
     """Tells a line of merged cells, centred half a line below the others."""
     above, line = lines[max(index - 1, 0)], lines[index]
     return len(line) <= len(above) and 0 < above[0].y - line[0].y < 0.8 * line[0].size

@@ -8,13 +8,13 @@ from itertools import groupby, pairwise
 from operator import attrgetter
 
 from lorakiln.formats.pdf.layout.direction import is_right_to_left
-from lorakiln.formats.pdf.layout.spans import Row, Span, is_drawn_by_column, rows_of
+from lorakiln.formats.pdf.layout.spans import GlyphSpan, SpanRow, is_drawn_by_column, rows_of
 
 _MOST_GUTTERS = 12
 _SENTENCE_END = re.compile(r"[.!?\u3002]\W?$")
 
 
-def regions(rows: list[Row]) -> Iterator[list[Row]]:
+def regions(rows: list[SpanRow]) -> Iterator[list[SpanRow]]:
     """Yields the parts of a page that no gutter divides."""
     starts = Counter(round(span.left) for row in rows for span in row[1:])
     shifted = Counter(round(row[0].left) for row in rows if row[0].is_prose)
@@ -32,11 +32,11 @@ def regions(rows: list[Row]) -> Iterator[list[Row]]:
     yield rows
 
 
-def _is_open(row: Row, x: float) -> bool:
+def _is_open(row: SpanRow, x: float) -> bool:
     return not any(span.left < x - 1 and span.right > x - 0.15 * span.size for span in row)
 
 
-def _split(rows: list[Row], x: float) -> list[list[Row]] | None:
+def _split(rows: list[SpanRow], x: float) -> list[list[SpanRow]] | None:
     """Returns the rows on each side of a gutter, in reading order, unless they are a table's."""
     left = [span for row in rows for span in row if span.left < x - 1]
     right = [span for row in rows for span in row if span.left >= x - 1]
@@ -59,17 +59,17 @@ def _split(rows: list[Row], x: float) -> list[list[Row]] | None:
     return sides if stands_alone and switches <= max(1, fewest / 5) else None
 
 
-def _are_level(first: list[Row], second: list[Row]) -> bool:
+def _are_level(first: list[SpanRow], second: list[SpanRow]) -> bool:
     return abs(first[0][0].y - second[0][0].y) < 3 * first[0][0].size
 
 
-def _stands_alone(rows: list[Row], flows: bool) -> bool:
+def _stands_alone(rows: list[SpanRow], flows: bool) -> bool:
     """Tells a column of prose, or a whole table, from some of a table's columns."""
     wide = [row for row in rows if len(row) > 1]
     return (flows and len(rows) > 3) or (len(wide) > 3 and not is_drawn_by_column(wide))
 
 
-def _flows(rows: list[Row]) -> bool:
+def _flows(rows: list[SpanRow]) -> bool:
     """Tells whether sentences run from line to line, as they don't down a table's column."""
     firsts = [max(row, key=lambda span: len(span.text)) for row in rows]
     prose = [span for span in firsts if span.is_prose]
@@ -82,13 +82,13 @@ def _flows(rows: list[Row]) -> bool:
     return runs_on >= 0.4 * (len(prose) - 1) and (has_sentences or len(prose) > 8)
 
 
-def _runs_on(above: Span, below: Span) -> bool:
+def _runs_on(above: GlyphSpan, below: GlyphSpan) -> bool:
     start = below.text[:1]
     unended = above.is_prose and not _SENTENCE_END.search(above.text)
     return unended and start.isalpha() and not start.isupper()
 
 
-def _renumber(sides: list[list[Row]]) -> None:
+def _renumber(sides: list[list[SpanRow]]) -> None:
     rows = [
         sorted((g for s in row for g in s.glyphs), key=attrgetter("order"))
         for side in sides

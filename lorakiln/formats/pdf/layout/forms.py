@@ -8,7 +8,7 @@ from itertools import pairwise
 from lorakiln.formats.pdf.content.annotations import FormField
 from lorakiln.formats.pdf.content.geometry import Box
 from lorakiln.formats.pdf.content.glyphs import Glyph, Style
-from lorakiln.formats.pdf.layout.spans import Span, rows_of, spans_of
+from lorakiln.formats.pdf.layout.spans import GlyphSpan, rows_of, spans_of
 
 _PROMPT = re.compile(r"(?:[:\uff1a]|___)$")
 FIELD = Style(size=10)  # the style of every value
@@ -24,7 +24,7 @@ def with_fields(glyphs: list[Glyph], fields: list[FormField]) -> list[Glyph]:
     return sorted(glyphs + values, key=lambda glyph: glyph.order)
 
 
-def join_late_values(spans: list[Span], lines: list[list[Glyph]]) -> None:
+def join_late_values(spans: list[GlyphSpan], lines: list[list[Glyph]]) -> None:
     """Moves text into the line of its label, as in a flattened form, which draws values last."""
     ranks = {glyph: rank for rank, line in enumerate(lines) for glyph in line}
     late = [
@@ -48,14 +48,14 @@ def join_late_values(spans: list[Span], lines: list[list[Glyph]]) -> None:
                 glyph.line, glyph.order = label.line, label.glyphs[-1].order + index * 1e-6
 
 
-def _differ(label: Span, value: Span) -> bool:
+def _differ(label: GlyphSpan, value: GlyphSpan) -> bool:
     one, other = label.glyphs[0].style, value.glyphs[0].style
     is_short = len(label.text) < 40 and len(value.text) < 40 and label.text[:2].isalpha()
     is_level = abs(label.y - value.y) < 3 and label.order < value.order and label.right < value.left
     return is_short and is_level and (one.font, one.colour) != (other.font, other.colour)
 
 
-def _placed(field: FormField, spans: list[Span], fields: list[FormField]) -> Glyph | None:
+def _placed(field: FormField, spans: list[GlyphSpan], fields: list[FormField]) -> Glyph | None:
     box = field.box
     level = [
         span for span in spans if box.bottom - 0.2 * span.size < span.y + 0.2 * span.size < box.top
@@ -80,7 +80,8 @@ def _placed(field: FormField, spans: list[Span], fields: list[FormField]) -> Gly
     label = None if field.is_checkbox else _label_over_or_under(field, spans, fields, left)
     if label:
         last = label.glyphs[-1]
-        return _beside(last, field.value, last.box, 0.1, ": " * (last.text not in ":?\uff1a"))
+        colon = "" if last.text in ":?\uff1a" else ": "
+        return _beside(last, field.value, last.box, 0.1, colon)
     if left:
         in_sentence = right and right.text.islower()
         if left.text.isalpha() and not (
@@ -97,8 +98,8 @@ def _placed(field: FormField, spans: list[Span], fields: list[FormField]) -> Gly
 
 
 def _label_over_or_under(
-    field: FormField, spans: list[Span], fields: list[FormField], left: Glyph | None
-) -> Span | None:
+    field: FormField, spans: list[GlyphSpan], fields: list[FormField], left: Glyph | None
+) -> GlyphSpan | None:
     box = field.box
     aligned = [span for span in spans if box.left - span.size < span.left < box.right]
     if left:  # then only a label that starts where the field does is more likely
@@ -114,7 +115,7 @@ def _label_over_or_under(
 
 
 def _in_a_grid(field: FormField, fields: list[FormField]) -> bool:
-    """Tells whether fields lie beside this one, and so close over or under that no label fits."""
+    """Tells whether a field has others beside it, and so close over or under that no label fits."""
     box, others = field.box, [other.box for other in fields if other is not field]
     stacked = (each.meets(box.grown(6)) and abs(each.left - box.left) < 2 for each in others)
     return any(stacked) and any(abs(each.top - box.top) < 2 for each in others)

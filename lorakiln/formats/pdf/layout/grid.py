@@ -4,11 +4,12 @@ import re
 from dataclasses import dataclass, field
 from itertools import pairwise
 
+from lorakiln.formats.headers import LONGEST_NAME, Header, guess_header
 from lorakiln.formats.pdf.content.glyphs import Glyph, text_of
 from lorakiln.formats.pdf.layout.direction import is_right_to_left
 from lorakiln.formats.pdf.layout.forms import FIELD
 from lorakiln.formats.pdf.layout.spans import is_number, lines_of, rows_of, spans_of
-from lorakiln.formats.pdf.pages import Header, Table
+from lorakiln.formats.pdf.pages import Table
 
 _YEAR = re.compile(r"(?:19|20)\d\d(?:[-/\u2013]\d{2,4})?\W*")
 _PROMPT = re.compile(r"\D[:\uff1a]")
@@ -17,23 +18,24 @@ _LONGEST_REPEAT = 200  # characters of a merged cell that each of its places get
 
 
 @dataclass(eq=False)
-class Cell:
-    """A merged cell is one object, in several places of the grid."""
+class GridCell:
+    """A table's cell. A merged one is the same object in several places of the grid."""
 
     glyphs: list[Glyph] = field(default_factory=list)
     text: str = ""
 
-    def add(self, glyphs: list[Glyph]) -> "Cell":
+    def add(self, glyphs: list[Glyph]) -> "GridCell":
         self.glyphs += glyphs
         for line in lines_of(glyphs):
             text = re.sub(r"(?: ?\.){5,}| \.{2,}$", "", text_of(line))
             broken = re.search(r"\x02$|\w-$", self.text)
-            self.text = re.sub(r"(?<=[^\W\d])-$", "\x02", self.text) + " " * (not broken) + text
+            self.text = re.sub(r"(?<=[^\W\d])-$", "\x02", self.text)
+            self.text += text if broken else f" {text}"
         self.text = self.text.strip()
         return self
 
 
-Grid = list[list[Cell]]
+Grid = list[list[GridCell]]
 
 
 def table_of(grid: Grid, edges: list[float]) -> Table:
@@ -46,7 +48,7 @@ def table_of(grid: Grid, edges: list[float]) -> Table:
         " ".join(cell.text for cell in dict.fromkeys(column) if cell.text)
         for column in zip(*grid[:depth], strict=True)
     ]
-    seen: set[Cell] = set()
+    seen: set[GridCell] = set()
     rows = [names] if depth else []
     for row in grid[depth:]:
         rows.append([])
@@ -65,16 +67,18 @@ def header_of(grid: Grid) -> Header:
     if not body or is_form or not filled or is_key_value(grid):
         return "none"
     below = [cell for row in body[:8] for cell in row[1:] if cell.text]
-    if all(map(_is_bold, filled)) and sum(map(_is_bold, below)) <= len(below) / 2:
-        return "sure"
-    if not first[0].text and len(filled) == len(first) - 1 and all(row[0].text for row in body):
-        return "sure"
-    if has_figures(first) or any(len(cell.text) > 80 for cell in first):
-        return "none"
-    share = 1 if len(first) == 2 else 0.6
-    if any(first[index].text for index in numeric_columns(body, share)):
-        return "sure" if len(filled) >= len(first) - 1 else "likely"
-    return "likely" if len(first) > 2 else "none"
+    names_all = len(filled) >= len(first) - 1
+    has_blank_corner = names_all and not first[0].text and all(row[0].text for row in body)
+    has_values = has_figures(first) or any(len(cell.text) > LONGEST_NAME for cell in first)
+    figures = numeric_columns(body, share=1 if len(first) == 2 else 0.6)
+    return guess_header(
+        is_bold=all(map(_is_bold, filled)),
+        is_body_bold=sum(map(_is_bold, below)) > len(below) / 2,
+        could_name=has_blank_corner or not has_values,
+        has_blank_corner=has_blank_corner,
+        is_over_figures=names_all and any(first[index].text for index in figures),
+        is_pairs=len(first) <= 2,
+    )
 
 
 def is_key_value(grid: Grid) -> bool:
@@ -117,10 +121,10 @@ def _header_depth(grid: Grid) -> int:
     return depth
 
 
-def has_figures(row: list[Cell]) -> bool:
+def has_figures(row: list[GridCell]) -> bool:
     numbers = [cell.text for cell in row if is_number(cell.text)]
     return bool(numbers) and not (len(numbers) > 1 and all(map(_YEAR.fullmatch, numbers)))
 
 
-def _is_bold(cell: Cell) -> bool:
+def _is_bold(cell: GridCell) -> bool:
     return 2 * sum(glyph.style.bold for glyph in cell.glyphs) > len(cell.glyphs)

@@ -14,7 +14,7 @@ from lorakiln.formats.pdf.layout.columns import regions
 from lorakiln.formats.pdf.layout.forms import join_late_values
 from lorakiln.formats.pdf.layout.grid import Grid, crowded_lines, table_of
 from lorakiln.formats.pdf.layout.ruled import ruled_grids
-from lorakiln.formats.pdf.layout.spans import Row, lines_of, rows_of, spans_of
+from lorakiln.formats.pdf.layout.spans import SpanRow, lines_of, rows_of, spans_of
 from lorakiln.formats.pdf.layout.unruled import blocks, is_table, looks_tabular, unruled_grid
 from lorakiln.formats.pdf.pages import CONTENTS_ENTRY, Line, Table
 
@@ -22,14 +22,14 @@ _PRIVATE = re.compile("[\ue000-\uf8ff]+")  # signs without a name
 
 
 @dataclass
-class Layout:
+class PageLayout:
     lines: list[Line] = field(default_factory=list)
     has_lost_table: bool = False
     columns: list[Column] = field(default_factory=list)  # of the last table that has no rules
 
 
-def lay_out(glyphs: list[Glyph], drawing: Drawing, before: Layout) -> Layout:
-    layout, tables = Layout(), list[tuple[Table, set[Glyph]]]()
+def lay_out(glyphs: list[Glyph], drawing: Drawing, before: PageLayout) -> PageLayout:
+    layout, tables = PageLayout(), list[tuple[Table, set[Glyph]]]()
     free = set(glyphs)
 
     def take(grid: Grid, table: Table) -> None:
@@ -97,14 +97,14 @@ def _ruled_table(grid: Grid, edges: list[float]) -> Table:
     return Table([row for row in rows if row], "none", edges)
 
 
-def _is_cut(rows: list[Row], rules: list[Box]) -> bool:
+def _is_cut(rows: list[SpanRow], rules: list[Box]) -> bool:
     """Tells whether rules run through several spans, which then aren't cells."""
     upright = [rule for rule in rules[:2000] if rule.height > 20]
     cores = [span.box.grown(-2) for row in rows for span in row] if upright else []
     return sum(any(rule.meets(core) for rule in upright) for core in cores) > len(rows) / 3
 
 
-def _keeps_to(rows: list[Row], columns: list[Column]) -> bool:
+def _keeps_to(rows: list[SpanRow], columns: list[Column]) -> bool:
     """Tells whether each span has one of the columns to itself."""
     places = [[overlapped(span, columns) for span in row] for row in rows]
     return (

@@ -11,14 +11,14 @@ from lorakiln.formats.pdf.content.glyphs import Glyph, words_of
 from lorakiln.formats.pdf.layout.bands import rows_in_band
 from lorakiln.formats.pdf.layout.forms import FIELD
 from lorakiln.formats.pdf.layout.grid import (
-    Cell,
     Grid,
+    GridCell,
     crowded_lines,
     has_figures,
     header_of,
 )
 from lorakiln.formats.pdf.layout.rules import cell_boxes
-from lorakiln.formats.pdf.layout.spans import Span, rows_of, spans_of
+from lorakiln.formats.pdf.layout.spans import GlyphSpan, rows_of, spans_of
 
 _MOST_PLACES = 50_000
 _LONGEST_CELL = 1500  # characters; a longer one is a frame around prose
@@ -69,13 +69,13 @@ def _is_figure(
 
 
 def _filled(boxes: list[Box], xs: list[float], ys: list[float], words: list[list[Glyph]]) -> Grid:
-    grid = [[Cell() for _ in xs[1:]] for _ in ys[1:]]
+    grid = [[GridCell() for _ in xs[1:]] for _ in ys[1:]]
     for box in sorted(boxes, key=lambda box: -box.width * box.height):
         rows = range(bisect_left(ys, box.bottom), bisect_left(ys, box.top))
-        cell = Cell()
+        cell = GridCell()
         for y, x in product(rows, range(bisect_left(xs, box.left), bisect_left(xs, box.right))):
             grid[y][x] = cell
-    contents = defaultdict[Cell, list[Glyph]](list)
+    contents = defaultdict[GridCell, list[Glyph]](list)
     for word in words:
         across, up = word[len(word) // 2].centre
         contents[grid[bisect_right(ys[1:-1], up)][bisect_right(xs[1:-1], across)]] += word
@@ -84,9 +84,9 @@ def _filled(boxes: list[Box], xs: list[float], ys: list[float], words: list[list
     return grid[::-1]
 
 
-def _header_above(xs: list[float], top: float, glyphs: list[Glyph]) -> list[Cell]:
+def _header_above(xs: list[float], top: float, glyphs: list[Glyph]) -> list[GridCell]:
     """Returns the names that stand over the columns, outside the rules, or else blank cells."""
-    cells, lines = [Cell() for _ in xs[1:]], list[list[tuple[Span, int]]]()
+    cells, lines = [GridCell() for _ in xs[1:]], list[list[tuple[GlyphSpan, int]]]()
     near = (
         g for g in glyphs if top <= g.centre[1] < top + 5 * g.size and xs[0] < g.centre[0] < xs[-1]
     )
@@ -125,8 +125,9 @@ def _distinct(grid: Grid) -> Grid:
 def _without_caption(grid: Grid) -> Grid:
     while len(grid) > 2 and grid[0][0] is grid[0][-1]:
         caption = grid[0][0]
-        grid = [[Cell() if cell is caption else cell for cell in row] for row in grid]
-        grid = grid[not any(cell.text for cell in grid[0]) :]
+        grid = [[GridCell() if cell is caption else cell for cell in row] for row in grid]
+        if not any(cell.text for cell in grid[0]):
+            grid = grid[1:]
     return grid
 
 

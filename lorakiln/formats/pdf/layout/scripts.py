@@ -5,9 +5,8 @@ from collections.abc import Iterator
 from itertools import groupby
 
 from lorakiln.formats.pdf.content.glyphs import Glyph, text_of
+from lorakiln.formats.scripts import IN_PDF, subscript, superscript
 
-_ORDINAL = re.compile(r"st|nd|rd|th|e|er|re|ère|ème|nde?|[oa]s?", re.IGNORECASE)
-_TRADEMARK = re.compile(r"TM|SM|MC|MD")
 _TAKES_A_POWER = re.compile(r"(?<![\d.,])10$|(?<![^\W\d])([kcdmµn]?m|ft|in|yd|mi|s|[A-Za-z])$")
 
 
@@ -36,22 +35,18 @@ def mark_scripts(glyphs: list[Glyph]) -> None:
 
 
 def _marked(before: str, text: str, following: str, raised: bool, notes: set[str]) -> str:
-    after_number = before[-1:].isdigit()
+    """Returns a script as plain text. Only its place tells a numerator or a note from a power."""
     if not raised:
-        return f"_{text}" if after_number and text[0].isdigit() else text
+        return subscript(before, text)
     if text.isdigit() and re.match(r"\u2044|/\d", following) and not before.endswith("10"):
         return f" {text}"
-    is_suffix = _ORDINAL.fullmatch(text) and (after_number or len(text) > 1)
-    if is_suffix or _TRADEMARK.fullmatch(text) or not any(map(str.isalnum, text)):
-        return text
-    if text.isupper() and before[-1:].isupper():  # a logo, as LaTeX's
+    if (marked := superscript(before, text, IN_PDF)) == text:
         return text
     if re.fullmatch(r"[\[(]?\d+[\])]", text):
         return f" [{text.strip('[]()')}]"
-    is_power = _TAKES_A_POWER.search(before) and (after_number or text in ("2", "3"))
-    if set(re.split(r", ?", text)) <= notes and not is_power:
-        return f" [{text}]"
-    return f"^{text}" if re.fullmatch(r"[-+\u2212\u2013]?[\w.,]+[-+]?", text) else f"^({text})"
+    is_power = _TAKES_A_POWER.search(before) and (before[-1:].isdigit() or text in ("2", "3"))
+    is_note = set(re.split(r", ?", text)) <= notes and not is_power
+    return f" [{text}]" if is_note else marked
 
 
 def _scripts(glyphs: list[Glyph]) -> Iterator[tuple[int, int]]:

@@ -16,7 +16,7 @@ _LEADER = re.compile("[.\u00b7\u2024]{5,}|\u2026{3,}")
 
 
 @dataclass(eq=False)
-class Span:
+class GlyphSpan:
     glyphs: list[Glyph]
     text: str
     left: float
@@ -47,7 +47,7 @@ class Span:
         return wide and word_count(self.text) >= 3 and letters > 0.55 * len(self.text)
 
 
-Row = list[Span]
+SpanRow = list[GlyphSpan]
 
 
 def is_number(text: str) -> bool:
@@ -55,11 +55,11 @@ def is_number(text: str) -> bool:
     return bool(re.match(r"[^\w]*\d", text)) and sum(map(str.isalpha, text)) <= 3
 
 
-def span_of(glyphs: list[Glyph]) -> Span:
+def span_of(glyphs: list[Glyph]) -> GlyphSpan:
     glyphs = sorted(glyphs, key=lambda glyph: glyph.order)
     left, right = min(each.box.left for each in glyphs), max(each.box.right for each in glyphs)
     y, size = median_low(each.y for each in glyphs), median_low(each.size for each in glyphs)
-    return Span(glyphs, text_of(glyphs), left, right, y, max(size, 1))
+    return GlyphSpan(glyphs, text_of(glyphs), left, right, y, max(size, 1))
 
 
 def lines_of(glyphs: Iterable[Glyph]) -> list[list[Glyph]]:
@@ -69,16 +69,16 @@ def lines_of(glyphs: Iterable[Glyph]) -> list[list[Glyph]]:
     return list(lines.values())
 
 
-def spans_of(glyphs: Iterable[Glyph], gap: float = WIDE_GAP) -> list[Span]:
+def spans_of(glyphs: Iterable[Glyph], gap: float = WIDE_GAP) -> list[GlyphSpan]:
     """Returns the spans of the upright glyphs. A leader of dots counts as a gap."""
     lines = lines_of(glyph for glyph in glyphs if glyph.upright)
     levels = (level for line in lines for level in _levels(line))
     return [span_of(piece) for level in levels for piece in _pieces(level, gap)]
 
 
-def rows_of(spans: Iterable[Span]) -> list[Row]:
+def rows_of(spans: Iterable[GlyphSpan]) -> list[SpanRow]:
     """Returns the rows from the top down, each from left to right."""
-    rows: list[Row] = []
+    rows: list[SpanRow] = []
     for span in sorted(spans, key=lambda span: -span.y):
         if not rows or rows[-1][0].y - span.y > 0.35 * min(span.size, rows[-1][0].size):
             rows.append([])
@@ -86,7 +86,7 @@ def rows_of(spans: Iterable[Span]) -> list[Row]:
     return [sorted(row, key=lambda span: span.left) for row in rows]
 
 
-def is_drawn_by_column(rows: list[Row]) -> bool:
+def is_drawn_by_column(rows: list[SpanRow]) -> bool:
     """Tells whether the last rows are all begun before the first of them is finished."""
     full = [row for row in rows if len(row) > 1][-3:]
     ends = [sorted((row[0].order, row[-1].order)) for row in full]

@@ -10,13 +10,13 @@ from lorakiln.formats.pdf.layout.alignment import (
     placed,
 )
 from lorakiln.formats.pdf.layout.grid import (
-    Cell,
     Grid,
+    GridCell,
     header_of,
     is_key_value,
     numeric_columns,
 )
-from lorakiln.formats.pdf.layout.spans import Row, is_drawn_by_column, is_number, span_of
+from lorakiln.formats.pdf.layout.spans import SpanRow, is_drawn_by_column, is_number, span_of
 from lorakiln.formats.pdf.layout.wrapping import wraps
 
 _MARKER = re.compile(r"\W{1,2}|\(?(?:[\d.]+|[a-zA-Z]|[ivxIVX]+)[.)]|\[\w+\]|o")
@@ -24,9 +24,9 @@ _CURRENCY = ("$", "€", "£", "¥")
 _MOST_COLUMNS = 60
 
 
-def blocks(rows: list[Row]) -> Iterator[list[Row]]:
+def blocks(rows: list[SpanRow]) -> Iterator[list[SpanRow]]:
     """Yields the runs of rows that have several spans, with the short rows among them."""
-    block: list[Row] = []
+    block: list[SpanRow] = []
     for row in map(_with_signs_joined, rows):
         if block and not _belongs(row, block):
             yield _trimmed(block)
@@ -37,7 +37,7 @@ def blocks(rows: list[Row]) -> Iterator[list[Row]]:
         yield _trimmed(block)
 
 
-def unruled_grid(rows: list[Row], columns: list[Column]) -> Grid | None:
+def unruled_grid(rows: list[SpanRow], columns: list[Column]) -> Grid | None:
     """Returns the cells, or None where the spans don't keep to the columns."""
     places = [list(placed(row, columns)) for row in rows]
     body = [met for row in places[1:] for _, met in row] or [met for _, met in places[0]]
@@ -49,18 +49,18 @@ def unruled_grid(rows: list[Row], columns: list[Column]) -> Grid | None:
 
     for row, wrapped in zip(places, wraps(rows, columns), strict=True):
         if not wrapped:
-            grid.append([Cell() for _ in columns])
+            grid.append([GridCell() for _ in columns])
         for span, met in row:
             if not met:
                 return None
             cell = grid[-1][met[0]].add(span.glyphs)
-            if not wrapped and len(row) + (met[0] > 0) > 1:
+            if not wrapped and (len(row) > 1 or met[0] > 0):
                 for index in met[1:]:
                     grid[-1][index] = cell
     return grid
 
 
-def is_table(grid: Grid, rows: list[Row]) -> bool:
+def is_table(grid: Grid, rows: list[SpanRow]) -> bool:
     """Tells a table from a list, code, a formula, a chart's labels and a letterhead."""
     cells = {cell for row in grid for cell in row if cell.text}
     full = [row for row in grid if len({cell for cell in row if cell.text}) > 1]
@@ -81,13 +81,13 @@ def is_table(grid: Grid, rows: list[Row]) -> bool:
     return len(full) > 2 or header == "sure"
 
 
-def looks_tabular(rows: list[Row]) -> bool:
+def looks_tabular(rows: list[SpanRow]) -> bool:
     """Tells whether figures stand in rows, so that losing their columns is worth a warning."""
     counts = [sum(is_number(span.text) for span in row) for row in rows if len(row) > 2]
     return sum(count > 1 for count in counts) >= max(3, len(rows) / 4)
 
 
-def _with_signs_joined(row: Row) -> Row:
+def _with_signs_joined(row: SpanRow) -> SpanRow:
     """Joins a list's marker to its item, and a currency's sign to its amount."""
     joined = row[:1]
     for span in row[1:]:
@@ -100,7 +100,7 @@ def _with_signs_joined(row: Row) -> Row:
     return joined
 
 
-def _belongs(row: Row, block: list[Row]) -> bool:
+def _belongs(row: SpanRow, block: list[SpanRow]) -> bool:
     last, size = block[-1][0], max(block[-1][0].size, row[0].size)
     steps = [a[0].y - b[0].y for a, b in zip(block[-9:], block[-9:][1:], strict=False)]
     if last.y - row[0].y > (max(2.7 * size, 1.3 * max(steps)) if steps else 3.3 * size):
@@ -115,7 +115,7 @@ def _belongs(row: Row, block: list[Row]) -> bool:
     return True
 
 
-def _trimmed(block: list[Row]) -> list[Row]:
+def _trimmed(block: list[SpanRow]) -> list[SpanRow]:
     """Drops the lone spans at the end, but for the wrapped lines of the last row."""
     end = max(number for number, row in enumerate(block) if len(row) > 1) + 1
     second = min(row[1].left for row in block if len(row) > 1)

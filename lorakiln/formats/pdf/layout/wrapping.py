@@ -5,12 +5,12 @@ from itertools import pairwise
 from statistics import median_low
 
 from lorakiln.formats.pdf.layout.alignment import Column, overlapped
-from lorakiln.formats.pdf.layout.spans import Row, Span, is_drawn_by_column, is_number
+from lorakiln.formats.pdf.layout.spans import GlyphSpan, SpanRow, is_drawn_by_column, is_number
 
 _MOST_LINES = 8  # that a row's first cell may start below its tallest
 
 
-def wraps(rows: list[Row], columns: list[Column]) -> Iterator[bool]:
+def wraps(rows: list[SpanRow], columns: list[Column]) -> Iterator[bool]:
     """Tells for each line whether it only continues the cells of the row above."""
     steps = [0, *(above[0].y - row[0].y for above, row in pairwise(rows))]
     named = [overlapped(row[0], columns)[:1] == [0] for row in rows]
@@ -36,7 +36,7 @@ def wraps(rows: list[Row], columns: list[Column]) -> Iterator[bool]:
         yield wrapped
 
 
-def _carries_on(before: Span | None, span: Span) -> bool:
+def _carries_on(before: GlyphSpan | None, span: GlyphSpan) -> bool:
     if not before or (is_number(before.text) and is_number(span.text)):
         return False
     return before.y > span.y and before.left < span.right and span.left < before.right

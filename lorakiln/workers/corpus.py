@@ -26,7 +26,9 @@ class CorpusWorker(TrainWorker):
         (task,), is_first = tasks, place()[0] == 0
         checkpoints = self._store.checkpoints(key := self._adapter_key(task))
         if stored := self._store.adapters.find(key):
-            return [Outcome(task.key, stored.fit.tokens, stored.file, stored.fit)] * is_first
+            return (
+                [Outcome(task.key, stored.fit.tokens, stored.file, stored.fit)] if is_first else []
+            )
         keep_freed_memory()
         recipe, (dataset,) = self._recipe, self._datasets(tasks)
         batches = dataset.steps_per_epoch(recipe)

@@ -18,9 +18,9 @@ from lorakiln.store.lease import is_leased_to
 from lorakiln.store.store import Store
 
 ATTEMPTS_TOGETHER = 2
-"""Ray Data retries a shard that kills its actor without limit. After these, tasks go one by one."""
+"""A shard's tasks go one by one after it has killed this many actors. Ray would retry for ever."""
 DEVICE_ERRORS = 3
-"""So many on one shard end the bake."""
+"""This many device errors on one shard end the bake."""
 _REPORT_SECONDS = 1
 
 
@@ -29,7 +29,7 @@ class Shard:
     id: str
     tasks: list[Task]
     already_augmented: list[Task]
-    """Those that the first stage has done before. They join in at the next."""
+    """Tasks that the first stage has done before. They join in at the next."""
 
 
 SHARD = TypeAdapter(Shard)
@@ -50,7 +50,7 @@ class StageActor:
         self._worker: Worker | None = None
         self._until = budget.deadline
         self._attempts: list[str] = []
-        """Those that the tracker counts for the shard in hand."""
+        """The attempts that the tracker counts for the shard in hand."""
 
     def __call__(self, batch: dict[str, Any]) -> dict[str, list[str]]:
         shards = [self._process(SHARD.validate_json(text)) for text in batch["shard"]]

@@ -9,7 +9,8 @@ import socket
 import sys
 import tempfile
 import threading
-from collections.abc import Iterator, Mapping
+from collections.abc import Callable, Iterator, Mapping
+from concurrent.futures import Future
 from contextlib import ExitStack, contextmanager
 from dataclasses import dataclass
 from pathlib import Path
@@ -21,6 +22,7 @@ from ray._private import ray_constants
 from ray._raylet import AuthenticationTokenLoader
 from ray.exceptions import AuthenticationError
 
+from lorakiln.objects.access import shared_variables
 from lorakiln.pipelines.ray.janitor import janitor
 from lorakiln.pipelines.ray.resources import Node
 from lorakiln.schemas.errors import ConfigError, UnavailableError, brief
@@ -57,22 +59,25 @@ def cluster_nodes() -> Nodes:
     return Nodes(alive, [alive[head["NodeID"]], *[Node(cpus, gpus)] * count])
 
 
-def will_embed(address: str | None) -> bool:
-    return not (address or ray.is_initialized())
+@dataclass(frozen=True)
+class Connection:
+    variables: dict[str, str]
+    """The environment variables that workers need."""
+    is_embedded: bool
 
 
 @contextmanager
-def connected(address: str | None) -> Iterator[dict[str, str]]:
-    """Yields the environment variables that actors need. A Ray that is already up stays up."""
-    if ray.is_initialized():
+def connected(address: str | None) -> Iterator[Connection]:
+    """Uses the Ray that is already up, which stays up, or the one at the address, or embeds one."""
+    with ExitStack() as stack:
+        if is_embedded := not (address or ray.is_initialized()):
+            _embed(stack)
+        elif address and not ray.is_initialized():
+            _join(stack, address)
+        # The user's home has the model cache and cloud credentials.
+        home = {"HOME": str(Path.home())} if is_embedded else {}
         with _explained():
-            yield {}
-    elif address:
-        with _sigterm_kept(), _named(address), _explained():
-            yield {}
-    else:
-        with _sigterm_kept(), _embedded(), _explained():
-            yield {"HOME": str(Path.home())}  # for the model cache and cloud credentials
+            yield Connection(home | shared_variables(), is_embedded)
 
 
 @contextmanager
@@ -91,6 +96,20 @@ def _explained() -> Iterator[None]:
         raise UnavailableError(f"Ray failed: {brief(error)}; finished work is kept") from error
 
 
+def in_daemon_thread(work: Callable[[], object]) -> Future[object]:
+    """Starts the work in a thread that, unlike an executor's, can't keep the process alive."""
+    outcome: Future[object] = Future()
+
+    def run() -> None:
+        try:
+            outcome.set_result(work())
+        except BaseException as error:
+            outcome.set_exception(error)
+
+    threading.Thread(target=run, daemon=True).start()
+    return outcome
+
+
 @contextmanager
 def quieted(library: str) -> Iterator[None]:
     logger = logging.getLogger(library)
@@ -102,21 +121,12 @@ def quieted(library: str) -> Iterator[None]:
         logger.setLevel(level)
 
 
-@contextmanager
-def _named(address: str) -> Iterator[None]:
-    try:
-        _join(address)
-        yield
-    finally:
-        ray.shutdown()
-
-
-def _join(address: str) -> None:
+def _join(stack: ExitStack, address: str) -> None:
     try:
         url = urlsplit(address if "://" in address else f"//{address}")
         if url.port:  # Ray itself would keep trying for minutes
             socket.create_connection((url.hostname, url.port), timeout=10).close()
-        _init_quietly(address)
+        _init(stack, address)
     except Exception as error:
         if isinstance(error, AuthenticationError) or "InvalidAuthToken" in str(error):
             raise ConfigError(f"Ray at {address} refuses the token; set RAY_AUTH_TOKEN") from error
@@ -125,61 +135,55 @@ def _join(address: str) -> None:
         raise UnavailableError(f"can't reach Ray at {address}: {brief(error)}") from error
 
 
-@contextmanager
-def _embedded() -> Iterator[None]:
-    with ExitStack() as stack:
-        parent = None if len(tempfile.gettempdir()) <= _LONGEST_TEMP_PATH else "/tmp"
-        home = stack.enter_context(
-            tempfile.TemporaryDirectory(prefix="kiln", dir=parent, ignore_cleanup_errors=True)
-        )
-        # Without this file Ray asks cloud metadata addresses where it runs, statistics or not.
-        Path(home, "ray_bootstrap_config.yaml").write_text("{}\n")
-        # Ray caches its token, and ours must neither follow nor outlive one of the caller's.
-        AuthenticationTokenLoader.instance().reset_cache()
-        stack.callback(AuthenticationTokenLoader.instance().reset_cache)
-        private = {
-            "RAY_ENABLE_WINDOWS_OR_OSX_CLUSTER": "0",  # on any system: listen on loopback only
-            "RAY_USAGE_STATS_ENABLED": "0",
-            "RAY_prestart_worker_first_driver": "0",  # init would wait for ever for a slow one
-            "RAY_worker_niceness": "0",  # at Ray's 15, any busy program starves the bake
-            "RAY_idle_worker_killing_time_threshold_ms": "600000",  # the next stage reuses it
-            "RAY_DASHBOARD_AGENT_CHECK_PARENT_INTERVAL_S": "10",  # the janitor sees to that
-            "REPORTER_UPDATE_INTERVAL_MS": "60000",  # for a dashboard, which there isn't
-            "RAY_AUTH_TOKEN": secrets.token_hex(32),  # or Ray would write one to ~/.ray
-        }
-        stack.enter_context(_environment(private))
-        # This process read the first of those variables when it imported Ray.
-        stack.callback(
-            setattr, ray_constants, "ENABLE_RAY_CLUSTER", ray_constants.ENABLE_RAY_CLUSTER
-        )
-        ray_constants.ENABLE_RAY_CLUSTER = False
+def _embed(stack: ExitStack) -> None:
+    """Starts a Ray that listens only on loopback, contacts nobody, and ends with the stack."""
+    parent = None if len(tempfile.gettempdir()) <= _LONGEST_TEMP_PATH else "/tmp"
+    home = stack.enter_context(
+        tempfile.TemporaryDirectory(prefix="kiln", dir=parent, ignore_cleanup_errors=True)
+    )
+    # Without this file Ray asks cloud metadata addresses where it runs, statistics or not.
+    Path(home, "ray_bootstrap_config.yaml").write_text("{}\n")
+    # Ray caches its token, and ours must neither follow nor outlive one of the caller's.
+    AuthenticationTokenLoader.instance().reset_cache()
+    stack.callback(AuthenticationTokenLoader.instance().reset_cache)
+    private = {
+        "RAY_ENABLE_WINDOWS_OR_OSX_CLUSTER": "0",  # on any system: listen on loopback only
+        "RAY_USAGE_STATS_ENABLED": "0",
+        "RAY_prestart_worker_first_driver": "0",  # init would wait for ever for a slow one
+        "RAY_worker_niceness": "0",  # at Ray's 15, any busy program starves the bake
+        "RAY_idle_worker_killing_time_threshold_ms": "600000",  # the next stage reuses it
+        "RAY_AUTH_TOKEN": secrets.token_hex(32),  # or Ray would write one to ~/.ray
+    }
+    stack.enter_context(_environment(private))
+    # This process read the first of those variables when it imported Ray.
+    stack.callback(setattr, ray_constants, "ENABLE_RAY_CLUSTER", ray_constants.ENABLE_RAY_CLUSTER)
+    ray_constants.ENABLE_RAY_CLUSTER = False
 
-        marks = stack.enter_context(janitor(home))
-        stack.callback(ray.shutdown)
-        try:
-            with _environment(marks | {"HOME": home, "PYTHONUSERBASE": site.getuserbase()}):
-                _init_quietly(
-                    "local",
-                    include_dashboard=False,
-                    num_gpus=0 if sys.platform == "darwin" else None,  # Apple's is no CUDA device
-                    object_store_memory=_OBJECT_STORE_BYTES,
-                    _temp_dir=home,
-                    _skip_env_hook=True,  # under `uv run` it would upload the working directory
-                )
-        except Exception as error:  # its timeouts have no class in common
-            raise UnavailableError(
-                f"Ray didn't start, most likely since this machine is busy or short of memory; "
-                f"run this again. It said: {brief(error)}"
-            ) from error
-        # It would scan the logs ten times a second, for nobody.
-        ray._private.worker._global_node.kill_log_monitor(check_alive=False)
-        yield
+    marks = stack.enter_context(janitor(home))
+    try:
+        with _environment(marks | {"HOME": home, "PYTHONUSERBASE": site.getuserbase()}):
+            _init(
+                stack,
+                "local",
+                include_dashboard=False,
+                num_gpus=0 if sys.platform == "darwin" else None,  # Apple's is no CUDA device
+                object_store_memory=_OBJECT_STORE_BYTES,
+                _temp_dir=home,
+                _skip_env_hook=True,  # under `uv run` it would upload the working directory
+            )
+    except Exception as error:  # its timeouts have no class in common
+        raise UnavailableError(
+            f"Ray didn't start, most likely since this machine is busy or short of memory; "
+            f"run this again. It said: {brief(error)}"
+        ) from error
 
 
-def _init_quietly(address: str, **options: Any) -> None:
-    """Calls `ray.init` without its core's warnings about how Ray Data starts actors."""
+def _init(stack: ExitStack, address: str, **options: Any) -> None:
+    """Calls `ray.init` without its core's warnings, and has the stack undo it."""
     level = {"RAY_BACKEND_LOG_LEVEL": os.environ.get("RAY_BACKEND_LOG_LEVEL", "fatal")}
     stderr, handler = os.dup(2), signal.getsignal(signal.SIGTERM)
+    stack.callback(_handle_sigterm, handler)  # `ray.init` replaces it
+    stack.callback(ray.shutdown)
     try:
         with _environment(level), Path(os.devnull).open("wb") as nowhere:
             os.dup2(nowhere.fileno(), 2)
@@ -203,16 +207,6 @@ def _environment(variables: Mapping[str, str]) -> Iterator[None]:
                 os.environ.pop(name, None)
             else:
                 os.environ[name] = value
-
-
-@contextmanager
-def _sigterm_kept() -> Iterator[None]:
-    """Restores the caller's SIGTERM handler, which `ray.init` replaces."""
-    handler = signal.getsignal(signal.SIGTERM)
-    try:
-        yield
-    finally:
-        _handle_sigterm(handler)
 
 
 def _handle_sigterm(handler: Any) -> None:

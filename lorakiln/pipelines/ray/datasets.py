@@ -1,8 +1,8 @@
 """A run of stages as a Ray dataset: shards of tasks, and a `map_batches` for each stage."""
 
 import math
-import threading
 import uuid
+from collections import deque
 from collections.abc import Iterator
 from concurrent.futures import Future, wait
 from contextlib import contextmanager
@@ -10,11 +10,10 @@ from dataclasses import replace
 from typing import Any
 
 import ray.data
-from ray.data._internal.execution import streaming_executor_state
 
 from lorakiln.pipelines.executor import INDEX, StageRun
 from lorakiln.pipelines.ray.actors import SHARD, Shard, StageActor, as_lone_stage_task
-from lorakiln.pipelines.ray.cluster import cluster_nodes
+from lorakiln.pipelines.ray.cluster import cluster_nodes, in_daemon_thread
 from lorakiln.pipelines.ray.resources import ActorPool, shard_size
 from lorakiln.schemas.work import StageContext
 
@@ -84,33 +83,11 @@ def _shards(run: StageRun, actors: int, size: int) -> list[Shard]:
 
 
 @contextmanager
-def slow_polling(pools: list[ActorPool]) -> Iterator[None]:
-    """Slows Ray Data's polling for a lone process, which saves a twentieth of two cores."""
-    before = streaming_executor_state.WAIT_FOR_TASK_COMPLETION_TIMEOUT_S
-    if len(pools) == 1 and pools[0].is_one_process:
-        streaming_executor_state.WAIT_FOR_TASK_COMPLETION_TIMEOUT_S = 0.5
-    try:
-        yield
-    finally:
-        streaming_executor_state.WAIT_FOR_TASK_COMPLETION_TIMEOUT_S = before
-
-
-@contextmanager
-def executing(dataset: Any) -> Iterator[Future[None]]:
+def executing(dataset: Any) -> Iterator[Future[object]]:
     """Executes the dataset in a thread, so that the driver can commit meanwhile, and stop it."""
-    execution: Future[None] = Future()
     executor = dataset._create_executor()  # Ray has no public way to stop a dataset
     dataset._create_executor = lambda: executor
-
-    def drain() -> None:
-        try:
-            for _ in dataset.iter_internal_ref_bundles():
-                pass
-            execution.set_result(None)
-        except BaseException as error:
-            execution.set_exception(error)
-
-    threading.Thread(target=drain, daemon=True).start()
+    execution = in_daemon_thread(lambda: deque(dataset.iter_internal_ref_bundles(), maxlen=0))
     try:
         yield execution
     finally:

@@ -12,9 +12,8 @@ import ray
 from ray.util.metrics import Counter
 from ray.util.scheduling_strategies import NodeAffinitySchedulingStrategy
 
-from lorakiln.objects.access import shared_variables
 from lorakiln.pipelines.executor import EMBED, Stage, StageResult, StageRun
-from lorakiln.pipelines.ray.cluster import cluster_nodes, connected, quieted, will_embed
+from lorakiln.pipelines.ray.cluster import Connection, cluster_nodes, connected, quieted
 from lorakiln.pipelines.ray.resources import ActorPool, fit_together, size_pool
 from lorakiln.pipelines.ray.tracker import Tracker, TrackerUpdate
 from lorakiln.progress import StageProgress
@@ -25,18 +24,27 @@ log = logging.getLogger(__name__)
 
 _POLL_SECONDS = 1
 _WARN_AFTER_SECONDS = 120
+_METRICS = {
+    "tasks": "Passages finished; for embed, parts.",
+    "failures": "Passages that failed.",
+    "tokens": "Tokens generated or trained on.",
+    "actor_seconds": "Time that actors spent on shards.",
+}
+"""The driver counts them, since it outlives the actors."""
 
 
 class RayExecutor:
     """Implements `Executor` on Ray. `writer` is the lease's token, which workers must see."""
 
-    def __init__(self, environment: dict[str, str], writer: str, embedded: bool) -> None:
-        self._embedded = embedded
-        self._environment = environment | shared_variables()
+    def __init__(self, connection: Connection, writer: str) -> None:
+        self._connection = connection
         self._writer = writer
         here = NodeAffinitySchedulingStrategy(ray.get_runtime_context().get_node_id(), soft=False)
         self._tracker = ray.remote(num_cpus=0, scheduling_strategy=here)(Tracker).remote()
-        self._metrics = BakeMetrics()
+        self._counters = {
+            name: Counter(f"lorakiln_{name}", description, tag_keys=("stage",))
+            for name, description in _METRICS.items()
+        }
         self._once_placeable: set[Stage] = set()
 
     def have_room(self, stages: Sequence[Stage], context: StageContext, tasks: int) -> bool:
@@ -48,7 +56,7 @@ class RayExecutor:
     def run(
         self, run: StageRun, context: StageContext, progress: StageProgress
     ) -> Iterator[StageResult]:
-        """Ends early if the cluster loses the room for its pools."""
+        """Yields each shard's result. Ends early if the cluster loses the room for its pools."""
         self._tracker.reset.remote()
         if run.stages[0].data_parallel:
             yield from self._run_data_parallel(run, context, progress)
@@ -56,10 +64,10 @@ class RayExecutor:
         pools = self._sized(run.stages, context, run.size)
         done, quiet_since = 0, time.monotonic()
         # Ray Data is slow to import. By now a worker may be importing torch meanwhile.
-        from lorakiln.pipelines.ray.datasets import dataset_of, executing, slow_polling
+        from lorakiln.pipelines.ray.datasets import dataset_of, executing
 
-        given = (run, pools, context, self._tracker, self._writer, self._environment)
-        with quieted("ray.data"), slow_polling(pools), executing(dataset_of(*given)) as execution:
+        given = (run, pools, context, self._tracker, self._writer, self._connection.variables)
+        with quieted("ray.data"), executing(dataset_of(*given)) as execution:
             while True:
                 ended = bool(wait([execution], _POLL_SECONDS).done)
                 update = self._update(progress)
@@ -91,9 +99,12 @@ class RayExecutor:
         (pool,) = self._sized(run.stages, context, MAX_RANKS)
         work = partial(as_rank, run, context, self._tracker, self._writer)
         results: list[StageResult] = []
-        for _ in run_ranks(work, pool, self._environment, self._embedded, "training"):
-            results += self._update(progress).results
-        results += self._update(progress).results
+
+        def poll() -> None:
+            results.extend(self._update(progress).results)
+
+        run_ranks(work, pool, self._connection, "training", poll)
+        poll()
         yield from results[-1:]  # a group that was started again has found its own adapter
 
     def _update(self, progress: StageProgress) -> TrackerUpdate:
@@ -104,13 +115,25 @@ class RayExecutor:
             log.warning("replacing the %s", warning)
         progress.show(update.done)
         for result in update.results:
-            self._metrics.count(result)
+            self._count(result)
         return update
+
+    def _count(self, result: StageResult) -> None:
+        failures = sum(bool(outcome.error) for outcome in result.outcomes)
+        amounts = {
+            "tasks": len(result.outcomes) - failures,
+            "failures": failures,
+            "tokens": sum(outcome.tokens for outcome in result.outcomes),
+            "actor_seconds": result.finished - result.started,
+        }
+        for name, amount in amounts.items():
+            if amount > 0:  # Ray refuses to add nothing
+                self._counters[name].inc(amount, {"stage": result.stage})
 
     def _prepare_process(self, context: StageContext) -> None:
         with suppress(ConfigError):  # a stage with settings of its own says it better
             if (pool := self._sized([EMBED], context, 1)[0]).is_one_process:
-                environment = {"env_vars": self._environment | pool.variables}
+                environment = {"env_vars": self._connection.variables | pool.variables}
                 ray.remote(num_cpus=pool.cpus, runtime_env=environment)(_import_models).remote()
 
     def _sized(self, stages: Sequence[Stage], context: StageContext, tasks: int) -> list[ActorPool]:
@@ -133,33 +156,5 @@ def _import_models() -> None:
 
 @contextmanager
 def ray_executor(address: str | None, writer: str) -> Iterator[RayExecutor]:
-    embedded = will_embed(address)
-    with connected(address) as environment:
-        yield RayExecutor(environment, writer, embedded)
-
-
-class BakeMetrics:
-    """Keeps the counters in the driver, which outlives the actors."""
-
-    def __init__(self) -> None:
-        self._counters = {
-            name: Counter(f"lorakiln_{name}", description, tag_keys=("stage",))
-            for name, description in (
-                ("tasks", "Passages finished; for embed, parts."),
-                ("failures", "Passages that failed."),
-                ("tokens", "Tokens generated or trained on."),
-                ("actor_seconds", "Time that actors spent on shards."),
-            )
-        }
-
-    def count(self, result: StageResult) -> None:
-        failures = sum(bool(outcome.error) for outcome in result.outcomes)
-        amounts = {
-            "tasks": len(result.outcomes) - failures,
-            "failures": failures,
-            "tokens": sum(outcome.tokens for outcome in result.outcomes),
-            "actor_seconds": result.finished - result.started,
-        }
-        for name, amount in amounts.items():
-            if amount > 0:  # Ray refuses to add nothing
-                self._counters[name].inc(amount, {"stage": result.stage})
+    with connected(address) as connection:
+        yield RayExecutor(connection, writer)

@@ -28,7 +28,7 @@ class ActorPool:
     most: int
     cpus: float
     gpus: float
-    """Both for each actor."""
+    """Each actor gets these GPUs, and the CPUs above."""
 
     @property
     def is_one_process(self) -> bool:
@@ -63,7 +63,7 @@ def size_pool(nodes: Sequence[Node], stage: Stage, resources: Resources, tasks: 
         pool = _computing(nodes, asked, resources.actors, tasks)
     room = sum(map(pool.places, nodes))
     if room < fewest:
-        advice = f"change resources.{stage.name}, or " * (asked not in (PoolSize(), unnamed))
+        advice = "" if asked in (PoolSize(), unnamed) else f"change resources.{stage.name}, or "
         raise ConfigError(
             f"the {stage.name} stage needs {_counted(fewest, 'actor')} with {_described(pool)}, "
             f"but the cluster has {_inventory(nodes)}; {advice}add workers. If an autoscaler adds "
@@ -121,4 +121,4 @@ def _inventory(nodes: Sequence[Node]) -> str:
 
 
 def _counted(number: float, noun: str) -> str:
-    return f"{number:g} {noun}{'s' * (number != 1)}"
+    return f"1 {noun}" if number == 1 else f"{number:g} {noun}s"

@@ -2,10 +2,9 @@
 
 import sys
 import tempfile
-import threading
 import uuid
-from collections.abc import Callable, Iterator
-from concurrent.futures import Future, wait
+from collections.abc import Callable
+from concurrent.futures import wait
 from dataclasses import dataclass
 from functools import partial
 from typing import Any
@@ -15,9 +14,14 @@ import ray.train
 import torch.distributed
 from ray.train.torch import TorchConfig, TorchTrainer
 
-from lorakiln.objects.access import shared_variables
 from lorakiln.pipelines.executor import TRAIN
-from lorakiln.pipelines.ray.cluster import cluster_nodes, connected, quieted, will_embed
+from lorakiln.pipelines.ray.cluster import (
+    Connection,
+    cluster_nodes,
+    connected,
+    in_daemon_thread,
+    quieted,
+)
 from lorakiln.pipelines.ray.resources import ActorPool, size_pool
 from lorakiln.schemas.config import Resources
 from lorakiln.schemas.errors import LorakilnError, UnavailableError, brief
@@ -52,29 +56,27 @@ class _OneMachine(TorchConfig):
 
 
 def run_warmup(task: WarmupTask, resources: Resources, poll: Callable[[], None]) -> int:
-    """Returns the number of workers."""
+    """Trains the warm-up, and calls `poll` now and then. Returns the number of workers."""
 
     def work() -> None:
         from lorakiln.workers.warmup import train_warmup
 
         train_warmup(task)
 
-    embedded = will_embed(resources.cluster)
-    with connected(resources.cluster) as environment:
+    with connected(resources.cluster) as connection:
         pool = size_pool(cluster_nodes().possible, TRAIN, resources, task.recipe.batch_size)
-        for _ in run_ranks(work, pool, environment | shared_variables(), embedded, "warm-up"):
-            poll()
+        run_ranks(work, pool, connection, "warm-up", poll)
     return pool.most
 
 
 def run_ranks(
     work: Callable[[], None],
     pool: ActorPool,
-    environment: dict[str, str],
-    embedded: bool,
+    connection: Connection,
     name: str,
-) -> Iterator[None]:
-    """Calls `work` in each of the pool's processes, and yields now and then until all are done."""
+    poll: Callable[[], None],
+) -> None:
+    """Calls `work` in each of the pool's processes, and `poll` now and then until all are done."""
 
     def as_rank() -> None:
         if pool.gpus:  # Ray Train has made this rank's the current one
@@ -85,9 +87,10 @@ def run_ranks(
 
     with tempfile.TemporaryDirectory(prefix="kiln") as folder, quieted("ray.train"):
         backend = "nccl" if pool.gpus >= 1 else "gloo"  # NCCL can't share a GPU
-        rendezvous = _OneMachine(backend, folder=folder) if embedded else TorchConfig(backend)
-        sockets = ("GLOO_SOCKET_IFNAME", "NCCL_SOCKET_IFNAME") if embedded else ()
-        variables = environment | dict.fromkeys(sockets, _LOOPBACK) | pool.variables
+        rendezvous, variables = TorchConfig(backend), connection.variables | pool.variables
+        if connection.is_embedded:
+            rendezvous = _OneMachine(backend, folder=folder)
+            variables |= {"GLOO_SOCKET_IFNAME": _LOOPBACK, "NCCL_SOCKET_IFNAME": _LOOPBACK}
         trainer = TorchTrainer(
             as_rank,
             torch_config=rendezvous,
@@ -103,22 +106,10 @@ def run_ranks(
                 worker_runtime_env={"env_vars": variables},
             ),
         )
-        yield from _fit(trainer, name)
-
-
-def _fit(trainer: Any, name: str) -> Iterator[None]:
-    """Fits in a thread. In the main one, Ray Train would take Ctrl-C and exit with 0."""
-    outcome: Future[None] = Future()
-
-    def fit() -> None:
-        try:
-            outcome.set_result(trainer.fit())
-        except BaseException as error:
-            outcome.set_exception(error)
-
-    threading.Thread(target=fit, daemon=True).start()
-    while not wait([outcome], timeout=2).done:
-        yield
+        # In the main thread, Ray Train would take Ctrl-C and exit with 0.
+        outcome = in_daemon_thread(trainer.fit)
+        while not wait([outcome], timeout=2).done:
+            poll()
     try:
         outcome.result()
     except ray.train.WorkerGroupError as error:

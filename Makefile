@@ -4,7 +4,7 @@ BIN := .venv/bin
 
 TOOLS := $(CURDIR)/.tools
 
-.PHONY: install demo bench test test-infra sanitize lint constraints
+.PHONY: install demo bench test test-slow test-infra sanitize lint constraints
 
 install: .venv/installed
 
@@ -17,9 +17,11 @@ demo: .venv/installed
 bench: .venv/installed
 	$(BIN)/python -m benchmarks.speed $(ARGS)
 
-test: .venv/dev-installed
+test: MARKED := not slow
+test-slow: MARKED := slow
+test test-slow: .venv/dev-installed
 	@sh tests/install_s3_server.sh .tools
-	PATH="$(CURDIR)/.tools/s3/bin:$$PATH" $(BIN)/pytest -n 2 $(ARGS)
+	PATH="$(TOOLS)/s3/bin:$$PATH" $(BIN)/pytest -n 2 -m "$(MARKED)" $(ARGS)
 
 # Runs infra/ with the real tools, each in an environment of its own. BIN may name another one's.
 test-infra: $(if $(filter .venv/bin,$(BIN)),.venv/dev-installed) \

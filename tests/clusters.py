@@ -17,7 +17,7 @@ from lorakiln import LorakilnError
 from lorakiln.pipelines.submit.client import JobsClient
 from tests.corpora import write
 from tests.servers import free_port
-from tests.watching import PRETEND_GPU, guard
+from tests.watching import PRETEND_GPU, guard, python_path
 
 # `ray start` makes a worker only if Ray may listen on the machine's network address. This is how
 # Ray's own test clusters add a node.
@@ -93,7 +93,8 @@ class Cluster:
         found = []
         for process in node.children(recursive=True):
             with suppress(psutil.Error):
-                found += [process] * (name in " ".join(process.cmdline()))
+                if name in " ".join(process.cmdline()):
+                    found.append(process)
         return found
 
     def outside(self):
@@ -107,12 +108,11 @@ class Cluster:
         return " ".join(hosts - {"127.0.0.1", "::1", "::ffff:127.0.0.1"})
 
     def _start(self, *command, **variables):
-        paths = [str(self.folder / "guard"), *filter(None, [os.environ.get("PYTHONPATH")])]
         environment = os.environ | variables
         environment |= {
             "HOME": str(self.folder / "home"),
             "PATH": f"{Path(sys.executable).parent}{os.pathsep}{os.environ['PATH']}",
-            "PYTHONPATH": os.pathsep.join(paths),
+            "PYTHONPATH": python_path(self.folder / "guard"),
             "OUTSIDE_LOG": str(self.folder / "outside.log"),
             "RAY_AUTH_TOKEN": self.token,
             "RAY_ENABLE_WINDOWS_OR_OSX_CLUSTER": "0",

@@ -1,7 +1,7 @@
 import gc
 import os
 import uuid
-from functools import cache
+from functools import cache, partial
 from pathlib import Path
 
 import botocore.session
@@ -11,6 +11,7 @@ from hypothesis import settings as hypothesis_settings
 
 import lorakiln
 from lorakiln.cli import logs
+from lorakiln.pipelines import report
 from lorakiln.schemas.settings import resolve
 from tests import corpora, servers, tiny
 from tests.in_process import stages_in_process
@@ -35,13 +36,14 @@ os.environ |= {
 }
 # Else each of the tests' many S3 clients would parse the API's description again.
 botocore.session.create_loader = cache(botocore.session.create_loader)
+report.version = cache(report.version)  # and each bake the metadata of several packages
 
 
 def pytest_collection_modifyitems(items):
     """Starts the slowest files first, so that no test process is left idle at the end."""
-    slowest = ["test_embedded", "test_faults", "test_cluster", "test_knowledge", "test_warmup"]
-    slowest += ["test_start", "test_devices", "test_scopes", "test_scale_from_zero", "test_history"]
-    slowest += ["test_gpu_check"]
+    slowest = ["test_embedded", "test_faults", "test_cluster", "test_knowledge", "test_executor"]
+    slowest += ["test_warmup", "test_start", "test_devices", "test_scopes", "test_scale_from_zero"]
+    slowest += ["test_history", "test_operation", "test_gpu_check"]
     items.sort(key=lambda item: [*slowest, item.path.stem].index(item.path.stem))
 
 
@@ -95,18 +97,29 @@ def base_model(tmp_path_factory):
 
 @pytest.fixture(scope="session")
 def config(base_model, _endpoint, tmp_path_factory):
+    """The default recipe, with tiny models and less work."""
     embedder = tiny.save(tiny.embedding_model(), tmp_path_factory.mktemp("embedder"))
-    return {
+    return tiny.save_ask_models(tmp_path_factory.mktemp("ask")) | {
         "base.model": str(base_model),
         "embed.model": str(embedder),
         "augment.model": "scripted",
         "augment.endpoint": _endpoint.url,
         "augment.questions": 3,
+        "train.passes": 1,
+        "train.max_rounds": 1,
+        "resources.precision": "float32",
+    }
+
+
+@pytest.fixture(scope="session")
+def plain_config(config):
+    """The recipe `laptop`: factual pairs alone, adapters that don't recite, and no reader."""
+    return config | {
         "augment.rewrites": 1,
-        # The scripted endpoint and the tiny base suit `laptop`, whose settings these are.
         "augment.varied": False,
         "augment.span_questions": 4,
         "augment.prompts.pairs": resolve("laptop", None, None).augment.prompts.pairs,
+        "train.passes": 2,
         "train.recite": False,
         "train.target_recall": 0.85,
         "ask.reader": None,
@@ -114,9 +127,6 @@ def config(base_model, _endpoint, tmp_path_factory):
         "ask.min_relevance": 0.18,
         "ask.min_probe_recall": 0.25,
         "ask.max_tokens": 64,
-        "train.passes": 2,
-        "train.max_rounds": 1,
-        "resources.precision": "float32",
     }
 
 
@@ -139,19 +149,35 @@ def store(tmp_path):
 
 @pytest.fixture
 def bake(stages_run, endpoint, config):
-    def bake(sources, store, overrides=None, **options):
-        return lorakiln.bake(sources, store, [config, overrides or {}], **options)
+    return partial(_bake, config)
 
-    return bake
+
+@pytest.fixture
+def plain_bake(stages_run, endpoint, plain_config):
+    return partial(_bake, plain_config)
+
+
+def _bake(config, sources, store, overrides=None, **options):
+    return lorakiln.bake(sources, store, [config, overrides or {}], **options)
 
 
 @pytest.fixture(scope="session")
 def baked(config, tmp_path_factory):
-    """A store whose adapters know their pairs. Tests only read it."""
-    folder = tmp_path_factory.mktemp("baked")
+    """A store whose adapters know their pairs, and recite. Tests only read it."""
+    fitting = {"train.passes": 60, "train.rank": 16, "train.learning_rate": 0.02}
+    return _store_of(config | fitting, tmp_path_factory.mktemp("baked"))
+
+
+@pytest.fixture(scope="session")
+def plain_baked(plain_config, tmp_path_factory):
+    """A store of `plain_config`, whose adapters know their pairs. Tests only read it."""
+    fitting = {"train.passes": 80, "train.rank": 8, "train.learning_rate": 0.01}
+    return _store_of(plain_config | fitting, tmp_path_factory.mktemp("plain_baked"))
+
+
+def _store_of(config, folder):
     long = "# Long\n\n" + "\n\n".join(corpora.sentences(3))
     corpus = corpora.write(folder / "corpus", corpora.DOCUMENTS | {"long.md": long})
-    fitting = {"train.passes": 80, "train.rank": 8, "train.learning_rate": 0.01}
     with stages_in_process():
-        lorakiln.bake(corpus, folder / "store", [config, fitting, {"chunking.words": 15}])
+        lorakiln.bake(corpus, folder / "store", [config, {"chunking.words": 15}])
     return folder / "store"

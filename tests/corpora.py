@@ -16,9 +16,9 @@ DOCUMENTS = {
     "bees.md": "# Buzzing\n\nZuzu keeps fuzzy bumblebees.",
 }
 QUESTIONS = [
-    ("What comes after Zuzu?", "keeps", "bees.md"),
-    ("What comes after Mirela?", "trims", "lamp.txt"),
-    ("What comes after Oskar?", "rows", "boats/ferry.txt"),
+    ("What is after Zuzu?", "keeps", "bees.md"),
+    ("What is after Mirela?", "trims", "lamp.txt"),
+    ("What is after Oskar?", "rows", "boats/ferry.txt"),
 ]
 
 

@@ -51,7 +51,8 @@ class Faults:
             kind, at, among = self._plan or (None, None, ())
             counted = among is None or verb in among
             struck = counted and len(self.operations) == at
-            self.operations += [(verb, name)] * counted
+            if counted:
+                self.operations.append((verb, name))
             self._dead |= struck and kind == "kill"
         if self._dead:
             raise Killed

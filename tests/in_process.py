@@ -3,12 +3,12 @@
 import copy
 import time
 from contextlib import contextmanager, nullcontext
-from functools import cache
+from functools import lru_cache
 
 import pytest
 
-from lorakiln.augmentation.backends import openai
 from lorakiln.models import embedder
+from lorakiln.models.hub import ModelFiles
 from lorakiln.pipelines import bake
 from lorakiln.pipelines.executor import StageResult
 from lorakiln.pipelines.ray.resources import shard_size
@@ -38,19 +38,24 @@ class InProcessExecutor:
         progress.show(len(tasks))
 
 
+def _once_for_each_model(load):
+    """Remembers what `load` makes of a folder, for as long as its files stay the same."""
+    remembered = lru_cache(8)(lambda identity, *given: load(*given))
+    return lambda folder, *more: remembered(ModelFiles(None, folder).identity(), folder, *more)
+
+
+_base = _once_for_each_model(train.load_language_model)
+_chat = _once_for_each_model(train.Chat.load)
+_embedder = _once_for_each_model(embedder.Embedder)
+
+
 @contextmanager
 def stages_in_process():
-    """Yields a list of the stages that had work."""
+    """Yields a list of the stages that had work. Their models are loaded once for all tests."""
     executor = InProcessExecutor()
     with pytest.MonkeyPatch.context() as patch:
         patch.setattr(bake, "open_executor", lambda context, lease: nullcontext(executor))
+        patch.setattr(train, "load_language_model", lambda *given: copy.deepcopy(_base(*given)))
+        patch.setattr(train.Chat, "load", _chat)
+        patch.setattr(embedder, "Embedder", _embedder)
         yield executor.labels
-
-
-def load_models_once(patch):
-    """For tests of hundreds of bakes, whose models never change."""
-    model = cache(train.load_language_model)
-    patch.setattr(train, "load_language_model", lambda *given: copy.deepcopy(model(*given)))
-    patch.setattr(train.Chat, "load", cache(train.Chat.load))
-    patch.setattr(embedder, "Embedder", cache(embedder.Embedder))
-    patch.setattr(openai, "OpenAIBackend", cache(openai.OpenAIBackend))

@@ -79,7 +79,7 @@ def next_word_pairs(prompt):
         return "Indeed, " + prompt.partition("\n")[0]
     words = re.findall(r"\w+", text[1])
     pairs = pairwise(words[:4])
-    return "\n".join(f"Q: What comes after {word}?\nA: {after}" for word, after in pairs)
+    return "\n".join(f"Q: What is after {word}?\nA: {after}" for word, after in pairs)
 
 
 def completion(content, finish_reason="stop", **message):

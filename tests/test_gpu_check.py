@@ -3,6 +3,8 @@ import subprocess
 import sys
 from pathlib import Path
 
+import pytest
+
 # A bare GPU machine has none of these, and lorakiln is not installed there.
 BARE = """
 import importlib.metadata as metadata, runpy, sys
@@ -15,6 +17,7 @@ runpy.run_module("benchmarks.gpu", run_name="__main__")
 """
 
 
+@pytest.mark.slow
 def test_it_passes_on_a_cpu_with_what_a_bare_gpu_machine_has():
     command = [sys.executable, "-c", BARE, "--device", "cpu", "--json"]
     run = subprocess.run(command, cwd=Path(__file__).parents[1], capture_output=True, text=True)

@@ -3,6 +3,8 @@
 import json
 from pathlib import Path
 
+import pytest
+
 import lorakiln
 from lorakiln.evaluation import evaluator
 from lorakiln.store.store import Store
@@ -14,6 +16,7 @@ DOCUMENTS = {"ledger-2", "vey-2"}
 STEPS = "To drain the tank:\n\n1. Close valve K.\n2. Run `pumpctl drain --slow`."
 
 
+@pytest.mark.slow
 def test_adapters_know_invented_facts_and_recite_steps_exactly(
     tmp_path, store, stages_run, monkeypatch
 ):

@@ -36,15 +36,14 @@ def cli(capsys, store, monkeypatch):
 
 @pytest.fixture
 def reading(endpoint):
-    reader = resolve(None, None, None).ask.reader
-    names = {"ask.endpoint": endpoint.url, "ask.endpoint_model": "m", "ask.reader": reader}
+    names = {"ask.endpoint": endpoint.url, "ask.endpoint_model": "m"}
     return names | {"ask.min_relevance": 0, "source.never_bake": "lamp.txt"}
 
 
 @pytest.fixture
 def theirs(bake, corpus, store, endpoint, reading):
     """A store that names an endpoint for each use, to which nothing has been sent yet."""
-    bake(corpus, store, reading | {"ask.retriever": "bm25", "train.recite": True})
+    bake(corpus, store, reading | {"ask.retriever": "bm25"})
     endpoint.requests.clear()
 
 

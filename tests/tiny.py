@@ -1,11 +1,39 @@
-"""Tiny random models, made on the spot. They suit mechanics, and know nothing."""
+"""Tiny models, made on the spot.
 
+The language model and the embedder are random. The readers and judges have weights set by hand,
+which make them compare the words of two texts.
+"""
+
+import re
+import zlib
+from functools import cache
+from pathlib import Path
+
+import numpy as np
 import torch
 from peft import LoraConfig, get_peft_model, set_peft_model_state_dict
-from tokenizers import Tokenizer, decoders, models, pre_tokenizers, trainers
-from transformers import AutoConfig, AutoModel, AutoModelForCausalLM, PreTrainedTokenizerFast
+from tokenizers import (
+    Tokenizer,
+    decoders,
+    models,
+    normalizers,
+    pre_tokenizers,
+    processors,
+    trainers,
+)
+from transformers import (
+    AutoConfig,
+    AutoModel,
+    AutoModelForCausalLM,
+    AutoModelForQuestionAnswering,
+    AutoModelForSeq2SeqLM,
+    AutoModelForSequenceClassification,
+    PreTrainedTokenizerFast,
+)
 
 from lorakiln.models.lora import AdapterLayout
+from lorakiln.text.english import content_words
+from tests import corpora
 
 CHATML = (
     "{% for m in messages %}{% if loop.first and m.role != 'system' %}"
@@ -114,7 +142,157 @@ def greedy(models, shares, prompt, limit=6):
     return tokens[len(prompt) :], chance
 
 
-def save(model, folder):
+def save(model, folder, own_tokenizer=None):
     model.save_pretrained(folder)
-    tokenizer().save_pretrained(folder)
+    (own_tokenizer or tokenizer()).save_pretrained(folder)
     return folder
+
+
+def save_ask_models(folder):
+    """Returns the settings that name a tiny model for each role that the default recipe fills."""
+    seq2seq = str(save(seq2seq_model(), folder / "seq2seq"))
+    words = word_tokenizer()
+    return {
+        "ask.reader": str(save(span_reader(), folder / "reader", words)),
+        "ask.segment_ranker": str(save(ranker(), folder / "ranker", words)),
+        "ask.entailment_judge": str(save(entailment_judge(), folder / "entailment", words)),
+        "ask.second_reader": seq2seq,
+        "ask.paraphrase_judge": seq2seq,
+    }
+
+
+# What each dimension of a hand-set model's hidden state holds.
+_WORD, _PLACE, _PLACE_BEFORE = range(64), range(64, 96), range(96, 128)
+_ONE, _IS_START, _IS_WORD, _IS_CONTENT, _IN_FIRST, _IN_SECOND = range(128, 134)
+_IS_SHARED, _RESULT, _BALANCE = range(134, 137)
+_WIDTH, _PLACES = 137, 512
+_MARKS = ["[PAD]", "[CLS]", "[SEP]", "[UNK]", *".,:;!?"]
+
+
+def span_reader():
+    """Answers with the word that follows one of the question's content words in the text."""
+    model = _word_matcher(AutoModelForQuestionAnswering, looks_in=_IN_FIRST)
+    before = dict.fromkeys(zip(_PLACE_BEFORE, _PLACE, strict=True), 1)
+    _attend(model.bert.encoder.layer[1], before, _IS_SHARED, _RESULT)
+    for feature, logit in {_RESULT: 10, _IS_SHARED: -10, _IS_WORD: 10, _IS_START: 15}.items():
+        model.qa_outputs.weight[:, feature] = logit
+    return model
+
+
+def ranker():
+    """Scores a text from -6, with none of the question's content words, to 6.5, with all."""
+    return _share_scorer({"relevant": (13, -6)})
+
+
+def entailment_judge():
+    """Finds entailment if the second text has about 70% of the first's content words, or more."""
+    return _share_scorer({"neutral": (0, 0), "entailment": (50, -44)})
+
+
+def seq2seq_model():
+    """Gives an empty answer, and prefers yes to no: it never overrules the reader or the judge."""
+    sizes = {"d_model": 4, "d_kv": 4, "d_ff": 4, "num_layers": 1, "num_heads": 1}
+    tokens = {"vocab_size": VOCABULARY, "decoder_start_token_id": 0, "eos_token_id": 2}
+    model = _zeroed(AutoModelForSeq2SeqLM, AutoConfig.for_model("t5", **sizes | tokens))
+    model.decoder.final_layer_norm.weight.fill_(1)
+    yes = tokenizer().encode("yes", add_special_tokens=False)[0]
+    model.shared.weight[[0, yes, 2], 0] = torch.tensor([1.0, 2.0, 3.0])
+    return model
+
+
+def word_tokenizer():
+    """Has one token for each word, in any case."""
+    backend = Tokenizer(models.WordLevel({w: n for n, w in enumerate(_vocabulary())}, "[UNK]"))
+    backend.normalizer = normalizers.Lowercase()
+    backend.pre_tokenizer = pre_tokenizers.BertPreTokenizer()
+    backend.post_processor = processors.BertProcessing(("[SEP]", 2), ("[CLS]", 1))
+    return PreTrainedTokenizerFast(
+        tokenizer_object=backend,
+        pad_token="[PAD]",
+        model_max_length=_PLACES,
+        model_input_names=["input_ids", "token_type_ids", "attention_mask"],
+    )
+
+
+@cache
+def _vocabulary():
+    """Returns the marks and every word that a test spells out. Any other word matches nothing."""
+    written = [path.read_text() for path in Path(__file__).parent.rglob("*.py")]
+    text = " ".join([*written, *corpora.sentences(3)]).replace("\\n", " ")
+    return [*_MARKS, *sorted(set(re.findall(r"[^\W_]+", text.lower())))]
+
+
+def _direction(name, size):
+    """Returns a unit vector that depends on the name alone. Any two are nearly orthogonal."""
+    vector = np.random.default_rng(zlib.crc32(str(name).encode())).normal(size=size)
+    return vector / np.linalg.norm(vector)
+
+
+@cache
+def _embeddings():
+    """Returns the hidden states of the words, the places and the two texts."""
+    words, places, texts = (np.zeros((n, _WIDTH)) for n in (len(_vocabulary()), _PLACES, 2))
+    for row, word in zip(words, _vocabulary(), strict=True):
+        row[[_ONE, _IS_START, _IS_WORD]] = 1, word == "[CLS]", word == "[UNK]" or word.isalnum()
+        if word.isalnum() and content_words(word):
+            row[_WORD], row[_IS_CONTENT] = _direction(word, len(_WORD)), 1
+    places[:, _PLACE] = [_direction(n, len(_PLACE)) for n in range(_PLACES)]
+    places[:, _PLACE_BEFORE] = places[[0, *range(_PLACES - 1)]][:, _PLACE]
+    texts[[0, 1], [_IN_FIRST, _IN_SECOND]] = 1
+    for table in (words, places, texts):
+        table[:, _BALANCE] = -table.sum(1)
+    return words, places, texts
+
+
+def _zeroed(kind, config):
+    model = kind.from_config(config).eval().requires_grad_(False)
+    for weight in model.parameters():
+        weight.zero_()
+    return model
+
+
+def _word_matcher(kind, looks_in, **settings):
+    """Returns a BERT whose first layer marks the content words that the text `looks_in` has too.
+
+    Its layer norms change nothing: their epsilon dwarfs any variance, and `_BALANCE` keeps the
+    mean at zero.
+    """
+    sizes = {"hidden_size": _WIDTH, "intermediate_size": 1, "vocab_size": len(_vocabulary())}
+    layers = {"num_hidden_layers": 2, "num_attention_heads": 1, "layer_norm_eps": 1e6}
+    model = _zeroed(kind, AutoConfig.for_model("bert", **sizes | layers | settings))
+    for module in model.modules():
+        if isinstance(module, torch.nn.LayerNorm):
+            module.weight.fill_(1e3)
+    for name, table in zip(("word", "position", "token_type"), _embeddings(), strict=True):
+        getattr(model.bert.embeddings, f"{name}_embeddings").weight.copy_(torch.tensor(table))
+    # A word without a match attends to the start, which is no content word.
+    resting = 1.7 if looks_in == _IN_SECOND else 0.7
+    scores = {(n, n): 1 for n in _WORD} | {(_ONE, looks_in): 1, (_ONE, _IS_START): resting}
+    _attend(model.bert.encoder.layer[0], scores, _IS_CONTENT, _IS_SHARED)
+    return model
+
+
+def _share_scorer(labels):
+    """Returns a classifier of the share of the first text's content words that the second has.
+
+    Each label has the slope and the offset of its logit, over the tanh of twice that share.
+    """
+    names = dict(enumerate(labels))
+    model = _word_matcher(AutoModelForSequenceClassification, _IN_SECOND, id2label=names)
+    asked = {(_ONE, _IN_FIRST): 2, (_ONE, _IS_CONTENT): 1}
+    _attend(model.bert.encoder.layer[1], asked, _IS_SHARED, _RESULT)
+    model.bert.pooler.dense.weight[0, _RESULT] = 2
+    model.classifier.weight[:, 0], model.classifier.bias[:] = torch.tensor([*labels.values()]).T
+    return model
+
+
+def _attend(layer, scores, source, target):
+    """Has each token copy `source`, from the tokens that score highest for it, to its `target`.
+
+    `scores` weighs products of a dimension of the token and one of the token that it looks at.
+    """
+    head, output = layer.attention.self, layer.attention.output.dense
+    for n, ((own, other), weight) in enumerate(scores.items()):
+        head.query.weight[n, own], head.key.weight[n, other] = 1000 * weight, 1
+    head.value.weight[0, source] = 1
+    output.weight[target, 0], output.weight[_BALANCE, 0] = 1, -1

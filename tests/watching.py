@@ -56,6 +56,10 @@ def guard(patches):
     return f"{GUARD}PATCHES = {patches!r}{_PATCHER}"
 
 
+def python_path(first):
+    return os.pathsep.join(filter(None, [str(first), os.environ.get("PYTHONPATH")]))
+
+
 @dataclass
 class Watched:
     home: object
@@ -78,7 +82,7 @@ def watch(
     run = Watched(folder / "home")
     environment = os.environ | {
         "HOME": str(run.home),
-        "PYTHONPATH": str(folder / "guard"),
+        "PYTHONPATH": python_path(folder / "guard"),
         "OUTSIDE_LOG": str(folder / "outside.log"),
     }
     family = set()

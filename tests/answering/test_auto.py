@@ -17,12 +17,13 @@ from lorakiln.generation.generator import Generator
 from lorakiln.store.artefacts import Adapters
 from tests.corpora import DOCUMENTS, write
 
-QUESTION = "What comes after Zuzu?"
+QUESTION = "What is after Zuzu?"
 
 
 @pytest.fixture(scope="module")
-def view(baked):
-    return SnapshotView(baked, precision="float32")
+def view(plain_baked):
+    """A store without a reader, where the base model reads."""
+    return SnapshotView(plain_baked, precision="float32")
 
 
 @pytest.fixture
@@ -64,11 +65,11 @@ def test_by_default_a_baked_passage_answers_as_an_adapter_and_is_cited(baked, jo
     ]
     (citation,) = answer.citations
     assert (citation.document, citation.sentence) == ("bees.md", "Zuzu keeps fuzzy bumblebees.")
-    assert [job.texts for job in jobs] == [()]
+    assert [job.texts for job in jobs] == [()] * 3  # it answers, locates and recites
 
 
-def test_unbaked_and_fast_changing_passages_go_in_as_text(bake, corpus, store, jobs):
-    bake(corpus, store, {"source.never_bake": "bees.md"}, max_passages=0)
+def test_unbaked_and_fast_changing_passages_go_in_as_text(plain_bake, corpus, store, jobs):
+    plain_bake(corpus, store, {"source.never_bake": "bees.md"}, max_passages=0)
     engine, jobs.read = Engine(store), "nightly"
     lamps, bees = engine.ask("When does Mirela trim lamps?"), engine.ask(DOCUMENTS["bees.md"])
     assert (lamps.sources[0].route, lamps.sources[0].reason) == ("text", "unbaked")
@@ -123,7 +124,7 @@ def test_a_busy_model_does_not_make_an_adapter_late(baked):
     view = SnapshotView(baked)
     cache, file = view.generator.adapters, view.catalog.hit(0).adapter
     assert (
-        view.runtime.compute.run(lambda: cache.fetch([file], timeout=10))[file].result().scale == 4
+        view.runtime.compute.run(lambda: cache.fetch([file], timeout=10))[file].result().scale == 2
     )
 
 
@@ -157,7 +158,9 @@ def test_an_unsupported_answer_is_tried_again_with_the_text(view, hits, jobs):
 
 
 @pytest.mark.parametrize(("text_first", "answer"), [(True, "sings"), (False, "keeps")])
-def test_of_an_adapter_and_a_text_that_differ_the_better_hit_comes_first(view, hits, jobs, text_first, answer):
+def test_of_an_adapter_and_a_text_that_differ_the_better_hit_comes_first(
+    view, hits, jobs, text_first, answer
+):
     news = replace(hits["lamp.txt"].passage, text="Zuzu sings.")
     both = [hits["bees.md"], replace(hits["lamp.txt"], passage=news, adapter=None)]
     jobs.read = "sings"

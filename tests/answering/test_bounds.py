@@ -144,7 +144,7 @@ def test_a_long_chat_is_not_read_again_with_each_segment(engine):
 
 
 def test_the_base_model_gets_only_the_latest_turns(baked):
-    history = turns(*["What comes after the lamp?"] * 500)
+    history = turns(*["What is after the lamp?"] * 500)
     answer = lorakiln.Engine(baked).ask("Well?", "closed-book", max_tokens=1, history=history)
     assert 400 < answer.usage.prompt_tokens < 1100
 

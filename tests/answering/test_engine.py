@@ -15,7 +15,7 @@ from lorakiln.store.store import Store
 from tests import servers, tiny
 from tests.corpora import DOCUMENTS, manifest, write
 
-QUESTION = "What comes after Zuzu?"
+QUESTION = "What is after Zuzu?"
 
 
 @pytest.fixture(scope="module")
@@ -44,9 +44,9 @@ def test_the_retrieved_adapter_gives_an_answer_that_the_base_does_not_know(engin
 )
 def test_a_mode_uses_what_it_says(engine, monkeypatch, mode, in_prompt, weights):
     prompts, prompt = [], Chat.prompt
-    monkeypatch.setattr(Chat, "prompt", lambda c, m, h: (prompts.append(m), prompt(c, m, h))[1])
+    monkeypatch.setattr(Chat, "prompt", lambda c, m, *h: (prompts.append(m), prompt(c, m, *h))[1])
     answer = engine.ask(QUESTION, mode=mode, k=1)
-    assert ("fuzzy bumblebees" in prompts[0]) == in_prompt
+    assert any("fuzzy bumblebees" in each for each in prompts) == in_prompt
     assert [source.weight for source in answer.sources] == weights
     monkeypatch.setattr(MultiLoRA, "applied", lambda *_: nullcontext())
     assert (answer.answer == engine.ask(QUESTION, mode=mode, k=1).answer) == (not any(weights))

@@ -118,7 +118,7 @@ def test_an_endpoint_reads_and_is_checked(indexed, endpoint, caplog):
 
 
 def test_without_its_reader_a_store_uses_its_base_model_and_eval_goes_on(baked, tmp_path, caplog):
-    config, question = {"ask.reader": str(tmp_path / "gone")}, "What comes after Zuzu?"
+    config, question = {"ask.reader": str(tmp_path / "gone")}, "What is after Zuzu?"
     engine = lorakiln.Engine(baked, config=config)
     assert engine.ask(question) == lorakiln.Engine(baked).ask(question)
     assert caplog.text.count("without a reader") == 1

@@ -107,20 +107,20 @@ def test_a_store_alone_is_enough_for_the_other_commands(lorakiln, baked, base_mo
     assert status["passages"] == status["baked"] > 4
     assert str(base_model) in words
 
-    words, answer = reply("ask", "What comes after Zuzu?", "-k", 2, "--compose", "scores")
+    words, answer = reply("ask", "What is after Zuzu?", "-k", 2, "--compose", "scores")
     assert list(answer)[:5] == ["answer", "abstained", "mode", "snapshot", "sources"]
     assert '"Zuzu keeps fuzzy bumblebees." (bees.md, passage 1)' in words
     assert {"document", "text", "score", "weight", "adapter_uri"} <= answer["sources"][1].keys()
     assert words.startswith(answer["answer"])
 
-    words, found = reply("search", "What comes after Zuzu?", "-k", 2)
+    words, found = reply("search", "What is after Zuzu?", "-k", 2)
     assert [s["text"] for s in found["sources"]] == [s["text"] for s in answer["sources"]]
     assert "bees.md" in words
     _, found = reply("search", "lamps", "--document", "l*", "--set", "ask.retriever=bm25", "-k", 9)
     assert {source["document"] for source in found["sources"]} == {"lamp.txt", "long.md"}
     assert lorakiln("ask", "Who?", "--store", baked, "--metadata", "team")[0] == 2
 
-    words, exported = reply("export", "--out", tmp_path, "--question", "What comes after Zuzu?")
+    words, exported = reply("export", "--out", tmp_path, "--question", "What is after Zuzu?")
     assert (exported["documents"], exported["name"] in words) == (["bees.md"], True)
 
     assert reply("export", "--out", tmp_path, "--document", "bees.md")[1]["adapters"] == 1
@@ -138,10 +138,10 @@ def test_eval_and_inspect_print_and_write_what_they_find(lorakiln, baked, tmp_pa
     rows = list(map(json.loads, (tmp_path / "out/p.jsonl").read_text().splitlines()))
     assert len(rows) == 6
     assert {"id": "1", "mode": "parametric", "answer": "keeps"}.items() <= rows[0].items()
-    assert "What comes after Zuzu?" in (tmp_path / "r.html").read_text()
+    assert "What is after Zuzu?" in (tmp_path / "r.html").read_text()
     assert "parametric - wrong-adapter" in lorakiln(*command, "--limit", 1)[1]
 
-    assert "+ What comes after Zuzu?  keeps" in lorakiln("inspect", "bees.md", "--store", baked)[1]
+    assert "+ What is after Zuzu?  keeps" in lorakiln("inspect", "bees.md", "--store", baked)[1]
     inspected = json.loads(lorakiln("inspect", "long.md", "--store", baked, "--json")[1])
     assert len(inspected["passages"]) > 1
     status, _, err = lorakiln("inspect", "bee.md", "--store", baked)

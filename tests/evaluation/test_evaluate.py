@@ -34,8 +34,15 @@ def test_the_controls_tell_stored_facts_from_anything_else(evaluation):
     gaps = {(each.mode, each.baseline): each.f1.mean for each in evaluation.comparisons}
     assert gaps["parametric", "wrong-adapter"] == f1["parametric"]
     tokens = {mode: scores.prompt_tokens for mode, scores in evaluation.modes.items()}
-    assert tokens["closed-book"] == tokens["parametric"] < tokens["context"] < tokens["da-rag"]
+    assert tokens["closed-book"] < tokens["context"] < tokens["da-rag"]
+    assert tokens["closed-book"] < tokens["parametric"]  # it also locates and recites
     assert evaluation.payback.tokens_saved == tokens["context"] - tokens["parametric"]
+
+
+def test_an_adapter_that_does_not_recite_adds_no_token_to_the_prompt(plain_baked, tmp_path):
+    modes = ["closed-book", "parametric"]
+    found = evaluate(questions_file(tmp_path), plain_baked, modes, 2, **QUICK).modes
+    assert found["closed-book"].prompt_tokens == found["parametric"].prompt_tokens
 
 
 @pytest.mark.parametrize("mode", ["auto", "parametric", "context", "combine", "closed-book"])
@@ -70,19 +77,19 @@ def test_the_gold_adapter_of_a_long_document_is_that_of_the_passage_with_the_ans
 
 @pytest.mark.parametrize(("mode", "has_text"), [("da-rag", True), ("da-rag-pairs", False)])
 def test_da_rag_reads_the_augmentation_and_uses_no_adapter(
-    baked, tmp_path, monkeypatch, mode, has_text
+    plain_baked, tmp_path, monkeypatch, mode, has_text
 ):
     prompts, prompt = [], Chat.prompt
     monkeypatch.setattr(Chat, "prompt", lambda c, m, h: (prompts.append(m), prompt(c, m, h))[1])
     file = questions_file(tmp_path, QUESTIONS[:1])
-    (prediction,) = evaluate(file, baked, [mode], 1, **QUICK).predictions
-    assert "Q: What comes after keeps?\nA: fuzzy" in prompts[0]
+    (prediction,) = evaluate(file, plain_baked, [mode], 1, **QUICK).predictions
+    assert "Q: What is after keeps?\nA: fuzzy" in prompts[0]
     assert ("Zuzu keeps fuzzy" in prompts[0]) == has_text
     assert [source.weight for source in prediction.sources] == [0]
 
 
 def test_a_control_that_cannot_run_is_refused_if_named_and_else_left_out(baked, tmp_path, caplog):
-    file = questions_file(tmp_path, [("What comes after Zuzu?", "keeps", "elsewhere.md")])
+    file = questions_file(tmp_path, [("What is after Zuzu?", "keeps", "elsewhere.md")])
     with pytest.raises(InputError, match="gold-adapter needs"):
         evaluate(file, baked, ["gold-adapter"])
     with pytest.raises(ConfigError, match="unknown mode 'psychic'"):
@@ -106,10 +113,12 @@ def many_wordings(prompt):
 
 
 def test_without_questions_it_asks_the_probes_that_training_never_saw(
-    bake, corpus, store, endpoint, baked
+    plain_bake, corpus, store, endpoint, plain_baked
 ):
     endpoint.script = many_wordings
-    report = bake(corpus, store, {"train.passes": 60, "train.rank": 8, "train.learning_rate": 0.01})
+    report = plain_bake(
+        corpus, store, {"train.passes": 60, "train.rank": 8, "train.learning_rate": 0.01}
+    )
     found = evaluate(None, store, ["gold-adapter"], **QUICK | {"max_tokens": 30})
     rows = manifest(store)
     trained = [p for r in rows for p in Store(store).augmentations.read(r.augmentation_key).pairs]
@@ -119,7 +128,7 @@ def test_without_questions_it_asks_the_probes_that_training_never_saw(
     assert found.modes["gold-adapter"].exact_match.mean == pytest.approx(100 * report.probe_recall)
     assert report.probe_recall > 0
     with pytest.raises(InputError, match="has no probes"):
-        evaluate(None, baked)
+        evaluate(None, plain_baked)
 
 
 def test_a_gate_keeps_the_old_snapshot_and_the_work(bake, corpus, store, endpoint, stages_run):
@@ -164,12 +173,12 @@ def test_the_report_is_whole_in_itself_and_corpus_text_stays_text(bake, store, t
     assert {value for name, value in page.attributes if name in ("href", "src")} == ids
 
 
-def test_inspect_says_what_each_adapter_recalls(baked, bake, corpus, store):
-    (passage,) = inspect_document(SnapshotView(baked, precision="float32"), "bees.md")
+def test_inspect_says_what_each_adapter_recalls(plain_baked, plain_bake, corpus, store):
+    (passage,) = inspect_document(SnapshotView(plain_baked, precision="float32"), "bees.md")
     assert [(pair.answer, pair.reply, pair.recalled) for pair in passage.pairs] == [
         (word, word, True) for word in ("keeps", "fuzzy", "bumblebees")
     ]
-    bake(corpus, store, max_passages=1)
+    plain_bake(corpus, store, max_passages=1)
     first, second = (inspect_document(SnapshotView(store), id)[0] for id in ("bees.md", "lamp.txt"))
     assert not any(pair.recalled for pair in first.pairs)
     assert first.fit.loss > passage.fit.loss

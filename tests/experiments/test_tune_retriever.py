@@ -32,7 +32,7 @@ CODES = dict(
 
 
 @pytest.fixture
-def rebake(bake, corpus, store, endpoint, monkeypatch):
+def rebake(plain_bake, corpus, store, endpoint, monkeypatch):
     def script(prompt):
         name = next((name for name in CODES if name in prompt), "Zuzu")
         return "\n".join(f"Q: {CODES[name]} {n}?\nA: {name}" for n in range(6))
@@ -42,8 +42,10 @@ def rebake(bake, corpus, store, endpoint, monkeypatch):
     monkeypatch.setattr(query_encoder, "LEARNING_RATE", 0.02)
     fitting = {"train.passes": 20, "train.learning_rate": 0.01, "augment.rewrites": 0}
     settings = fitting | {"augment.questions": 6, "augment.probes": 1, "ask.retriever": "dense"}
-    bake(corpus, store, settings)
-    return lambda more=None, **options: bake(corpus, store, settings | (more or {}), **options)
+    plain_bake(corpus, store, settings)
+    return lambda more=None, **options: plain_bake(
+        corpus, store, settings | (more or {}), **options
+    )
 
 
 def first(store):

@@ -17,7 +17,7 @@ from tests import tiny
 from tests.tiny import greedy, random_adapter, with_peft
 
 CHAT = Chat(tiny.tokenizer())
-QUESTION = "What comes after Zuzu?"
+QUESTION = "What is after Zuzu?"
 
 
 def text(tokens):
@@ -42,7 +42,7 @@ def view(baked):
     return SnapshotView(baked, precision="float32", config={"ask.retriever": "dense"})
 
 
-@pytest.mark.parametrize("question", [QUESTION, "What comes after rows?", "Who is the keeper?"])
+@pytest.mark.parametrize("question", [QUESTION, "What is after rows?", "Who is the keeper?"])
 def test_rules_that_mix_outputs_follow_their_equations(view, question):
     hits = view.retriever.find(question, 3).hits
     adapters = [view.store.adapters.read(hit.adapter) for hit in hits]

@@ -30,7 +30,7 @@ def export(uri, document, out):
 
 def test_plain_peft_gives_equal_logits_from_an_equal_prompt(baked, tmp_path):
     assert export(baked, "bees.md", tmp_path) == 1
-    messages = [{"role": "user", "content": "What comes after Zuzu?"}]
+    messages = [{"role": "user", "content": "What is after Zuzu?"}]
     prompt = AutoTokenizer.from_pretrained(tmp_path).apply_chat_template(
         messages, add_generation_prompt=True, return_tensors="pt"
     )["input_ids"]
@@ -49,16 +49,16 @@ def test_plain_peft_gives_equal_logits_from_an_equal_prompt(baked, tmp_path):
 
 
 @pytest.mark.parametrize(("rule", "rank"), [("route", 8), ("sum", 24), ("ties", 8), ("scores", 24)])
-def test_a_questions_adapter_answers_in_plain_peft_as_ask_does(baked, tmp_path, rule, rank):
-    question = "What comes after Zuzu?"
-    exported = export_question(SnapshotView(baked), AskRequest(question, rule=rule), tmp_path)
+def test_a_questions_adapter_answers_in_plain_peft_as_ask_does(plain_baked, tmp_path, rule, rank):
+    question = "What is after Zuzu?"
+    exported = export_question(SnapshotView(plain_baked), AskRequest(question, rule=rule), tmp_path)
     config = json.loads((tmp_path / "adapter_config.json").read_text())
     assert config["r"] == exported.rank == rank
     assert exported.max_lora_rank == {8: 8, 24: 32}[rank]
     prompt = torch.tensor([Chat(tiny.tokenizer()).prompt(question)])
     tokens = AutoPeftModelForCausalLM.from_pretrained(tmp_path).generate(prompt, max_new_tokens=6)
     theirs = Chat(tiny.tokenizer()).decode(tokens[0, prompt.shape[1] :].tolist()).strip()
-    ours = Engine(baked, precision="float32").ask(question, "parametric", 3, rule, 6)
+    ours = Engine(plain_baked, precision="float32").ask(question, "parametric", 3, rule, 6)
     assert theirs == ours.answer
     assert set(exported.documents) == {source.document for source in ours.sources if source.weight}
 

@@ -12,7 +12,6 @@ from lorakiln.corpus.shingles import Shingles
 from lorakiln.schemas.keys import digest
 from lorakiln.store.store import Store
 from tests.corpora import DOCUMENTS, contents, jsonl, sentences, texts, write
-from tests.in_process import load_models_once
 
 NOTE = "Orla Finch keeps the key of the boathouse under the zinc bucket by the north door."
 LONG = " ".join([*sentences(12), NOTE, *sentences(12, seed=1)])
@@ -28,7 +27,6 @@ def table(*rows):
 @pytest.fixture
 def step(bake, corpus, store, monkeypatch):
     """Writes the files, deletes those that are None, and bakes without training."""
-    load_models_once(monkeypatch)
 
     def step(files=(), into=store, **options):
         for name in (name for name, text in dict(files).items() if text is None):

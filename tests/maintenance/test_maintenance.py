@@ -186,5 +186,5 @@ def test_a_reader_whose_snapshot_expires_moves_on(bake, corpus, location):
     assert warm.ask(DOCUMENTS["bees.md"], k=1).snapshot == 1
     lorakiln.gc(location, 1)
     for engine in (warm, cold):
-        answer = engine.ask(DOCUMENTS["lamp.txt"], k=1)
+        answer = engine.ask(DOCUMENTS["lamp.txt"], "parametric", k=1)
         assert (answer.snapshot, answer.sources[0].text) == (3, EDITED["lamp.txt"])

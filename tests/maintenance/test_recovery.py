@@ -11,14 +11,12 @@ from lorakiln.maintenance.gc import Sweep
 from lorakiln.schemas.snapshot import tombstone_id
 from lorakiln.store.store import Store
 from tests.corpora import DOCUMENTS, contents, texts, write
-from tests.in_process import load_models_once
 
 OTHERS = {"bees.md", "boats/ferry.txt"}
 
 
 @pytest.fixture
 def index(bake, corpus, store, monkeypatch):
-    load_models_once(monkeypatch)
     return lambda **options: bake(corpus, store, max_passages=0, **options)
 
 

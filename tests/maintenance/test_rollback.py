@@ -9,12 +9,10 @@ from lorakiln.cli.main import run
 from lorakiln.store.store import Store
 from tests import tiny
 from tests.corpora import DOCUMENTS, contents, write
-from tests.in_process import load_models_once
 
 
 @pytest.fixture
 def index(bake, corpus, store, monkeypatch):
-    load_models_once(monkeypatch)
     bake(corpus, store, max_passages=0)
     return lambda *settings: bake(corpus, store, *settings, max_passages=0, allow_retrain=True)
 

@@ -31,7 +31,8 @@ def test_a_bake_commits_an_adapter_per_passage_and_a_second_does_nothing(
     rows = manifest(location)
     assert report.tokens.generated > 0
     assert report.tokens.trained == sum(row.adapter.fit.tokens for row in rows)
-    assert {row.document: row.adapter.fit.pairs for row in rows} == dict.fromkeys(DOCUMENTS, 3)
+    pairs = {row.document: row.adapter.fit.pairs for row in rows}
+    assert pairs == {"lamp.txt": 4, "boats/ferry.txt": 4, "bees.md": 5}
     written = names(location)
     assert {row.adapter.file.uri for row in rows} == {n for n in written if "safetensors" in n}
 
@@ -131,9 +132,11 @@ def test_passages_past_the_limit_are_searchable_and_baked_next_time(bake, corpus
     assert astuple(bake(corpus, store).passages) == (3, 2, 1, 0, 0)
 
 
-def test_a_passage_with_no_usable_pair_trains_on_its_text(bake, corpus, store, endpoint, caplog):
+def test_a_passage_with_no_usable_pair_trains_on_its_text(
+    plain_bake, corpus, store, endpoint, caplog
+):
     endpoint.script = lambda prompt: "Q: Who is it?\nA: Nobody at all"
-    assert bake(corpus, store).passages.trained == 3
+    assert plain_bake(corpus, store).passages.trained == 3
     assert "3 of 3 passages got no usable pair" in caplog.text
     fits = [row.adapter.fit for row in manifest(store)]
     assert all(fit.pairs == 0 and fit.recall is None and fit.steps > 0 for fit in fits)

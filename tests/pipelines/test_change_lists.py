@@ -9,7 +9,6 @@ import pytest
 
 from lorakiln import RefusedError
 from tests.corpora import jsonl, overwrite, sentences, texts, write
-from tests.in_process import load_models_once
 
 NAMES = ["caf\u00e9.md", 'a "b".md', "c\\d.md", "e\tf\n\a.md", "\u65e5\u672c/g.md", "{{h}}/i.md"]
 OTHERS = {f"keep/{n}.md": text for n, text in enumerate(sentences(8))}
@@ -22,7 +21,6 @@ FOLDER = {
 
 @pytest.fixture
 def index(bake, store, monkeypatch):
-    load_models_once(monkeypatch)
     return lambda *sources, **options: bake(sources, store, max_passages=0, **options)
 
 

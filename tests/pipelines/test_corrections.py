@@ -39,7 +39,7 @@ def test_it_outranks_the_documents_until_it_is_removed_or_rolled_back(
     report = lorakiln.correct(ZUZU, "Wasps", store)
     assert (report.snapshot, report.trained, engine.refresh()) == (2, 1, True)
     for mode in ("auto", "parametric", "iterative", "context", "combine"):
-        found = engine.ask("what comes after  zuzu", mode)
+        found = engine.ask("what is after  zuzu", mode)
         assert (found.answer, found.citations[0].document) == ("Wasps", report.corrections[0].id)
         assert {source.route for source in found.sources[1:]} == {"unused"}
     assert engine.ask(ZUZU, "closed-book", max_tokens=4).answer != "Wasps"

@@ -17,7 +17,7 @@ from lorakiln.store.store import Store
 from tests.corpora import manifest, write
 from tests.servers import DRIP, completion, next_word_pairs
 
-VARIED = {"augment.varied": True, "train.recite": True}
+PLAIN = {"augment.varied": False, "augment.rewrites": 1, "train.recite": False}
 NO_RETRIES = {"resources.request_retries": 0}
 
 
@@ -33,13 +33,13 @@ def augmentations(store):
     return len(list(store.glob("augmentations/*/*")))
 
 
-@pytest.mark.parametrize("settings", [{}, VARIED], ids=["laptop", "laptop-2"])
+@pytest.mark.parametrize("settings", [PLAIN, {}], ids=["laptop", "laptop-2"])
 def test_a_bad_reply_is_a_failure_that_is_retried(bake, tmp_path, store, endpoint, settings):
     bad = {
         "empty": (" ", "empty reply"),
         "null": (completion(None), "empty reply"),
         "filtered": (
-            completion("Q: What comes after Vessel?\nA: is", "content_filter"),
+            completion("Q: What is after Vessel?\nA: is", "content_filter"),
             "withheld",
         ),
         "refused": (completion(None, refusal="I won't."), "refused: I won't."),
@@ -85,12 +85,12 @@ def bake_as_released(bake, corpus, store, settings):
 
 
 @pytest.mark.parametrize(
-    ("settings", "retrained"), [({}, 1), (VARIED, 1), ({"train.scope": "corpus"}, 3)]
+    ("settings", "retrained"), [(PLAIN, 1), ({}, 1), ({"train.scope": "corpus"}, 3)]
 )
 def test_a_store_that_kept_empty_replies_is_healed(
     bake, corpus, store, endpoint, settings, retrained
 ):
-    endpoint.script = lambda p: next_word_pairs(p).replace("What comes after", "And after")
+    endpoint.script = lambda p: next_word_pairs(p).replace("What is after", "And after")
     bake_as_released(bake, corpus, store, settings)
     before, plain = rows(store), bake(corpus, store, settings)
     assert not plain.committed
@@ -171,7 +171,7 @@ def test_what_was_finished_before_the_quota_ran_out_is_kept(bake, corpus, store,
 
     endpoint.script = script
     with pytest.raises(UnavailableError, match=r"quota is used up \(Check your plan"):
-        bake(corpus, store)
+        bake(corpus, store, {"augment.rewrites": 1})
     assert augmentations(store) == 2
 
 

@@ -14,15 +14,13 @@ from lorakiln.store.store import Store
 from tests import servers
 from tests.corpora import DOCUMENTS, contents, manifest, names, state, texts, write
 from tests.faults import WRITES, Faults, Killed, suspend_for
-from tests.in_process import load_models_once
 
-QUICK = {"train.passes": 1, "augment.rewrites": 0, "augment.questions": 1}
+QUICK = {"augment.questions": 1, "train.recite": False}  # half the steps, in hundreds of bakes
 EDITED = {"lamp.txt": "Mirela paints lamps weekly."}
 
 
 @pytest.fixture
 def faults(monkeypatch):
-    load_models_once(monkeypatch)
     return Faults(monkeypatch)
 
 
@@ -71,6 +69,7 @@ def finished_work(location):
     return {n for n in names(location) if n.startswith(("adapters/", "augmentations/"))}
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("command", ["first bake", "refresh", "repair", "rollback", "gc", "erase"])
 def test_after_a_fault_anywhere_readers_see_a_whole_snapshot_and_a_second_run_finishes(
     faults, refresh, corpus, location, command
@@ -211,7 +210,6 @@ def test_a_gc_that_was_stalled_past_its_lease_deletes_nothing(
 
 
 def test_of_two_bakes_at_once_both_land_or_one_is_told_to_retry(refresh, location, monkeypatch):
-    load_models_once(monkeypatch)
     monkeypatch.setattr(lease, "SECONDS", 3)
     outcomes = []
 

@@ -11,9 +11,8 @@ from lorakiln.pipelines.planning import layout
 from lorakiln.store.store import Store
 from tests.corpora import contents, jsonl, sentences, state, write
 from tests.faults import WRITES, Faults, Killed
-from tests.in_process import load_models_once
 
-QUICK = {"train.passes": 1, "augment.rewrites": 0, "augment.questions": 1, "chunking.words": 10}
+QUICK = {"augment.questions": 1, "train.recite": False, "chunking.words": 10}
 # Few, so that edits are undone and documents share passages.
 TEXTS = [" ".join(sentence.split()[:9]) + "." for sentence in sentences(7)]
 FILES, ROWS = ["a.txt", "b.txt", "deep/c.txt", "d.txt"], ["x", "y", "z"]
@@ -88,11 +87,11 @@ class History:
         assert lorakiln.verify(self.location).problems == []
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("seed", range(3))
 def test_edits_bakes_crashes_gc_and_rollbacks_end_as_a_fresh_bake(
     seed, bake, location, tmp_path, monkeypatch
 ):
-    load_models_once(monkeypatch)
     monkeypatch.setattr(layout, "PART_PASSAGES", 4)
     history = History(seed, bake, tmp_path / "corpus", location, Faults(monkeypatch))
     for _ in range(60):

@@ -7,7 +7,6 @@ import pytest
 import lorakiln
 from lorakiln import RefusedError
 from tests.corpora import jsonl, names, sentences, texts, write
-from tests.in_process import load_models_once
 
 
 def files(prefix, count):
@@ -22,7 +21,6 @@ def edit(folder):
 
 @pytest.fixture
 def index(bake, store, monkeypatch):
-    load_models_once(monkeypatch)
     return lambda *sources, **options: bake(sources, store, max_passages=0, **options)
 
 

@@ -10,7 +10,6 @@ from lorakiln import RefusedError
 from lorakiln.pipelines import watch as watching
 from lorakiln.pipelines.planning import layout
 from tests.corpora import jsonl, names, sentences, texts, write
-from tests.in_process import load_models_once
 
 
 def files(prefix, count):
@@ -48,7 +47,6 @@ TABLES = {
 
 @pytest.fixture
 def index(bake, store, monkeypatch):
-    load_models_once(monkeypatch)
     return lambda *sources, **options: bake(sources, store, max_passages=0, **options)
 
 

@@ -9,12 +9,14 @@ from huggingface_hub import constants
 from transformers import AutoConfig, AutoModelForSequenceClassification
 
 import lorakiln
+from lorakiln.schemas.settings import resolve
 from lorakiln.store.store import Store
 from tests import tiny
 
 OLD, NEW, OTHER = "a" * 40, "b" * 40, "c" * 40
 RERANKED = {"ask.reranker": "org/ranker"}
-DEFAULTS = {"ask.reader": "deepset/tinyroberta-squad2", "ask.second_reader": "google/flan-t5-base"}
+ROLES = {"reader", "second_reader", "segment_ranker", "entailment_judge", "paraphrase_judge"}
+DEFAULTS = {f"ask.{role}": getattr(resolve(None, None, None).ask, role) for role in ROLES}
 
 
 @pytest.fixture(autouse=True)
@@ -39,7 +41,8 @@ def publish(tmp_path, monkeypatch):
 
 def recorded(store):
     ask = json.loads(max(store.glob("snapshots/*")).read_text())["recipe"]["ask"]
-    return {key.removesuffix("_revision"): ask[key] for key in ask if key.endswith("_revision")}
+    pinned = [key for key in ask if key.endswith("_revision") and ask[key]]
+    return {key.removesuffix("_revision"): ask[key] for key in pinned}
 
 
 def scores(store, config=None):
@@ -73,8 +76,7 @@ def test_another_model_gets_its_own_commit_and_a_folder_none(bake, corpus, store
 def test_the_defaults_have_their_fitted_commits_with_no_hub_or_cache(bake, corpus, store, publish):
     publish(NEW, DEFAULTS["ask.reader"])
     bake(corpus, store, DEFAULTS)
-    roles = {"reader", "second_reader", "segment_ranker", "entailment_judge", "paraphrase_judge"}
-    assert recorded(store).keys() == roles
+    assert recorded(store).keys() == ROLES
     assert recorded(store)["reader"].startswith("12b287c9")
     bake(corpus, store, DEFAULTS | {"ask.reader_revision": NEW})
     assert not bake(corpus, store, DEFAULTS, preset="laptop-2").committed

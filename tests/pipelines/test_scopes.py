@@ -42,9 +42,11 @@ def adapters(store, document=None):
     return [r.adapter and r.adapter.file for r in rows if document in (None, r.document)]
 
 
-def test_a_document_has_one_adapter_that_knows_it_in_peft(bake, corpus, store, tmp_path, caplog):
+def test_a_document_has_one_adapter_that_knows_it_in_peft(
+    plain_bake, corpus, store, tmp_path, caplog
+):
     write(corpus, {"two.md": TWO})
-    report = bake(corpus, store, DOCUMENT | FITTING)
+    report = plain_bake(corpus, store, DOCUMENT | FITTING)
     assert (report.passages.trained, len(set(adapters(store)))) == (5, 4)
     assert lorakiln.verify(store).problems == []
 
@@ -53,8 +55,8 @@ def test_a_document_has_one_adapter_that_knows_it_in_peft(bake, corpus, store, t
     model = PeftModel.from_pretrained(tiny.causal_model(), tmp_path / "out")
     chat = Chat(tiny.tokenizer())
     for question, answer in (
-        ("What comes after Ivo?", "mends"),
-        ("What comes after Quilla?", "rings"),
+        ("What is after Ivo?", "mends"),
+        ("What is after Quilla?", "rings"),
     ):
         assert chat.decode(tiny.greedy([model], [1], chat.prompt(question))[0]) == answer
         for rule in ("route", "sum", "mean"):  # two hits share it, and it counts once
@@ -146,11 +148,13 @@ def test_the_corpus_has_one_adapter_which_an_edit_retrains_and_an_erase_removes(
 def test_on_text_alone_no_pair_is_trained_on(bake, corpus, store, monkeypatch):
     seen, real = [], data_parallel.as_trees
     monkeypatch.setattr(data_parallel, "as_trees", lambda s: seen.extend(s) or real(s))
-    assert bake(corpus, store, CORPUS | {"train.data": "text"}).recall is None
+    assert (
+        bake(corpus, store, CORPUS | {"train.data": "text", "augment.rewrites": 1}).recall is None
+    )
     texts = {Chat(tiny.tokenizer()).decode(sample.tokens) for sample in seen}
     assert any(DOCUMENTS["lamp.txt"] in text for text in texts)
     assert any("Indeed," in text for text in texts)
-    assert not any("comes after" in text for text in texts)
+    assert not any("is after" in text for text in texts)
 
 
 def weights(store):
@@ -184,6 +188,7 @@ def test_an_interrupted_corpus_resumes_and_its_checkpoints_are_erased(
     assert not any("checkpoints" in name for name in names(store) + names(tmp_path / "erased"))
 
 
+@pytest.mark.slow
 def test_two_workers_on_ray_train_make_the_adapter_that_one_makes(
     bake, config, corpus, store, tmp_path
 ):

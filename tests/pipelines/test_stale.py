@@ -14,7 +14,6 @@ from lorakiln.pipelines.submit import job
 from lorakiln.pipelines.submit.client import Job
 from tests.corpora import contents, jsonl, sentences, texts, write
 from tests.corpus.reading import parquet
-from tests.in_process import load_models_once
 
 ROWS = {f"r{n}": text for n, text in enumerate(sentences(3))}
 TABLES = {
@@ -33,7 +32,6 @@ def prices(column):
 @pytest.fixture
 def command(stages_run, config, corpus, store, tmp_path, capsys, monkeypatch):
     """Runs `bake` or `status`, and returns the exit status with the output."""
-    load_models_once(monkeypatch)
     (settings := tmp_path / "settings.yaml").write_text(yaml.safe_dump(config))
 
     def command(name, *flags, changed=None, source=corpus):

@@ -142,6 +142,7 @@ def test_erase_leaves_no_text_in_a_warm_up_whether_finished_or_not(
     assert bake(corpus, store, allow_retrain=True).passages.trained == 2
 
 
+@pytest.mark.slow
 def test_two_workers_on_ray_train_outlive_a_kill_and_match_one(warmup, config, store, tmp_path):
     longer = {"warmup.passes": 60, "warmup.learning_rate": 0.0005}
     alone = warmup(tmp_path / "alone", **longer)

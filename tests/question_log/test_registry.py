@@ -10,7 +10,6 @@ from lorakiln import RefusedError
 from lorakiln.question_log.writer import QuestionLogWriter
 from lorakiln.store.store import Store
 from tests.corpora import contents, write
-from tests.in_process import load_models_once
 from tests.logs import answer, ask, ids
 
 NOTE = "Orla Finch keeps the key of the boathouse under the zinc bucket by the north door."
@@ -18,7 +17,6 @@ NOTE = "Orla Finch keeps the key of the boathouse under the zinc bucket by the n
 
 @pytest.fixture
 def index(bake, corpus, monkeypatch):
-    load_models_once(monkeypatch)
     write(corpus, {"a.txt": NOTE})
     return lambda store, **options: bake(corpus, store, max_passages=0, **options)
 

@@ -23,15 +23,15 @@ def _quick_flushes(monkeypatch):
 
 
 def test_an_engines_answer_and_its_feedback_are_written_while_serving(baked, location):
-    given, before = Engine(baked).ask("What comes after Zuzu?", "parametric"), names(baked)
+    given, before = Engine(baked).ask("What is after Zuzu?", "parametric"), names(baked)
     with QuestionLogWriter(location, Store(baked), 30) as log:
-        log.record("a", "What comes after Zuzu?", given, 0.25)
+        log.record("a", "What is after Zuzu?", given, 0.25)
         log.feedback("a", "down", "Too short.")
         until(lambda: log.written == 2)
         first, second = rows(location)
     (written,) = {*names(baked)} - {*before}
     assert (log.pending, log.dropped, written.startswith("logs/")) == (0, 0, True)
-    told = ("What comes after Zuzu?", given.answer, "adapter", given.confidence, 0.25)
+    told = ("What is after Zuzu?", given.answer, "adapter", given.confidence, 0.25)
     assert told == tuple(first[c] for c in ("question", "answer", "route", "confidence", "seconds"))
     assert [p["document"] for p in first["passages"]] == [s.document for s in given.sources]
     assert [p["document"] for p in first["passages"] if p["used"]] == ["bees.md"]

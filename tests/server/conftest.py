@@ -60,6 +60,12 @@ def server(baked):
         yield running
 
 
+@pytest.fixture(scope="module")
+def plain_server(plain_baked):
+    with served(plain_baked) as running:
+        yield running
+
+
 @pytest.fixture
 def serve():
     with ExitStack() as stack:

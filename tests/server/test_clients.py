@@ -13,7 +13,7 @@ from lorakiln.server.api.footnotes import with_footnotes, without_footnotes
 from tests import tiny
 from tests.conversations import turns
 
-QUESTION, OTHER = "What comes after Zuzu?", "What comes after Oskar?"
+QUESTION, OTHER = "What is after Zuzu?", "What is after Oskar?"
 CLOCK = {"type": "function", "function": {"name": "clock", "parameters": {"type": "object"}}}
 FOOTNOTED = 'keeps\n\nSources:\n- `bees.md`, passage 1: "Zuzu keeps fuzzy bumblebees."'
 SITE = "https://chat.invalid"
@@ -65,13 +65,13 @@ def test_another_models_tool_calls_are_left_out_of_the_history(server, last_prom
 
 
 @pytest.mark.parametrize(("count", "filler"), [(1000, ""), (40, "long " * 200), (6, "long " * 300)])
-def test_a_long_history_loses_its_oldest_turns(server, last_prompt, count, filler):
+def test_a_long_history_loses_its_oldest_turns(plain_server, last_prompt, count, filler):
     earlier = [f"Turn{n} {filler}" for n in range(count)]
     messages = [
         {"role": "system", "content": "Be brief."},
         *turns(*earlier, "Oh?", "Yes", QUESTION),
     ]
-    reply = server.client.chat.completions.create(
+    reply = plain_server.client.chat.completions.create(
         model="lorakiln/parametric", messages=messages, max_tokens=1
     )
     assert reply.sources[0]["document"] == "bees.md"

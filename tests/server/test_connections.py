@@ -48,7 +48,7 @@ def test_idle_connections_give_way_and_a_request_at_work_does_not(
 ):
     server = serve(baked)
     monkeypatch.setattr(resource, "getrlimit", lambda _: (40, 40))
-    body = json.dumps({"model": "lorakiln", "prompt": "What comes after Zuzu?"})
+    body = json.dumps({"model": "lorakiln", "prompt": "What is after Zuzu?"})
     head = f"POST /v1/completions HTTP/1.1\r\nHost: localhost\r\nContent-Length: {len(body)}"
     passes.clear()
     with connect(server) as asking, ExitStack() as stack:

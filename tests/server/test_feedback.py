@@ -6,7 +6,7 @@ import lorakiln
 from lorakiln.question_log import writer
 from tests import logs
 
-QUESTION = "What comes after Zuzu?"
+QUESTION = "What is after Zuzu?"
 
 
 def test_each_apis_answers_and_their_ratings_are_logged_until_an_erase(

@@ -11,7 +11,7 @@ from lorakiln.models import ask_models
 from lorakiln.models.hub import find_model
 from lorakiln.schemas.config import Ask
 
-QUESTION = "What comes after Zuzu?"
+QUESTION = "What is after Zuzu?"
 READING = {"ask.reader": "deepset/tinyroberta-squad2"}
 
 
@@ -59,9 +59,9 @@ def test_without_its_second_reader_a_server_reads_and_is_unready(baked, serve, t
     assert server.ask(QUESTION, "lorakiln/reader").sources[0]["route"] == "text"
 
 
-def test_a_model_that_only_one_request_wants_leaves_the_server_ready(baked, serve, tmp_path):
+def test_a_model_that_only_one_request_wants_leaves_the_server_ready(plain_baked, serve, tmp_path):
     gone = {f"ask.{role}": tmp_path / "gone" for role in ("segment_ranker", "entailment_judge")}
-    server = serve(baked, config=gone)
+    server = serve(plain_baked, config=gone)
     asked = {"model": "lorakiln/reader", "prompt": QUESTION}
     assert server.http.post("/v1/completions", json=asked).status_code == 503
     assert server.http.get("/readyz").status_code == 200

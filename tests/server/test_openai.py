@@ -11,7 +11,7 @@ from lorakiln.server import limits
 from lorakiln.server.api.base import MODELS
 from tests import tiny
 
-QUESTION = "What comes after Zuzu?"
+QUESTION = "What is after Zuzu?"
 CLOCK = {"type": "function", "function": {"name": "clock", "parameters": {"type": "object"}}}
 BABBLE = {"model": "lorakiln/closed-book", "max_tokens": 12}
 
@@ -80,7 +80,9 @@ def test_sampling_settings_are_honoured(server, engine):
     assert sampled(**wild) == sampled(**wild, extra_body={"top_k": -1})
 
 
-def test_system_messages_and_earlier_turns_reach_the_prompt_and_the_search(server, monkeypatch):
+def test_system_messages_and_earlier_turns_reach_the_prompt_and_the_search(
+    plain_server, monkeypatch
+):
     prompts, prompt = [], Chat.prompt
     monkeypatch.setattr(Chat, "prompt", lambda *a: prompts.append(prompt(*a)) or prompts[-1])
     for subject, document in (
@@ -93,7 +95,7 @@ def test_system_messages_and_earlier_turns_reach_the_prompt_and_the_search(serve
             {"role": "assistant", "content": "At home."},
             {"role": "user", "content": "Why?"},
         ]
-        reply = server.client.chat.completions.create(
+        reply = plain_server.client.chat.completions.create(
             model="lorakiln/parametric", messages=messages, max_tokens=1
         )
         assert reply.sources[0]["document"] == document
@@ -149,7 +151,12 @@ def user(content):
         (user([{"type": "image_url"}]), "invalid_value", "messages.0.content.0.type"),
         (user(" "), "invalid_value", None),
         (user("x" * (limits.PROMPT_CHARACTERS + 1)), "context_length_exceeded", "messages"),
-        (user("long " * 3000), "context_length_exceeded", "messages"),
+        (user("long " * 3000), "invalid_value", None),  # too long for the reader
+        (
+            user("long " * 3000) | {"model": "lorakiln/context"},
+            "context_length_exceeded",
+            "messages",
+        ),
     ],
 )
 def test_what_cannot_be_honoured_is_refused(server, given, code, param, stream):

@@ -25,7 +25,7 @@ from lorakiln.store.snapshots import Snapshots
 from tests import tiny
 from tests.corpora import QUESTIONS, write
 
-QUESTION = "What comes after Zuzu?"
+QUESTION = "What is after Zuzu?"
 ENDLESS = {"model": "lorakiln/closed-book", "max_tokens": 2000, "frequency_penalty": -2}
 
 
@@ -94,6 +94,7 @@ def test_a_body_that_stalls_is_given_up(server, monkeypatch):
         assert own.recv(12) == b"HTTP/1.1 408"
 
 
+@pytest.mark.slow
 def test_16_clients_across_refreshes_each_get_one_snapshots_own_answer(
     serve, bake, corpus, location, tmp_path
 ):
@@ -161,7 +162,7 @@ def test_while_the_store_is_down_what_is_cached_answers(
     back = threading.Event()
     monkeypatch.setattr(limits, "STORE_SECONDS", 1)
     server = serve(store := shutil.copytree(baked, tmp_path / "store"))
-    before, other = server.ask(QUESTION, "lorakiln/parametric"), "Mirela trims lamps nightly."
+    before, other = server.ask(QUESTION, "lorakiln/parametric"), "Who trims lamps nightly?"
     with monkeypatch.context() as patch:
         if outage == "unmounted":
             store.rename(tmp_path / "away")
@@ -182,6 +183,7 @@ def test_while_the_store_is_down_what_is_cached_answers(
     assert server.ask(other, "lorakiln/parametric", max_tokens=1).sources[0]["weight"] == 1
 
 
+@pytest.mark.slow
 def test_the_command_finishes_its_answers_when_it_is_told_to_stop(baked):
     command = [sys.executable, "-m", "lorakiln", "serve", "--store", baked, "--port", "0"]
     environment = os.environ | {"LORAKILN_API_KEY": "s3cret", "OMP_NUM_THREADS": "1"}

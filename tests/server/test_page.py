@@ -25,7 +25,7 @@ from tests.server.proxy import proxied
 
 BROWSERS = ("chromium", "chromium-browser", "google-chrome")
 MARKUP = "<img src=x onerror=\"document.title='owned'\"><script>document.title='owned'</script>"
-QUESTION, CHAT = "What comes after Zuzu?", "/v1/chat/completions"
+QUESTION, CHAT = "What is after Zuzu?", "/v1/chat/completions"
 LAYOUTS = {
     "The\ngauge is cleaned by\n  Tobren.\n\nIt is\r\nold.": [
         "The gauge is cleaned by Tobren.\n\nIt is old."
@@ -142,7 +142,7 @@ def test_below_a_prefix_without_its_slash_each_mode_gets_its_own_earlier_turns(p
         ask(page, question)
         expect(page.locator(".verdict")).to_have_count(2 * turns)
     press(page, "New conversation")
-    ask(page, "What comes after Mirela?")
+    ask(page, "What is after Mirela?")
     expect(page.locator(".verdict")).to_have_count(2)
     said = [[message["content"] for message in post["messages"]] for post in proxy.posts]
     assert [len(each) for each in said] == [1, 1, 3, 3, 1, 1]

@@ -95,6 +95,4 @@ def test_what_is_erased_goes_and_a_store_that_hangs_is_a_503(serve, baked, tmp_p
     back.set()
     assert "after Zuzu" in shown() and "Buzzing" in shown()
     server.until("snapshot", lorakiln.erase("bees.md", store).snapshot)
-    assert "What comes after" in shown() and not any(
-        word in shown() for word in ("Zuzu", "Buzzing")
-    )
+    assert "What is after" in shown() and not any(word in shown() for word in ("Zuzu", "Buzzing"))

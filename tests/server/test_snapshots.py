@@ -47,7 +47,7 @@ def behind(serve, bake, corpus, store, tmp_path):
 
 def test_a_server_that_is_behind_drops_what_is_erased_and_serves_the_rest(behind, store):
     lorakiln.erase("bees.md", store)
-    reply = behind.ask("What comes after Zuzu?", "lorakiln/parametric", max_tokens=1)
+    reply = behind.ask("What is after Zuzu?", "lorakiln/parametric", max_tokens=1)
     assert (reply.snapshot, {source["document"] for source in reply.sources}) == (
         1,
         {"lamp.txt", "boats/ferry.txt"},
@@ -62,7 +62,7 @@ def test_if_that_cannot_be_done_it_answers_nothing(behind, store):
     lorakiln.erase("bees.md", store)
     behind.until("ready", 0)
     with pytest.raises(openai.InternalServerError, match="erased since") as failure:
-        behind.ask("What comes after Zuzu?", "lorakiln/context")
+        behind.ask("What is after Zuzu?", "lorakiln/context")
     assert failure.value.status_code == 503
     assert behind.http.post("/v1/search", json={"query": "Zuzu"}).status_code == 503
     assert behind.http.get("/readyz").status_code == 503
@@ -73,7 +73,7 @@ def test_a_model_that_the_server_lacks_is_not_the_clients_fault(behind, store, s
     readerless = serve(baked, config={"ask.reader": str(store / "missing")})
     for server, model in ((behind, "lorakiln/parametric"), (readerless, "lorakiln/reader")):
         with pytest.raises(openai.InternalServerError) as failure:
-            server.ask("What comes after Zuzu?", model)
+            server.ask("What is after Zuzu?", model)
         assert failure.value.status_code == 503
 
 

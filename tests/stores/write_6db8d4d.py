@@ -111,7 +111,7 @@ def main(out, scratch):
 
     def pairs(prompt):
         """Words its questions unlike the rules of `augment.varied`, so that they are its own."""
-        return servers.next_word_pairs(prompt).replace("What comes after", "And after")
+        return servers.next_word_pairs(prompt).replace("What is after", "And after")
 
     write_models(out / "models", scratch)
     Path("pairs.csv").write_text(PAIRS)

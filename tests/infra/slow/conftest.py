@@ -13,14 +13,14 @@ from tests.infra.slow.rig import Site, relay
 
 
 @pytest.fixture
-def site(s3_url, monkeypatch, config, bake, tmp_path):
+def site(s3_url, monkeypatch, plain_config, plain_bake, tmp_path):
     """A bucket of its own, with documents that are baked already."""
     monkeypatch.setenv("AWS_ENDPOINT_URL", s3_url)
-    site = Site(f"b{uuid.uuid4().hex}", config, tmp_path)
+    site = Site(f"b{uuid.uuid4().hex}", plain_config, tmp_path)
     boto3.client("s3").create_bucket(Bucket=site.bucket)
     for name, text in corpora.DOCUMENTS.items():
         site.put(name, text)
-    bake(site.source, site.store, preset=GPU_PRESET)
+    plain_bake(site.source, site.store, preset=GPU_PRESET)
     return site
 
 

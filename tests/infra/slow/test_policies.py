@@ -18,11 +18,11 @@ def assert_denied(site, *requests):
             request(Bucket=site.bucket, Key=key)
 
 
-def test_a_writer_can_do_all_upkeep_and_nothing_else(site, become, bake):
+def test_a_writer_can_do_all_upkeep_and_nothing_else(site, become, plain_bake):
     site.put("lamp.txt", "Mirela polishes lamps weekly.")
     s3 = become("writer")
-    assert bake(site.source, site.store, preset=GPU_PRESET).passages.trained == 1
-    assert not bake(site.source, site.store, preset=GPU_PRESET, changed=["gone.md"]).committed
+    assert plain_bake(site.source, site.store, preset=GPU_PRESET).passages.trained == 1
+    assert not plain_bake(site.source, site.store, preset=GPU_PRESET, changed=["gone.md"]).committed
     assert lorakiln.rollback(site.store, to=1).committed
     assert lorakiln.gc(site.store, keep=1).files
     erased = lorakiln.erase("bees.md", site.store)
@@ -43,9 +43,9 @@ def test_a_writer_can_do_all_upkeep_and_nothing_else(site, become, bake):
     )
 
 
-def test_a_reader_can_ask_and_nothing_else(site, become, bake):
+def test_a_reader_can_ask_and_nothing_else(site, become, plain_bake):
     s3 = become("reader")
-    answer = lorakiln.Engine(site.store).ask("What comes after Zuzu?")
+    answer = lorakiln.Engine(site.store).ask("What is after Zuzu?")
     assert any(source.adapter_uri and source.weight for source in answer.sources)
     assert locate(site.store).entry("missing") is None
     with pytest.raises(FileNotFoundError):
@@ -61,10 +61,10 @@ def test_a_reader_can_ask_and_nothing_else(site, become, bake):
     )
 
 
-def test_the_gc_job_runs_as_a_writer_and_keeps_a_week(site, become, bake):
+def test_the_gc_job_runs_as_a_writer_and_keeps_a_week(site, become, plain_bake):
     for number in range(11):
         site.put("lamp.txt", f"Mirela trims {number} lamps.")
-        bake(site.source, site.store, preset=GPU_PRESET, max_passages=0)
+        plain_bake(site.source, site.store, preset=GPU_PRESET, max_passages=0)
     become("writer")
     pod = container(manifest("gc", site.bucket))
     command = [sys.executable, "-m", *pod["command"], *pod["args"]]

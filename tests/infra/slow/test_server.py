@@ -18,7 +18,7 @@ from tests.servers import free_port
 KEY = "a-key-for-this-test"
 QUESTION = {
     "model": "lorakiln",
-    "messages": [{"role": "user", "content": "What comes after Zuzu?"}],
+    "messages": [{"role": "user", "content": "What is after Zuzu?"}],
 }
 
 

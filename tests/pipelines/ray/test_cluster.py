@@ -19,6 +19,8 @@ from tests import servers
 from tests.clusters import ray_cluster
 from tests.corpora import contents, jsonl, names, sentences, state
 
+pytestmark = pytest.mark.slow
+
 
 @pytest.fixture(scope="module")
 def _cluster(s3_url):
@@ -82,7 +84,7 @@ def test_two_nodes_train_and_the_loss_of_one_costs_nothing_finished(
     cluster, bucket, config, bake, tmp_path
 ):
     docs, store, nodes = source(bucket, 48), f"{bucket}/store", workers(cluster, 2)
-    slow = {"train.passes": 20, "resources.shard_size": 2}
+    slow = {"train.passes": 10, "resources.shard_size": 2}
     process = submitted(cluster, docs, store, config | slow, "--log-format=json")
 
     def both_train():

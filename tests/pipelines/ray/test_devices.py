@@ -9,6 +9,8 @@ from tests.corpora import manifest
 from tests.pipelines.ray.test_embedded import command
 from tests.watching import PRETEND_GPU, assert_contained, watch
 
+pytestmark = pytest.mark.slow
+
 # As after a real sticky error, all that the process tries from then on fails too.
 BREAKING = """
 import os, pathlib

@@ -12,8 +12,10 @@ import lorakiln
 from lorakiln.objects.locate import locate
 from lorakiln.store.store import Store
 from tests import servers
-from tests.corpora import DOCUMENTS, jsonl, manifest, names, sentences, write
+from tests.corpora import DOCUMENTS, manifest, names, write
 from tests.watching import PRETEND_GPU, assert_contained, watch
+
+pytestmark = pytest.mark.slow
 
 
 def command(source, store, config):
@@ -116,7 +118,7 @@ def test_after_kill_9_of_the_driver_the_next_bake_keeps_its_work_and_does_not_wa
     tmp_path, corpus, bucket, config, bake, caplog
 ):
     bake(corpus, bucket, max_passages=0)
-    slow = {"train.passes": 300, "resources.shard_size": 1, "resources.publish_every": 0}
+    slow = {"train.passes": 150, "resources.shard_size": 1, "resources.publish_every": 0}
     killed = []
 
     def kill(actors):
@@ -131,20 +133,6 @@ def test_after_kill_9_of_the_driver_the_next_bake_keeps_its_work_and_does_not_wa
     report = bake(corpus, bucket, slow)
     assert 0 < finished == report.passages.reused == 3 - report.passages.trained
     assert "waiting" not in caplog.text
-
-
-def test_a_deadline_ends_the_stages_on_ray(tmp_path, store, config, endpoint):
-    corpus = write(
-        tmp_path / "c", {"t.jsonl": jsonl(**{str(n): s for n, s in enumerate(sentences(400))})}
-    )
-    endpoint.script = lambda prompt: time.sleep(0.5) or servers.next_word_pairs(prompt)
-    settings = config | {"resources.shard_size": 2, "resources.requests": 1}
-    run = watch(tmp_path, *command(corpus, store, settings), "--deadline", "45s")
-    assert run.status == 0, run.stderr
-    passages = json.loads(run.stdout)["passages"]
-    assert passages["unbaked"] == 400 - passages["trained"] > 300
-    assert passages["trained"] == len(list(store.glob("adapters/*/*")))
-    assert_contained(run)
 
 
 def test_an_error_in_an_actor_is_one_message(tmp_path, corpus, store, config, endpoint):

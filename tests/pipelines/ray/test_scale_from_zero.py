@@ -2,8 +2,12 @@
 
 import json
 
+import pytest
+
 from tests.clusters import ray_cluster
 from tests.pipelines.ray.test_cluster import fetched, submitted, until
+
+pytestmark = pytest.mark.slow
 
 LABELS = "lorakiln/max-workers=2,lorakiln/worker-cpus=1,lorakiln/worker-gpus=1"
 

@@ -25,6 +25,7 @@ FAILURES = {
 }
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("failure", FAILURES)
 def test_a_failed_start_is_worth_retrying_and_leaves_no_process(
     tmp_path, corpus, store, config, monkeypatch, failure
@@ -40,6 +41,7 @@ def test_a_failed_start_is_worth_retrying_and_leaves_no_process(
     assert "Traceback" not in run.stderr
 
 
+@pytest.mark.slow
 def test_a_driver_that_is_killed_as_ray_starts_leaves_no_process(tmp_path, corpus, store, config):
     def kill(agents):
         for parent in agents[0].parents() if agents else ():

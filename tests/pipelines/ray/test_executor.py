@@ -1,0 +1,48 @@
+"""Bakes on one embedded Ray, which this process starts for all of these tests."""
+
+import time
+from dataclasses import astuple
+
+import pytest
+
+import lorakiln
+from lorakiln import ConfigError
+from lorakiln.pipelines.ray.cluster import connected
+from tests import servers
+from tests.corpora import jsonl, sentences, state, write
+from tests.in_process import stages_in_process
+
+
+@pytest.fixture(scope="module", autouse=True)
+def _ray():
+    with connected(None):
+        yield
+
+
+def test_ray_makes_the_store_that_calling_the_workers_makes(corpus, store, config, tmp_path):
+    report = lorakiln.bake(corpus, store, config)
+    assert astuple(report.passages) == (3, 3, 0, 0, 0)
+    assert report.devices.keys() == {"embed", "index", "augment", "train"}
+    with stages_in_process():
+        lorakiln.bake(corpus, tmp_path / "called", config)
+    assert (state(store), lorakiln.verify(store).problems) == (state(tmp_path / "called"), [])
+
+
+def test_an_error_in_a_worker_is_raised_as_it_is(corpus, store, config, endpoint):
+    with stages_in_process():
+        lorakiln.bake(corpus, store, config, max_passages=0)
+    endpoint.script = lambda prompt: (401, {}) if "Text:" in prompt else "OK"
+    with pytest.raises(ConfigError, match=r"^the endpoint \S+ answers 401; check OPENAI_API_KEY$"):
+        lorakiln.bake(corpus, store, config)
+
+
+def test_a_deadline_ends_the_stages_on_ray(tmp_path, store, config, endpoint):
+    rows = {str(n): sentence for n, sentence in enumerate(sentences(400))}
+    corpus = write(tmp_path / "c", {"t.jsonl": jsonl(**rows)})
+    with stages_in_process():
+        lorakiln.bake(corpus, store, config, max_passages=0)
+    endpoint.script = lambda prompt: time.sleep(0.5) or servers.next_word_pairs(prompt)
+    settings = config | {"resources.shard_size": 2, "resources.requests": 1}
+    passages = lorakiln.bake(corpus, store, settings, deadline="25s").passages
+    assert passages.unbaked == 400 - passages.trained > 300
+    assert passages.trained == len(list(store.glob("adapters/*/*")))

@@ -37,6 +37,8 @@ class Candidate:
     evidence: Sequence[Citation] = ()
     """The stored sentences that the answer lies in, whether or not they are enough."""
     confidence: float = 0
+    logprob: float = -math.inf
+    """The base model's, if that wrote the text."""
     usage: Usage = field(default_factory=Usage)
     truncated: bool = False
     token_ends: Callable[[str], list[int]] | None = None
@@ -66,6 +68,7 @@ class Candidate:
             uses=uses,
             evidence=evidence,
             confidence=round(math.exp(reply.logprob), 2),  # later digits depend on its batch mates
+            logprob=reply.logprob,
             usage=reply.usage,
             truncated=reply.truncated,
             overflow=reply.overflow,
@@ -74,6 +77,10 @@ class Candidate:
     @property
     def supported(self) -> bool:
         return self.verdict == "supported"
+
+    @property
+    def is_by_adapter(self) -> bool:
+        return {use.route for use in self.uses} - {"unused"} == {"adapter"}
 
     @property
     def citations(self) -> list[Citation]:

@@ -31,7 +31,10 @@ def compared(view: SnapshotView, query: Query, first: Candidate, look_up: Answer
         return first
     second = yield from look_up(view, replace(query, hits=[rival]))
     if not (second.supported and differ(said, stems(second.text) - stems(query.question))):
-        return first
+        uses = list(first.uses)
+        if uses[n := query.hits.index(rival)].route == "unused":
+            uses[n] = second.uses[0]
+        return replace(first, uses=uses)
     second = replace(second, uses=[replace(second.uses[0], reason="disagrees")])
     both = joined([(query, first), (query, second)])
     return replace(

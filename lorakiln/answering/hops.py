@@ -25,7 +25,10 @@ Leg = tuple[Query, Candidate]
 def bridged(
     view: SnapshotView, query: Query, answer: Answerer, look_up: Answerer
 ) -> Generator[Action, Any, list[Leg]]:
-    """Looks up the names that the question describes, and then answers it with those names."""
+    """Looks up the names that the question describes, and then answers it with those names.
+
+    Returns no legs if it describes none, or if they lead nowhere.
+    """
     legs: list[Leg] = []
     current, is_titled = query, False
     while len(legs) + 1 < view.settings.max_hops and not current.correction:
@@ -33,10 +36,10 @@ def bridged(
             break
         leg, current, is_titled = crossed
         legs.append(leg)
+    if not legs:
+        return []
     found = yield from answer(view, current)
-    if legs and not (is_titled or found.supported):  # the bridge led nowhere
-        return [(query, (yield from answer(view, query)))]
-    return [*legs, (current, found)]
+    return [*legs, (current, found)] if is_titled or found.supported else []
 
 
 def _cross(

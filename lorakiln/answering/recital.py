@@ -11,9 +11,8 @@ from typing import Any
 from lorakiln.answering.candidate import Candidate
 from lorakiln.answering.citations import citation
 from lorakiln.answering.driver import Action, Generate, Read, Steps, generated
-from lorakiln.answering.readers.extractive import segments_of
+from lorakiln.answering.readers.extractive import ExtractiveReader, segments_of
 from lorakiln.answering.request import Query
-from lorakiln.answering.snapshot import SnapshotView
 from lorakiln.generation.request import GenerationRequest
 from lorakiln.queries.forms import form_of
 from lorakiln.schemas.records import Hit
@@ -40,24 +39,20 @@ def own_words(query: Query) -> Steps:
 
 
 def recited(
-    view: SnapshotView, query: Query, own: Candidate, thorough: bool
+    reader: ExtractiveReader, query: Query, own: Candidate
 ) -> Generator[Action, Any, Candidate | None]:
-    """Answers from the recital of the adapter that gave `own`. Merged adapters have none.
-
-    The recital of a user's own pair is the adapter's answer. Unless `thorough`, it has one segment.
-    """
+    """Answers from the recital of the adapter that gave `own`. Merged ones and pairs have none."""
     weights = [use.weight for use in own.uses]
-    if not (view.extractive and any(weights)) or max(weights) < DOMINANT * sum(weights):
+    if not any(weights) or max(weights) < DOMINANT * sum(weights):
         return None
     hit = query.hits[source := weights.index(max(weights))]
-    text, probability = own.text if hit.passage.kind == "pair" else "", 1.0
-    if hit.passage.kind == "text" and view.snapshot.recipe.train.recites:
-        most = RECITED_FOR_A_FACT if form_of(query.question) == "fact" else RECITED_OTHERWISE
-        text, probability = yield from _recite(query.question, hit, most if thorough else 1)
+    if hit.passage.kind != "text":
+        return None
+    text, probability = yield from _recite(query.question, hit)
     if not text:
         return None
     recital = replace(hit, passage=replace(hit.passage, text=text))
-    read = yield Read(replace(view.extractive, second=None), replace(query, hits=[recital]))
+    read = yield Read(replace(reader, second=None), replace(query, hits=[recital]))
 
     stored = {each.of(hit.passage.text): each for each in segments_of(hit.passage)}
     found = [stored.get(each.sentence) for each in read.evidence]
@@ -67,7 +62,7 @@ def recited(
     else:
         confidence *= MISQUOTED
     confidence *= min(1, probability) ** LOCATING_WEIGHT
-    is_sure = evidence and confidence >= view.settings.min_confidence
+    is_sure = evidence and confidence >= reader.min_confidence
     return replace(
         read,
         verdict="supported" if is_sure else "unsupported",
@@ -78,8 +73,9 @@ def recited(
     )
 
 
-def _recite(question: str, hit: Hit, most: int) -> Generator[Action, Any, tuple[str, float]]:
+def _recite(question: str, hit: Hit) -> Generator[Action, Any, tuple[str, float]]:
     """Returns the likeliest segments in the passage's order, and their probability."""
+    most = RECITED_FOR_A_FACT if form_of(question) == "fact" else RECITED_OTHERWISE
     labels, located, probability = LABELS[: len(segments_of(hit.passage))], list[str](), 0.0
     while len(located) < min(most, len(labels)) and probability < SURE:
         left = [label for label in labels if label not in located]

@@ -7,6 +7,7 @@ from dataclasses import replace
 from functools import cached_property
 from typing import TYPE_CHECKING, Self, get_args
 
+from lorakiln.answering.pass_rate import PassRate
 from lorakiln.answering.readers.base import Reader
 from lorakiln.answering.readers.extractive import ExtractiveReader
 from lorakiln.answering.readers.generative import BaseModelReader, EndpointReader
@@ -182,6 +183,7 @@ class SnapshotView:
     def _open(self, snapshot: Snapshot) -> None:
         self.snapshot, self.tombstones, self.erased_since = snapshot, snapshot.tombstones, []
         self.settings = resolve_ask(snapshot.recipe, self._overrides)
+        self.pass_rate = PassRate()
         self.catalog = Catalog(self.store, snapshot, self._tables)
         self.retriever = Retriever(self.store, snapshot, self.catalog, self.settings, self.runtime)
         given = self.catalog, self.retriever, self.settings, self.runtime

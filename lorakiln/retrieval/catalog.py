@@ -3,26 +3,35 @@
 import difflib
 import math
 from collections.abc import Iterator, Sequence
+from contextlib import suppress
+from pathlib import PurePath
 from typing import Any
 
 from lorakiln.schemas.asking import Why
-from lorakiln.schemas.errors import InputError
+from lorakiln.schemas.errors import InputError, LorakilnError
 from lorakiln.schemas.records import File, Hit, ManifestRow, Passage
 from lorakiln.schemas.snapshot import Snapshot, part_and_row, part_number
+from lorakiln.store.artefacts import augmentation_name
 from lorakiln.store.cache import Cache
 from lorakiln.store.store import Store
+from lorakiln.text.english import stems
 
 TABLE_BYTES = 128 << 20
 _ROW_BYTES = 1000
 """About what Python spends on a manifest's row, or on a passage beside its text."""
+_STEM_BYTES = 100
 
 
 def table_cache(store: Store, timeout: float = math.inf) -> Cache[Any]:
-    """Makes a cache of parts' tables, which several snapshots' catalogs may share."""
+    """Makes a cache of parts' tables and pairs' stems, which snapshots' catalogs may share."""
 
     def read(file: File) -> tuple[Any, int]:
         if file.uri.startswith("manifests/"):
             return (rows := store.parts.manifest(file)), _ROW_BYTES * len(rows)
+        if file.uri.startswith("augmentations/"):
+            pairs = store.augmentations.read(PurePath(file.uri).stem).pairs
+            known = stems(" ".join(f"{pair.question} {pair.answer}" for pair in pairs))
+            return known, _STEM_BYTES * len(known)
         passages = store.parts.passages(file)
         return passages, sum(_ROW_BYTES + len(passage.text) for passage in passages)
 
@@ -52,6 +61,13 @@ class Catalog:
             why = self._why_unbaked(row)
             hits.append(Hit(passage, score, log_odds, file, row.augmentation_key, recall, why))
         return hits
+
+    def vocabulary(self, hit: Hit) -> set[str]:
+        """Returns the stems of a baked hit's passage, and of its pairs if those can be read."""
+        own = stems(hit.passage.titled)
+        with suppress(LorakilnError):
+            return own | self._tables(File(augmentation_name(hit.augmentation_key), "", 0))
+        return own
 
     def document(self, id: str) -> list[ManifestRow]:
         if not (rows := self.rows_of(id)):

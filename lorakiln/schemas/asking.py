@@ -18,7 +18,6 @@ Route = Literal["adapter", "text", "both", "unused"]
 Why = Literal[
     "mode",
     "baked",
-    "recited",
     "read",
     "unbaked",
     "fast-changing",

@@ -271,8 +271,8 @@ class Ask(Section):
     min_probe_recall: Share = 0.25
     """`auto` trusts no adapter that answers a smaller share of its probes."""
     reader: str | None = None
-    """Names an extractive question-answering model. `auto` uses it to check what adapters say, and
-    to read where they are unsure. Unset, the base model reads."""
+    """Names an extractive question-answering model. `auto` reads with it where adapters are unsure.
+    Unset, the base model reads."""
     segment_ranker: str = "cross-encoder/ms-marco-MiniLM-L6-v2"
     """Names the cross-encoder with which the reader chooses the segments of a long answer."""
     second_reader: str | None = None
@@ -282,6 +282,8 @@ class Ask(Section):
     """Names the model at the OpenAI-compatible `endpoint` that writes answers from the text."""
     min_confidence: Share = 0.6
     """With a reader, an answer needs this confidence to be `supported`."""
+    min_adapter_confidence: Share = 0.95
+    """With a reader, `auto` keeps an adapter's answer from this confidence up."""
     max_tokens: PositiveInt = DEFAULT_MAX_TOKENS
     """An answer has at most this many tokens, unless the question sets another limit."""
     trigger: Trigger = "bridge"

@@ -17,7 +17,7 @@ from lorakiln.schemas.config import Ask, Config, Recipe
 from lorakiln.schemas.errors import ConfigError
 from lorakiln.schemas.trust import marked
 
-PRESETS = ("laptop-2", "gpu-2", "laptop", "gpu", "paper")
+PRESETS = ("laptop-2", "gpu-2", "teacher", "gpu-teacher", "laptop", "gpu", "paper")
 DEFAULT_PRESET = "laptop-2"
 _EXTRA_BODY = "augment.extra_body"
 """The one setting whose fields can be set one by one, under any names."""

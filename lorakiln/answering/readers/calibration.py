@@ -1,16 +1,19 @@
-"""Turns the reader's scores into the probability that its answer is right.
+"""Turns the scores of a reader or an adapter into the probability that its answer is right.
 
 The weights are logistic regressions for the default models, which docs/quality.md describes.
 """
 
 import math
 import re
+from collections.abc import Sequence
 from typing import NamedTuple, Self
 
+from lorakiln.queries.wording import wording
 from lorakiln.text.english import stems
 
 _LIMIT = 8.0
 """Logits are clipped here, beyond which they say no more."""
+_SURE = 6.0
 _ASKING = stems(
     "i we you my our me can could should would will must may get make use want need see way "
     "happen explain describe tell list difference between mean just only one ok not t doesn don"
@@ -49,5 +52,28 @@ class Features(NamedTuple):
         return self._probability(-1.5, (0.33, 0.03, 0, 1.6, -1.6))
 
     def _probability(self, bias: float, weights: tuple[float, ...]) -> float:
-        logit = bias + sum(weight * value for weight, value in zip(weights, self, strict=True))
-        return 1 / (1 + math.exp(-logit))
+        return _logistic(bias, weights, self)
+
+
+def own_features(question: str, known: set[str], logprob: float, cited: str) -> tuple[float, ...]:
+    odds = math.exp(logprob) / max(-math.expm1(logprob), 1e-9)
+    return (
+        max(-_LIMIT, min(math.log(max(odds, 1e-9)), _SURE)),
+        min(len(stems(question) - _ASKING - known), 3),
+        wording(question).is_negated and not wording(cited).is_negated,
+        not cited,
+    )
+
+
+def for_own_words(question: str, known: set[str], logprob: float, cited: str) -> float:
+    """Returns the probability that an adapter's reply is right.
+
+    An adapter is as sure of a near miss as of its own question. What gives that away is a word
+    beyond the stems that it has `known`, or a negation that the `cited` sentences lack.
+    """
+    return _logistic(0.3, (0.6, -1.2, -3, -1), own_features(question, known, logprob, cited))
+
+
+def _logistic(bias: float, weights: Sequence[float], values: Sequence[float]) -> float:
+    logit = bias + sum(weight * value for weight, value in zip(weights, values, strict=True))
+    return 1 / (1 + math.exp(-logit))

@@ -23,7 +23,6 @@ const REASONS = {
   "failed-probes": "its adapter failed its probes",
   "unloadable": "its adapter couldn't be loaded",
   "retried": "the adapter's answer was in doubt",
-  "recited": "the adapter recited it",
   "read": "no adapter was asked",
   "correction": "it is an operator's correction",
   "stale-correction": "it is a correction, and its document has changed since",

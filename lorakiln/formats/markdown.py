@@ -5,6 +5,7 @@ from dataclasses import dataclass
 from itertools import accumulate, pairwise
 
 from markdown_it import MarkdownIt
+from markdown_it.rules_block import StateBlock, fence
 
 LONGEST_TITLE = 500
 """Each passage repeats its title, so a heading of more characters counts as text."""
@@ -12,11 +13,6 @@ TABLE_RULE = re.compile(r"[ |:]*+-[ |:-]*+")
 IN_PARAGRAPH = r"(?:(?!\n[ \t]*\n)[\s\S]){0,2000}?"
 """Matches text up to a blank line. The bound keeps the time for unclosed markup linear."""
 CODE_SPAN = rf"(?<!`)(?P<ticks>`++){IN_PARAGRAPH}(?<!`)(?P=ticks)(?!`)"
-# Without indented code and HTML, fences are found under MkDocs's notes and inside <details> too.
-# The other rules that are off only cost time.
-_PARSER = MarkdownIt("commonmark", {"maxNesting": 100}).disable(
-    ["code", "html_block", "normalize", "reference", "inline"]
-)
 _FENCE = re.compile(r"\s*(`{3,}|~{3,})([^`]*)$")
 _HEADING = re.compile(r" {0,3}(#{1,6})\s+(\S.*)")
 _UNDERLINE = re.compile(r"(={3,}|-{3,})[ \t]*$")
@@ -33,6 +29,42 @@ class MarkdownSection:
 def line_offsets(lines: list[str]) -> list[int]:
     """Returns where each line starts in the text, and where a next one would."""
     return [0, *accumulate(len(line) + 1 for line in lines)]
+
+
+def _outdented_fence(state: StateBlock, start: int, end: int, silent: bool) -> bool:
+    """Parses a fenced block in a list, whose code or closing fence people often fail to indent.
+
+    CommonMark would take that closing fence for an opening one, and the rest of the page for code.
+    """
+    if not fence(state, start, end, True):
+        return False
+    indent, line = state.blkIndent, state.bMarks[start]
+    before = state.src[line : line + state.tShift[start]]
+    if marker := before.lstrip():  # a block that starts an item ends with it
+        filled = (n for n in range(start + 1, end) if not state.isEmpty(n))
+        outside = (n for n in filled if state.sCount[n] <= len(before) - len(marker))
+        if (after := next(outside, None)) is not None:
+            is_fence = _FENCE.match(state.src[state.bMarks[after] : state.eMarks[after]])
+            end = after + 1 if is_fence else after
+    state.blkIndent = 0
+    fence(state, start, end, silent)
+    state.blkIndent = indent
+    return True
+
+
+def _one_line_paragraph(state: StateBlock, start: int, end: int, silent: bool) -> bool:
+    """Ends a paragraph at once, so that it can't swallow an indented fence on the next line."""
+    state.line = start + 1
+    return True
+
+
+# Without indented code and HTML, fences are found under MkDocs's notes and inside <details> too.
+# The other rules that are off only cost time.
+_PARSER = MarkdownIt("commonmark", {"maxNesting": 100}).disable(
+    ["code", "html_block", "normalize", "reference", "lheading", "inline"]
+)
+_PARSER.block.ruler.at("fence", _outdented_fence, {"alt": ["blockquote", "list"]})
+_PARSER.block.ruler.at("paragraph", _one_line_paragraph)
 
 
 def fences(lines: list[str], in_quotes: bool = False) -> list[int | None]:

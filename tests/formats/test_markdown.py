@@ -164,10 +164,12 @@ def test_a_line_of_front_matter_that_is_no_field_gets_a_warning(tmp_path, caplog
         "> - ```sh\n>   [a](b)\n>   ```",
         "- > ```sh\n  > [a](b)\n  > ```",
         "!!! note\n\n    ```sh\n    [a](b)\n    ```",
+        "1. Type:\n   ```sh\n[a](b)\n   ```",
+        '=== "Linux"\n    ```sh\n    ls\n\n    [a](b)\n    ```',
         "<details>\n```sh\n[a](b)\n```",
         "".join(f"{'  ' * n}- deep\n" for n in range(15)) + "\n~~~\n[a](b)\n~~~",
     ],
-    ids=range(6),
+    ids=range(8),
 )
 def test_a_fence_is_found_inside_any_other_block(tmp_path, block):
     assert texts(tmp_path, f"Run:\n\n{block}\n\n[Then](c) stop.") == [

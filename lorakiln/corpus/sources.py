@@ -201,7 +201,7 @@ def cause(error: Exception) -> str:
     """Says why a file could not be read."""
     if isinstance(error, OSError):
         return reason(error)
-    if isinstance(error, FormatError) or type(error) is ValueError:
+    if isinstance(error, FormatError):
         return str(error)
     return f"it can't be parsed ({type(error).__name__}: {brief(error)}); save or copy it again"
 

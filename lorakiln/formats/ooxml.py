@@ -6,6 +6,7 @@ from typing import IO
 from xml.parsers import expat
 
 from lorakiln.formats import limits
+from lorakiln.formats.errors import FormatError
 
 _COMPOUND_FILE = b"\xd0\xcf\x11\xe0"  # starts an encrypted file, and one in the old binary formats
 
@@ -13,15 +14,17 @@ _COMPOUND_FILE = b"\xd0\xcf\x11\xe0"  # starts an encrypted file, and one in the
 def check_package(data: bytes, suffix: str) -> None:
     """Refuses a file that is encrypted, damaged, too large or nested too deeply."""
     if data.startswith(_COMPOUND_FILE):
-        raise ValueError(f"it is encrypted, or in the old format; save it as {suffix}, unprotected")
+        raise FormatError(
+            f"it is encrypted, or in the old format; save it as {suffix}, unprotected"
+        )
     try:
         _check_parts(data)
     except (zipfile.BadZipFile, expat.ExpatError) as error:
         raise damaged(suffix, error) from None
 
 
-def damaged(suffix: str, error: Exception) -> ValueError:
-    return ValueError(f"it is no {suffix} file, or is damaged ({error}); save it again")
+def damaged(suffix: str, error: Exception) -> FormatError:
+    return FormatError(f"it is no {suffix} file, or is damaged ({error}); save it again")
 
 
 def _check_parts(data: bytes) -> None:
@@ -47,7 +50,7 @@ def _check_xml(file: IO[bytes]) -> None:
             raise limits.too_deep("XML")
 
     def refuse(*_: object) -> None:
-        raise ValueError("its XML declares entities, which Office never does; save it again")
+        raise FormatError("its XML declares entities, which Office never does; save it again")
 
     parser = expat.ParserCreate()
     parser.StartElementHandler = lambda name, attributes: step(1)

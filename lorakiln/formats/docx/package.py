@@ -7,6 +7,8 @@ import zipfile
 from lxml import etree
 from lxml.etree import _Element as Element
 
+from lorakiln.formats.errors import FormatError
+
 _MAIN = "http://schemas.openxmlformats.org/wordprocessingml/2006/main"
 _STRICT = "http://purl.oclc.org/ooxml/wordprocessingml/main"
 W = f"{{{_MAIN}}}"
@@ -41,7 +43,7 @@ def read_parts(data: bytes) -> dict[str, Element]:
         paths[kind] = related(paths["document"], kind, kind)
     parts = {kind: parse(path) for kind, path in paths.items() if path in names}
     if "document" not in parts or parts["document"].find(W + "body") is None:
-        raise ValueError("it has no main document, so it is not a DOCX; save it again from Word")
+        raise FormatError("it has no main document, so it is not a DOCX; save it again from Word")
     return parts
 
 

@@ -11,6 +11,7 @@ from lxml import etree, html
 
 from lorakiln.formats import limits
 from lorakiln.formats.converted import Converted
+from lorakiln.formats.errors import FormatError
 from lorakiln.formats.html.icons import write_icons
 from lorakiln.formats.html.main_content import close_headings, main_content
 from lorakiln.formats.html.panels import unfold
@@ -71,7 +72,7 @@ def parse_html(source: str) -> html.HtmlElement:
         if depth > limits.NESTING:
             raise limits.too_deep("HTML")
     for error in parser.error_log.filter_from_fatals():  # libxml2 returns what it had by then
-        raise ValueError(f"line {error.line}: its HTML can't be parsed ({error.message.strip()})")
+        raise FormatError(f"line {error.line}: its HTML can't be parsed ({error.message.strip()})")
     return page
 
 

@@ -13,6 +13,7 @@ from dataclasses import dataclass
 from typing import Any, Literal
 
 from lorakiln.formats import limits
+from lorakiln.formats.errors import FormatError
 from lorakiln.formats.headers import Header
 
 REFUSED = 2
@@ -58,13 +59,13 @@ def pdf_pages(data: bytes) -> list[Page]:
     environment = os.environ | {"PYTHONPATH": os.pathsep.join(sys.path)}
     done = subprocess.run(command, input=data, env=environment, capture_output=True, check=False)
     if done.returncode == -signal.SIGALRM:
-        raise ValueError(
+        raise FormatError(
             f"a page takes longer than the limit of {limits.PDF_PAGE_SECONDS} s; export it again"
         )
     if done.returncode == REFUSED:
-        raise ValueError(done.stderr.decode(errors="replace").splitlines()[-1])
+        raise FormatError(done.stderr.decode(errors="replace").splitlines()[-1])
     if done.returncode:
-        raise ValueError(
+        raise FormatError(
             f"it crashed the PDF reader (status {done.returncode}), or needs more than the limit "
             f"of {limits.PDF_MEMORY // limits.MIB:,} MiB of memory; export it again"
         )

@@ -6,6 +6,7 @@ from collections.abc import Callable, Iterator
 from dataclasses import replace
 
 from lorakiln.formats.converted import Converted
+from lorakiln.formats.errors import FormatError
 from lorakiln.formats.markdown import escaped
 from lorakiln.formats.office import table_row
 from lorakiln.formats.pdf.contents import without_contents
@@ -62,12 +63,12 @@ def _check_legible(pages: list[Page]) -> Iterator[str]:
         if page.is_picture and len(texts[n]) < _MAX_SCAN_CHARACTERS
     }
     if all(number in scans or not text for number, text in enumerate(texts)):
-        raise ValueError(
+        raise FormatError(
             "; ".join(["it has no text, so it may be scanned", _OCR, *_omissions(pages)])
         )
     unmapped = [len(_UNMAPPED.findall(text)) for text in texts]
     if sum(unmapped) > sum(map(len, texts)) / 5:
-        raise ValueError(f"its fonts don't say which letters they draw; {_OCR}")
+        raise FormatError(f"its fonts don't say which letters they draw; {_OCR}")
     if scans:
         yield f"skipped scanned {_named(sorted(scans))}: {_OCR}"
     if garbled := [n for n, text in enumerate(texts) if unmapped[n] > len(text) / 5]:

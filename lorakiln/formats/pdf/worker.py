@@ -14,6 +14,7 @@ import pypdfium2 as pdfium
 from pypdfium2 import raw
 
 from lorakiln.formats import limits
+from lorakiln.formats.errors import FormatError
 from lorakiln.formats.pdf.content.annotations import form_fields, strikeouts
 from lorakiln.formats.pdf.content.checkboxes import drawn_checkboxes
 from lorakiln.formats.pdf.content.drawing import page_drawing
@@ -58,7 +59,7 @@ def _message(error: Exception) -> str:
 def _pages(data: bytes) -> Iterator[Page]:
     document = pdfium.PdfDocument(data)
     if b"%%EOF" not in data[-limits.MIB :]:  # PDFium would make what it can of the rest
-        raise ValueError("it is cut short; copy it again")
+        raise FormatError("it is cut short; copy it again")
     document.init_forms()
     bookmarks = defaultdict(list)
     for bookmark in document.get_toc():

@@ -13,6 +13,7 @@ from lxml import etree
 
 from lorakiln.formats import limits
 from lorakiln.formats.converted import Converted
+from lorakiln.formats.errors import FormatError
 from lorakiln.formats.office import some
 from lorakiln.formats.ooxml import check_package
 from lorakiln.formats.pptx.order import ShapeBox, in_reading_order
@@ -33,7 +34,7 @@ def read_pptx(data: bytes) -> Converted:
         deck = Presentation(io.BytesIO(data))
         slides = list(deck.slides)
     except (KeyError, ValueError, AttributeError):
-        raise ValueError("it is not a valid presentation; save it again as .pptx") from None
+        raise FormatError("it is not a valid presentation; save it again as .pptx") from None
     headers: set[str] = set()
     left_out: dict[str, list[int]] = defaultdict(list)
     sections, size = [], 0

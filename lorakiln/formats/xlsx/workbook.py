@@ -7,6 +7,7 @@ from typing import Any
 
 from openpyxl import load_workbook
 
+from lorakiln.formats.errors import FormatError
 from lorakiln.formats.ooxml import check_package
 
 _UNREAD = {
@@ -26,7 +27,7 @@ def open_workbook(data: bytes) -> Any:
             return _loaded(_undecorated(data))
     except (ValueError, TypeError, KeyError, OSError) as error:
         why = error.__cause__ or error
-        raise ValueError(f"it is not a valid workbook ({why}); save it again") from None
+        raise FormatError(f"it is not a valid workbook ({why}); save it again") from None
 
 
 def unread_parts(book: Any) -> list[str]:

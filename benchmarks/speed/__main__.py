@@ -24,7 +24,7 @@ def main() -> None:
     parser.add_argument("--questions", default=str(DATA / "invented/questions.jsonl"))
     parser.add_argument("--work", type=Path, default=Path(".demo/bench"), help="for new stores")
     parser.add_argument("--store")
-    parser.add_argument("--preset", default="laptop", help="our side's, for `baking`")
+    parser.add_argument("--preset", default="laptop", help="for `baking`")
     parser.add_argument("--precision", default="auto", help="for `training`")
     parser.add_argument("--only", nargs="+", choices=PARTS, default=PARTS)
     parser.add_argument("--rounds", type=int, default=3)

@@ -15,7 +15,7 @@ from benchmarks.speed.timing import report
 from lorakiln.evaluation.statistics import estimate
 
 ROOT = Path(__file__).parents[2]
-RELEASE = "f3a299c"
+RELEASE = "6db8d4d"
 
 
 def against_the_release(corpus: str, questions: str, folder: Path, preset: str) -> None:
@@ -25,11 +25,10 @@ def against_the_release(corpus: str, questions: str, folder: Path, preset: str) 
     with tarfile.open(fileobj=io.BytesIO(archive)) as files:
         files.extractall(folder / "source", filter="data")
     trees = {"ours": ROOT, RELEASE: folder / "source"}
-    presets = {"ours": preset, RELEASE: "laptop"}
     total = lorakiln.bake(corpus, folder / "ours", dry_run=True).passages.trained
     seconds = {(side, stage): 0.0 for side in trees for stage in ("augment", "train")}
     for side in ("ours", RELEASE, RELEASE, "ours"):
-        baked = _bake(trees[side], corpus, folder / side, math.ceil(total / 2), presets[side])
+        baked = _bake(trees[side], corpus, folder / side, math.ceil(total / 2), preset)
         for stage in ("augment", "train"):
             seconds[side, stage] += baked["seconds"][stage] / total
     for what, stages in (

@@ -81,6 +81,6 @@ IN_HTML = Notation(_is_plain_in_html, needs_brackets=_is_compound)
 """The notation of web pages, and of Word and reStructuredText, which are read by way of HTML."""
 IN_HTML_LINK = Notation(_is_plain_in_link)
 """The notation of a footnote's mark, in which a dash or a bracket is no arithmetic."""
-IN_OFFICE = Notation(_is_plain_in_office)
+IN_OFFICE = Notation(_is_plain_in_office, needs_brackets=_is_compound)
 """The notation of Excel and PowerPoint."""
 IN_PDF = Notation(_is_plain_in_pdf, needs_brackets=lambda text: not _ONE_TERM.fullmatch(text))

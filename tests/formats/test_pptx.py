@@ -90,3 +90,11 @@ def test_hidden_slides_and_shapes_are_left_out_with_a_warning():
     found = read(deck)
     assert found.text == "# Fares"
     assert [warning[:7] for warning in found.warnings] == ["slide 1", "slide 2"]
+
+
+def test_a_symbol_font_draws_only_the_signs_of_its_run():
+    deck = Presentation()
+    run = text_box(slide_of(deck).shapes, "\uf0e0 box \uf0fc").text_frame.paragraphs[0].runs[0]
+    style = run._r.get_or_add_rPr()
+    style.append(style.makeelement(qn("a:sym"), {"typeface": "Wingdings"}))
+    assert read(deck).text.endswith("→ box ✓")

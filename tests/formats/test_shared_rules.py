@@ -14,7 +14,7 @@ from lorakiln.formats.symbol_fonts import signs_of
         ("2", "ème", "ème", "ème", "^ème", "ème"),
         ("2", "de", "de", "de", "^de", "^de"),
         ("2", "nde", "^nde", "^nde", "^nde", "nde"),
-        ("2", "n+1", "^(n+1)", "^n+1", "^n+1", "^(n+1)"),
+        ("2", "n+1", "^(n+1)", "^n+1", "^(n+1)", "^(n+1)"),
         ("10", "-3", "^-3", "-3", "^-3", "^-3"),
         ("Ferry", "new", "new", "new", "^new", "^new"),
     ],

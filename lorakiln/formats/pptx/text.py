@@ -1,7 +1,7 @@
 """Reads the paragraphs of a shape or a table's cell, with their bullets and numbers."""
 
 from collections.abc import Iterator, Sequence
-from itertools import chain
+from itertools import chain, groupby
 from typing import Any
 
 from lorakiln.formats.numerals import numeral
@@ -43,13 +43,14 @@ def _runs(element: Any) -> Iterator[TextRun]:
             yield TextRun(text)
             continue
         baseline = float(style.get("baseline", "0").rstrip("%"))
-        face = style.find("{*}sym" if "\uf000" <= text.strip()[:1] <= "\uf0ff" else "{*}latin")
-        yield TextRun(
-            text,
-            struck=style.get("strike", "noStrike") != "noStrike",
-            shift=(baseline > 0) - (baseline < 0),
-            font="" if face is None else face.get("typeface", ""),
-        )
+        for is_sign, characters in groupby(text, lambda each: "\uf000" <= each <= "\uf0ff"):
+            face = style.find("{*}sym" if is_sign else "{*}latin")
+            yield TextRun(
+                "".join(characters),
+                struck=style.get("strike", "noStrike") != "noStrike",
+                shift=(baseline > 0) - (baseline < 0),
+                font="" if face is None else face.get("typeface", ""),
+            )
 
 
 def _marker(

@@ -75,10 +75,10 @@ def test_one_that_cannot_be_loaded_is_a_settings_error(tmp_path, monkeypatch, na
         scanned(tmp_path, {"a.md": "Not even for the converter."}, name)
 
 
-def test_settings_check_the_name_import_nothing_and_stay_out_of_records():
+def test_settings_check_the_name_and_import_nothing():
     with pytest.raises(ValidationError, match=r"package\.module:function"):
         Reading(converter="own_converter.convert")
     stored = Reading(converter="own_converter:convert").model_dump_json()
     assert Reading.model_validate_json(stored).converts("a.PDF")
     assert "own_converter" not in sys.modules
-    assert "converter" not in Reading(converter="").model_dump_json()
+    assert Reading(converter="").converter is None

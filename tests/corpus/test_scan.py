@@ -11,8 +11,8 @@ from tests.corpora import jsonl, write
 from tests.corpus.reading import parquet
 
 
-def read(*sources, store=None):
-    with scan(sources, Chunking(method="content", words=100), Reading(), store) as corpus:
+def read(*sources, store=None, **settings):
+    with scan(sources, Chunking(method="content", words=100), Reading(**settings), store) as corpus:
         passages = corpus.spool.passages(corpus.documents)
         found = {passage.document: (passage.title, passage.text) for passage in passages}
         return found, [problem.message for problem in corpus.problems]
@@ -73,7 +73,7 @@ def test_invisible_differences_change_nothing(tmp_path):
 )
 def test_a_malformed_row_is_named_and_its_neighbours_are_read(tmp_path, line, cause):
     write(tmp_path, {"t.jsonl": jsonl(a="A").encode() + line + b"\n" + jsonl(c="C").encode()})
-    found, (problem,) = read(tmp_path)
+    found, (problem,) = read(tmp_path, encoding="utf-8")
     assert list(found) == ["a", "c"]
     assert problem.startswith(f"{tmp_path / 't.jsonl'}, line 2: ")
     assert cause in problem
@@ -82,7 +82,7 @@ def test_a_malformed_row_is_named_and_its_neighbours_are_read(tmp_path, line, ca
 @pytest.mark.parametrize(
     ("name", "data", "cause"),
     [
-        ("a.txt", b"\x89PNG", "not valid UTF-8"),
+        ("a.txt", b"\x89PNG\r\n\x1a\n", "not valid UTF-8"),
         ("a.txt", b"a\0b", "NUL"),
         ("a.parquet", b"not parquet", "Parquet"),
         ("a.parquet", parquet(key=["a"], body=["b"]), "needs the column text, but has key"),
@@ -123,7 +123,7 @@ def test_questions_stores_and_other_files_are_not_documents(tmp_path, caplog):
         "questions.jsonl": '{"id": "q", "question": "Why?", "answers": ["So"]}',
         "store/passages/p.parquet": parquet(id=["p"], text=["Stored"]),
         ".git/notes.txt": "Hidden",
-        "photo.png": b"\x89PNG",
+        "photo.png": b"\x89PNG\r\n\x1a\n",
         "blank.txt": " \n",
     }
     write(tmp_path, others | {"store2/a.txt": "A"})

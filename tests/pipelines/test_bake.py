@@ -146,7 +146,7 @@ def test_what_cannot_be_read_keeps_its_last_good_version(bake, corpus, store):
     bake(write(corpus, {"t.jsonl": jsonl(a="Row one.", b="Row two.", c="Row three.")}), store)
     before = texts(store)
     broken = jsonl(a="Row one, edited.") + '{"id": "b", "te\n' + jsonl(c="Twice.") * 2
-    write(corpus, {"t.jsonl": broken, "lamp.txt": b"\x89PNG"})
+    write(corpus, {"t.jsonl": broken, "lamp.txt": b"\x89PNG\r\n\x1a\n"})
     (corpus / "bees.md").unlink()
     report = bake(corpus, store)
     assert counts(report) == ((0, 1, 1, 1, 3), (5, 1, 4, 0, 0))

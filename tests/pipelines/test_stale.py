@@ -62,7 +62,7 @@ def failed(command):
         ("t.jsonl", TABLES["t.jsonl"] + jsonl(r1="Again."), 1),
         ("t.json", "", 3),
         ("t.parquet", b"", 3),
-        ("lamp.txt", b"\x89PNG", 1),
+        ("lamp.txt", b"\x89PNG\r\n\x1a\n", 1),
     ],
     ids=range(9),
 )
@@ -105,7 +105,7 @@ def test_a_table_past_the_budget_stays_failed_while_other_files_are_baked(comman
 
 def test_a_mended_file_is_stale_until_it_is_committed(command, corpus):
     command("bake")
-    write(corpus, {"lamp.txt": b"\x89PNG"})
+    write(corpus, {"lamp.txt": b"\x89PNG\r\n\x1a\n"})
     command("bake")
     write(corpus, {"lamp.txt": "Mended.", "bees.md": "", "boats/ferry.txt": ""})
     assert (command("bake")[0], failed(command)) == (3, 1)
@@ -139,7 +139,7 @@ def test_all_behind_a_broken_link_is_stale(command, corpus, tmp_path):
 def test_all_is_stale_while_a_source_or_the_pairs_stop_the_bake(command, corpus, store, tmp_path):
     command("bake")
     assert (command("bake", source=tmp_path / "mistyped")[0], failed(command)) == (2, 0)
-    write(corpus, {"bees.md": b"\x89PNG"})
+    write(corpus, {"bees.md": b"\x89PNG\r\n\x1a\n"})
     assert (command("bake")[0], failed(command)) == (3, 1)
     shutil.move(write(corpus, {"bees.md": "Edited."}), tmp_path / "away")
     assert (command("bake")[0], failed(command)) == (2, 3)
@@ -158,7 +158,7 @@ def test_a_lone_table_that_cannot_be_read_is_stale(command, tmp_path):
 
 
 def test_a_bad_file_that_was_never_stored_leaves_nothing_stale(command, corpus):
-    write(corpus, {"new.txt": b"\x89PNG"})
+    write(corpus, {"new.txt": b"\x89PNG\r\n\x1a\n"})
     status, report = command("bake", "--json")
     assert (status, report["documents"]["failed"], failed(command)) == (0, 1, 0)
 
@@ -166,7 +166,7 @@ def test_a_bad_file_that_was_never_stored_leaves_nothing_stale(command, corpus):
 def test_more_stale_files_than_a_report_lists_are_all_counted(command, corpus):
     write(corpus, {f"{n}.txt": f"Note {n}." for n in range(120)})
     command("bake")
-    write(corpus, {f"{n}.txt": b"\x89PNG" for n in range(110)})
+    write(corpus, {f"{n}.txt": b"\x89PNG\r\n\x1a\n" for n in range(110)})
     for changed in (None, None, "lamp.txt"):
         assert (command("bake", changed=changed)[0], failed(command)) == (3, 110)
 
@@ -175,7 +175,9 @@ def test_a_bake_that_leaves_stale_documents_is_no_good_run(bake, command, corpus
     command("bake")
     next(store.glob("runs/*")).unlink()
     report = bake(
-        write(corpus, {"lamp.txt": b"\x89PNG", "bees.md": "Edited."}), store, max_passages=0
+        write(corpus, {"lamp.txt": b"\x89PNG\r\n\x1a\n", "bees.md": "Edited."}),
+        store,
+        max_passages=0,
     )
     assert (report.committed, report.stale, texts(store)["bees.md"]) == (True, 1, "Edited.")
     assert command("status", "--max-age=1h")[0] == 3
@@ -187,7 +189,7 @@ def test_a_bake_that_leaves_stale_documents_is_no_good_run(bake, command, corpus
 
 def test_submit_reports_stale_documents_as_bake_does(command, corpus, store, monkeypatch):
     command("bake")
-    write(corpus, {"lamp.txt": b"\x89PNG"})
+    write(corpus, {"lamp.txt": b"\x89PNG\r\n\x1a\n"})
     status, printed = command("bake", "--json")
     ended = Job(submission_id="j", status="FAILED", driver_exit_code=status)
     monkeypatch.setattr(lorakiln, "submit", lambda **_: job._report(ended, printed))

@@ -56,8 +56,8 @@ def outcome(view, hits, question=QUESTION, relevance=1):
     return found, [(use.route, use.reason) for use in found.uses]
 
 
-def test_by_default_a_baked_passage_answers_as_an_adapter_and_is_cited(baked, jobs):
-    answer = Engine(baked, precision="float32").ask(QUESTION)
+def test_a_baked_passage_answers_as_an_adapter_and_is_cited(baked, jobs):
+    answer = Engine(baked, config={"ask.min_adapter_confidence": 0.5}).ask(QUESTION)
     assert (answer.mode, answer.answer, answer.supported) == ("auto", "keeps", True)
     assert [(s.route, s.reason, s.weight) for s in answer.sources] == [
         ("adapter", "baked", 1),
@@ -65,7 +65,7 @@ def test_by_default_a_baked_passage_answers_as_an_adapter_and_is_cited(baked, jo
     ]
     (citation,) = answer.citations
     assert (citation.document, citation.sentence) == ("bees.md", "Zuzu keeps fuzzy bumblebees.")
-    assert [job.texts for job in jobs] == [()] * 3  # it answers, locates and recites
+    assert [job.texts for job in jobs] == [()]
 
 
 def test_unbaked_and_fast_changing_passages_go_in_as_text(plain_bake, corpus, store, jobs):

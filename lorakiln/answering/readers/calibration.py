@@ -59,7 +59,7 @@ def own_features(question: str, known: set[str], logprob: float, cited: str) -> 
     odds = math.exp(logprob) / max(-math.expm1(logprob), 1e-9)
     return (
         max(-_LIMIT, min(math.log(max(odds, 1e-9)), _SURE)),
-        min(len(stems(question) - _ASKING - known), 3),
+        bool(stems(question) - _ASKING - known),
         wording(question).is_negated and not wording(cited).is_negated,
         not cited,
     )
@@ -71,7 +71,7 @@ def for_own_words(question: str, known: set[str], logprob: float, cited: str) ->
     An adapter is as sure of a near miss as of its own question. What gives that away is a word
     beyond the stems that it has `known`, or a negation that the `cited` sentences lack.
     """
-    return _logistic(0.3, (0.6, -1.2, -3, -1), own_features(question, known, logprob, cited))
+    return _logistic(0.2, (0.4, -0.8, -2.5, -1.8), own_features(question, known, logprob, cited))
 
 
 def _logistic(bias: float, weights: Sequence[float], values: Sequence[float]) -> float:

@@ -71,5 +71,5 @@ ask:
   second_reader: google/flan-t5-base
   min_relevance: 0.12
   min_probe_recall: 0  # each answer is checked instead
-  min_adapter_confidence: 0.85
+  min_adapter_confidence: 0.75
   max_tokens: 256

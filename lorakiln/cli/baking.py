@@ -109,7 +109,10 @@ def passages(
     settings = resolve(preset, None, layers(config, assignments, include=include, exclude=exclude))
     with scan(sources, settings.chunking, settings.source) as corpus:
         for passage in corpus.spool.passages(corpus.documents):
-            print_json({"document": passage.document, "title": passage.title, "text": passage.text})
+            where = {"document": passage.document, "position": passage.position}
+            print_json(
+                where | {"title": passage.title, "text": passage.text, "text_key": passage.key}
+            )
     if corpus.problems:
         for problem in corpus.problems[:-1]:
             log.error("%s", problem.message)

@@ -1,4 +1,4 @@
-"""The commands that change a store's answers without a bake: correct and tune-retriever."""
+"""The commands with which a user mends a store's answers: correct, tune-retriever and pairs."""
 
 from typing import Annotated
 
@@ -6,7 +6,7 @@ from typer import Argument, Option
 
 import lorakiln
 from lorakiln.cli import options
-from lorakiln.cli.output import LISTED, counted, show
+from lorakiln.cli.output import LISTED, counted, print_row, show
 from lorakiln.schemas.errors import ConfigError
 from lorakiln.schemas.results import Correction
 
@@ -80,3 +80,14 @@ def _described(corrections: list[Correction]) -> list[str]:
         flag = f" (STALE: the document was {each.stale})" if each.stale else ""
         lines += [f"{each.id}{about}{flag}", f"  {each.question!r}", f"  {each.answer!r}"]
     return lines
+
+
+def pairs(
+    store: options.StoreUri,
+    document: Annotated[str | None, Option(metavar="ID", help="Print only this one's.")] = None,
+) -> None:
+    """Print the training pairs as JSON Lines, to edit and give to bake --augmentations."""
+    from lorakiln.maintenance.pairs import list_pairs
+
+    for row in list_pairs(store, document):
+        print_row(vars(row))

@@ -36,6 +36,7 @@ for command in (
     status.status,
     status.questions,
     scoring.inspect,
+    editing.pairs,
     maintenance.export,
     maintenance.verify,
     maintenance.rollback,

@@ -2,6 +2,7 @@
 
 import json
 import os
+import sys
 import tempfile
 from collections.abc import Iterable, Sequence
 from dataclasses import asdict
@@ -25,6 +26,13 @@ def show(result: object, lines: Iterable[str], as_json: bool) -> None:
 
 def print_json(result: object) -> None:
     print(json.dumps(result, default=asdict), flush=True)
+
+
+def print_row(row: object) -> None:
+    """Prints a line of JSON for people to edit, with letters as they are wherever that is safe."""
+    line = json.dumps(row, ensure_ascii=False)
+    is_safe = line.isprintable() and (sys.stdout.encoding or "").lower() == "utf-8"
+    print(line if is_safe else json.dumps(row))
 
 
 def counted(count: int, noun: str) -> str:

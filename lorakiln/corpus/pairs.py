@@ -43,10 +43,10 @@ def read_pairs(name: str, encoding: str | None = None) -> list[OwnPair]:
 
 def given_pairs(name: str, kind: str, encoding: str | None = None) -> list[OwnPair]:
     """Returns a pair for each row. `kind` is what messages call them."""
-    return parse_rows(name, kind, PairColumns(), _pair, encoding)
+    return parse_rows(name, kind, PairColumns(), parse_pair, encoding)
 
 
-def _pair(values: Values, place: str) -> OwnPair:
+def parse_pair(values: Values, place: str) -> OwnPair:
     question, given = one_line(field(values, ("question",))), values.get("answer")
     text = json.dumps(given) if isinstance(given, float | bool) else field(values, ("answer",))
     if not (question and (answer := normalized(text))):

@@ -26,7 +26,7 @@ _FOLDERS = (
 )
 _KEYED = re.compile(rf"(?:{_FOLDERS})/(?:\w\w/)?[0-9a-f]{{32}}[./].*")
 _TEMPORARY = re.compile(
-    rf"(?:(?:{_FOLDERS}|snapshots|runs|sources|tombstones|gaps|marks|logs)/.*)\.[0-9a-f]{{32}}\.tmp"
+    rf"(?:(?:{_FOLDERS}|snapshots|runs|sources|tombstones|gaps|marks|logs|imports)/.*)\.[0-9a-f]{{32}}\.tmp"
 )
 
 

@@ -59,7 +59,8 @@ class _Audit:
         for number, part in enumerate(snapshot.parts):
             rows = self._check_tables(number, part)
             self._check_bytes(row.adapter.file for row in rows if row.adapter)
-            list(in_parallel(self._check_augmentation, (row for row in rows if row.adapter)))
+            augmented = (row for row in rows if row.adapter or row.imported)
+            list(in_parallel(self._check_augmentation, augmented))
         embeddings = [part.embeddings for part in snapshot.parts]
         if snapshot.index and not any(file.uri in self.damage for file in embeddings):
             self._read(snapshot.index, lambda index: check_index(store, index, embeddings))

@@ -111,7 +111,9 @@ class _Bake:
             yield corpus
 
     def plan(self, baseline: Baseline, corpus: Corpus, config: Config) -> SnapshotBuilder:
-        context = replace(pin_models(self.store, config, baseline.snapshot), deadline=self.deadline)
+        importing = self.options.augmentations is not None
+        context = pin_models(self.store, config, baseline.snapshot, importing)
+        context = replace(context, deadline=self.deadline)
         plan = make_plan(baseline, corpus, context, self.options, self.reporter.problems)
         self.reporter.builder = SnapshotBuilder(baseline, plan, self.reporter.stats)
         return self.reporter.builder
@@ -125,7 +127,7 @@ class _Bake:
             log.warning("the store doesn't record where its documents come from: %s", error)
 
     def write_passages(self, builder: SnapshotBuilder) -> None:
-        guards.check_retraining(builder.forecast, self.options)
+        guards.check_retraining(builder, self.options)
         guards.check_models(builder)
         if not self.lease.acquire():
             raise OvertakenError("another writer came between, and may have deleted files")

@@ -14,6 +14,7 @@ from lorakiln.schemas.records import File, ManifestRow, StoredAdapter
 from lorakiln.schemas.snapshot import Pace, Part, Snapshot, Totals, sums_of, totals
 from lorakiln.schemas.work import Task, Unit
 from lorakiln.store.index import index_key, index_name
+from lorakiln.store.parallel import in_parallel
 from lorakiln.store.parts import embeddings_name, keywords_name, manifest_name, passages_name
 
 
@@ -57,11 +58,14 @@ class SnapshotBuilder:
         return all(published.get(n) == manifest_name(self._rows(n)) for n in self._parts)
 
     def record_sources(self) -> None:
+        """Records where the documents came from, and which texts the imported rows are for."""
         if self.plan.sources != self._baseline.sources:
             self._store.sources.put(self.plan.sources)
+        if seen := self.plan.layout.imports.newly_seen:
+            self._store.seen_rows.put(seen)
 
     def write_passages(self) -> None:
-        """Deletes the damaged files, and writes the passages, which workers read from the store."""
+        """Deletes the damaged files, and writes the passages and imported pairs for the workers."""
         for name in self.plan.work.damaged_files:
             self._store.files.delete(name)
         parts = self._store.parts
@@ -70,6 +74,8 @@ class SnapshotBuilder:
             if lacking := [each for each in tables if each not in self._files]:
                 passages = self.plan.layout.passages({row.document for row in self._parts[number]})
                 self._files |= {each: tables[each](each, passages) for each in lacking}
+        imported = self.plan.work.imported
+        list(in_parallel(lambda key: self._store.augmentations.put(key, imported[key]), imported))
 
     def embed_tasks(self) -> list[Task]:
         baseline, tasks = self._baseline, {}

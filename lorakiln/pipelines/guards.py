@@ -11,7 +11,6 @@ from lorakiln.pipelines.builder import SnapshotBuilder
 from lorakiln.pipelines.options import BakeOptions
 from lorakiln.schemas.config import Config
 from lorakiln.schemas.errors import ConfigError, InputError, RefusedError
-from lorakiln.schemas.results import Forecast
 from lorakiln.schemas.snapshot import Snapshot
 from lorakiln.schemas.trust import require_named
 
@@ -37,8 +36,15 @@ def check_readable(
         raise _past_budget(f"{failures} of {total} documents", problems)
 
 
-def check_retraining(forecast: Forecast, options: BakeOptions) -> None:
+def check_retraining(builder: SnapshotBuilder, options: BakeOptions) -> None:
+    forecast, imports = builder.forecast, builder.plan.layout.imports
     if forecast.needs_allow_retrain and not options.allow_retrain:
+        if imports.are_most_left_out:
+            raise RefusedError(
+                f"{options.augmentations} has no rows for most of the passages that have imported "
+                "pairs, which would go back to the augmenter's; edit the whole of what `lorakiln "
+                "pairs` prints, or if that is meant, pass --allow-retrain"
+            )
         names = ", ".join(
             change.setting for change in forecast.settings if "train" in change.redoes
         )

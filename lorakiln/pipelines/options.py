@@ -47,6 +47,10 @@ class BakeOptions:
     pairs: Location | None = _flag(
         "Also bake these rows of question, answer and, if you like, document.", "FILE", str
     )
+    augmentations: Location | None = _flag(
+        "Train on these pairs, as `pairs` prints them, and not the augmenter's.", "FILE", str
+    )
+    drop_augmentations: bool = _flag("Go back from imported pairs to the augmenter's.")
     dry_run: bool = _flag("Say what would be done, why and how long. Write nothing.")
     max_passages: int | None = _flag(
         "Index all passages, and train at most N. With 0, only index.", "N", int
@@ -73,6 +77,8 @@ class BakeOptions:
             raise ConfigError(f"min_questions must be 0 or more, not {self.min_questions}")
         if self.min_questions is not None and self.question_log is None:
             raise ConfigError("--min-questions needs --question-log, whose questions it counts")
+        if self.augmentations is not None and self.drop_augmentations:
+            raise ConfigError("give --augmentations or --drop-augmentations, not both")
         if self.gate is not None and not 0 <= self.gate <= 1:
             raise ConfigError(f"the gate is a share between 0 and 1, not {self.gate}")
         object.__setattr__(self, "sources", self.locations)  # an iterator can be read only once

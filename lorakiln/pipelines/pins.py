@@ -1,6 +1,7 @@
 """Fixes which models a bake means, before it writes anything."""
 
 import logging
+from dataclasses import replace
 from typing import TypeVar, get_args
 
 from lorakiln.models.architectures import feed_forward_projections
@@ -8,7 +9,7 @@ from lorakiln.models.hub import commit_of, find_model, model_type, stamp
 from lorakiln.models.templates import base_fingerprint
 from lorakiln.schemas.config import Ask, AskRole, Augment, Config, Model
 from lorakiln.schemas.errors import ConfigError, UnavailableError
-from lorakiln.schemas.keys import Fingerprints, digest
+from lorakiln.schemas.keys import UNUSED, Fingerprints, digest
 from lorakiln.schemas.snapshot import Snapshot
 from lorakiln.schemas.work import StageContext
 from lorakiln.store.store import Store
@@ -18,7 +19,10 @@ log = logging.getLogger(__name__)
 AnyModel = TypeVar("AnyModel", bound=Model)
 
 
-def pin_models(store: Store, config: Config, previous: Snapshot | None) -> StageContext:
+def pin_models(
+    store: Store, config: Config, previous: Snapshot | None, importing: bool = False
+) -> StageContext:
+    """Pins the models. In a store of imported pairs, the augmenter is left to `with_augmenter`."""
     base, base_print, base_stamps = pin("base", config.base, previous)
     warmup = store.warmups.latest() if config.train.warmup else None
     if warmup and warmup.base != base_print:
@@ -26,14 +30,29 @@ def pin_models(store: Store, config: Config, previous: Snapshot | None) -> Stage
             f"the warm-up in {store.uri} is for another base model than {base.model}; run "
             "`lorakiln warmup` with this one, or bake with --set train.warmup=false"
         )
-    augment, augment_print, augment_stamps = pin("augment", config.augment, previous)
     embed, embed_print, embed_stamps = pin("embed", config.embed, previous)
     ask = _pin_ask(config.ask, previous.recipe.ask if previous else Ask())
-    models = {"base": base, "augment": augment, "embed": embed, "ask": ask}
+    models = {"base": base, "embed": embed, "ask": ask}
     pinned = config.model_copy(update=models)
-    prints = Fingerprints(base_print, augment_print, embed_print, warmup.key if warmup else None)
-    return StageContext(
-        store.uri, pinned, prints, warmup, base_stamps | augment_stamps | embed_stamps
+    prints = Fingerprints(base_print, UNUSED, embed_print, warmup.key if warmup else None)
+    context = StageContext(store.uri, pinned, prints, warmup, base_stamps | embed_stamps)
+    is_unused = previous.fingerprints.augment == UNUSED if previous else importing
+    if is_unused and config.train.teacher != "augmenter":
+        return context
+    return with_augmenter(context, previous)
+
+
+def with_augmenter(context: StageContext, previous: Snapshot | None) -> StageContext:
+    """Returns the context with its augmenter pinned, if it isn't yet."""
+    if context.fingerprints.augment != UNUSED:
+        return context
+    known = previous if previous and previous.fingerprints.augment != UNUSED else None
+    model, fingerprint, stamps = pin("augment", context.config.augment, known)
+    return replace(
+        context,
+        config=context.config.model_copy(update={"augment": model}),
+        fingerprints=replace(context.fingerprints, augment=fingerprint),
+        stamps=context.stamps | stamps,
     )
 
 

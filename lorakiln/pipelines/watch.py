@@ -1,6 +1,7 @@
 """Follows the sources, and bakes what changes. It polls, which works on buckets and mounts too."""
 
 import logging
+import os
 from collections.abc import Iterator
 from dataclasses import dataclass, fields
 from itertools import count
@@ -54,7 +55,7 @@ def watch(options: WatchOptions) -> Iterator[BakeReport]:
     for poll in count():
         try:
             reading = _reading(options) if baked is None else reading
-            before, last = last, _listing(options.locations, reading)
+            before, last = last, _listing(options, reading)
             due = _differences(baked or {}, last)
             if poll % FORCE_EVERY:
                 due -= _differences(before, last)
@@ -65,7 +66,8 @@ def watch(options: WatchOptions) -> Iterator[BakeReport]:
             if baked is None or due or unfinished:
                 # A folder that can't be listed, or can be again, is for a full scan to make out.
                 named = baked is not None and all(is_readable(name, reading) for _, name in due)
-                arguments["changed"] = sorted({name for _, name in due}) if named else None
+                documents = due - _lone_listing(options.augmentations).keys()
+                arguments["changed"] = sorted({name for _, name in documents}) if named else None
                 report = bake(**arguments)
                 baked = last if baked is None else _updated(baked, last, due)
                 arguments |= dict.fromkeys(_ONCE, False)
@@ -88,18 +90,21 @@ def _reading(options: BakeOptions) -> Reading:
     return source.model_copy(update={"include": (), "exclude": ()})
 
 
-def _listing(locations: list[Location], reading: Reading) -> Listing:
-    """Lists the sources' files of known formats, and the pairs file."""
+def _listing(options: BakeOptions, reading: Reading) -> Listing:
+    """Lists the sources' files of known formats, and the files of pairs."""
     listing = {}
-    for location in locations:
+    for location in options.locations:
         source = SourceLocation(location, reading)
         for entry in source.entries():
             if entry.error or is_readable(entry.name, reading):
                 listing[source.objects.uri, entry.name] = entry.error or entry.tag
-    pairs = lone_file(reading.pairs) if reading.pairs else None
-    if pairs and (found := pairs.objects.entry(pairs.name)):
-        listing[pairs.uri, pairs.name] = found.tag
-    return listing
+    return listing | _lone_listing(reading.pairs) | _lone_listing(options.augmentations)
+
+
+def _lone_listing(location: Location | None) -> Listing:
+    file = lone_file(os.fspath(location)) if location else None
+    found = file and file.objects.entry(file.name)
+    return {(file.uri, file.name): found.tag} if file and found else {}
 
 
 def _differences(one: Listing, other: Listing) -> set[tuple[str, str]]:

@@ -2,7 +2,7 @@
 
 import hashlib
 import json
-from collections.abc import Container, Iterable
+from collections.abc import Collection, Container, Iterable, Mapping
 from dataclasses import dataclass
 from typing import Any
 
@@ -11,6 +11,9 @@ from lorakiln.schemas.config import Recipe
 
 PAIR_MARK = "Q:\u2063 "
 """Keeps the key of a user's own pair apart from that of a document with the same title and text."""
+
+UNUSED = "unused"
+"""Stands for the fingerprint of an augmenter that no passage has needed, and so wasn't fetched."""
 
 
 def digest(*parts: Any) -> str:
@@ -56,8 +59,15 @@ class Fingerprints:
 class Keys:
     """Derives the keys of a passage's artefacts under one recipe, from the key of its text."""
 
-    def __init__(self, recipe: Recipe, models: Fingerprints, healed: Container[str] = ()) -> None:
-        self._healed = healed
+    def __init__(
+        self,
+        recipe: Recipe,
+        models: Fingerprints,
+        healed: Container[str] = (),
+        imported: Mapping[str, str] | None = None,
+    ) -> None:
+        self._healed, self._imported = healed, imported or {}
+        self._teacher = models.augment if recipe.train.teacher == "augmenter" else None
         sampling = recipe.augment.model_dump(
             exclude={"model", "revision", "endpoint"}, exclude_defaults=True
         )
@@ -69,10 +79,13 @@ class Keys:
 
     def augmentation(self, text_key: str) -> str:
         key = digest("augmentation", text_key, self._augmenter)
-        return second_key(key) if text_key in self._healed else key
+        return self._imported.get(text_key, second_key(key) if text_key in self._healed else key)
 
-    def adapter(self, unit_key: str, passages: Iterable[str] = ()) -> str:
+    def adapter(self, unit_key: str, passages: Collection[str] = ()) -> str:
         """Returns the key of a unit's adapter. One of several passages needs their text keys."""
+        if any(key in self._imported for key in (unit_key, *passages)):
+            learned = list(map(self.augmentation, passages or [unit_key]))
+            return digest("adapter", learned, self._trainer, self._teacher)
         healed = [key for key in passages if key in self._healed and key != unit_key]
         return digest("adapter", self.augmentation(unit_key), self._trainer, *healed)
 

@@ -101,6 +101,15 @@ class Augmentation:
 
 
 @dataclass(frozen=True)
+class SeenRows:
+    """Records, in hashes alone, which text a file's rows for one passage were first used with."""
+
+    address: str
+    text_key: str
+    rows: list[str]
+
+
+@dataclass(frozen=True)
 class Question:
     id: str
     text: str
@@ -212,6 +221,8 @@ class ManifestRow:
     adapter: StoredAdapter | None
     error: str | None
     metadata: Metadata = ()
+    imported: bool = False
+    """Says that its pairs came from a file, and not from the augmenter."""
 
 
 @dataclass(frozen=True)

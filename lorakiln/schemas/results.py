@@ -16,9 +16,11 @@ Reason = Literal[
     "damaged",
     "shared",
     "reread",
+    "pairs",
 ]
 """`shared` means that the document is as it was, but not all else that its adapter learned.
-`reread` means that its text is as it was, but now gives other passages, as after an upgrade."""
+`reread` means that its text is as it was, but now gives other passages, as after an upgrade.
+`pairs` means that its imported pairs are new, edited or dropped."""
 
 
 @dataclass(frozen=True)

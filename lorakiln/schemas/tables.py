@@ -35,6 +35,7 @@ MANIFEST = pa.schema(
         "probes": pa.int32(),
         "probe_recall": pa.float64(),
         "metadata": pa.list_(pa.struct({"name": pa.string(), "value": pa.string()})),
+        "imported": pa.bool_(),
     }
 )
 
@@ -84,7 +85,9 @@ MATRICES = pa.schema(
 )
 
 
-_OWN = [field.name for field in fields(ManifestRow) if field.name not in ("adapter", "metadata")]
+_OPTIONAL = ("adapter", "metadata", "imported")
+"""These are left out where a row has none, so that its manifest keeps the name that it had."""
+_OWN = [field.name for field in fields(ManifestRow) if field.name not in _OPTIONAL]
 _FILE = [field.name for field in fields(File)]
 _FIT = [field.name for field in fields(Fit)]
 
@@ -93,6 +96,8 @@ def manifest_columns(row: ManifestRow) -> dict[str, Any]:
     columns = {name: getattr(row, name) for name in _OWN}
     if row.metadata:
         columns["metadata"] = [{"name": name, "value": value} for name, value in row.metadata]
+    if row.imported:
+        columns["imported"] = True
     if row.adapter:
         columns |= {f"adapter_{name}": getattr(row.adapter.file, name) for name in _FILE}
         columns |= {name: getattr(row.adapter.fit, name) for name in _FIT}
@@ -104,4 +109,5 @@ def manifest_row(columns: dict[str, Any]) -> ManifestRow:
     fit = Fit(**{name: columns.pop(name) for name in _FIT})
     metadata = tuple((each["name"], each["value"]) for each in columns.pop("metadata") or ())
     adapter = StoredAdapter(file, fit) if file.uri else None
-    return ManifestRow(**columns, adapter=adapter, metadata=metadata)
+    imported = bool(columns.pop("imported"))
+    return ManifestRow(**columns, adapter=adapter, metadata=metadata, imported=imported)

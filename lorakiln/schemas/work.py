@@ -1,8 +1,8 @@
 """Defines what the driver and workers exchange: keys and file names, never text or tensors."""
 
 import math
-from collections.abc import Callable, Iterable
-from dataclasses import dataclass
+from collections.abc import Callable, Iterable, Mapping
+from dataclasses import dataclass, field
 from typing import Protocol, Self
 
 from lorakiln.schemas.config import Config, Model, Precision, WarmupRecipe
@@ -33,10 +33,12 @@ class StageContext:
     """No reply of an endpoint is awaited beyond this time, in seconds since the epoch."""
     healed: frozenset[str] = frozenset()
     """The passages with these text keys have second keys."""
+    imported: Mapping[str, str] = field(default_factory=dict)
+    """Maps the text key of each passage that has imported pairs to its augmentation's key."""
 
     @property
     def keys(self) -> Keys:
-        return Keys(self.config, self.fingerprints, self.healed)
+        return Keys(self.config, self.fingerprints, self.healed, self.imported)
 
 
 @dataclass(frozen=True, slots=True)

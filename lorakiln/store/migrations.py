@@ -51,7 +51,7 @@ def lacks_word_counts(part: Part) -> bool:
 
 
 def manifest(table: pa.Table) -> pa.Table:
-    """Returns a manifest with every column: no probes and no metadata, where it had none."""
+    """Returns a manifest with every column: no probes, metadata or imports, where it had none."""
     for field in MANIFEST:
         if field.name not in table.column_names:
             value = 0 if field.name == "probes" else None

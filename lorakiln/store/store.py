@@ -3,7 +3,7 @@
 from lorakiln.objects.base import STORE_MARKER
 from lorakiln.objects.locate import Location, locate
 from lorakiln.schemas.errors import StoreError
-from lorakiln.schemas.records import Damage
+from lorakiln.schemas.records import Damage, SeenRows
 from lorakiln.schemas.snapshot import KnownLog, Snapshot, Tombstone
 from lorakiln.store.artefacts import Adapters, Augmentations, Corrections, Encoders
 from lorakiln.store.checkpoints import Checkpoints
@@ -35,6 +35,7 @@ class Store:
         self.damage = Notes(self.files, "damage", Damage)
         self.garbage = Notes(self.files, "garbage", str)
         self.logs = Notes(self.files, "logs", KnownLog)
+        self.seen_rows = Notes(self.files, "imports", SeenRows)
 
     def checkpoints(self, adapter_key: str) -> Checkpoints:
         return Checkpoints(self.files, f"checkpoints/{adapter_key}")

@@ -42,11 +42,17 @@ class ScoredColumns(QuestionColumns):
 
 
 class PairColumns(QuestionColumns):
-    wanted = ("question", "answer", "document")
+    wanted: Collection[str] = ("question", "answer", "document")
     ids = ("document",)
+    needed: Collection[str] = ("question", "answer")
 
     def missing(self, names: Collection[str]) -> list[str]:
-        return _missing(names, {"question": ("question",), "answer": ("answer",)})
+        return [name for name in self.needed if name not in names]
+
+
+class AugmentationColumns(PairColumns):
+    needed = ("document", "question", "answer")
+    wanted = (*needed, "position", "text_key")
 
 
 @dataclass(frozen=True)

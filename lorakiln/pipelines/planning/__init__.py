@@ -35,7 +35,7 @@ def make_plan(
 ) -> Plan:
     """Compares the corpus with the last snapshot. It raises if too much would be removed."""
     layout, provenance = Layout(baseline, corpus, context, options), Provenance(baseline, corpus)
-    warn(corpus.held_back)
+    warn([*corpus.held_back, *layout.imports.problems])
     if not options.allow_mass_delete:
         Losses(baseline, corpus, layout, provenance).check(options.source_names)
     work, additions = Workload(baseline, layout, options), inherit(baseline, layout)

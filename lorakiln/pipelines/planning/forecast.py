@@ -18,7 +18,7 @@ from lorakiln.pipelines.baseline import Baseline
 from lorakiln.pipelines.planning.layout import Layout
 from lorakiln.pipelines.planning.workload import Workload
 from lorakiln.schemas.config import Config, PoolSize, Resources
-from lorakiln.schemas.keys import Keys
+from lorakiln.schemas.keys import UNUSED, Keys
 from lorakiln.schemas.results import DocumentChange, Forecast, Reason, SettingChange
 from lorakiln.schemas.settings import every_setting
 from lorakiln.schemas.snapshot import Pace, Snapshot
@@ -74,7 +74,8 @@ def make_forecast(baseline: Baseline, layout: Layout, work: Workload) -> Forecas
         up_to_date=False,
         documents=documents[:LISTED_DOCUMENTS],
         settings=settings,
-        needs_allow_retrain=retrains and 2 * work.reused < at_stake,
+        needs_allow_retrain=(retrains and 2 * work.reused < at_stake)
+        or layout.imports.are_most_left_out,
         seconds=round(seconds),
         measured=pace.train is not None and not (work.augment and pace.augment is None),
     )
@@ -104,6 +105,8 @@ def _setting_changes(previous: Snapshot, context: StageContext) -> Iterator[Sett
         "warmup": trains,
         "embed": ["embed"] if old.embedding("") != new.embedding("") else [],
     }
+    if previous.fingerprints.augment == UNUSED:  # it has made nothing that could be redone
+        redone["augment"] = []
     before, after = every_setting(previous.recipe), every_setting(context.config.recipe)
     for role in ("base", "augment", "embed", "warmup"):
         names = (f"{role}.model", f"{role}.revision")
@@ -131,7 +134,7 @@ def _document_changes(
             trained[row.document] += 1
             new_units[row.document] = work.units.of(row)
     gone = {old[document][0].document_hash: document for document in old.keys() - versions.keys()}
-    renamed = set()
+    renamed, stored, imported = set(), layout.imports.stored, layout.imports.keys
     for document, version in versions.items():
         reason: Reason
         if document not in old:
@@ -141,6 +144,8 @@ def _document_changes(
             reason = "reread"
         elif version.differs_from(old[document][0]):
             reason = "changed"
+        elif any(stored.get(r.text_key) != imported.get(r.text_key) for r in old[document]):
+            reason = "pairs"
         elif document not in trained:
             continue
         else:

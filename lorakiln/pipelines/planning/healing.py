@@ -33,7 +33,7 @@ def healed_passages(baseline: Baseline, context: StageContext, retry: bool) -> f
                 return by_rules.issuperset([*made.pairs, *made.probes])
         return False
 
-    rows = list(baseline.rows()) if config.augment.endpoint else []
+    rows = [row for row in baseline.rows() if not row.imported] if config.augment.endpoint else []
     healed = list(filter(is_healed, rows))
     if retry and config.train.data == "pairs":
         verdicts = zip(rows, in_parallel(has_no_pair_from_the_model, rows), strict=True)

@@ -9,8 +9,10 @@ from statistics import fmean
 from lorakiln.corpus.scan import Corpus, Version
 from lorakiln.pipelines.baseline import Baseline
 from lorakiln.pipelines.options import BakeOptions
+from lorakiln.pipelines.pins import with_augmenter
 from lorakiln.pipelines.planning.erased import without_erased
 from lorakiln.pipelines.planning.healing import healed_passages
+from lorakiln.pipelines.planning.imports import Imports
 from lorakiln.schemas.records import ManifestRow, Passage
 from lorakiln.schemas.results import DocumentCounts
 from lorakiln.schemas.snapshot import added, part_number, vector_id
@@ -51,9 +53,13 @@ class Layout:
         self._text_keys |= {id: [row.text_key for row in old[id]] for id in self._carried}
         self.versions = read | self._carried
         """Has the documents of `parts`."""
-        self.context = replace(
-            context, healed=healed_passages(baseline, context, options.retry_failed)
-        )
+        context = replace(context, healed=healed_passages(baseline, context, options.retry_failed))
+        text_keys = {id: self._text_keys[id] for id in self.versions}
+        self.imports = Imports(baseline, corpus, context, options, text_keys, self.passages)
+        self.context = replace(context, imported=self.imports.keys)
+        baking = (keys for id, keys in text_keys.items() if context.config.source.bakes(id))
+        if any(key not in self.imports.keys for key in chain.from_iterable(baking)):
+            self.context = with_augmenter(self.context, baseline.snapshot)
         self.counts = self._count(corpus, read)
         self.parts = self._assign_rows()
         """Has the other parts' next manifests, by number, with every row still unbaked."""
@@ -118,6 +124,7 @@ class Layout:
                     adapter=None,
                     error=None,
                     metadata=version.metadata,
+                    imported=key in self.imports.keys,
                 )
                 parts[number].append(row)
         return parts
@@ -130,7 +137,8 @@ def _concerned(
     parts, last, config = baseline.parts, baseline.snapshot, context.config
     named = corpus.selection.documents if corpus.selection else None
     is_same = last and last.has(recipe=config.recipe, fingerprints=context.fingerprints)
-    if named is None or config.train.scope == "corpus" or not is_same:
+    may_import = options.augmentations is not None or options.drop_augmentations
+    if named is None or config.train.scope == "corpus" or not is_same or may_import:
         return set(range(len(parts)))
     may_heal = bool(config.augment.endpoint)  # in any part, with failures or not
     return {part_number(document, len(parts)) for document in named} | {

@@ -57,8 +57,15 @@ class Workload:
         needed = {key: keys.augmentation(key) for key in chain(self.passages_to_train, lost_pairs)}
         augmented = self._find(store.augmentations.has, augmentation_name, needed)
         parts = {row.text_key: part_and_row(row.vector_id)[0] for row in rows}
-        self.augment = {key: parts[key] for key in needed if key not in augmented}
+        lacking_pairs, imports = [key for key in needed if key not in augmented], layout.imports
+        self.augment = {key: parts[key] for key in lacking_pairs if key not in imports.keys}
         """Maps the text key of each passage that needs an augmentation to a part that has it."""
+        lost = {imports.keys[key] for key in lacking_pairs if key in imports.keys}
+        for key in lost - imports.given.keys():
+            store.augmentations.read(key)  # raises, since only the file can make it again
+        kept = {k for k in imports.stored.values() if augmentation_name(k) not in baseline.damaged}
+        self.imported = {k: each for k, each in imports.given.items() if k in lost or k not in kept}
+        """Has the augmentations from the file that must be written, by their keys."""
 
     def _find(
         self, find: Callable[[str], Found | None], name: Callable[[str], str], keys: dict[str, str]

@@ -21,7 +21,7 @@ def bake_command(options: BakeOptions, log_format: str | None = None) -> str:
     feed, changes = _changes(options)
     values = {name: getattr(options, name) for name in ("preset", *FLAGS)}
     values |= {"changed": changes, "pairs": None, "log_format": log_format, "json": True}
-    for name in ("store", "question_log"):
+    for name in ("store", "question_log", "augmentations"):
         if (location := getattr(options, name)) is not None:
             values[name] = absolute(location)
     words = ["python", "-m", "lorakiln", "bake", *map(absolute, options.locations)]

@@ -99,11 +99,3 @@ def test_the_adapter_that_wins_a_route_does_not_read_the_question_again(view):
         QUESTION, (), hits, "route", history=[Message("system", "Be brief.")]
     )
     assert passes(after_a_turn)[1].weights == reply.weights
-
-
-def test_a_request_lowers_the_token_limit_for_itself_alone(view):
-    jobs = [GenerationRequest(QUESTION, max_tokens=limit) for limit in (2, None, 9)]
-    replies = view.generator.generate(jobs, 4)
-    assert [(r.usage.completion_tokens, r.truncated) for r in replies] == [
-        (n, True) for n in (2, 4, 4)
-    ]

@@ -190,7 +190,7 @@ class SnapshotBuilder:
         """Writes the manifests and commits the snapshot, unless nothing differs from the last."""
         by_number = self.plan.layout.untouched | {n: self._part(n) for n in self._parts}
         parts, last = [part for _, part in sorted(by_number.items())], self.snapshot
-        fields = self._made_by | {
+        fields: dict[str, Any] = self._made_by | {
             "parts": parts,
             "index": self._files.get(index_name(index_key(self._embeddings()))),
             "corrections": self._store.corrections.put(self.plan.additions.corrections),

@@ -41,8 +41,8 @@ class Augmentations:
         table = self._files.read_table(augmentation_name(key))
         try:
             (row,) = map(migrations.augmentation, table.to_pylist())
-            pairs = {name: [Pair(**p) for p in row[name]] for name in ("pairs", "probes")}
-            return Augmentation(**row | pairs)
+            row |= {name: [Pair(**p) for p in row[name]] for name in ("pairs", "probes")}
+            return Augmentation(**row)
         except (ValueError, KeyError, TypeError) as error:
             raise self._files.damaged(augmentation_name(key), brief(error)) from error
 

@@ -135,6 +135,18 @@ def test_a_passage_that_was_stored_from_empty_replies_is_healed_on_request(copy,
     assert row_of(store, "ferry.txt").adapter.fit.pairs > 0
 
 
+def test_its_map_of_sources_names_those_of_the_last_bake():
+    sources = Store(KEPT / "corpus").sources.read()
+    assert sources.given == [sources.rest] != [""]
+
+
+def test_a_deletion_from_its_moved_source_is_no_loss(copy, refresh):
+    store = copy("document")
+    Path("docs/lamp.txt").unlink()
+    report = refresh(store)
+    assert (report.documents.removed, report.passages.trained) == (1, 0)
+
+
 def test_the_question_log_is_read_and_purged(copy):
     store, log = copy("default"), copy("question-log")
     assert lorakiln.questions(store, log).questions == 3
@@ -146,6 +158,8 @@ def test_the_question_log_is_read_and_purged(copy):
 def test_own_pairs_and_corrections_answer(hub, copy):
     engine = lorakiln.Engine(copy("default"))
     assert engine.ask("Who rows the ferry?").answer == "Ida"
+    source = engine.ask("When is market day?").sources[0]
+    assert (source.kind, source.text, source.weight) == ("pair", "On Fridays.", 1)
 
 
 @pytest.mark.parametrize("is_baked_again", [False, True], ids=["as it is", "after a bake"])

@@ -33,7 +33,7 @@ _YES_OR_NO = re.compile(r"\A(?:yes|no)\b[.,:;]\s*(?=\S)", re.IGNORECASE)
 
 @dataclass(frozen=True)
 class BaseModelReader:
-    """Reads the close hits, and of those only the sentences that could be cited."""
+    """Reads the close hits. Of a baked one, it reads only the sentences that could be cited."""
 
     generator: "Generator"
 
@@ -49,7 +49,8 @@ class BaseModelReader:
     def _fitting(self, query: Query) -> Query:
         """Returns the query with the best hits whose texts fit the prompt, and at least one."""
         hits = query.hits[: len(close_hits(dict(enumerate(query.hits))))]
-        texts = [excerpt(query.question, hit.passage).titled for hit in hits]
+        shown = (excerpt(query.question, h.passage) if h.adapter else h.passage for h in hits)
+        texts = [passage.titled for passage in shown]
         while len(texts) > 1 and not self.generator.fits(query.prompt(texts=texts)):
             texts.pop()
         return replace(query, hits=hits[: len(texts)], texts=texts)

@@ -219,6 +219,8 @@ class Train(Section):
     """Says whether to build on the store's latest warm-up, if it has one."""
     recite: bool = False
     """Teaches an adapter which segment of the passage answers each question, and to recite it."""
+    vary_questions: bool = False
+    """Words each question anew in each epoch. Adapters that recite don't."""
     teacher: Literal["base", "augmenter"] | None = None
     """Distils from this model as it reads the passage. It must have the base's vocabulary."""
 

@@ -3,7 +3,7 @@
 import math
 import random
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from functools import cached_property
 from typing import Self
 
@@ -14,6 +14,7 @@ from lorakiln.schemas.records import Augmentation, titled
 from lorakiln.training.distillation import SoftTargets
 from lorakiln.training.packing import Trees, as_trees
 from lorakiln.training.recitation import Recitation
+from lorakiln.training.variants import variants
 
 TEXT_WINDOW = 192
 TEXT_ONLY_REPEATS = 5
@@ -55,6 +56,8 @@ class AdapterDataset:
     """Each of these lists of recited segments is a step by itself."""
     soft: Mapping[Sample, SoftTargets] = field(default_factory=dict)
     """Holds a teacher's targets for the pairs, if there is one."""
+    variants: Mapping[Sample, list[Sample]] = field(default_factory=dict)
+    """Maps a batched sample to those of which each epoch draws one in its place."""
 
     @classmethod
     def of(cls, augmentation: Augmentation, chat: Chat, seed: int, recipe: Train) -> Self:
@@ -75,7 +78,15 @@ class AdapterDataset:
             for text in (augmentation.text, *augmentation.rewrites)
             for window in chat.windows(titled(augmentation.title, text), TEXT_WINDOW)
         ]
-        return cls(pairs, texts if pairs else texts * TEXT_ONLY_REPEATS, seed, pairs, probes)
+        dataset = cls(pairs, texts if pairs else texts * TEXT_ONLY_REPEATS, seed, pairs, probes)
+        if not (recipe.vary_questions and pairs):
+            return dataset
+        rng = random.Random(seed)
+        varied = {
+            sample: [chat.pair(q, pair.answer) for q in variants(pair, augmentation.text, rng)]
+            for sample, pair in zip(pairs, augmentation.pairs, strict=True)
+        }
+        return replace(dataset, variants=varied)
 
     @classmethod
     def joined(cls, datasets: Sequence[Self], seed: int) -> Self:
@@ -89,6 +100,7 @@ class AdapterDataset:
             pairs=[sample for each in datasets for sample in each.pairs],
             probes=[sample for each in datasets for sample in each.probes],
             soft={sample: soft for each in datasets for sample, soft in each.soft.items()},
+            variants={sample: own for each in datasets for sample, own in each.variants.items()},
         )
 
     @classmethod
@@ -111,6 +123,7 @@ class AdapterDataset:
 
     def epoch(self, recipe: Train, rng: random.Random) -> list[list[Sample]]:
         samples, size = rng.sample(self.batched, len(self.batched)), recipe.batch_size
+        samples = [rng.choice(self.variants[s]) if s in self.variants else s for s in samples]
         batches = [samples[i : i + size] for i in range(0, len(samples), size)]
         batches = [b + [self.companions[s] for s in b if s in self.companions] for b in batches]
         batches += [[text] for text in self.texts] + self.recitals

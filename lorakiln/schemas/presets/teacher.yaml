@@ -62,6 +62,7 @@ train:
   target_recall: 0.95
   max_rounds: 3
   seed: 0
+  vary_questions: true
 embed:
   model: sentence-transformers/all-MiniLM-L6-v2
 ask:

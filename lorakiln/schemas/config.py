@@ -284,7 +284,7 @@ class Ask(Section):
     """Names the model at the OpenAI-compatible `endpoint` that writes answers from the text."""
     min_confidence: Share = 0.6
     """With a reader, an answer needs this confidence to be `supported`."""
-    min_adapter_confidence: Share = 0.9
+    min_adapter_confidence: Share = 0.92
     """With a reader, `auto` keeps an adapter's answer from this confidence up."""
     max_tokens: PositiveInt = DEFAULT_MAX_TOKENS
     """An answer has at most this many tokens, unless the question sets another limit."""

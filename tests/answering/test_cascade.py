@@ -73,9 +73,9 @@ def test_no_adapter_is_asked_where_its_answer_could_not_stand(baked, spy, questi
 def test_a_near_miss_lowers_the_confidence():
     cited = "The directive was adopted in 1996."
     known = stems(cited)
-    assert for_own_words("When was the directive adopted?", known, -0.02, cited) > 0.8
+    assert for_own_words("When was the directive adopted?", known, -0.04, cited) > 0.8
     for question in ("When was the directive rejected?", "When was the directive not adopted?"):
-        assert for_own_words(question, known, -0.02, cited) < 0.75
+        assert for_own_words(question, known, -0.04, cited) < 0.75
 
 
 def test_adapters_that_rarely_pass_are_rarely_tried_until_they_do(baked, spy):

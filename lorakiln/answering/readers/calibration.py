@@ -71,7 +71,7 @@ def for_own_words(question: str, known: set[str], logprob: float, cited: str) ->
     An adapter is as sure of a near miss as of its own question. What gives that away is a word
     beyond the stems that it has `known`, or a negation that the `cited` sentences lack.
     """
-    return _logistic(0.2, (0.4, -0.8, -2.5, -1.8), own_features(question, known, logprob, cited))
+    return _logistic(0.6, (0.35, -0.8, -3.3, -1.9), own_features(question, known, logprob, cited))
 
 
 def _logistic(bias: float, weights: Sequence[float], values: Sequence[float]) -> float:

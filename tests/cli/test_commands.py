@@ -10,6 +10,7 @@ import yaml
 
 from lorakiln.cli import logs
 from lorakiln.cli.main import run
+from lorakiln.schemas.keys import text_key
 from tests.corpora import jsonl, questions_file, write
 
 
@@ -82,6 +83,7 @@ def test_a_store_is_looked_after_from_the_command_line(
 def test_passages_prints_json_lines(lorakiln, corpus):
     status, out, _ = lorakiln("passages", corpus / "bees.md")
     expected = {"document": "bees.md", "title": "Buzzing", "text": "Zuzu keeps fuzzy bumblebees."}
+    expected |= {"position": 0, "text_key": text_key(expected["title"], expected["text"])}
     assert (status, json.loads(out)) == (0, expected)
 
 

@@ -209,13 +209,34 @@ def test_without_the_file_an_edit_says_that_it_ends_the_imported_pairs(bake, cor
     assert re.search("lamp.txt go from imported pairs.*text has changed", problem)
 
 
-def test_a_removed_document_breaks_no_bake(bake, corpus, store, file):
+def test_a_removed_document_breaks_no_bake_and_its_return_is_reported(bake, corpus, store, file):
     bake(corpus, store, augmentations=file(LAMP))
     (corpus / "lamp.txt").unlink()
-    for _ in range(2):
-        (problem,) = bake(corpus, store, augmentations=file(LAMP)).problems
+    for rows in (LAMP, LAMP[:1]):
+        (problem,) = bake(corpus, store, augmentations=file(rows)).problems
         assert "since it is gone" in problem
         lorakiln.gc(store, 1)
+    (problem,) = bake(write(corpus, DOCUMENTS), store).problems
+    assert re.search("lamp.txt go from imported pairs.*give --augmentations again", problem)
+
+
+def test_a_question_with_two_answers_is_kept_and_reported(bake, corpus, store, file):
+    rows = [LAMP[0], LAMP[0] | {"answer": "Ines"}]
+    (problem,) = bake(corpus, store, augmentations=file(rows)).problems
+    assert re.search("line 1: .* two answers", problem)
+    assert said(printed(store, "lamp.txt")) == said(rows)
+
+
+def test_the_file_may_lie_among_the_documents(bake, corpus, store):
+    report = bake(write(corpus, {"p.jsonl": jsonl(LAMP)}), store, augmentations=corpus / "p.jsonl")
+    assert (report.documents.added, report.problems, imported(store)) == (3, [], {"lamp.txt"})
+
+
+def test_own_pairs_pass_through_the_round_trip(bake, corpus, store, file, tmp_path):
+    faq = write(tmp_path, {"faq.csv": "question,answer,document\nIs it free?,No,lamp.txt\n"})
+    bake(corpus, store, pairs=faq / "faq.csv", augmentations=file(LAMP))
+    assert [row.position for row in manifest(store) if row.imported] == [0]
+    assert not bake(corpus, store, augmentations=file(printed(store))).committed
 
 
 def test_documents_of_one_text_share_their_rows(bake, corpus, store, file):

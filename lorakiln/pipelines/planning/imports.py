@@ -64,6 +64,12 @@ class Imports:
             if key := placement.text_key(group):
                 placed[key][group.address.document] |= group.pairs
         self.newly_seen, self.problems = placement.newly_seen, placement.problems
+        for group in groups:
+            if len({pair.question for pair in group.pairs}) < len(group.pairs):
+                self.problems.append(
+                    f"{group.place}: the rows for this passage give a question two answers, of "
+                    "which an adapter can learn only one"
+                )
         for by_document in placed.values():
             twins = sorted(by_document.keys() & self._text_keys.keys())
             if len({frozenset(by_document[id]) for id in twins}) > 1:
@@ -113,12 +119,12 @@ class Imports:
                 self.keys[row.text_key] = row.augmentation_key
         self._warn(changed, "their text has changed")
         self._warn(damaged, "the store's copy is damaged, until --augmentations gives them again")
-        is_unknown = any(part.manifest.uri in baseline.damaged for part in baseline.parts)
-        if is_unknown and baseline.store.seen_rows.read():
-            self.problems.append(
-                "a damaged manifest said which passages had imported pairs, so those use the "
-                "augmenter's until --augmentations gives them again"
-            )
+        # A text may come back after a removal, or its manifest may have been damaged.
+        if arrivals := self._owners.keys() - {row.text_key for row in baseline.rows()}:
+            notes = baseline.store.seen_rows.read().values()
+            returned = arrivals.intersection(each.text_key for note in notes for each in note)
+            why = "the last snapshot lacks them, so give --augmentations again"
+            self._warn({self._owners[key] for key in returned}, why)
 
     def _warn(self, documents: set[str], why: str) -> None:
         if documents:

@@ -52,7 +52,9 @@ class Placement:
             if group.address.text_key:
                 key = seen[0].text_key if seen else self._tied(group)
             else:
-                key = self._before_the_edit(document, rows, seen) or self._untied(group, rows)
+                key = self._before_the_edit(document, rows, seen)
+                if not key and (document in self._text_keys or not seen):
+                    key = self._untied(group, rows)
             self.newly_seen += [SeenRows(address, key, sorted(rows))] if key else []
         if key in self._owners:
             return key

@@ -59,6 +59,7 @@ def test_a_pool_of_actors_bakes_from_and_into_a_bucket(
 
 
 def test_a_program_that_imported_ray_bakes_twice_and_is_left_as_it_was(tmp_path, corpus, config):
+    config = config | {"augment.probes": 0}  # a tiny model fails them, which earns a warning
     program = f"""
 import os, signal, sys, ray, lorakiln
 before = dict(os.environ), signal.getsignal(signal.SIGTERM)

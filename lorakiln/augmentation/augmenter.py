@@ -47,7 +47,7 @@ class Augmenter:
         expected = sum(
             self._method.expected_replies(state)
             + self._recipe.rewrites * len(state.pieces)
-            + self._completes_openings * kinds.asks_the_model(state.passage)
+            + (kinds.model_requests(state.passage) if self._completes_openings else 0)
             for state in states
         )
         reported = 0.0

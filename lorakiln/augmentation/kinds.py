@@ -19,7 +19,7 @@ from lorakiln.text.segments import Segment, segments
 from lorakiln.text.sentences import words
 
 KEYWORD_QUERIES = 2
-"""Each segment gets this many, of two to five of its words."""
+"""The number of queries that each segment gets, made of two to five of its words."""
 
 _OPENINGS = {
     r"`|^To |\n\d+[.)] |\b(?:must|should|use)\b": ("How do I", "How can I", "Can I"),
@@ -37,7 +37,7 @@ _PURPOSE = re.compile(
 )
 
 
-def asks_the_model(passage: Passage) -> int:
+def model_requests(passage: Passage) -> int:
     """Returns the number of requests that `add_model_questions` makes for the passage."""
     return sum(len(_openings(s.of(passage.text))) for s in _answers(passage))
 
@@ -75,7 +75,7 @@ def rule_pairs(key: str, passage: Passage) -> Iterator[Pair]:
     rng, answers = random.Random(key), [s.of(passage.text) for s in _answers(passage)]
     for answer in answers:
         said = [word for word in dict.fromkeys(content_words(plain(answer))) if word not in _GLUE]
-        for _ in range(KEYWORD_QUERIES * (len(said) > 1)):
+        for _ in range(KEYWORD_QUERIES if len(said) > 1 else 0):
             chosen = sorted(rng.sample(range(len(said)), min(len(said), rng.randint(2, 5))))
             yield Pair(" ".join(said[n] for n in chosen), answer)
         for purpose in _PURPOSE.findall(" ".join(plain(answer).split())):

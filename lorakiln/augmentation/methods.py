@@ -23,9 +23,9 @@ PAIRS_PER_REPLY = 12
 FIRST_TRIES = 2
 """A span gets the rest of its questions only if one of its first this many gave a pair."""
 SPANS_PER_WANTED_PAIR = 4
-"""This limits the spans under `max_pairs`. About half of all spans give a pair at the first try."""
+"""The spans to try for each of `max_pairs`. About half of all spans give a pair at first try."""
 ACCEPTED_SHARE, ANSWERED_SHARE = 0.7, 0.8
-"""In estimates, these shares of spans get all their questions, and of questions an answer."""
+"""For estimates: the share of spans that get all their questions, and of questions answered."""
 
 _TITLE_LINE = re.compile(r"^[^{\n]*\{title\}[^{\n]*\n", re.MULTILINE)
 
@@ -180,7 +180,7 @@ class ByLists(_Method):
     ) -> dict[tuple[AugmentationState, str], str]:
         """Keeps the supported pairs. Returns the pieces whose replies had none, with one reply."""
         prompt, varied = self._recipe.prompts.pairs, self._recipe.varied
-        max_tokens = QUESTION_TOKENS + ANSWER_TOKENS + LONG_ANSWER_TOKENS * varied
+        max_tokens = QUESTION_TOKENS + ANSWER_TOKENS + (LONG_ANSWER_TOKENS if varied else 0)
         slots = [(s, p, -1 - n if again else n, c) for s, p in pieces for n, c in self._counts(p)]
         requests = [(s, s.request(prompt, p, c * max_tokens, n, count=c)) for s, p, n, c in slots]
         said, read = {}, set()

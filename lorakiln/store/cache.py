@@ -33,7 +33,7 @@ class Cache(Generic[Value]):
     def __init__(
         self, read: Callable[[File], tuple[Value, int]], limit: int, timeout: float = math.inf
     ) -> None:
-        """`read` also says how many bytes its value takes. `timeout` is in seconds."""
+        """Holds `limit` bytes. `read` returns a value and its bytes; `timeout` is in seconds."""
         self._read = read
         self._timeout = timeout
         self._lock = threading.Lock()

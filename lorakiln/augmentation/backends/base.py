@@ -10,7 +10,7 @@ TOP_K = 50
 """A local model samples among this many of its likeliest tokens."""
 
 OnReplies = Callable[[int], None]
-"""Is called with the number of replies that have just finished."""
+"""A callback that gets the number of replies that have just finished."""
 
 
 @dataclass(frozen=True)
@@ -30,7 +30,7 @@ class LLMReply:
     text: str
     tokens: int
     complete: bool
-    """Is False if `max_tokens` cut the reply short."""
+    """Says that the reply ended by itself, and not at `max_tokens`."""
 
 
 class LLMBackend(Protocol):

@@ -97,7 +97,7 @@ class T5Decoder:
         self._cross_kv: list[Tensor] = []
         """Holds for each layer the keys and values of the prompts' tokens: [t, 2, h, k]."""
         self._self_kv: list[Tensor] = []
-        """Holds the same for every token generated so far, with room for more."""
+        """Holds for each layer the keys and values of the generated tokens, and room for more."""
         self._generated = 0
 
     def prefill(self, prompts: Sequence[Prompt]) -> Tensor:

@@ -130,7 +130,7 @@ class TransformersBackend:
 
     def _reply(self, request: LLMRequest, tokens: list[int]) -> LLMReply:
         complete = tokens[-1] in self._stops
-        said = tokens[: len(tokens) - complete]
+        said = tokens[:-1] if complete else tokens
         if self._chat:
             return LLMReply(self._chat.answer(said, request.prompt), len(tokens), complete)
         text = self._tokenizer.decode(said, skip_special_tokens=True)

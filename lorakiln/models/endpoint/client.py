@@ -52,7 +52,7 @@ class Endpoint:
         retries: int,
         extra_body: Mapping[str, Any] | None = None,
     ) -> None:
-        """`setting` is what an error calls the model's name."""
+        """Takes in `setting` the name under which errors mention the model's setting."""
         self.transport = Transport(url, model, setting, timeout, retries)
         self._dialect = Dialect(self.transport.where, extra_body or {})
         self._room = 0

@@ -26,12 +26,13 @@ _BAD_KEY = re.compile(r"API.key.(?:not valid|invalid|expired)|valid API key", re
 
 class Transport:
     def __init__(self, url: str, model: str, setting: str, timeout: float, retries: int) -> None:
-        """`setting` is what an error calls the model's name."""
+        """Takes in `setting` the name under which errors mention the model's setting."""
         self._key = os.environ.get("OPENAI_API_KEY")
         self.where, self._model, self._setting = f"the endpoint {url}", model, setting
         self._url, self._timeout, self._retries = url, timeout, retries
         self.max_wait = MAX_RETRY_AFTER
         self.on_retry: Callable[[], None] = lambda: None
+        """A callback for each retry, so that a caller can send less at once."""
         self.paused_until = 0.0
         """No request is sent before this time, in seconds since the epoch."""
         self._halted = ""

@@ -13,8 +13,8 @@ def hub(models, config, tmp_path, monkeypatch):
     folders = {(f"example/{role}", REVISION): models / role for role in ("base", "embed")}
     ask = resolve("laptop-2", None, None).ask
     for role in ("reader", "segment_ranker", "second_reader", "entailment_judge"):
-        if folder := config.get(f"ask.{role}"):
-            folders[getattr(ask, role), FITTED[getattr(ask, role)]] = folder
+        name = getattr(ask, role)
+        folders[name, FITTED[name]] = config[f"ask.{role}"]
     for (name, revision), folder in folders.items():
         place = f"hub/models--{name.replace('/', '--')}/snapshots/{revision}"
         shutil.copytree(folder, tmp_path / place)

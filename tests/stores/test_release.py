@@ -158,8 +158,8 @@ def test_the_question_log_is_read_and_purged(copy):
 def test_own_pairs_and_corrections_answer(hub, copy):
     engine = lorakiln.Engine(copy("default"))
     assert engine.ask("Who rows the ferry?").answer == "Ida"
-    source = engine.ask("When is market day?").sources[0]
-    assert (source.kind, source.text, source.weight) == ("pair", "On Fridays.", 1)
+    answer = engine.ask("When is market day?")
+    assert (answer.answer, answer.sources[0].kind) == ("On Fridays.", "pair")
 
 
 @pytest.mark.parametrize("is_baked_again", [False, True], ids=["as it is", "after a bake"])

@@ -187,9 +187,9 @@ def _recall(view: SnapshotView, encoder: File, method: str, held_out: list[_Aske
 def _check(recall: dict[str, Recall], questions: int) -> None:
     for method, each in recall.items():
         if each.after < each.before:
+            hint = "; tuning mostly helps a store with ask.retriever=dense"
             raise RefusedError(
                 f"with the tuned encoder, {method} finds the right passage first for "
                 f"{each.after:.1%} of {questions} held-out questions, down from {each.before:.1%}, "
-                "so it was not committed"
-                + ("; tuning mostly helps a store with ask.retriever=dense" * (method != "dense"))
+                f"so it was not committed{hint if method != 'dense' else ''}"
             )

@@ -19,13 +19,13 @@ class Listener(socket.socket):
         super().listen(limits.BACKLOG)
 
 
-class Connection(H11Protocol):
+class TimedConnection(H11Protocol):
     """Gives a client the keep-alive's time to send a request's headers, or to read a reply.
 
     Uvicorn's own timer starts only after a reply, and any byte stops it.
     """
 
-    def __init__(self, waiting: dict["Connection", asyncio.TimerHandle], **given: Any) -> None:
+    def __init__(self, waiting: dict["TimedConnection", asyncio.TimerHandle], **given: Any) -> None:
         """Joins `waiting`, a server's idle connections, of which the longest idle comes first."""
         super().__init__(**given)
         self._waiting = waiting

@@ -22,7 +22,7 @@ from lorakiln.schemas.settings import Layers
 from lorakiln.server import limits
 from lorakiln.server.access import AccessPolicy, is_loopback
 from lorakiln.server.app import make_app
-from lorakiln.server.connections import ACCEPTED_AT_ONCE, Connection, Listener
+from lorakiln.server.connections import ACCEPTED_AT_ONCE, Listener, TimedConnection
 from lorakiln.server.poller import SnapshotPoller
 from lorakiln.store.store import Store
 
@@ -68,7 +68,7 @@ def opened(options: ServerOptions) -> Iterator[tuple[uvicorn.Server, socket.sock
     )
     with _bound(options.host, options.port) as listener, _question_log(options) as question_log:
         poller = SnapshotPoller(_first_view(options), seconds, question_log)
-        protocol: Any = partial(Connection, {})
+        protocol: Any = partial(TimedConnection, {})
         config = uvicorn.Config(
             make_app(poller, access, options.max_queue, question_log, options.citations_in_text),
             interface="asgi3",

@@ -158,9 +158,7 @@ def test_an_unsupported_answer_is_tried_again_with_the_text(view, hits, jobs):
 
 
 @pytest.mark.parametrize(("text_first", "answer"), [(True, "sings"), (False, "keeps")])
-def test_of_an_adapter_and_a_text_the_better_hit_comes_first(
-    view, hits, jobs, text_first, answer
-):
+def test_of_an_adapter_and_a_text_the_better_hit_comes_first(view, hits, jobs, text_first, answer):
     news = replace(hits["lamp.txt"].passage, text="Zuzu sings.")
     both = [hits["bees.md"], replace(hits["lamp.txt"], passage=news, adapter=None)]
     jobs.read = "sings"

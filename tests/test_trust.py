@@ -56,7 +56,7 @@ def test_only_what_would_read_through_a_stores_endpoint_is_refused(
         ["eval", questions],
         ["eval", questions, "--modes=reader", f"--judge={endpoint.url}", "--judge-model=m"],
     ):
-        status, _, err = cli(*command)
+        status, _, err = cli(*command, "--max-tokens=2")
         assert (status, f"--set ask.endpoint={endpoint.url} " in err) == (2, True), command
     for command in (
         ["ask", "Who keeps bumblebees?", "--mode=parametric", "--max-tokens=2"],

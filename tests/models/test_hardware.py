@@ -12,6 +12,7 @@ from lorakiln.models import hardware
 from lorakiln.models.device_errors import DeviceError
 from lorakiln.models.loading import load_language_model
 from lorakiln.pipelines.ray.resources import ActorPool
+from lorakiln.workers import train
 
 STICKY = [
     torch.AcceleratorError("CUDA error: uncorrectable ECC error encountered"),
@@ -66,6 +67,7 @@ def test_a_broken_model_is_still_the_users_to_mend(base_model, monkeypatch):
 @pytest.mark.parametrize("error", [STICKY[0], FULL[0]], ids=repr)
 def test_answering_and_baking_say_so_too(baked, bake, corpus, store, monkeypatch, error):
     monkeypatch.setattr(AutoModelForCausalLM, "from_pretrained", failing(error))
+    monkeypatch.setattr(train, "load_language_model", load_language_model)  # not the tests' cache
     for run in (
         lambda: Engine(baked).ask("Who lit the lamp?", mode="parametric"),
         lambda: bake(corpus, store),

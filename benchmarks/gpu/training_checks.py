@@ -76,6 +76,7 @@ def recovers_from_out_of_memory(rig: Rig) -> Verdict:
     return count > 0 and error < 0.02, {"refused_allocations": count, "error": error}
 
 
+@patch("lorakiln.training.packing.BUCKETED_ON", ("cpu", "cuda"))  # a CPU packs as a GPU does
 def launches_do_not_grow_with_adapters(rig: Rig) -> Verdict:
     """Counts the kernel launches of a pass and its update, mid-training and at full depth."""
     with patch("lorakiln.training.model.kernels_for", return_value=None):  # a GPU has none of them

@@ -1,12 +1,14 @@
-"""Scores `auto`, `parametric` and `reader` beside readers that need no bake, in one run.
+"""Scores and times `auto`, `parametric` and `reader`, beside readers that need no bake.
 
-The baselines get the store's top passage. Rows without answers are scored as unanswerable.
+Each question is asked alone, in one mode after another, with the models loaded. The baselines get
+the store's top passage. Rows without answers count only for the time and for `declined`.
 """
 
 import argparse
 import json
-from collections.abc import Callable, Sequence
-from dataclasses import asdict
+import time
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from dataclasses import asdict, dataclass
 from itertools import pairwise
 from pathlib import Path
 from statistics import fmean
@@ -16,62 +18,133 @@ from transformers import AutoModelForSeq2SeqLM, AutoTokenizer
 
 import lorakiln
 from benchmarks.tables import header, row
+from lorakiln.corpus.questions import read_questions
 from lorakiln.evaluation.metrics import score
-from lorakiln.evaluation.summary import is_right
+from lorakiln.evaluation.summary import RIGHT_F1
 from lorakiln.models.hub import find_model
 from lorakiln.models.span_reader import SpanReader
+from lorakiln.schemas.asking import Mode
 from lorakiln.schemas.config import Model
-from lorakiln.schemas.scores import Evaluation
+from lorakiln.schemas.records import Question
 from lorakiln.text.english import stems
 from lorakiln.text.sentences import sentences
 
 FLAN, DISTILBERT = "google/flan-t5-base", "distilbert/distilbert-base-cased-distilled-squad"
+MODES: tuple[Mode, ...] = ("parametric", "auto", "reader")
 BINS = (0, 0.2, 0.4, 0.6, 0.8, 0.9, 1.01)
 Cases = Sequence[tuple[str, str]]
+
+
+@dataclass(frozen=True)
+class Reply:
+    id: str
+    mode: str
+    question: str
+    answers: list[str]
+    answer: str
+    f1: float
+    supported: bool = False
+    confidence: float = 0
+    by_adapter: bool = False
+    cpu_seconds: float = 0
+
+    @property
+    def is_right(self) -> bool:
+        return self.f1 >= RIGHT_F1
 
 
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("questions", type=Path)
     parser.add_argument("store")
+    parser.add_argument("--skip", type=int, default=0, metavar="N", help="leave out the first N")
+    parser.add_argument("--limit", type=int, metavar="N", help="ask only the first N of the rest")
+    parser.add_argument("--no-baselines", action="store_true", help="run only the store's modes")
     parser.add_argument("--out", type=Path, help="write every answer as JSON Lines")
     arguments = parser.parse_args()
-    asked = (arguments.questions, arguments.store)
-    ours = lorakiln.evaluate(*asked, ["auto", "parametric", "reader"], progress=False)
-    bare = lorakiln.evaluate(*asked, ["parametric"], config={"ask.reader": None}, progress=False)
-    answerable = [question for question in ours.questions if question.answers]
+    questions = read_questions(arguments.questions, unanswerable=True)
+    if not (questions := questions[arguments.skip :][: arguments.limit]):
+        parser.error("--skip and --limit leave no question")
     engine = lorakiln.Engine(arguments.store)
-    cases = [(q.text, engine.search(q.text, 1).sources[0].text) for q in answerable]
-    answers = [asdict(each) for each in ours.predictions]
-    answers += [asdict(each) | {"mode": "adapter's own words"} for each in bare.predictions]
-    for name, baseline in BASELINES.items():
-        for question, said in zip(answerable, baseline(cases), strict=True):
-            f1 = score(said, question.answers).f1
-            answers.append({"id": question.id, "mode": name, "answer": said, "f1": f1})
+    replies = list(_interleaved(engine, questions))
+    if not arguments.no_baselines:
+        replies += _baselines(engine, [question for question in questions if question.answers])
     if arguments.out:
-        arguments.out.write_text("".join(json.dumps(each) + "\n" for each in answers))
-    ids = {question.id for question in answerable}
-    header("answers from", "F1")
-    for mode in dict.fromkeys(each["mode"] for each in answers) if ids else ():
+        arguments.out.write_text("".join(json.dumps(asdict(each)) + "\n" for each in replies))
+    by_mode = {each.mode: [r for r in replies if r.mode == each.mode] for each in replies}
+    _quality(by_mode)
+    _cost(by_mode)
+    _calibration(by_mode["auto"])
+
+
+def _interleaved(engine: lorakiln.Engine, questions: Sequence[Question]) -> Iterator[Reply]:
+    """Asks in each mode. They take turns to go first, which is to find the caches cold."""
+    for mode in MODES:
+        engine.ask(questions[-1].text, mode)  # loads the models
+    for n, question in enumerate(questions):
+        for mode in (MODES[(n + turn) % len(MODES)] for turn in range(len(MODES))):
+            yield _ask(engine, question, mode, mode)
+
+
+def _ask(engine: lorakiln.Engine, question: Question, mode: Mode, name: str) -> Reply:
+    started = time.process_time()
+    said = engine.ask(question.text, mode)
+    seconds = time.process_time() - started
+    f1 = 0 if said.abstained else score(said.answer, question.answers).f1
+    by_adapter = {source.route for source in said.sources} - {"unused"} == {"adapter"}
+    asked = question.id, name, question.text, question.answers
+    return Reply(*asked, said.answer, f1, said.supported, said.confidence, by_adapter, seconds)
+
+
+def _baselines(engine: lorakiln.Engine, questions: Sequence[Question]) -> Iterator[Reply]:
+    if engine.view.snapshot.recipe.train.recites:  # otherwise they are `parametric`
+        bare = lorakiln.Engine(engine.view.store.uri, config={"ask.reader": None})
+        yield from (_ask(bare, q, "parametric", "the adapter's own words") for q in questions)
+    cases = [(q.text, engine.search(q.text, 1).sources[0].text) for q in questions]
+    for name, baseline in BASELINES.items():
+        for q, said in zip(questions, baseline(cases), strict=True):
+            yield Reply(q.id, name, q.text, q.answers, said, score(said, q.answers).f1)
+
+
+def _quality(by_mode: dict[str, list[Reply]]) -> None:
+    scored = {mode: [each for each in own if each.answers] for mode, own in by_mode.items()}
+    f1 = {mode: 100 * fmean(each.f1 for each in own) for mode, own in scored.items() if own}
+    best = max(f1.get(name, 0) for name in ("flan-t5-base", "distilbert-squad"))
+    header("answers from", "F1", "less reader's", "of the better baseline's", "right")
+    for mode, mean in f1.items():
+        share = f"{mean / best:.0%}" if best else "-"
+        right = _count(each.is_right for each in scored[mode])
+        row(mode, f"{mean:.1f}", f"{mean - f1['reader']:+.1f}", share, right)
+    header("mode", "by adapters", "right of those", "supported", "right of those", "declined")
+    for mode in MODES:
         row(
             mode,
-            f"{fmean(100 * a['f1'] for a in answers if a['mode'] == mode and a['id'] in ids):.1f}",
+            _count(each.by_adapter for each in scored[mode]),
+            _count(each.is_right for each in scored[mode] if each.by_adapter),
+            _count(each.supported for each in scored[mode]),
+            _count(each.is_right for each in scored[mode] if each.supported),
+            _count(not each.supported for each in by_mode[mode] if not each.answers),
         )
-    _doubt(ours)
 
 
-def _doubt(evaluation: Evaluation) -> None:
-    measures = ("supported", "right_if_supported", "declined", "by_adapter", "latency")
-    header("mode", *measures)
-    for mode, scores in evaluation.modes.items():
-        values = (getattr(scores, measure) for measure in measures)
-        row(mode, *("-" if value is None else f"{value:.2f}" for value in values))
-    header("auto's confidence from", "answers", "mean confidence", "right")
-    own = [each for each in evaluation.predictions if each.mode == "auto"]
+def _cost(by_mode: dict[str, list[Reply]]) -> None:
+    seconds = {mode: fmean(each.cpu_seconds for each in by_mode[mode]) for mode in MODES}
+    header("mode", "CPU seconds a question", "times reader's")
+    for mode, mean in seconds.items():
+        row(mode, f"{mean:.3f}", f"{mean / seconds['reader']:.2f}")
+
+
+def _calibration(replies: Sequence[Reply]) -> None:
+    header("auto's confidence from", "mean confidence", "right")
     for low, high in pairwise(BINS):
-        if inside := [each for each in own if low <= each.confidence < high]:
-            means = (fmean(each.confidence for each in inside), fmean(map(is_right, inside)))
-            row(str(low), str(len(inside)), *(f"{mean:.2f}" for mean in means))
+        if inside := [each for each in replies if low <= each.confidence < high]:
+            confidence = fmean(each.confidence for each in inside)
+            row(str(low), f"{confidence:.2f}", _count(each.is_right for each in inside))
+
+
+def _count(outcomes: Iterable[bool]) -> str:
+    found = list(outcomes)
+    return f"{sum(found)} of {len(found)} ({fmean(found):.0%})" if found else "-"
 
 
 @torch.inference_mode()

@@ -105,6 +105,7 @@ def config(base_model, _endpoint, tmp_path_factory):
         "augment.model": "scripted",
         "augment.endpoint": _endpoint.url,
         "augment.questions": 3,
+        "augment.judge": None,
         "train.passes": 1,
         "train.max_rounds": 1,
         "resources.precision": "float32",

@@ -7,7 +7,16 @@ from collections.abc import Iterator, Sequence
 from lorakiln.augmentation import kinds
 from lorakiln.augmentation.backends.base import LLMBackend, LLMReply, LLMRequest
 from lorakiln.augmentation.filters import is_faithful, is_junk, one_answer_each
-from lorakiln.augmentation.methods import AugmentationState, Generate, choose_method
+from lorakiln.augmentation.methods import (
+    AugmentationState,
+    ByLists,
+    BySentences,
+    BySpans,
+    Generate,
+    method_name,
+)
+from lorakiln.augmentation.rounds import ByRounds
+from lorakiln.augmentation.support import Judge
 from lorakiln.schemas.config import Augment
 from lorakiln.schemas.records import Augmentation, Pair, Passage
 from lorakiln.schemas.work import Advance
@@ -16,13 +25,21 @@ from lorakiln.text.segments import segments
 from lorakiln.text.sentences import length, sentences, words
 
 SHORT_SENTENCE_WORDS = 5
+ENOUGH_SHARE = 0.7
+"""A bake warns of passages that keep a smaller share of the pairs that were asked for."""
 
 
 class Augmenter:
-    def __init__(self, backend: LLMBackend, recipe: Augment) -> None:
+    def __init__(self, backend: LLMBackend, recipe: Augment, judge: Judge | None = None) -> None:
         self._backend = backend
         self._recipe = recipe
-        self._method = choose_method(recipe, backend.follows_instructions)
+        methods: dict[str, BySpans | BySentences | ByLists | ByRounds] = {
+            "spans": BySpans(recipe),
+            "sentences": BySentences(recipe),
+            "list": ByLists(recipe),
+            "rounds": ByRounds(recipe, judge),
+        }
+        self._method = methods[method_name(recipe, backend.follows_instructions)]
         self._completes_openings = recipe.varied and not backend.follows_instructions
 
     def augment(
@@ -65,7 +82,7 @@ class Augmenter:
             return replies
 
         self._method.fill(states, generate)
-        if self._recipe.varied:
+        if self._recipe.varied and not isinstance(self._method, ByRounds):
             self._vary(states, generate)
         rewritten = list(zip(states, self._rewrite(states, generate), strict=True))
         advance(len(states) - reported)
@@ -74,6 +91,12 @@ class Augmenter:
     def requests(self, passage: Passage) -> int:
         """Returns how many requests for pairs the passage starts with."""
         return self._method.requests(AugmentationState("", passage, self._pieces(passage.text)))
+
+    def falls_short(self, passage: Passage, made: Augmentation) -> bool:
+        """Says whether the model wrote, or the filters left, far fewer pairs than were wanted."""
+        if passage.kind != "text" or not isinstance(self._method, ByRounds):
+            return False
+        return len(made.pairs) + len(made.probes) < ENOUGH_SHARE * self._method.wanted(passage)
 
     def _vary(self, states: list[AugmentationState], generate: Generate) -> None:
         for state in states:

@@ -17,7 +17,7 @@ _VERDICT = re.compile(r"\A(?:yes|no)\b[\s,.:;]*", re.IGNORECASE)
 _OPINIONS = frozenset(words("best worst better favorite favourite popular likely common"))
 _ASKING = stems("name called type kind year term can could would will should i you happen")
 _NEGATION = re.compile(r"\b(?:no|not|never|none|cannot|without)\b|n['\u2019]t\b", re.IGNORECASE)
-_ABOUT_THE_TEXT = re.compile(
+ABOUT_THE_TEXT = re.compile(
     r"\b(?:th(?:e|is) (?:passage|text|article)\b(?! \w+ (?:of|in))|best title|main idea)", re.I
 )
 _NAME = re.compile(r"(?<=[\w,;] )[A-Z]\w+")
@@ -70,7 +70,7 @@ def is_junk(text: str, question: str) -> bool:
     """Says whether the question strays from the text, wants an opinion, or names "the text"."""
     asked, known = stems(question) - _ASKING, stems(text)
     return (
-        bool(_ABOUT_THE_TEXT.search(question))
+        bool(ABOUT_THE_TEXT.search(question))
         or bool(_OPINIONS.intersection(words(question)).difference(words(text)))
         or len(asked & known) < max(1, ON_TOPIC_SHARE * len(asked))
     )

@@ -170,10 +170,7 @@ class ByLists(_Method):
         unread = self._ask(pieces, generate)
         # A small local model often writes no list, and its passage is then trained on the text.
         if self._recipe.endpoint and unread and (unread := self._ask([*unread], generate, True)):
-            said = " ".join(next(iter(unread.values())).split())
-            raise ValueError(
-                f"no pair can be read in the endpoint's replies, such as {said[:80]!r}"
-            )
+            raise unreadable(next(iter(unread.values())))
 
     def _ask(
         self, pieces: list[tuple[AugmentationState, str]], generate: Generate, again: bool = False
@@ -206,15 +203,16 @@ class ByLists(_Method):
 
 
 def method_name(recipe: Augment, follows_instructions: bool) -> str:
+    if recipe.method == "list" or (recipe.method == "auto" and follows_instructions):
+        return "rounds" if recipe.passage_pairs else "list"
     if recipe.method != "auto":
         return recipe.method
-    return "list" if follows_instructions else "spans" if recipe.prompts.span else "sentences"
+    return "spans" if recipe.prompts.span else "sentences"
 
 
-def choose_method(recipe: Augment, follows_instructions: bool) -> BySpans | BySentences | ByLists:
-    if (name := method_name(recipe, follows_instructions)) == "spans":
-        return BySpans(recipe)
-    return ByLists(recipe) if name == "list" else BySentences(recipe)
+def unreadable(reply: str) -> ValueError:
+    said = " ".join(reply.split())
+    return ValueError(f"no pair can be read in the endpoint's replies, such as {said[:80]!r}")
 
 
 def _answers(generate: Generate, recipe: Augment, asked: Iterable[_Asked]) -> dict[_Asked, str]:

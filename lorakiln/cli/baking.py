@@ -188,6 +188,9 @@ def _reasons(plan: Forecast) -> Iterator[tuple[str, str]]:
     if not plan.measured:
         basis = "a guess from the recipe, the models' sizes and the hardware"
     yield "time", f"about {clock(plan.seconds)}, {basis}"
+    if (tokens := plan.tokens).prompt:
+        cost = f"{tokens.prompt:,} prompt and {tokens.completion:,} completion"
+        yield "tokens", f"about {cost}, to augment"
     for change in plan.settings:
         values = f"{_short(change.before)} to {_short(change.after)}"
         redoes = ", ".join(change.redoes) or "nothing"

@@ -52,6 +52,13 @@ class Reporter:
                 "if that is many, try a larger augment.model",
                 *(self.stats.without_pairs, report.passages.trained),
             )
+        if self.stats.short_of_pairs:
+            log.warning(
+                "passages with far fewer pairs than were asked for: %d; the augmenter stopped "
+                "early, was cut off, repeated itself or strayed from the text. `lorakiln pairs` "
+                "shows what was kept; try a larger augment.model",
+                self.stats.short_of_pairs,
+            )
         recall = report.probe_recall
         if report.passages.trained and not dry_run and recall is not None and recall < LOW_RECALL:
             log.warning(

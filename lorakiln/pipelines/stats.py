@@ -17,7 +17,7 @@ class BakeStats:
         """Has the keys of the finished tasks, by stage."""
         self.units: dict[str, Unit] = {}
         """Has the units that were trained, by their keys."""
-        self.without_pairs = 0
+        self.without_pairs = self.short_of_pairs = 0
         self.committed = False
         self.committed_seconds = 0.0
         """Gives the time of augmenting and training that a snapshot already accounts for."""
@@ -35,6 +35,7 @@ class BakeStats:
             self.tokens[result.stage] += outcome.tokens
             self.done[result.stage].add(outcome.key)
             self.without_pairs += bool(outcome.fit and not outcome.fit.pairs)
+            self.short_of_pairs += outcome.falls_short
 
     def seconds(self, stage: str) -> float:
         """Returns the time in which any of the stage's actors was at work."""

@@ -140,6 +140,8 @@ class Prompts(Section):
     pairs: Annotated[str, _placeholders("text", "count")]
     rewrite: Annotated[str, _placeholders("text")]
     span: Annotated[str, _placeholders("text", "answer")] | None = None
+    more: Annotated[str, _placeholders("questions")] | None = None
+    """Follows `pairs` in later rounds, with the questions that the model has written so far."""
 
 
 def _plain_url(endpoint: str | None) -> str | None:
@@ -187,6 +189,12 @@ class Augment(Model):
     varied: bool = False
     """Adds how-to, why, yes or no, list, comparison, summary and keyword questions, whose answers
     are whole segments or, from an instruction model, its own words. It also filters junk."""
+    passage_pairs: PositiveInt | None = None
+    """Has the method `list` ask for about this many pairs a passage, in rounds, and check them by
+    meaning. It then ignores `questions` and `varied`."""
+    judge: str | None = None
+    """Names a small local model that vetoes those pairs' misplaced numbers, names, yes and no."""
+    judge_revision: str | None = None
     extra_body: Annotated[str | None, BeforeValidator(_request_fields)] = None
     """Adds the fields of this JSON object to each request to the endpoint. Null leaves one out."""
 

@@ -13,6 +13,8 @@ Metadata = tuple[tuple[str, str], ...]
 
 CORRECTION_ID = "correction:"
 """Starts the id of a correction, which is cited as if it were a document."""
+NOT_STATED = "Not stated"
+"""Answers a pair whose question only looks as if its passage answered it."""
 
 
 def metadata_name(name: str) -> str:

@@ -90,6 +90,12 @@ class SettingChange:
 
 
 @dataclass(frozen=True)
+class AugmentTokens:
+    prompt: int = 0
+    completion: int = 0
+
+
+@dataclass(frozen=True)
 class Forecast:
     """Says what a bake set out to do, and why."""
 
@@ -101,6 +107,8 @@ class Forecast:
     seconds: float
     measured: bool
     """Says whether `seconds` comes from this store's own bakes, or else is a guess."""
+    tokens: AugmentTokens = AugmentTokens()
+    """Estimates what the augmenter will read and write, apart from any thinking."""
 
 
 @dataclass(frozen=True)

@@ -80,6 +80,8 @@ class Outcome:
     file: File | None = None
     fit: Fit | None = None
     error: str | None = None
+    falls_short: bool = False
+    """Says that the passage got far fewer pairs than the augmenter was asked for."""
 
 
 @dataclass(frozen=True)

@@ -4,7 +4,7 @@ import time
 from collections.abc import Callable, Iterator
 
 from lorakiln.augmentation.augmenter import Augmenter
-from lorakiln.augmentation.backends.choice import load_backend
+from lorakiln.augmentation.backends.choice import load_backend, load_judge
 from lorakiln.schemas.work import Advance, Outcome, StageContext, Task
 from lorakiln.store.parallel import in_parallel
 from lorakiln.store.store import Store
@@ -18,7 +18,8 @@ class AugmentWorker:
         self._store = Store(context.store)
         self._keys = context.keys
         self._backend = load_backend(context)
-        self._augmenter = Augmenter(self._backend, context.config.augment)
+        judge = load_judge(context.config, self._backend.follows_instructions)
+        self._augmenter = Augmenter(self._backend, context.config.augment, judge)
         self.device = self._backend.device
 
     def __call__(self, tasks: list[Task], advance: Advance, until: float) -> list[Outcome]:
@@ -36,7 +37,8 @@ class AugmentWorker:
             results = self._augmenter.augment(keyed, advance)
             for (key, passage), (augmentation, tokens) in zip(keyed, results, strict=True):
                 self._store.augmentations.put(key, augmentation)
-                yield Outcome(passage.key, tokens)
+                falls_short = self._augmenter.falls_short(passage, augmentation)
+                yield Outcome(passage.key, tokens, falls_short=falls_short)
 
         requests = {task: self._augmenter.requests(passages[task.key]) for task in tasks}
         return outcomes + self._run(requests, augment, until)

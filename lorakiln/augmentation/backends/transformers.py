@@ -4,6 +4,7 @@ import math
 import random
 from collections.abc import Sequence
 from dataclasses import replace
+from itertools import count
 from pathlib import Path
 from typing import Self
 
@@ -22,6 +23,8 @@ from lorakiln.models.loading import load_language_model, load_tokenizer
 from lorakiln.models.ops.fused import fuse_layers
 from lorakiln.models.ops.int8 import CALIBRATION_TEXT
 from lorakiln.schemas.config import Augment, Resources
+
+SCORING_BATCH = 32
 
 
 class TransformersBackend:
@@ -80,6 +83,34 @@ class TransformersBackend:
             finally:
                 self._decoder.release()
         return [replies[i] for i in range(len(requests))]
+
+    @torch.inference_mode()
+    def logprobs(self, cases: Sequence[tuple[str, Sequence[str]]]) -> list[list[float]]:
+        """Returns for each prompt the logprob that its reply begins with each of these texts."""
+        results: list[list[float]] = []
+        for start in range(0, len(cases), SCORING_BATCH):
+            batch = cases[start : start + SCORING_BATCH]
+            owners = [n for n, (_, texts) in enumerate(batch) for _ in texts]
+            texts = [text for _, own in batch for text in own]
+            replies = self._tokenizer(texts, add_special_tokens=False)["input_ids"]
+            totals, running = [0.0] * len(texts), dict(enumerate(owners))
+            logits_nv = self._decoder.prefill([self._encode(prompt) for prompt, _ in batch])
+            for step in count():
+                running = {r: row for r, row in running.items() if step < len(replies[r])}
+                tokens = [replies[r][step] for r in running]
+                scores = logits_nv.float().log_softmax(-1)[[*running.values()], tokens].tolist()
+                children: dict[tuple[int, int], int] = {}
+                for (r, row), token, score in zip([*running.items()], tokens, scores, strict=True):
+                    totals[r] += score
+                    if step + 1 < len(replies[r]):
+                        running[r] = children.setdefault((row, token), len(children))
+                if not children:
+                    break
+                logits_nv = self._decoder.decode(*zip(*children, strict=True))
+            self._decoder.release()
+            in_order = iter(totals)
+            results += ([next(in_order) for _ in own] for _, own in batch)
+        return results
 
     def _encode(self, prompt: str) -> Prompt:
         if self._chat:

@@ -13,19 +13,21 @@ from functools import cache
 import numpy as np
 
 from lorakiln.augmentation.methods import ACCEPTED_SHARE, ANSWERED_SHARE, FIRST_TRIES, method_name
+from lorakiln.augmentation.rounds import ByRounds
 from lorakiln.models.hub import count_weights, is_seq2seq
 from lorakiln.pipelines.baseline import Baseline
 from lorakiln.pipelines.planning.layout import Layout
 from lorakiln.pipelines.planning.workload import Workload
 from lorakiln.schemas.config import Config, PoolSize, Resources
 from lorakiln.schemas.keys import UNUSED, Keys
-from lorakiln.schemas.results import DocumentChange, Forecast, Reason, SettingChange
+from lorakiln.schemas.results import AugmentTokens, DocumentChange, Forecast, Reason, SettingChange
 from lorakiln.schemas.settings import every_setting
 from lorakiln.schemas.snapshot import Pace, Snapshot
 from lorakiln.schemas.work import StageContext
 
 LISTED_DOCUMENTS = 1000
 START_SECONDS = 14.0
+SAMPLED_PASSAGES = 200
 _UNHASHED = (
     "source.include",
     "source.exclude",
@@ -78,7 +80,22 @@ def make_forecast(baseline: Baseline, layout: Layout, work: Workload) -> Forecas
         or layout.imports.are_most_left_out,
         seconds=round(seconds),
         measured=pace.train is not None and not (work.augment and pace.augment is None),
+        tokens=_augment_tokens(layout, work) if work.augment else AugmentTokens(),
     )
+
+
+def _augment_tokens(layout: Layout, work: Workload) -> AugmentTokens:
+    config, size = layout.context.config, layout.kilocharacters(work.augment)
+    rewritten = size * _TOKENS * config.augment.rewrites
+    completion = size * _questions(config) * _PAIR_TOKENS
+    prompt = size * _questions(config) * _tokens_per_question(config) - completion
+    if _method(config) == "rounds":  # a table takes more pairs, so the texts themselves count
+        keys = set(sorted(work.augment)[:SAMPLED_PASSAGES])
+        documents = {row.document for row in layout.rows() if row.text_key in keys}
+        sample = {p.key: p for p in layout.passages(documents) if p.key in keys}.values()
+        costs = [ByRounds(config.augment).tokens(p) for p in sample if p.kind == "text"]
+        prompt, completion = np.sum([(0, 0), *costs], axis=0) * len(work.augment) / len(keys)
+    return AugmentTokens(round(prompt + rewritten), round(completion + rewritten))
 
 
 def _pace_that_holds(previous: Snapshot | None, settings: list[SettingChange]) -> Pace:
@@ -178,7 +195,8 @@ def train_pace(config: Config) -> float:
     """Returns seconds for 1,000 characters of passages."""
     augment, recipe = config.augment, config.train
     most = _PASSAGES * (augment.max_pairs or np.inf) if recipe.data == "pairs" else 0
-    pairs = min(_KEPT_SHARE * _questions(config), most)
+    kept = 1 if _method(config) == "rounds" else _KEPT_SHARE
+    pairs = min(kept * _questions(config), most)
     readings = pairs / _PASSAGES if recipe.method == "paper" else 1 + augment.rewrites
     if recipe.recites:
         pairs, readings = pairs + _SENTENCES * _EXCERPTS_AS_PAIRS, _RECITALS + augment.rewrites
@@ -193,9 +211,15 @@ def _is_causal(config: Config) -> bool:
     return bool(recipe.endpoint) or not is_seq2seq(recipe)
 
 
+def _method(config: Config) -> str:
+    return method_name(config.augment, _is_causal(config))
+
+
 def _questions(config: Config) -> float:
     recipe = config.augment
-    if method_name(recipe, _is_causal(config)) != "spans":
+    if recipe.passage_pairs and _method(config) == "rounds":
+        return _PASSAGES * recipe.passage_pairs
+    if _method(config) != "spans":
         return _SENTENCES * recipe.questions
     spans = min(_SPANS, 4 * _PASSAGES * ((recipe.max_pairs or np.inf) + recipe.probes))
     first = min(FIRST_TRIES, recipe.span_questions)
@@ -205,7 +229,7 @@ def _questions(config: Config) -> float:
 
 def _tokens_per_question(config: Config) -> float:
     """Counts prefilled and decoded tokens alike."""
-    if method_name(config.augment, _is_causal(config)) == "list":
+    if _method(config) in ("list", "rounds"):
         return _PROMPT_TOKENS + _PAIR_TOKENS
     return _PAIR_TOKENS + _PROMPT_TOKENS * (0.25 + ANSWERED_SHARE)
 

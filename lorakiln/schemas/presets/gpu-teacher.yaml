@@ -8,6 +8,9 @@ base:
 augment:
   model: Qwen/Qwen2.5-7B-Instruct
   method: auto
+  passage_pairs: 120
+  judge: google/flan-t5-base
+  judge_revision: 7bcac572ce56db69c1ea7c8af255c5d7c9672fc2
   questions: 8
   span_questions: 2
   probes: 3
@@ -32,23 +35,40 @@ augment:
       Text: {text}
       Question: {question}
     pairs: |-
-      Write {count} different questions that a reader of the text below might ask, each followed by its answer.
-      Mix the kinds that the text can answer: facts, how to do something, why, yes or no, lists,
-      comparisons, a summary, and bare keywords as typed into a search box. Vary the wording.
-      Each question names its subject, so that it makes sense without the text.
-      A fact takes a few words. Other answers take a sentence, the steps, a table's row or a code block.
-      Copy commands, options, names and numbers exactly. Use only what the text says.
+      Write {count} different questions about the text below, each with its answer. They teach the text to a
+      small model, which must then answer people who have never seen it.
 
-      For example, for the text "Run `tide sync --all` to update every gauge. It needs no login.", write:
-      Q: How do I update all my gauges?
-      A: Run `tide sync --all`.
-      Q: Must I log in to sync the gauges?
-      A: No. It needs no login.
+      - Cover every fact, and every cell of any table. Go over the whole text several times, and ask for each
+        fact from several angles, also in reverse.
+      - Use your own words, not the text's. Mix short and long, formal and sloppy wordings, synonyms, bare
+        keywords as typed into a search box, and a few typos. Ask how and why where the text says so.
+      - Each question names its subject, and never mentions "the text".
+      - Give the shortest complete answer, with its unit, on one line. Copy names, numbers and commands
+        exactly, and give a fact the same answer each time. Use only what the text says.
+      - One question in eight is answered just "Yes" or "No", half of them "No".
+      - One in twelve is a near miss: it looks answerable, but swaps a name, number, relation or negation, so
+        that the text doesn't answer it. Its answer is exactly "Not stated".
+
+      For example, for "The Alder Bridge, designed by Edith Marsh, is 62 metres long. It opened in 1904.":
+      Q: Who was the architect of the Alder Bridge?
+      A: Edith Marsh
+      Q: alder bridge length
+      A: 62 metres
+      Q: Could people cross the Alder Bridge in 1900?
+      A: No
+      Q: How wide is the Alder Bridge?
+      A: Not stated
 
       Topic: {title}
       Text: {text}
 
-      Now write the questions and answers for this text, in the same form, starting with "Q:".
+      Write only the questions and answers for this text, in that form: a line "Q:", then a line "A:".
+    more: |-
+      These questions are taken:
+      {questions}
+
+      Repeat none of them. First ask for the facts and cells that they miss, then for the others in new words.
+      Follow each "Q:" line with its "A:" line.
     rewrite: |-
       {text}
 

@@ -46,7 +46,7 @@ def submit(dry_run: bool = False) -> lorakiln.BakeReport:
             CONFIG,
             address=os.environ.get("RAY_API_SERVER_ADDRESS", ""),
             job_key=f"{attempt.dag_id}/{attempt.run_id}/{attempt.task_id}",
-            preset="gpu-2",
+            preset="gpu-teacher",
             gate=GATE,
             deadline="6h",
             dry_run=dry_run,

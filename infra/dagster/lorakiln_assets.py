@@ -38,7 +38,7 @@ def lorakiln_store(context: dg.AssetExecutionContext) -> dg.MaterializeResult:
             CONFIG,
             address=os.environ.get("RAY_API_SERVER_ADDRESS", ""),
             job_key=context.run.run_id,
-            preset="gpu-2",
+            preset="gpu-teacher",
             gate=GATE,
             deadline="6h",
         )

@@ -30,7 +30,7 @@ spec:
               args:
                 - s3://YOUR_BUCKET/docs
                 - --store=s3://YOUR_BUCKET/kiln
-                - --preset=gpu-2
+                - --preset=gpu-teacher
                 - --gate=0.2  # below it nothing is committed, so servers keep their snapshot
                 - --deadline=6h
                 - --log-format=json

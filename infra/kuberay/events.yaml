@@ -36,7 +36,7 @@ spec:
               args:
                 - s3://YOUR_BUCKET/docs
                 - --store=s3://YOUR_BUCKET/kiln
-                - --preset=gpu-2
+                - --preset=gpu-teacher
                 - --gate=0.2  # as in cronjob.yaml, or this would commit what that refused
                 - --deadline=6h
                 - --log-format=json

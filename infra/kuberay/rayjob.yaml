@@ -7,7 +7,7 @@ spec:
   # KubeRay's own retries can't tell exit 75 from 2 and 3, so lorakiln-retry does it.
   entrypoint: >-
     lorakiln-retry lorakiln bake s3://YOUR_BUCKET/docs --store=s3://YOUR_BUCKET/kiln
-    --preset=gpu-2 --gate=0.2 --deadline=6h --log-format=json
+    --preset=gpu-teacher --gate=0.2 --deadline=6h --log-format=json
   backoffLimit: 0
   activeDeadlineSeconds: 28800
   shutdownAfterJobFinishes: true

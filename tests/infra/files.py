@@ -5,8 +5,8 @@ from pathlib import Path
 
 import yaml
 
-GPU_PRESET = "gpu-2"
-"""The default preset's counterpart for a GPU, with which the files in infra/ bake."""
+GPU_PRESET = "gpu-teacher"
+"""The preset with which the files in infra/ bake."""
 ROOT = Path(__file__).parents[2]
 IMAGE = "registry.example/lorakiln:1"
 

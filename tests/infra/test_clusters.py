@@ -111,8 +111,8 @@ def test_every_bake_has_the_current_gpu_preset():
     assert all(named[name] for name in baking)
     assert set().union(*named.values()) == {GPU_PRESET}
     current, default = resolve(GPU_PRESET, None, None), resolve(None, None, None)
-    assert (current.ask, current.chunking) == (default.ask, default.chunking)
-    assert current.ask.reader
+    assert (current.ask.reader, current.chunking) == (default.ask.reader, default.chunking)
+    assert current.augment.passage_pairs
 
 
 def containers(value):

@@ -47,6 +47,7 @@ def test_bake_reports_in_json_and_in_words(lorakiln, stages_run, corpus, store, 
             "needs_allow_retrain",
             "seconds",
             "measured",
+            "tokens",
         ],
     }
     assert "Nothing changed" in lorakiln("bake", corpus, "--store", store)[1]

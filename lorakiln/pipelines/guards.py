@@ -1,22 +1,32 @@
 """Stops a bake that must not go on, or must not commit."""
 
+import heapq
 import logging
 import platform
 import shutil
+from contextlib import suppress
 
 from lorakiln.augmentation.backends.choice import check_backend
 from lorakiln.corpus.scan import Corpus
 from lorakiln.models.hub import find_exactly
+from lorakiln.pipelines.alignment import alignment
 from lorakiln.pipelines.builder import SnapshotBuilder
 from lorakiln.pipelines.options import BakeOptions
 from lorakiln.schemas.config import Config
-from lorakiln.schemas.errors import ConfigError, InputError, RefusedError
+from lorakiln.schemas.errors import ConfigError, DamagedError, InputError, RefusedError
+from lorakiln.schemas.records import Augmentation
 from lorakiln.schemas.snapshot import Snapshot
 from lorakiln.schemas.trust import require_named
+from lorakiln.store.parallel import in_parallel
+from lorakiln.store.store import Store
 
 log = logging.getLogger(__name__)
 
 ALWAYS_TOLERATED = 5
+MIN_ALIGNMENT = 0.15
+"""A gate asks this much of the pairs, or its own share if that is less."""
+ALIGNED_PASSAGES = 200
+"""The pairs of so many passages are checked."""
 
 
 def check_readable(
@@ -101,7 +111,28 @@ def refusal(builder: SnapshotBuilder, gate: float | None) -> RefusedError | None
             f"the gate asks for {gate:.1%} of the probes, and {found}, so the result was not "
             "committed; the finished work is kept"
         )
-    return None
+    return _nonsense(builder, min(gate, MIN_ALIGNMENT)) if gate else None
+
+
+def _nonsense(builder: SnapshotBuilder, least: float) -> RefusedError | None:
+    """Refuses pairs that their passages don't bear out, however well the adapters learned them."""
+    store = Store(builder.context.store)
+
+    def read(key: str) -> Augmentation | None:
+        with suppress(DamagedError):  # its adapter is served all the same
+            return store.augmentations.read(key)
+        return None
+
+    keys = {row.augmentation_key for row in builder.rows() if row.adapter}
+    sample = in_parallel(read, heapq.nsmallest(ALIGNED_PASSAGES, keys))  # keys are hashes
+    texts = [each for each in sample if each and each.kind == "text" and each.pairs]
+    if not texts or (found := alignment(texts)) >= least:
+        return None
+    return RefusedError(
+        f"the gate asks that passages bear out their pairs, which score {found:.0%} where "
+        f"{least:.0%} is needed: the answers aren't in the passages, or aren't where the questions "
+        "point; the result was not committed, so mend the augmenter or the file of --augmentations"
+    )
 
 
 def _tolerated(total: int, budget: float) -> float:

@@ -66,7 +66,10 @@ class BakeOptions:
     allow_retrain: bool = _flag("Let a new recipe retrain the whole store.")
     retry_failed: bool = _flag("Try the passages in quarantine again.")
     gate: float | None = _flag(
-        "Commit only if adapters answer this share of their probes, 0 to 1.", "SHARE", float
+        "Commit only if the pairs fit their passages, and adapters answer this share of the "
+        "probes, 0 to 1.",
+        "SHARE",
+        float,
     )
     progress: bool = True
 

@@ -128,7 +128,6 @@ _GROUNDING: _Columns = {
 _DOUBT: _Columns = {
     "right if cited": lambda s: s.right_if_supported,
     "unanswerable declined": lambda s: s.declined,
-    "by adapters alone": lambda s: s.by_adapter,
 }
 _JUDGED: _Columns = {
     "judged correct": lambda s: s.judge.correct if s.judge else None,
@@ -174,28 +173,62 @@ def eval_summary(evaluation: Evaluation) -> Iterator[str]:
         yield f"auto abstained on {auto.abstained:.1f}% of the questions that have answers."
         points = (f"{each.accuracy:.0f}% of {each.coverage:.0f}%" for each in auto.coverage)
         yield f"By falling confidence, it is right on {', '.join(points)}."
+    yield from _bought(evaluation)
     yield from _verdict(evaluation)
     if evaluation.payback and (count := evaluation.payback.questions_by_seconds):
         yield f"Against context, the bake's time is repaid after {count:,} questions."
 
 
+def _bought(evaluation: Evaluation) -> list[str]:
+    """Tabulates each mode's F1 and CPU time beside the reader's, and the adapters' part in it."""
+    reader = evaluation.modes.get("reader")
+    rows = (
+        [
+            mode,
+            f"{s.f1.mean:.1f}",
+            f"{s.f1.mean - reader.f1.mean:+.1f}" if reader else "-",
+            f"{s.cpu_seconds:.3f} s",
+            f"{s.cpu_seconds / reader.cpu_seconds:.2f}" if reader and reader.cpu_seconds else "-",
+            f"{s.by_adapter:.0f}",
+            _whole(s.right_if_by_adapter),
+        ]
+        for mode, s in evaluation.modes.items()
+    )
+    header = ["mode", "F1", "less reader's", "CPU a question", "times reader's"]
+    return [*_table([*header, "by adapters alone", "right of those"], rows), ""]
+
+
 def _verdict(evaluation: Evaluation) -> Iterator[str]:
     """Says whether the bake buys anything over the reader."""
+    for mode, repayment in evaluation.repayment.items():
+        if repayment.questions:
+            outcome = (
+                f"repays the bake's {evaluation.bake_seconds:,.0f} s "
+                f"after {repayment.questions:,} questions"
+            )
+        elif repayment.seconds_saved > 0:
+            outcome = "saves time, but the store has no record of how long its bakes took"
+        else:
+            outcome = "never repays the bake: its adapters save no time"
+        yield f"Against reader, {mode} {outcome}."
     for each in evaluation.comparisons:
         if (each.mode, each.baseline) == ("auto", "reader") and each.f1.low <= 0:
-            ours, theirs = (evaluation.modes[mode].latency for mode in ("auto", "reader"))
+            saves = evaluation.repayment["auto"].seconds_saved > 0
             how = "better than" if each.f1.high < 0 else "as well as"
             yield f"The reader alone, which needs no bake, answers {how} auto" + (
-                ", and sooner: it is the better choice here." if theirs < ours else "."
+                "." if saves else ", and no later: it is the better choice here."
             )
 
 
 def _measures(evaluation: Evaluation, columns: _Columns) -> list[str]:
     rows = (
-        [mode, *("-" if (value := of(s)) is None else f"{value:.0f}" for of in columns.values())]
-        for mode, s in evaluation.modes.items()
+        [mode, *(_whole(of(s)) for of in columns.values())] for mode, s in evaluation.modes.items()
     )
     return _table(["mode", *columns], rows)
+
+
+def _whole(value: float | None) -> str:
+    return "-" if value is None else f"{value:.0f}"
 
 
 def _score(score: Estimate) -> str:

@@ -5,10 +5,12 @@ import random
 from collections.abc import Iterable, Mapping, Sequence
 from typing import TYPE_CHECKING, Any, get_args
 
+from lorakiln.answering.modes import MODES as METHODS
 from lorakiln.answering.request import AskRequest, Query
 from lorakiln.answering.snapshot import SnapshotView
 from lorakiln.corpus.questions import read_questions
 from lorakiln.evaluation import summary
+from lorakiln.evaluation.controls import ANSWERED_AS
 from lorakiln.evaluation.evaluator import Evaluator
 from lorakiln.objects.locate import Location
 from lorakiln.progress import StageProgress
@@ -19,6 +21,7 @@ from lorakiln.schemas.errors import ConfigError, InputError, LorakilnError
 from lorakiln.schemas.records import Question
 from lorakiln.schemas.scores import Evaluation, ModeScores, Prediction
 from lorakiln.schemas.settings import Layers
+from lorakiln.schemas.trust import require_named
 from lorakiln.text.sentences import words
 
 if TYPE_CHECKING:
@@ -72,15 +75,19 @@ def evaluate(
     if count := sum(not question.answers for question in asked):
         log.warning("%d questions have no answers, and are scored as unanswerable", count)
     chosen = _choose_modes([modes] if isinstance(modes, str) else modes, view, asked)
+    if any(METHODS[ANSWERED_AS[mode]].reads for mode in chosen):
+        require_named(view.settings.endpoint)  # before the other modes have taken their time
 
     evaluator = Evaluator(view, asked, settings, grader)
     predictions: dict[str, list[Prediction]] = {}
     scores: dict[str, ModeScores] = {}
     for mode in chosen:
         with StageProgress(mode, len(asked), progress) as bar:
-            latency = evaluator.latency(mode)  # first, so that it also warms the model up
+            evaluator.load(mode)
+            latency = evaluator.latency(mode)  # first, so that it also warms the models up
             predictions[mode], seconds = evaluator.predict(mode, bar.show)
         scores[mode] = summary.mode_scores(asked, predictions[mode], latency, seconds)
+    spent = summary.bake_seconds(view)
     return Evaluation(
         snapshot=view.snapshot.number,
         probes=questions is None,
@@ -89,7 +96,9 @@ def evaluate(
         modes=scores,
         comparisons=summary.comparisons(asked, predictions),
         retrieval=summary.retrieval(asked, evaluator.retrieved),
-        payback=summary.payback(view, scores),
+        payback=summary.payback(view, scores, spent),
+        bake_seconds=spent,
+        repayment=summary.repayment(scores, spent),
         questions=asked,
         predictions=[prediction for each in predictions.values() for prediction in each],
     )

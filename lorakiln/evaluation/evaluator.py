@@ -9,12 +9,15 @@ from typing import TYPE_CHECKING
 
 from lorakiln.answering.candidate import Candidate
 from lorakiln.answering.engine import candidates
+from lorakiln.answering.modes import MODES
 from lorakiln.answering.render import claim, render
 from lorakiln.answering.request import Query
 from lorakiln.answering.snapshot import SnapshotView
 from lorakiln.evaluation import grounding
 from lorakiln.evaluation.controls import ANSWERED_AS, Controls
 from lorakiln.evaluation.metrics import Scores, score
+from lorakiln.evaluation.summary import Seconds
+from lorakiln.generation.request import GenerationRequest
 from lorakiln.schemas.asking import Control, Mode
 from lorakiln.schemas.records import Question
 from lorakiln.schemas.scores import Prediction, Used
@@ -42,24 +45,33 @@ class Evaluator:
         self.questions, self._view, self._settings, self._judge = questions, view, settings, judge
         self._controls = Controls(view)
         self._queries: list[Query] = []
-        self._search_seconds: list[float] = []
+        self._searches: list[Seconds] = []
+        view.retrieve(replace(settings, question=questions[0].text))  # loads the models
         for question in questions:
-            started = time.perf_counter()
+            elapsed = _stopwatch()
             self._queries.append(view.retrieve(replace(settings, question=question.text)))
-            self._search_seconds.append(time.perf_counter() - started)
+            self._searches.append(elapsed())
         self.retrieved = [query.hits for query in self._queries]
+
+    def load(self, mode: Mode | Control) -> None:
+        """Loads the models that the mode may first need at any question, so that none is timed."""
+        if reader_of := MODES[ANSWERED_AS[mode]].reader:
+            reader_of(self._view)
+            if mode != "reader" and self._view.snapshot.baked:
+                self._view.generator.generate([GenerationRequest("Ready?")], 1)
 
     def predict(
         self, mode: Mode | Control, show: Callable[[float], None] = lambda done: None
-    ) -> tuple[list[Prediction], float]:
+    ) -> tuple[list[Prediction], Seconds]:
         """Returns the predictions, and the seconds that a question took on average."""
         answers: list[Candidate] = []
-        started, count = time.perf_counter(), len(self.questions)
+        elapsed, count = _stopwatch(), len(self.questions)
         show(0)
         for start in range(0, count, AT_ONCE):
             answers += self._answer(mode, range(count)[start : start + AT_ONCE])
             show(len(answers))
-        seconds = (time.perf_counter() - started) / count + self._search(mode)
+        spent, search = elapsed(), self._search(mode)
+        seconds = Seconds(spent.clock / count + search.clock, spent.cpu / count + search.cpu)
         answered = zip(self.questions, answers, strict=True)
         predictions = [self._scored(mode, question, answer) for question, answer in answered]
         if self._judge and (lost := sum(each.grades is None for each in predictions)):
@@ -74,10 +86,13 @@ class Evaluator:
             started = time.perf_counter()
             self._answer(mode, [n])
             seconds.append(time.perf_counter() - started)
-        return median(seconds) + self._search(mode)
+        return median(seconds) + self._search(mode).clock
 
-    def _search(self, mode: Mode | Control) -> float:
-        return 0 if mode in _UNRETRIEVED else median(self._search_seconds)
+    def _search(self, mode: Mode | Control) -> Seconds:
+        """Takes medians, since one search may load a model that judges corrections."""
+        if mode in _UNRETRIEVED:
+            return Seconds(0, 0)
+        return Seconds(*map(median, zip(*self._searches, strict=True)))
 
     def _answer(self, mode: Mode | Control, numbers: Sequence[int]) -> list[Candidate]:
         queries = [self._controls.query(mode, self.questions[n], self._queries[n]) for n in numbers]
@@ -110,3 +125,8 @@ class Evaluator:
             context_recall=grounding.context_recall(question, hits),
             grades=self._judge.grade(question, answer.answer, hits) if self._judge else None,
         )
+
+
+def _stopwatch() -> Callable[[], Seconds]:
+    clock, cpu = time.perf_counter(), time.process_time()
+    return lambda: Seconds(time.perf_counter() - clock, time.process_time() - cpu)

@@ -4,6 +4,7 @@ import math
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import astuple
 from statistics import fmean
+from typing import NamedTuple
 
 from lorakiln.answering.snapshot import SnapshotView
 from lorakiln.evaluation.statistics import difference, estimate, ratio
@@ -16,8 +17,10 @@ from lorakiln.schemas.scores import (
     ModeScores,
     Payback,
     Prediction,
+    Repayment,
     Retrieval,
 )
+from lorakiln.store.runs import succeeded
 
 _BASELINES = ("context", "wrong-adapter", "closed-book", "gold-adapter", "da-rag", "da-rag-pairs")
 _COMPARED = [
@@ -37,12 +40,22 @@ TRAINING_COST = 2
 """A trained token costs as much as this many read: a pass forward, and one back."""
 
 
+class Seconds(NamedTuple):
+    """Gives what a question takes in a batch."""
+
+    clock: float
+    cpu: float
+
+
 def percent(predictions: Sequence[Prediction], measure: str) -> list[float]:
     return [100 * float(getattr(prediction, measure)) for prediction in predictions]
 
 
 def mode_scores(
-    questions: Sequence[Question], predictions: Sequence[Prediction], latency: float, seconds: float
+    questions: Sequence[Question],
+    predictions: Sequence[Prediction],
+    latency: float,
+    seconds: Seconds,
 ) -> ModeScores:
     cites_gold = [
         any(citation.document in question.documents for citation in prediction.citations)
@@ -58,12 +71,14 @@ def mode_scores(
         contains=estimate(percent(scored, "contains") or [0]),
         prompt_tokens=fmean(prediction.prompt_tokens for prediction in predictions),
         latency=latency,
-        seconds_per_question=seconds,
+        seconds_per_question=seconds.clock,
+        cpu_seconds=seconds.cpu,
         abstained=_share(p.abstained for p in scored) or 0,
         supported=_share(p.supported for p in scored) or 0,
         cites_gold=_share(cites_gold),
         right_if_supported=_share(is_right(p) for p in scored if p.supported),
         by_adapter=_share(map(is_by_adapter, scored)) or 0,
+        right_if_by_adapter=_share(is_right(p) for p in scored if is_by_adapter(p)),
         declined=_share(not p.supported for p in unanswerable),
         coverage=coverage(predictions),
         faithfulness=_share(p.faithfulness for p in given),
@@ -142,17 +157,46 @@ def retrieval(questions: Sequence[Question], hits: Sequence[Sequence[Hit]]) -> R
     return Retrieval(len(known), estimate(recalls(1)), estimate(recalls(None))) if known else None
 
 
-def payback(view: SnapshotView, modes: Mapping[str, ModeScores]) -> Payback | None:
+def bake_seconds(view: SnapshotView) -> float | None:
+    """Adds to the snapshot's time that of bakes which committed nothing, as their work is kept."""
+    runs, snapshot = view.store.runs, view.snapshot
+    failed = runs.read(name for name in runs.names() if not succeeded(name))
+    uncommitted = sum(
+        figures.seconds
+        for run in failed
+        if not run.committed and run.finished <= snapshot.created
+        for stage, figures in run.stages.items()
+        if stage in ("augment", "train")
+    )
+    return ((snapshot.bake_seconds or 0) + uncommitted) or None
+
+
+def repayment(modes: Mapping[str, ModeScores], spent: float | None) -> dict[str, Repayment]:
+    def of(own: ModeScores) -> Repayment:
+        saved = modes["reader"].seconds_per_question - own.seconds_per_question
+        saved = saved if own.by_adapter else 0  # without adapters, any difference is noise
+        return Repayment(saved, _repaid_after(spent, saved))
+
+    return {m: of(modes[m]) for m in ("auto", "parametric") if {m, "reader"} <= modes.keys()}
+
+
+def _repaid_after(spent: float | None, saved: float) -> int | None:
+    return math.ceil(spent / saved) if spent and saved > 0 else None
+
+
+def payback(
+    view: SnapshotView, modes: Mapping[str, ModeScores], spent: float | None
+) -> Payback | None:
     if not {"parametric", "context"} <= modes.keys():
         return None
     adapters = {row.adapter for row in view.catalog.rows() if row.adapter}
-    trained, spent = sum(a.fit.tokens for a in adapters), view.snapshot.bake_seconds
+    trained = sum(a.fit.tokens for a in adapters)
     seconds = modes["context"].seconds_per_question - modes["parametric"].seconds_per_question
     tokens = modes["context"].prompt_tokens - modes["parametric"].prompt_tokens
     return Payback(
         bake_seconds=spent,
         seconds_saved=seconds,
-        questions_by_seconds=math.ceil(spent / seconds) if spent and seconds > 0 else None,
+        questions_by_seconds=_repaid_after(spent, seconds),
         trained_tokens=trained,
         tokens_saved=tokens,
         questions_by_tokens=math.ceil(TRAINING_COST * trained / tokens) if tokens > 0 else None,

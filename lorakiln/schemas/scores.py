@@ -58,6 +58,8 @@ class ModeScores:
     """Gives the median seconds of a question asked alone, retrieval and loading included."""
     seconds_per_question: float
     """Gives the seconds that a question takes in a batch."""
+    cpu_seconds: float
+    """Gives this process's CPU time for a question in a batch, with retrieval and no loading."""
     abstained: float
     supported: float
     cites_gold: float | None
@@ -65,6 +67,7 @@ class ModeScores:
     right_if_supported: float | None
     by_adapter: float
     """Gives the share of the questions for which no stored text was read."""
+    right_if_by_adapter: float | None
     declined: float | None
     """Gives the share of unanswerable questions that got an abstention, or no support."""
     coverage: list[Coverage]
@@ -104,6 +107,16 @@ class Payback:
     trained_tokens: int
     tokens_saved: float
     questions_by_tokens: int | None
+
+
+@dataclass(frozen=True)
+class Repayment:
+    """Says after how many questions a mode has saved, against `reader`, the time of baking."""
+
+    seconds_saved: float
+    """Is by the clock, as the bake's time is, and 0 if no adapter answered."""
+    questions: int | None
+    """Is None if nothing is saved, or the bake's time is unknown."""
 
 
 @dataclass(frozen=True)
@@ -150,6 +163,10 @@ class Evaluation:
     comparisons: list[Comparison]
     retrieval: Retrieval | None
     payback: Payback | None
+    bake_seconds: float | None
+    """Gives the time of augmenting and training in the store's bakes, if that is recorded."""
+    repayment: dict[str, Repayment]
+    """Has `auto` and `parametric`, if they and `reader` were run."""
     questions: list[Question]
     predictions: list[Prediction]
     """`--json` gives only the number of questions, and leaves these to `--predictions`."""

@@ -1,14 +1,21 @@
 import json
+import re
+from dataclasses import replace
 from html.parser import HTMLParser
 
 import pytest
 
 from lorakiln import ConfigError, Engine, InputError, RefusedError, evaluate
 from lorakiln.answering.snapshot import SnapshotView
+from lorakiln.cli.scoring import eval_summary
+from lorakiln.evaluation import summary
 from lorakiln.evaluation.evaluate import MODES
+from lorakiln.evaluation.evaluator import Evaluator
 from lorakiln.evaluation.inspection import inspect_document
 from lorakiln.evaluation.report import render_report
+from lorakiln.generation.generator import Generator
 from lorakiln.models.chat import Chat
+from lorakiln.models.embedder import Embedder
 from lorakiln.store.store import Store
 from tests.corpora import QUESTIONS, jsonl, manifest, questions_file, write
 
@@ -37,6 +44,66 @@ def test_the_controls_tell_stored_facts_from_anything_else(evaluation):
     assert tokens["closed-book"] < tokens["context"] < tokens["da-rag"]
     assert tokens["closed-book"] < tokens["parametric"]  # it also locates and recites
     assert evaluation.payback.tokens_saved == tokens["context"] - tokens["parametric"]
+
+
+def test_it_says_how_many_of_the_adapters_answers_are_right(evaluation):
+    own, reader = evaluation.modes["parametric"], evaluation.modes["reader"]
+    assert (own.by_adapter, own.right_if_by_adapter) == (100, pytest.approx(200 / 3))
+    assert (reader.by_adapter, reader.right_if_by_adapter) == (0, None)
+    assert set(evaluation.repayment) == {"auto", "parametric"}
+
+
+@pytest.mark.parametrize(
+    ("seconds", "by_adapter", "spent", "said"),
+    [
+        (0.25, 80, 100, "repays the bake's 100 s after 134 questions"),
+        (1.5, 80, 100, "never repays the bake"),
+        (0.99, 0, 100, "never repays the bake"),
+        (0.25, 80, None, "saves time, but the store has no record"),
+    ],
+)
+def test_the_text_and_the_report_say_when_the_bake_is_repaid(
+    evaluation, baked, seconds, by_adapter, spent, said
+):
+    reader = replace(evaluation.modes["reader"], seconds_per_question=1, cpu_seconds=2)
+    auto = replace(reader, seconds_per_question=seconds, cpu_seconds=0.74, by_adapter=by_adapter)
+    modes = evaluation.modes | {"auto": auto, "reader": reader}
+    repayment = summary.repayment(modes, spent)
+    found = replace(evaluation, modes=modes, bake_seconds=spent, repayment=repayment)
+    page = Page(render_report(found, SnapshotView(baked)))
+    for text in ("\n".join(eval_summary(found)), page.text):
+        assert f"Against reader, auto {said}" in text
+        assert re.search(r"0\.740[ s]*0\.37", text)
+
+
+def test_cpu_time_counts_retrieval_and_answering_but_no_loading_or_scoring(
+    baked, tmp_path, monkeypatch
+):
+    spent = []
+    monkeypatch.setattr("time.process_time", lambda: sum(spent))
+
+    def charge(owner, name, seconds):
+        method = getattr(owner, name)
+        monkeypatch.setattr(
+            owner, name, lambda *a, **k: (spent.append(seconds), method(*a, **k))[1]
+        )
+
+    charge(SnapshotView, "retrieve", 1)
+    charge(Evaluator, "_answer", 10)
+    for owner, name in ((Evaluator, "_scored"), (Embedder, "__init__"), (Generator, "__init__")):
+        charge(owner, name, 1000)
+    monkeypatch.setattr(Evaluator, "latency", lambda self, mode: 0)  # it may miss a model
+    file = questions_file(tmp_path, QUESTIONS[:1])
+    assert evaluate(file, baked, ["parametric"], **QUICK).modes["parametric"].cpu_seconds == 11
+
+
+def test_the_bakes_time_includes_that_of_a_refused_bake(plain_bake, corpus, store):
+    with pytest.raises(RefusedError):
+        plain_bake(corpus, store, {"augment.probes": 1}, gate=1)
+    assert plain_bake(corpus, store, {"augment.probes": 1}).seconds.train == 0
+    _, refused = Store(store).runs.read(Store(store).runs.names())
+    spent = refused.stages["augment"].seconds + refused.stages["train"].seconds
+    assert summary.bake_seconds(SnapshotView(store)) == pytest.approx(spent)
 
 
 def test_an_adapter_that_does_not_recite_adds_no_token_to_the_prompt(plain_baked, tmp_path):

@@ -19,8 +19,6 @@ class Entry:
     """Changes when the content does."""
     error: str | None = None
     """Says why the entry can't be examined. It may then be a folder, whose content is unknown."""
-    touched: float = 0
-    """A local file's ctime, which also moves when a copy keeps an older `modified`."""
 
 
 class Objects(Protocol):

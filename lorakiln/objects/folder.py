@@ -85,7 +85,7 @@ class Folder:
 
 def _entry(name: str, status: os.stat_result) -> Entry:
     tag = f"{status.st_size}/{status.st_mtime_ns}/{status.st_ctime_ns}"
-    return Entry(name, status.st_size, status.st_mtime, tag, touched=status.st_ctime)
+    return Entry(name, status.st_size, status.st_mtime, tag)
 
 
 def _status(path: Path) -> os.stat_result | None:

@@ -120,7 +120,8 @@ def test_an_endpoint_reads_and_is_checked(indexed, endpoint, caplog):
 def test_without_its_reader_a_store_uses_its_base_model_and_eval_goes_on(baked, tmp_path, caplog):
     config, question = {"ask.reader": str(tmp_path / "gone")}, "What is after Zuzu?"
     engine = lorakiln.Engine(baked, config=config)
-    assert engine.ask(question) == lorakiln.Engine(baked).ask(question)
+    readerless = lorakiln.Engine(baked, config={"ask.reader": None})
+    assert engine.ask(question) == readerless.ask(question)
     assert caplog.text.count("without a reader") == 1
     with pytest.raises(lorakiln.ConfigError, match="gone"):
         engine.ask(question, "reader")

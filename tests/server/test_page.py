@@ -275,7 +275,8 @@ def test_a_document_opens_in_pages_and_says_if_it_changed_or_went(
 
 
 def test_with_a_question_log_it_says_so_and_takes_feedback(page, serve, baked, tmp_path):
-    with proxied(serve(baked, question_log=str(tmp_path / "log")).url) as proxy:
+    store = shutil.copytree(baked, tmp_path / "store")  # which remembers the log
+    with proxied(serve(store, question_log=str(tmp_path / "log")).url) as proxy:
         visit(page, proxy.url, "auto")
         expect(page.get_by_text("This server logs your questions")).to_be_visible()
         ask(page, QUESTION)

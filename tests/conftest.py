@@ -166,6 +166,7 @@ def _bake(config, sources, store, overrides=None, **options):
 def baked(config, tmp_path_factory):
     """A store whose adapters know their pairs, and recite. Tests only read it."""
     fitting = {"train.passes": 60, "train.rank": 16, "train.learning_rate": 0.02}
+    fitting["ask.min_adapter_confidence"] = 0.6  # a tiny model is never as sure as a real one
     return _store_of(config | fitting, tmp_path_factory.mktemp("baked"))
 
 

@@ -57,7 +57,7 @@ def outcome(view, hits, question=QUESTION, relevance=1):
 
 
 def test_a_baked_passage_answers_as_an_adapter_and_is_cited(baked, jobs):
-    answer = Engine(baked, config={"ask.min_adapter_confidence": 0.5}).ask(QUESTION)
+    answer = Engine(baked, precision="float32").ask(QUESTION)
     assert (answer.mode, answer.answer, answer.supported) == ("auto", "keeps", True)
     assert [(s.route, s.reason, s.weight) for s in answer.sources] == [
         ("adapter", "baked", 1),

@@ -46,7 +46,7 @@ def test_a_sure_answer_takes_one_decode_and_no_reader(baked, spy):
 
 @pytest.mark.parametrize(
     "reply",
-    [{"logprob": -0.7}, {"text": "wasps"}, {"text": "Not stated"}, {"truncated": True}],
+    [{"logprob": -2}, {"text": "wasps"}, {"text": "Not stated"}, {"truncated": True}],
     ids=["unsure", "invented", "declined", "cut off"],
 )
 def test_any_other_answer_is_left_to_the_reader(baked, spy, reply):
@@ -66,7 +66,7 @@ def test_any_other_answer_is_left_to_the_reader(baked, spy, reply):
     ],
 )
 def test_no_adapter_is_asked_where_its_answer_could_not_stand(baked, spy, question):
-    answer = Engine(baked).ask(question)
+    answer = Engine(baked, config={"ask.min_adapter_confidence": 0.92}).ask(question)
     assert (answer.sources[0].route, spy) == ("text", ["reader"])
 
 

@@ -103,7 +103,8 @@ def test_a_filter_admits_exactly_what_it_names(bake, tmp_path, store, method):
 def test_a_filter_binds_the_adapters_that_are_loaded(baked, monkeypatch, mode):
     loaded, read = [], Adapters.read
     monkeypatch.setattr(Adapters, "read", lambda s, file: loaded.append(file) or read(s, file))
-    engine = Engine(baked, precision="float32", config={"ask.min_relevance": 0})
+    eager = {"ask.min_relevance": 0, "ask.min_adapter_confidence": 0}
+    engine = Engine(baked, precision="float32", config=eager)
     answer = engine.ask("What is after Zuzu?", mode, max_tokens=6, documents=["lamp.txt"])
     (source,), (file,) = answer.sources, loaded
     assert (source.document, Path(source.adapter_uri)) == ("lamp.txt", baked / file.uri)

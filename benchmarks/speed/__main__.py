@@ -59,12 +59,13 @@ def main() -> None:
 
         fixed_cost(given.store, given.corpus, given.rounds)
     if "answering" in given.only:
-        from benchmarks.speed.answering import adapter_share, first_token
+        from benchmarks.speed.answering import adapter_share, first_token, lone_answer
         from lorakiln.corpus.questions import read_questions
 
         questions = [question.text for question in read_questions(given.questions)]
         questions = questions[:: max(1, len(questions) // 24)]
         first_token(given.store, questions, given.rounds)
+        lone_answer(given.store, questions, given.rounds)
         adapter_share(given.store, questions)
 
 

@@ -1,4 +1,4 @@
-"""The time to a first token, and the share of an answer that goes into its adapters."""
+"""The time to a first token, a lone answer's CPU time, and the share that goes into adapters."""
 
 import time
 from collections.abc import Callable
@@ -29,11 +29,29 @@ def first_token(store: str, questions: list[str], rounds: int) -> None:
     report("first token at k = 3, ms", *figures)
 
 
+def lone_answer(store: str, questions: list[str], rounds: int) -> None:
+    """An adapter's own words against the reader, retrieval included, in all threads' CPU time."""
+    own_words = lorakiln.Engine(store, config={"ask.reader": None})
+    engines = {"parametric": own_words, "reader": lorakiln.Engine(store)}
+
+    def mean(mode: str) -> float:
+        started = time.process_time()
+        for question in questions:
+            engines[mode].ask(question, mode)
+        return (time.process_time() - started) / len(questions)
+
+    for mode, engine in engines.items():
+        engine.ask(questions[0], mode)  # loads the models
+    ours, reader = by_turns({m: lambda m=m: mean(m) for m in engines}, rounds).values()
+    figures = (f"{1000 * ours:.0f}", f"{1000 * reader:.0f}", f"{ours / reader:.2f}")
+    report("a lone answer against `reader`, CPU ms", *figures)
+
+
 def adapter_share(store: str, questions: list[str]) -> None:
     """With no adapter kept between questions."""
     view = SnapshotView(store, runtime=Runtime(adapter_cache_bytes=0))
     engine, spent = Engine.from_view(view, lambda view: None), []
-    adapted = ModelRunner.adapted
+    hold = ModelRunner.hold
     fetch = (cache := engine.view.generator.adapters).fetch
 
     def timed(work: Callable[[], Any]) -> Any:
@@ -42,19 +60,9 @@ def adapter_share(store: str, questions: list[str]) -> None:
         spent.append(time.perf_counter() - started)
         return result
 
-    class TimedContext:
-        def __init__(self, *arguments: Any) -> None:
-            self._context = timed(lambda: adapted(*arguments))
-
-        def __enter__(self) -> None:
-            timed(self._context.__enter__)
-
-        def __exit__(self, *error: Any) -> None:
-            timed(lambda: self._context.__exit__(*error))
-
     with (
         patch.object(cache, "fetch", lambda *given: timed(lambda: fetch(*given))),
-        patch.object(ModelRunner, "adapted", lambda *arguments: TimedContext(*arguments)),
+        patch.object(ModelRunner, "hold", lambda *given: timed(lambda: hold(*given))),
     ):
         engine.answer(AskRequest(questions[0], "parametric", 3))
         spent.clear()

@@ -1,12 +1,13 @@
 """One forward pass of the base model over a batch, in which every row has its own adapters."""
 
 from collections import abc
-from contextlib import AbstractContextManager
+from contextlib import AbstractContextManager, nullcontext
 from pathlib import Path
 from typing import Self
 
 import numpy as np
 import torch
+from torch import Tensor
 from transformers import PreTrainedModel
 
 from lorakiln.generation.sequence import Row, Sequence
@@ -17,7 +18,9 @@ from lorakiln.models.loading import context_length, load_language_model
 from lorakiln.models.lora import MultiLoRA
 from lorakiln.models.merging import ties
 from lorakiln.models.ops.fused import fuse_layers
+from lorakiln.models.ops.int8 import CALIBRATION_TEXT
 from lorakiln.models.ops.kv_cache import PAGED_ATTENTION, AttentionMetadata, KVCache
+from lorakiln.models.ops.transformer import Int8Transformer
 from lorakiln.schemas.adapter import Adapter
 from lorakiln.schemas.config import Precision
 
@@ -25,12 +28,17 @@ from lorakiln.schemas.config import Precision
 class ModelRunner:
     """Holds the model, the KV cache and the adapters' slots. One thread steps it at a time."""
 
-    def __init__(self, model: PreTrainedModel, chat: Chat, warmup: Adapter | None) -> None:
+    def __init__(
+        self, model: PreTrainedModel, chat: Chat, warmup: Adapter | None, int8: bool = False
+    ) -> None:
+        """With `int8`, passes run on the CPU kernels, if there are any for the model."""
         self.model = model
+        self.int8 = Int8Transformer.of(model, chat.prompt(CALIBRATION_TEXT)) if int8 else None
         self.model.set_attn_implementation(PAGED_ATTENTION)
         fuse_layers(self.model)
         self._lora = MultiLoRA(self.model)
-        self._slots = AdapterSlots(self._lora.layout.width, self.model.dtype, self.model.device)
+        dtype = torch.float32 if self.int8 else self.model.dtype
+        self._slots = AdapterSlots(self._lora.layout.width, dtype, self.model.device)
         self._warmup: Row = [(self.load(warmup), 1.0)] if warmup else []
         self.kv_cache = KVCache()
         self.chat = chat
@@ -44,7 +52,8 @@ class ModelRunner:
         warmup: Adapter | None,
         fingerprint: str | None = None,
     ) -> Self:
-        return cls(load_language_model(folder, precision), Chat.load(folder, fingerprint), warmup)
+        model, chat = load_language_model(folder, precision), Chat.load(folder, fingerprint)
+        return cls(model, chat, warmup, int8=precision == "auto")
 
     def load(self, adapter: Adapter) -> LoadedAdapter:
         """Lays an adapter out in host memory, which any thread may do."""
@@ -57,6 +66,11 @@ class ModelRunner:
     @torch.inference_mode()
     def step(self, counts: dict[Sequence, int]) -> None:
         """Computes so many more tokens of each sequence, with one host sync at the end."""
+        total = sum(count * len(seq.live_rows) for seq, count in counts.items())
+        with self.int8.threads(total) if self.int8 else nullcontext():
+            self._step(counts)
+
+    def _step(self, counts: dict[Sequence, int]) -> None:
         tokens: list[int] = []
         wanted: list[int] = []
         layouts, rows, sizes = [], [], []
@@ -70,16 +84,8 @@ class ModelRunner:
                 tokens += seq.tokens[start:end]
                 layouts.append((seq.slots[row], count))
                 rows.append(seq.prompt.rows[row])
-        attn_metadata = AttentionMetadata(self.kv_cache, layouts, self.model.device)
         tokens_t, wanted_l = to_device([tokens, wanted], self.model.device)
-        with self.adapted(rows, [count for _, count in layouts]):
-            logits_lv = self.model(
-                input_ids=tokens_t[None],
-                position_ids=attn_metadata.positions_t[None],
-                logits_to_keep=wanted_l,
-                use_cache=False,
-                attn_metadata=attn_metadata,
-            ).logits[0]
+        logits_lv = self._forward(tokens_t, wanted_l, layouts, rows)
         logprobs = logits_lv.log_softmax(-1, torch.float32).split(sizes)
         choices = {}
         for (seq, count), own_lv in zip(counts.items(), logprobs, strict=True):
@@ -90,6 +96,26 @@ class ModelRunner:
         for seq, choice in zip(choices, on_host, strict=True):
             with seq.isolated():
                 seq.advance(counts[seq], choice)
+
+    def _forward(
+        self,
+        tokens_t: Tensor,
+        wanted_l: Tensor,
+        layouts: list[tuple[list[int], int]],
+        rows: list[Row],
+    ) -> Tensor:
+        counts = [count for _, count in layouts]
+        if self.int8:
+            return self.int8(tokens_t, wanted_l, self.kv_cache, layouts, *self.hold(rows, counts))
+        attn_metadata = AttentionMetadata(self.kv_cache, layouts, self.model.device)
+        with self.adapted(rows, counts):
+            return self.model(
+                input_ids=tokens_t[None],
+                position_ids=attn_metadata.positions_t[None],
+                logits_to_keep=wanted_l,
+                use_cache=False,
+                attn_metadata=attn_metadata,
+            ).logits[0]
 
     @torch.inference_mode()
     def unload(self) -> None:
@@ -105,6 +131,12 @@ class ModelRunner:
     def adapted(
         self, rows: abc.Sequence[Row], counts: abc.Sequence[int]
     ) -> AbstractContextManager[None]:
+        """Makes `model` apply each row's adapters to so many tokens, in the context."""
+        weights_kp, gains_tk = (each.to(self.model.dtype) for each in self.hold(rows, counts))
+        return self._lora.applied(weights_kp[None], gains_tk[None])
+
+    def hold(self, rows: abc.Sequence[Row], counts: abc.Sequence[int]) -> tuple[Tensor, Tensor]:
+        """Puts the rows' adapters into slots, and returns those, and each token's gains."""
         rows = [[*row, *self._warmup] for row in rows]
         weights_kp, places = self._slots.hold([adapter for row in rows for adapter, _ in row])
         gains_nk = np.zeros((len(rows), len(weights_kp)), np.float32)
@@ -112,4 +144,4 @@ class ModelRunner:
             for adapter, weight in row:
                 gains_k[places[adapter]] += weight * adapter.scale
         (gains_tk,) = to_device([gains_nk.repeat(counts, 0)], weights_kp.device, np.float32)
-        return self._lora.applied(weights_kp[None], gains_tk[None].to(weights_kp.dtype))
+        return weights_kp, gains_tk

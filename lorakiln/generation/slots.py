@@ -46,7 +46,7 @@ class AdapterSlots:
             rows = list(islice((n for n in count() if n not in taken), len(adapter.weights_rp)))
             if (lacking := rows[-1] + 1 - len(self._weights_kp)) > 0:
                 more_kp = self._weights_kp.new_zeros(
-                    max(lacking, _GROWTH), self._weights_kp.shape[1]
+                    max(lacking, min(len(self._weights_kp), _GROWTH)), self._weights_kp.shape[1]
                 )
                 self._weights_kp = torch.cat([self._weights_kp, more_kp])
             weights_rp = adapter.weights_rp.to(self._weights_kp.device, non_blocking=True)

@@ -7,11 +7,15 @@ from itertools import product
 import numpy as np
 import pytest
 import torch
-from torch.nn.functional import gelu
 
+from lorakiln.models.lora import AdapterLayout
 from lorakiln.models.ops.int8 import Int8Matrix
+from lorakiln.models.ops.kv_cache import KVCache
 from lorakiln.models.ops.lora import LoRAOps, NativeLoRAOps, lora_linear
+from lorakiln.models.ops.operands import OPERANDS
 from lorakiln.models.ops.ragged import KeyLists, PositionBias, TreeAttention, ragged_attention
+from lorakiln.models.ops.transformer import Int8Transformer
+from tests import tiny
 from tests.models.test_native import (  # noqa: F401
     _seeded,
     assert_like,
@@ -92,7 +96,16 @@ def test_each_tensor_of_each_kernel_is_checked(kernels, spoil, monkeypatch):
         kernels("rms_norm", y, x, x[0, 0], 0.1, 6, 32)
         kernels("rms_norm_backward", y, x, x, x[0, 0], 0.1, 6, 32)
         kernels("gated_gelu", y[0, :3], x, 3, 32)
-    assert len(calls) == 9
+        if kernels.dtype == torch.float32:
+            model = tiny.causal_model(head_dim=32).requires_grad_(False)
+            layers, tokens, cache = (
+                Int8Transformer(kernels, model, range(8)),
+                torch.arange(3),
+                KVCache(),
+            )
+            adapters = torch.ones(2, AdapterLayout(model).width), torch.ones(3, 2)
+            layers(tokens, tokens, cache, [(cache.allocate(3), 3)], *adapters)
+            assert calls.keys() == OPERANDS.keys()
     for name, arguments in calls.items():
         for n in (n for n, each in enumerate(arguments) if torch.is_tensor(each)):
             with pytest.raises(ValueError, match=f"of the kernel {name} must be"):
@@ -126,17 +139,25 @@ def test_attention_refuses_what_it_would_read_outside_of(kernels):
 
 
 def test_products_are_right_at_the_edges_of_tiles_and_groups(kernels):
-    for rows, inputs, outputs in product((1, 3, 7, 127, 129, 193), (16, 48), (16, 48, 80)):
+    for rows, inputs, outputs in product((1, 3, 7, 127, 129, 193), (16, 48), (16, 48, 80, 528)):
         x, weight = torch.randn(rows, inputs), torch.randn(outputs, inputs)
-        ours = Int8Matrix(kernels, weight, None, weight)
-        assert error(ours(x.to(kernels.dtype)), x @ weight.T) < 0.1
-        assert ours(x[:0].to(kernels.dtype)).shape == (0, outputs)
+        for fine, limit in ((False, 0.1), (True, 0.015)):
+            ours = Int8Matrix(kernels, weight, None, weight, fine)
+            assert error(ours(x.to(kernels.dtype)), x @ weight.T) < limit
+            assert ours(x[:0].to(kernels.dtype)).shape == (0, outputs)
     for chunks, tokens, components, width in product((1, 3), (1, 5), (1, 3, 5), (16, 48)):
         gains = torch.rand(chunks, tokens, components) + 1
         inputs = torch.randn(1, chunks * tokens, width), torch.randn(chunks, components, width + 16)
         exact = with_gradients(partial(lora, LoRAOps(), gains), inputs, torch.float32)
         ours = with_gradients(partial(lora, NativeLoRAOps(kernels), gains), inputs, kernels.dtype)
         assert_like(kernels, ours, exact)
+
+
+def test_a_second_digit_keeps_what_an_outlier_would_round_away(kernels):
+    weight, x = torch.randn(32, 64).sign(), torch.randn(5, 64)
+    weight[:, :2], x[:, :2] = 1, torch.tensor([100, -100])
+    ours = Int8Matrix(kernels, weight, None, weight, fine=True)
+    assert error(ours(x.to(kernels.dtype)), x @ weight.T) < 0.01
 
 
 def test_attention_is_right_at_the_edges_of_vectors(kernels):
@@ -164,7 +185,7 @@ def test_any_bit_pattern_passes_through_the_kernels_and_a_nan_stays_one(kernels)
         NativeLoRAOps(kernels).expand_into(y.zero_(), value.view(1, 1, 1), torch.ones_like(y))
         torch.testing.assert_close(y[0, 0, 0], value.to(kernels.dtype), equal_nan=True)
     kernels("gated_gelu", y, x, 1, 16)
-    assert y.isnan()[0, 0, gelu(floats[:16]).isnan()].all()
+    assert y.isnan()[0, 0, floats[:16].isnan()].all()
     assert Int8Matrix(kernels, torch.ones(16, 32), None, torch.ones(1, 32))(x[None]).isnan().all()
     qkv = (x.view(2, 1, 16),) * 3
     assert ragged_attention(kernels, qkv, chain(2)[0]).isnan().all()

@@ -3,7 +3,8 @@
 Each token has its own scale, so a result doesn't depend on the rest of the batch.
 """
 
-from collections.abc import Iterator
+import math
+from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from typing import Any
 
@@ -12,7 +13,7 @@ from torch import Tensor, nn
 from torch.nn.functional import pad
 
 from lorakiln.models.ops.native import Kernels
-from lorakiln.models.ops.operands import SPARE_ROWS
+from lorakiln.models.ops.operands import FINE_GROUP, SPARE_ROWS
 
 CALIBRATION_TEXT = (
     "Why did the senate pass the budget in March 1987, and who voted against it? Glaciers carved "
@@ -22,6 +23,10 @@ CALIBRATION_TEXT = (
 """This text shows which channels are outliers. Any would do, but a fixed one keeps bakes alike."""
 _ZERO_POINT = 128
 """The kernel adds this to each input, since x86 multiplies unsigned bytes by signed ones."""
+_FINE_ZERO_POINT = 64 * 128 + 64
+"""Each of two digits gains 64, and the first counts 128 times."""
+_BLOCK = 512
+"""So many rows of W are quantized at a time, since a whole float32 copy may take gigabytes."""
 
 
 class Int8Matrix:
@@ -32,31 +37,47 @@ class Int8Matrix:
     """
 
     def __init__(
-        self, kernels: Kernels, weight_oi: Tensor, bias_o: Tensor | None, sample_ti: Tensor
+        self,
+        kernels: Kernels,
+        weight_oi: Tensor,
+        bias_o: Tensor | None,
+        sample_ti: Tensor,
+        fine: bool = False,
     ) -> None:
+        """With `fine`, x gets two digits, and each short group in a row of W its own scale."""
         self._kernels, (self._outputs, inputs) = kernels, weight_oi.shape
-        weight_oi, sample_ti = weight_oi.detach().float(), sample_ti.flatten(0, -2).float()
-        inputs_i = _channel_sizes(sample_ti / _row_absmax(sample_ti))
-        smoothing_i = (_channel_sizes(weight_oi) / inputs_i).sqrt_()
-        panel = kernels.int8_panel
-        padding = -self._outputs % panel
-        weight_oi = pad(weight_oi / smoothing_i, (0, 0, 0, padding))
-        scale_o1 = _row_absmax(weight_oi) / kernels.int8_weight_levels
-        levels_oi = weight_oi.div_(scale_o1).round_()
-        fours = levels_oi.to(torch.int8).contiguous().view(torch.int32).view(-1, panel, inputs // 4)
-        bias_o = weight_oi.new_zeros(self._outputs) if bias_o is None else bias_o.float()
-        offset_o = -_ZERO_POINT * levels_oi.sum(1).int()
-        packed, bias_o = fours.mT.contiguous(), pad(bias_o, (0, padding))
-        self._operands = smoothing_i, packed, offset_o, scale_o1, bias_o
+        self._kernel, self._digits = ("int8_fine_linear", 2) if fine else ("int8_linear", 1)
+        blocks, sample_ti = weight_oi.detach().split(_BLOCK), sample_ti.flatten(0, -2).float()
+        inputs_i = _channel_sizes([sample_ti / _row_absmax(sample_ti)])
+        smoothing_i = (_channel_sizes(blocks) / inputs_i).sqrt_()
+        panel, most = kernels.int8_panel, 127 if fine else kernels.int8_weight_levels
+        padded = self._outputs + -self._outputs % panel
+        packed = torch.empty(padded // panel, inputs // 4, panel, dtype=torch.int32)
+        group, scales, sums = math.gcd(inputs, FINE_GROUP) if fine else inputs, [], []
+        for block_oi, panels in zip(blocks, packed.split(_BLOCK // panel), strict=True):
+            levels_oi = block_oi.float() / smoothing_i
+            if padding := -len(block_oi) % panel:
+                levels_oi = pad(levels_oi, (0, 0, 0, padding))
+            levels_ng = levels_oi.reshape(-1, group)
+            scales.append(_row_absmax(levels_ng) / most)
+            sums.append(levels_ng.div_(scales[-1]).round_().sum(1).int())
+            fours = levels_ng.to(torch.int8).contiguous().view(torch.int32)
+            panels.copy_(fours.view(-1, panel, inputs // 4).mT)
+        bias_o = smoothing_i.new_zeros(self._outputs) if bias_o is None else bias_o.float()
+        scale_og, sum_og = (torch.cat(each).view(padded, -1) for each in (scales, sums))
+        offset_o = -_FINE_ZERO_POINT * (scale_og * sum_og).sum(1) if fine else -_ZERO_POINT * sum_og
+        scale = scale_og.view(len(packed), panel, -1).mT.contiguous()
+        bias_o = pad(bias_o, (0, padded - self._outputs))
+        self.operands = smoothing_i, packed, offset_o, scale, bias_o
 
     def __call__(self, x_ti: Tensor) -> Tensor:
         inputs = x_ti.shape[-1]
         y_to, rows = x_ti.new_empty(*x_ti.shape[:-1], self._outputs), x_ti.numel() // inputs
-        bytes_ti = x_ti.new_empty(rows + SPARE_ROWS, inputs, dtype=torch.uint8)
+        bytes_ti = x_ti.new_empty(self._digits * rows + SPARE_ROWS, inputs, dtype=torch.uint8)
         scratch = bytes_ti, x_ti.new_empty(rows, dtype=torch.float32)
         self._kernels(
-            "int8_linear",
-            *(y_to, x_ti.contiguous(), *scratch, *self._operands, rows, inputs, self._outputs),
+            self._kernel,
+            *(y_to, x_ti.contiguous(), *scratch, *self.operands, rows, inputs, self._outputs),
         )
         return y_to
 
@@ -115,7 +136,7 @@ def _row_absmax(x_ti: Tensor) -> Tensor:
     return x_ti.abs().amax(1, keepdim=True).clamp_(min=1e-30)
 
 
-def _channel_sizes(x_ti: Tensor) -> Tensor:
+def _channel_sizes(blocks: Sequence[Tensor]) -> Tensor:
     """Returns each column's norm, with a floor, since a sample can miss what makes one large."""
-    norm_i = x_ti.square().sum(0).sqrt_()
+    norm_i = torch.stack([x_ti.float().square().sum(0) for x_ti in blocks]).sum(0).sqrt_()
     return norm_i.clamp_(min=max(norm_i.median().item(), 1e-3 * norm_i.max().item(), 1e-12))

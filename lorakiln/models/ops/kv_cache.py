@@ -42,13 +42,13 @@ class KVCache:
         self._free += reversed(slots)
         slots.clear()
 
-    def store(self, layer: int, slot_t: Tensor, states_thd: Tensor) -> Tensor:
-        """Stores these tokens' keys and values, and returns the layer's whole cache."""
-        cache = self._layers.get(layer, states_thd[:0])
+    def layer(self, index: int, like: Tensor) -> Tensor:
+        """Returns a layer's whole cache, in which each slot is like a row of `like`."""
+        cache = self._layers.get(index, like[:0])
         if len(cache) < self._size:
-            more = states_thd.new_empty(self._size - len(cache), *states_thd.shape[1:])
-            cache = self._layers[layer] = torch.cat([cache, more])
-        return cache.index_copy_(0, slot_t, states_thd)
+            self._layers[index] = like.new_empty(self._size, *like.shape[1:])
+            self._layers[index][: len(cache)] = cache
+        return self._layers[index]
 
 
 class AttentionMetadata:
@@ -121,7 +121,8 @@ def _paged_attention(
     attn_metadata.last_layer = query, key, scaling
     key_heads, group = key.shape[1], heads // key.shape[1]
     states_thd = torch.cat([key, value], dim=1)[0].transpose(0, 1)
-    cache = attn_metadata.kv_cache.store(module.layer_idx, attn_metadata.slot_t, states_thd)
+    cache = attn_metadata.kv_cache.layer(module.layer_idx, states_thd)
+    cache.index_copy_(0, attn_metadata.slot_t, states_thd)
     cache_md, queries_md = cache.view(-1, size), query.transpose(1, 2).reshape(-1, size)
     dtype = attention_dtype(query, softcap)
     blocks, back_m = attn_metadata.blocks(key_heads, group, sliding_window, dtype)

@@ -13,7 +13,8 @@ import shutil
 import subprocess
 import sys
 import tempfile
-from contextlib import suppress
+from collections.abc import Iterator
+from contextlib import contextmanager, suppress
 from functools import cache
 from pathlib import Path
 
@@ -55,6 +56,16 @@ class Kernels:
         for tensor, (role, operand) in zip(tensors, operands.items(), strict=True):
             operand.require(tensor, role, name, self.dtype)
         getattr(self._library, name)(*map(_as_c, arguments))
+
+    @contextmanager
+    def threads(self, most: int) -> Iterator[None]:
+        """Limits the calling thread's OpenMP team. torch's own setter would reach other threads."""
+        before = torch.get_num_threads()
+        self._library.omp_set_num_threads(min(most, before))
+        try:
+            yield
+        finally:
+            self._library.omp_set_num_threads(before)
 
     def supports(self, *widths: int) -> bool:
         return not any(width % WIDTH_MULTIPLE for width in widths)

@@ -1,7 +1,9 @@
 """Says what each C kernel takes, and checks tensors against that: C sees only their addresses."""
 
+import math
 from collections.abc import Callable
-from typing import NamedTuple
+from functools import partial
+from typing import Any, NamedTuple
 
 import torch
 from torch import Tensor, float32, int32
@@ -10,6 +12,8 @@ WIDTH_MULTIPLE = 16
 """The kernels take only rows that are whole vectors."""
 SPARE_ROWS = 8
 """`int8_linear` reads whole tiles, so its scratch buffer needs these extra rows."""
+FINE_GROUP = 32
+"""In `int8_fine_linear`, at most so many weights of a row share a scale."""
 
 
 class Operand(NamedTuple):
@@ -19,6 +23,9 @@ class Operand(NamedTuple):
     width: int
     stride: int | None = None
     """Rows are so many numbers apart. Unset, the tensor is contiguous."""
+
+    def empty(self, compiled_for: torch.dtype) -> Tensor:
+        return torch.empty(self.rows, self.width, dtype=self.dtype or compiled_for)
 
     def require(self, tensor: Tensor, role: str, kernel: str, compiled_for: torch.dtype) -> None:
         own, rows, width, stride = self
@@ -42,18 +49,39 @@ class Operand(NamedTuple):
             )
 
 
-def _int8_linear(rows: int, inputs: int, outputs: int, panel: int) -> dict[str, Operand]:
+def _int8_linear(
+    digits: int, rows: int, inputs: int, outputs: int, panel: int
+) -> dict[str, Operand]:
     padded = outputs + -outputs % panel
+    groups = inputs // math.gcd(inputs, FINE_GROUP) if digits == 2 else 1
     return {
         "y": Operand(None, rows, outputs),
         "x": Operand(None, rows, inputs),
-        "bytes": Operand(torch.uint8, rows + SPARE_ROWS, inputs),
+        "bytes": Operand(torch.uint8, digits * rows + SPARE_ROWS, inputs),
         "step": Operand(float32, rows, 1),
         "shrink": Operand(float32, 1, inputs),
         "packed": Operand(int32, padded, inputs // 4),
-        "offset": Operand(int32, 1, padded),
-        "scale": Operand(float32, 1, padded),
+        "offset": Operand(float32 if digits == 2 else int32, 1, padded),
+        "scale": Operand(float32, groups, padded),
         "bias": Operand(float32, 1, padded),
+    }
+
+
+def _transformer_layer(
+    layer: Any, a: Any, slots: int, stride: int, k: int, **_: int
+) -> dict[str, Operand]:
+    t, widest = a.queries, max(layer.width, layer.inner, a.heads * a.size)
+    return {
+        "x": Operand(None, t, layer.width),
+        "cache": Operand(None, slots, 2 * a.key_heads * a.size),
+        **dict.fromkeys(("cos", "sin"), Operand(None, t, a.size)),
+        "factors": Operand(None, k, 3 * (layer.width + layer.inner), stride),
+        "gains": Operand(float32, t, k),
+        **dict.fromkeys(("left", "right"), Operand(None, t, widest)),
+        "normed": Operand(None, t, layer.width),
+        "bytes": Operand(torch.uint8, 2 * t + SPARE_ROWS, widest),
+        "step": Operand(float32, t, 1),
+        "hidden": Operand(float32, t, k),
     }
 
 
@@ -86,7 +114,9 @@ OPERANDS: dict[str, Callable[..., dict[str, Operand]]] = {
         "hidden": Operand(float32, c * t, k),
         "x": Operand(None, c * t, width),
     },
-    "int8_linear": _int8_linear,
+    "int8_linear": partial(_int8_linear, 1),
+    "int8_fine_linear": partial(_int8_linear, 2),
+    "transformer_layer": _transformer_layer,
     "attention": lambda a, **_: {"out": Operand(None, a.queries * a.heads, a.size)},
     "attention_backward": lambda a, trees, **_: {
         "dq": Operand(None, a.queries * a.heads, a.size),

@@ -96,7 +96,7 @@ def ragged_attention(
 ) -> Tensor:
     """Returns attention over q, k and v, each [tokens, heads, size] with any token stride."""
     out_thd = qkv[0].new_empty(qkv[0].shape)
-    kernels("attention", out_thd, _arguments(kernels, qkv, lists, scaling, bias))
+    kernels("attention", out_thd, attention_arguments(kernels, qkv, lists, scaling, bias))
     return out_thd
 
 
@@ -122,7 +122,7 @@ class TreeAttention(torch.autograd.Function):
         kernels(
             "attention_backward",
             *(*gradients, scratch, dout_thd.contiguous()),
-            *(_arguments(kernels, qkv, lists, scaling, None), bounds_b, len(bounds_b) - 1),
+            *(attention_arguments(kernels, qkv, lists, scaling, None), bounds_b, len(bounds_b) - 1),
         )
         return None, None, None, None, *gradients
 
@@ -139,7 +139,7 @@ class _Arguments(ctypes.Structure):
     )
 
 
-def _arguments(
+def attention_arguments(
     kernels: Kernels,
     qkv: tuple[Tensor, Tensor, Tensor],
     lists: KeyLists,

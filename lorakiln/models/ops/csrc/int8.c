@@ -8,7 +8,7 @@ enum { ROWS = 6, VECTORS = 4 };
 #else
 enum { ROWS = 4, VECTORS = 2 };
 #endif
-enum { PANEL = VECTORS * W, BLOCK = 32 * ROWS, ZERO = 128 };
+enum { PANEL = VECTORS * W, BLOCK = 32 * ROWS, ZERO = 128, RADIX = 128, FINE_GROUP = 32 };
 
 long int8_panel(void) { return PANEL; }
 
@@ -34,69 +34,114 @@ INLINE ints dot(ints total, ints bytes, ints weights) {
 }
 #endif
 
-// Returns the size of a level, which is NaN unless all of the row is finite.
-INLINE float quantize(uint8_t *bytes, const real *x, const float *shrink, long width) {
+// Stores whole numbers as unsigned bytes, with `zero` added.
+INLINE void store_levels(uint8_t *bytes, ints signed_levels, int zero) {
+    bits levels = (bits)(signed_levels + zero);
+#if W == 16
+    _mm_storeu_si128((__m128i *)bytes, _mm512_cvtepi32_epi8(levels));
+#else
+    __m128i low = _mm256_castsi256_si128(levels), high = _mm256_extracti128_si256(levels, 1);
+    __m128i words = _mm_packs_epi32(low, high);
+    _mm_storel_epi64((__m128i *)bytes, _mm_packus_epi16(words, words));
+#endif
+}
+
+// Returns the size of a level, which is NaN unless all of the row is finite. A second digit, in the
+// next row of `bytes`, has what the first has rounded off.
+INLINE float quantize(uint8_t *bytes, const real *x, const float *shrink, long width, int digits) {
+    const int zero = ZERO / digits;
     floats most = splat(1e-30f), poison = {0};
     for (long i = 0; i < width; i += W) {
         floats smooth = load(x + i) * AT(shrink + i);
         most = larger(most, (floats)((ints)smooth & INT32_MAX));
         poison = (floats)((ints)poison | (smooth != smooth));
     }
-    float step = largest(most) / 127 + sum(poison), inverse = 1 / step;
+    float step = largest(most) / (zero - 1) + sum(poison), inverse = 1 / step;
     for (long i = 0; i < width; i += W) {
         floats scaled = load(x + i) * AT(shrink + i) * inverse;
-        bits levels = (bits)((ints)SIMD(cvtps_epi32)(scaled) + ZERO);
-#if W == 16
-        _mm_storeu_si128((__m128i *)(bytes + i), _mm512_cvtepi32_epi8(levels));
-#else
-        __m128i low = _mm256_castsi256_si128(levels), high = _mm256_extracti128_si256(levels, 1);
-        __m128i words = _mm_packs_epi32(low, high);
-        _mm_storel_epi64((__m128i *)(bytes + i), _mm_packus_epi16(words, words));
-#endif
+        ints levels = (ints)SIMD(cvtps_epi32)(scaled);
+        store_levels(bytes + i, levels, zero);
+        if (digits == 2) {
+            floats rest = (scaled - __builtin_convertvector(levels, floats)) * (float)RADIX;
+            store_levels(bytes + width + i, (ints)SIMD(cvtps_epi32)(rest), zero);
+        }
     }
-    return step;
+    return digits == 2 ? step / RADIX : step;
 }
 
-// `offset` takes ZERO out again. It, `scale` and `bias` are padded to whole panels. `bytes` and
-// `step` are scratch, with room for the rows and ROWS more.
-void int8_linear(real *y, const real *x, uint8_t *bytes, float *step, const float *shrink,
-                 const int8_t *packed, const int32_t *offset, const float *scale, const float *bias,
-                 long rows, long inputs, long outputs) {
-#pragma omp parallel
-    {
+// `offset` takes the zero out again: in levels, or with two digits as a float, after `scale`, which is
+// [panels, groups of inputs, PANEL]. It and `bias` are padded to whole panels.
+// `bytes` and `step` are scratch, with room for all digits and ROWS more.
+#define PARAMETERS                                                                                 \
+    real *y, const real *x, uint8_t *bytes, float *step, const float *shrink,                      \
+        const int8_t *packed, const int32_t *offset, const float *scale, const float *bias,        \
+        long rows, long inputs, long outputs
+#define ARGUMENTS y, x, bytes, step, shrink, packed, offset, scale, bias, rows, inputs, outputs
+
+// Multiplies `height` rows of bytes, from the t-th on, by the panel that starts at output o.
+INLINE void tile(PARAMETERS, long t, long o, int height, int digits) {
+    const int8_t *panel = packed + o * inputs;
+    // Each tile fetches a part of the next panel, which only slows a lone row.
+    const int8_t *next = panel + PANEL * inputs + t / ROWS * 64 % (4 * PANEL);
+    long group = digits == 2 ? MIN(inputs & -inputs, FINE_GROUP) : inputs;
+    long first = 0, at = o * (inputs / group);
+    floats product[ROWS][VECTORS];
+    UNROLLED for (int r = 0; r < height; r += digits)
+        UNROLLED for (int v = 0; v < VECTORS; v++)
+            if (digits == 2) product[r][v] = AT(offset + o + v * W);
+            else product[r][v] = splat(0);
+    do {
+        ints total[ROWS][VECTORS];
+        UNROLLED for (int r = 0; r < height; r++)
+            UNROLLED for (int v = 0; v < VECTORS; v++)
+                if (digits == 2) total[r][v] = (ints){0};
+                else total[r][v] = *(const ints *)(offset + o + v * W);
+        for (long i = first; i < first + group; i += 4) {
+            const ints *weights = (const ints *)(panel + i * PANEL);
+            if (height == ROWS) __builtin_prefetch(next + i * PANEL, 0, 2);
+            UNROLLED for (int r = 0; r < height; r++) {
+                int32_t four;
+                memcpy(&four, bytes + (t + r) * inputs + i, 4);
+                UNROLLED for (int v = 0; v < VECTORS; v++)
+                    total[r][v] = dot(total[r][v], (ints){0} + four, weights[v]);
+            }
+        }
+        UNROLLED for (int r = 0; r < height; r += digits)
+            UNROLLED for (int v = 0; v < VECTORS; v++) {
+                if (digits == 2) total[r][v] = total[r][v] * RADIX + total[r + 1][v];
+                product[r][v] += __builtin_convertvector(total[r][v], floats) * AT(scale + at + v * W);
+            }
+        first += group, at += PANEL;
+    } while (digits == 2 && first < inputs);
+    UNROLLED for (int r = 0; r < height; r += digits)
+        UNROLLED for (int v = 0; v < VECTORS; v++) {
+            long column = o + v * W, row = (t + r) / digits;
+            if (row < rows && column < outputs)
+                store(y + row * outputs + column, product[r][v] * step[row] + AT(bias + column));
+        }
+}
+
+INLINE void linear(PARAMETERS, int digits) {
 #pragma omp for
-        for (long t = 0; t < rows; t++)
-            step[t] = quantize(bytes + t * inputs, x + t * inputs, shrink, inputs);
+    for (long t = 0; t < rows; t++)
+        step[t] = quantize(bytes + t * digits * inputs, x + t * inputs, shrink, inputs, digits);
 
 #pragma omp for collapse(2) schedule(guided) nowait
-        for (long block = 0; block < rows; block += BLOCK)
-            for (long o = 0; o < outputs; o += PANEL)
-                for (long t = block; t < MIN(rows, block + BLOCK); t += ROWS) {
-                    const int8_t *panel = packed + o * inputs;
-                    // Each tile fetches a part of the next panel.
-                    const int8_t *next = panel + PANEL * inputs + t / ROWS * 64 % (4 * PANEL);
-                    ints total[ROWS][VECTORS];
-                    UNROLLED for (int r = 0; r < ROWS; r++)
-                        UNROLLED for (int v = 0; v < VECTORS; v++)
-                            total[r][v] = *(const ints *)(offset + o + v * W);
-                    for (long i = 0; i < inputs; i += 4) {
-                        const ints *weights = (const ints *)(panel + i * PANEL);
-                        __builtin_prefetch(next + i * PANEL, 0, 2);
-                        UNROLLED for (int r = 0; r < ROWS; r++) {
-                            int32_t four;
-                            memcpy(&four, bytes + (t + r) * inputs + i, 4);
-                            UNROLLED for (int v = 0; v < VECTORS; v++)
-                                total[r][v] = dot(total[r][v], (ints){0} + four, weights[v]);
-                        }
-                    }
-                    UNROLLED for (int r = 0; r < ROWS; r++)
-                        UNROLLED for (int v = 0; v < VECTORS; v++) {
-                            long at = o + v * W;
-                            if (t + r >= rows || at >= outputs) continue;
-                            floats levels = __builtin_convertvector(total[r][v], floats);
-                            store(y + (t + r) * outputs + at,
-                                  levels * AT(scale + at) * step[t + r] + AT(bias + at));
-                        }
-                }
-    }
+    for (long block = 0; block < rows * digits; block += BLOCK)
+        for (long o = 0; o < outputs; o += PANEL)
+            for (long t = block; t < MIN(rows * digits, block + BLOCK); t += ROWS)
+                if (t + digits == rows * digits) tile(ARGUMENTS, t, o, digits, digits);
+                else tile(ARGUMENTS, t, o, ROWS, digits);
+}
+
+void int8_linear(PARAMETERS) {
+#pragma omp parallel
+    linear(ARGUMENTS, 1);
+}
+
+// Gives W a scale for each group of inputs, and x two digits, which takes twice the products but no
+// more reading of W. A digit is at most 128, so weights may have 127 levels on any CPU.
+void int8_fine_linear(PARAMETERS) {
+#pragma omp parallel
+    linear(ARGUMENTS, 2);
 }

@@ -156,7 +156,7 @@ def _flan(cases: Cases) -> list[str]:
         AutoModelForSeq2SeqLM.from_pretrained(folder),
     )
     prompts = [f"Answer the question from the text.\nText: {t}\nQuestion: {q}" for q, t in cases]
-    order, said = sorted(range(len(cases)), key=lambda n: len(prompts[n])), {}
+    order, said = sorted(range(len(cases)), key=lambda n: len(prompts[n])), dict[int, str]()
     for batch in (order[n : n + 8] for n in range(0, len(order), 8)):
         inputs = tokenizer([prompts[n] for n in batch], padding=True, return_tensors="pt")
         replies = model.generate(**inputs, max_new_tokens=64, do_sample=False)

@@ -114,7 +114,7 @@ class Int8Transformer:
         q_thd = x_td.new_empty(len(x_td), config.num_attention_heads, self._size)
         like_02hd = x_td.new_empty(0, 2, config.num_key_value_heads, self._size)
         caches = [kv_cache.layer(n, like_02hd) for n in range(len(self._layers))]
-        qkv = q_thd, *caches[0].unbind(1)
+        qkv = q_thd, caches[0][:, 0], caches[0][:, 1]
         attention = ragged.attention_arguments(self._kernels, qkv, lists, self._scaling, None)
         sizes = attention, len(caches[0]), weights_kp.stride(0), len(weights_kp)
         operands = OPERANDS["transformer_layer"](self._layers[0], *sizes)

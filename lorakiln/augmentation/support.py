@@ -18,9 +18,10 @@ from lorakiln.text.sentences import length, words
 Judge = Callable[[Sequence[tuple[str, Sequence[str]]]], list[list[float]]]
 """Returns for each prompt the logprob of each of its replies."""
 
-VERDICT_MARGIN, LITERAL_MARGIN = 1.0, 2.0
+VERDICT_MARGIN, LITERAL_MARGIN = 1.0, 5.0
 """A rival that the judge prefers by this many nats overrules a yes or no, or a short answer."""
-SHORT_ANSWER_WORDS = 5
+SHORT_ANSWER_WORDS, MAX_RIVALS = 5, 12
+"""The judge is no good at a longer answer, a list, or a choice among more rivals."""
 EVIDENCE_SEGMENTS = 2
 """The judge reads this many segments that best match the question, and the answer's own."""
 
@@ -86,7 +87,7 @@ def _case(title: str, statements: list[str], pair: Pair) -> tuple[str, list[str]
     if verdict := _VERDICT.match(answer):
         prompt = f"{text}\n\nBased on the above text, {question}\nOPTIONS:\n- no\n- yes"
         return prompt, ["yes", "no"] if verdict[1].lower() == "yes" else ["no", "yes"]
-    if pair.answer == NOT_STATED or length(answer) > SHORT_ANSWER_WORDS:
+    if pair.answer == NOT_STATED or length(answer) > SHORT_ANSWER_WORDS or ", " in answer:
         return None
     prompt = f"Answer the question from the text.\nText: {text}\nQuestion: {question}"
     for find in (_FLAG.findall, _NUMBER.findall, _names):
@@ -98,7 +99,7 @@ def _case(title: str, statements: list[str], pair: Pair) -> tuple[str, list[str]
                 and _value(each) != _value(said[0])
             ]
             rivals = [answer.replace(said[0], each, 1) for each in others]
-            return (prompt, [answer, *rivals]) if rivals else None
+            return (prompt, [answer, *rivals]) if 0 < len(rivals) <= MAX_RIVALS else None
     return None
 
 

@@ -10,6 +10,8 @@ from lorakiln.schemas.settings import PRESETS, merged, parse_assignments, resolv
 RELEASED = {
     "laptop-2": "c4d7b5e61113ecb149e2a354320a3bd7",
     "gpu-2": "8b3142d5f77bb4fabac1f08729f7fad9",
+    "teacher": "82fbf8f7ac07a329d0ebd579c12744a6",
+    "gpu-teacher": "39d8a75f45e8ccc210d4c7a0962147d2",
     "laptop": "364de01b3c185138cb02c2cfbef4c369",
     "gpu": "0b4e279327f26294bdbbe66cbcf1e8f4",
     "paper": "b323e8a4c7a55a6972d074c426aa6d7d",

@@ -1,6 +1,5 @@
 """Lets an adapter answer in its own words, keeps that if it can be trusted, and otherwise reads."""
 
-import math
 from dataclasses import replace
 
 from lorakiln.answering.candidate import OUTRANKED, Candidate, HitUse
@@ -57,8 +56,8 @@ def read(view: SnapshotView, query: Query, reader: Reader) -> Steps:
     return found
 
 
-def checked(view: SnapshotView, query: Query, own: Candidate, least: float) -> Candidate:
-    """Calibrates an adapter's own words, which are supported from the confidence `least` up.
+def checked(view: SnapshotView, query: Query, own: Candidate) -> Candidate:
+    """Calibrates an adapter's own words, which are supported from `ask.min_adapter_confidence`.
 
     They also need a stored sentence that bears them out. A user's own pair must be given exactly.
     """
@@ -72,7 +71,7 @@ def checked(view: SnapshotView, query: Query, own: Candidate, least: float) -> C
     else:
         known, cited = view.catalog.vocabulary(hit), " ".join(each.sentence for each in evidence)
         confidence = for_own_words(query.question, known, own.logprob, cited)
-    is_sure = evidence and confidence >= least
+    is_sure = evidence and confidence >= view.settings.min_adapter_confidence
     return replace(
         own,
         verdict="supported" if is_sure else "unsupported",
@@ -114,12 +113,11 @@ def _attempt(view: SnapshotView, query: Query, trusted: set[int]) -> Steps:
     hits = [hit if n in trusted else replace(hit, adapter=None) for n, hit in enumerate(query.hits)]
     adapted = replace(query, hits=hits)
     if view.extractive:
-        most = SHORT_ANSWER_TOKENS if hits[0].passage.kind == "text" else math.inf
-        adapted = replace(adapted, history=(), max_tokens=int(min(query.max_tokens, most)))
+        most = SHORT_ANSWER_TOKENS if hits[0].passage.kind == "text" else query.max_tokens
+        adapted = replace(adapted, history=(), max_tokens=min(query.max_tokens, most))
     own = yield from generated(adapted, adapted.prompt(hits), streams=False)
     if view.extractive:
-        least = math.inf if own.truncated else view.settings.min_adapter_confidence
-        own = checked(view, query, own, least)
+        own = replace(own, verdict="unsupported") if own.truncated else checked(view, query, own)
         view.pass_rate.record(own.supported)
     uses = [replace(u, reason="baked") if u.route == "adapter" else OUTRANKED for u in own.uses]
     return replace(own, hits=query.hits, uses=uses)

@@ -57,7 +57,7 @@ def parametric(view: SnapshotView, query: Query) -> Steps:
             return found
     else:
         own = yield from generated(query, query.prompt(query.hits))
-    return checked(view, query, own, view.settings.min_confidence) if view.settings.reader else own
+    return checked(view, query, own) if view.settings.reader else own
 
 
 def reader(view: SnapshotView, query: Query) -> Steps:

@@ -293,7 +293,7 @@ class Ask(Section):
     min_confidence: Share = 0.6
     """With a reader, an answer needs this confidence to be `supported`."""
     min_adapter_confidence: Share = 0.92
-    """With a reader, `auto` keeps an adapter's answer from this confidence up."""
+    """With a reader, an adapter's own words need this to be `supported`, and kept by `auto`."""
     max_tokens: PositiveInt = DEFAULT_MAX_TOKENS
     """An answer has at most this many tokens, unless the question sets another limit."""
     trigger: Trigger = "bridge"

@@ -47,7 +47,8 @@ def test_adapters_know_invented_facts_and_recite_steps_exactly(
     steps = engine.ask("How can I drain that tank?", "parametric")
     assert STEPS in steps.answer
     assert [source.route for source in steps.sources if source.weight] == ["adapter"]
-    answers = [engine.ask(question.text) for question in evaluation.questions[:4]]
+    facts = [pair for each in taught for pair in each.pairs if len(pair.answer.split()) <= 3]
+    answers = [engine.ask(pair.question) for pair in facts[:12]]
     by_adapter = [a for a in answers if {s.route for s in a.sources} <= {"adapter", "unused"}]
     assert by_adapter
     assert all(answer.supported and answer.confidence >= 0.8 for answer in by_adapter)

@@ -63,7 +63,10 @@ def test_a_reader_serves_passes_its_probes_and_stops_cleanly(site, become):
         assert process.wait(60) == 0
 
 
-def test_prometheus_finds_what_the_alerts_read_and_the_log_outlives_the_pod(site, become):
+def test_prometheus_finds_what_the_alerts_read_and_the_log_outlives_the_pod(
+    site, become, config, plain_bake
+):
+    plain_bake(site.source, site.store, {"ask.reader": config["ask.reader"]})  # for `model_up`
     s3 = become("reader", "questions")
     with serving(site, questions={"log": f"s3://{site.bucket}/questions"}) as (_, url, process):
         call(f"{url}/v1/chat/completions", QUESTION, token=KEY)
@@ -77,7 +80,7 @@ def test_prometheus_finds_what_the_alerts_read_and_the_log_outlives_the_pod(site
     logged = s3.list_objects_v2(Bucket=site.bucket, Prefix="questions/")["Contents"]
     assert any(each["Key"].endswith(".parquet") for each in logged)
     with pytest.raises(ClientError, match="AccessDenied"):
-        s3.put_object(Bucket=site.bucket, Key="kiln/snapshots/00000002.json")
+        s3.put_object(Bucket=site.bucket, Key="kiln/snapshots/00000003.json")
 
 
 @contextmanager

@@ -16,7 +16,7 @@ from lorakiln.answering.snapshot import SnapshotView
 from lorakiln.evaluation import grounding
 from lorakiln.evaluation.controls import ANSWERED_AS, Controls
 from lorakiln.evaluation.metrics import Scores, score
-from lorakiln.evaluation.summary import Seconds
+from lorakiln.evaluation.summary import QuestionTime
 from lorakiln.generation.request import GenerationRequest
 from lorakiln.schemas.asking import Control, Mode
 from lorakiln.schemas.records import Question
@@ -45,7 +45,7 @@ class Evaluator:
         self.questions, self._view, self._settings, self._judge = questions, view, settings, judge
         self._controls = Controls(view)
         self._queries: list[Query] = []
-        self._searches: list[Seconds] = []
+        self._searches: list[QuestionTime] = []
         view.retrieve(replace(settings, question=questions[0].text))  # loads the models
         for question in questions:
             elapsed = _stopwatch()
@@ -62,7 +62,7 @@ class Evaluator:
 
     def predict(
         self, mode: Mode | Control, show: Callable[[float], None] = lambda done: None
-    ) -> tuple[list[Prediction], Seconds]:
+    ) -> tuple[list[Prediction], QuestionTime]:
         """Returns the predictions, and the seconds that a question took on average."""
         answers: list[Candidate] = []
         elapsed, count = _stopwatch(), len(self.questions)
@@ -71,7 +71,7 @@ class Evaluator:
             answers += self._answer(mode, range(count)[start : start + AT_ONCE])
             show(len(answers))
         spent, search = elapsed(), self._search(mode)
-        seconds = Seconds(spent.clock / count + search.clock, spent.cpu / count + search.cpu)
+        seconds = QuestionTime(spent.clock / count + search.clock, spent.cpu / count + search.cpu)
         answered = zip(self.questions, answers, strict=True)
         predictions = [self._scored(mode, question, answer) for question, answer in answered]
         if self._judge and (lost := sum(each.grades is None for each in predictions)):
@@ -88,11 +88,11 @@ class Evaluator:
             seconds.append(time.perf_counter() - started)
         return median(seconds) + self._search(mode).clock
 
-    def _search(self, mode: Mode | Control) -> Seconds:
+    def _search(self, mode: Mode | Control) -> QuestionTime:
         """Takes medians, since one search may load a model that judges corrections."""
         if mode in _UNRETRIEVED:
-            return Seconds(0, 0)
-        return Seconds(*map(median, zip(*self._searches, strict=True)))
+            return QuestionTime(0, 0)
+        return QuestionTime(*map(median, zip(*self._searches, strict=True)))
 
     def _answer(self, mode: Mode | Control, numbers: Sequence[int]) -> list[Candidate]:
         queries = [self._controls.query(mode, self.questions[n], self._queries[n]) for n in numbers]
@@ -127,6 +127,6 @@ class Evaluator:
         )
 
 
-def _stopwatch() -> Callable[[], Seconds]:
+def _stopwatch() -> Callable[[], QuestionTime]:
     clock, cpu = time.perf_counter(), time.process_time()
-    return lambda: Seconds(time.perf_counter() - clock, time.process_time() - cpu)
+    return lambda: QuestionTime(time.perf_counter() - clock, time.process_time() - cpu)

@@ -40,7 +40,7 @@ TRAINING_COST = 2
 """A trained token costs as much as this many read: a pass forward, and one back."""
 
 
-class Seconds(NamedTuple):
+class QuestionTime(NamedTuple):
     """Gives what a question takes in a batch."""
 
     clock: float
@@ -55,7 +55,7 @@ def mode_scores(
     questions: Sequence[Question],
     predictions: Sequence[Prediction],
     latency: float,
-    seconds: Seconds,
+    seconds: QuestionTime,
 ) -> ModeScores:
     cites_gold = [
         any(citation.document in question.documents for citation in prediction.citations)

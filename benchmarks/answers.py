@@ -23,7 +23,7 @@ from lorakiln.evaluation.metrics import score
 from lorakiln.evaluation.summary import RIGHT_F1
 from lorakiln.models.hub import find_model
 from lorakiln.models.span_reader import SpanReader
-from lorakiln.schemas.asking import Mode
+from lorakiln.schemas.asking import Mode, only_adapters
 from lorakiln.schemas.config import Model
 from lorakiln.schemas.records import Question
 from lorakiln.text.english import stems
@@ -91,7 +91,7 @@ def _ask(engine: lorakiln.Engine, question: Question, mode: Mode, name: str) -> 
     said = engine.ask(question.text, mode)
     seconds = time.process_time() - started
     f1 = 0 if said.abstained else score(said.answer, question.answers).f1
-    by_adapter = {source.route for source in said.sources} - {"unused"} == {"adapter"}
+    by_adapter = only_adapters(source.route for source in said.sources)
     asked = question.id, name, question.text, question.answers
     return Reply(*asked, said.answer, f1, said.supported, said.confidence, by_adapter, seconds)
 

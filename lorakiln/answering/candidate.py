@@ -8,7 +8,7 @@ from typing import Literal, Self
 from lorakiln.answering.citations import cite
 from lorakiln.answering.request import Query
 from lorakiln.generation.request import GenerationRequest, GenerationResult, with_sharers
-from lorakiln.schemas.asking import Doubt, Route, Why
+from lorakiln.schemas.asking import Doubt, Route, Why, only_adapters
 from lorakiln.schemas.records import Hit
 from lorakiln.schemas.results import Citation, Hop, Usage
 
@@ -80,7 +80,7 @@ class Candidate:
 
     @property
     def is_by_adapter(self) -> bool:
-        return {use.route for use in self.uses} - {"unused"} == {"adapter"}
+        return only_adapters(use.route for use in self.uses)
 
     @property
     def citations(self) -> list[Citation]:

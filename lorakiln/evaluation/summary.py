@@ -8,6 +8,7 @@ from typing import NamedTuple
 
 from lorakiln.answering.snapshot import SnapshotView
 from lorakiln.evaluation.statistics import difference, estimate, ratio
+from lorakiln.schemas.asking import only_adapters
 from lorakiln.schemas.records import Hit, Question
 from lorakiln.schemas.scores import (
     Comparison,
@@ -94,7 +95,7 @@ def is_right(prediction: Prediction) -> bool:
 
 
 def is_by_adapter(prediction: Prediction) -> bool:
-    return {source.route for source in prediction.sources} - {"unused"} == {"adapter"}
+    return only_adapters(source.route for source in prediction.sources)
 
 
 def coverage(predictions: Sequence[Prediction]) -> list[Coverage]:

@@ -89,6 +89,11 @@ class Sampling:
         object.__setattr__(self, "stop", stops)
 
 
+def only_adapters(routes: Iterable[Route | None]) -> bool:
+    """Says whether some source was used, and each of those as an adapter alone."""
+    return set(routes) - {"unused"} == {"adapter"}
+
+
 def require_choice(name: str, value: str, choices: Sequence[str]) -> None:
     if value not in choices:
         raise ConfigError(f"unknown {name} {value!r}; choose from {', '.join(choices)}")

@@ -46,16 +46,13 @@ class Features(NamedTuple):
         )
 
     def for_span(self) -> float:
-        return self._probability(-4.2, (0.06, 0.18, 4.6, 0, 0))
+        return _logistic(-4.2, (0.06, 0.18, 4.6, 0, 0), self)
 
     def for_quote(self) -> float:
-        return self._probability(-1.5, (0.33, 0.03, 0, 1.6, -1.6))
-
-    def _probability(self, bias: float, weights: tuple[float, ...]) -> float:
-        return _logistic(bias, weights, self)
+        return _logistic(-1.5, (0.33, 0.03, 0, 1.6, -1.6), self)
 
 
-def own_features(question: str, known: set[str], logprob: float, cited: str) -> tuple[float, ...]:
+def _own_features(question: str, known: set[str], logprob: float, cited: str) -> tuple[float, ...]:
     odds = math.exp(logprob) / max(-math.expm1(logprob), 1e-9)
     return (
         max(-_LIMIT, min(math.log(max(odds, 1e-9)), _SURE)),
@@ -71,7 +68,7 @@ def for_own_words(question: str, known: set[str], logprob: float, cited: str) ->
     An adapter is as sure of a near miss as of its own question. What gives that away is a word
     beyond the stems that it has `known`, or a negation that the `cited` sentences lack.
     """
-    return _logistic(0.6, (0.35, -0.8, -3.3, -1.9), own_features(question, known, logprob, cited))
+    return _logistic(0.6, (0.35, -0.8, -3.3, -1.9), _own_features(question, known, logprob, cited))
 
 
 def _logistic(bias: float, weights: Sequence[float], values: Sequence[float]) -> float:

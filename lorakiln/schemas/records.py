@@ -15,6 +15,12 @@ CORRECTION_ID = "correction:"
 """Starts the id of a correction, which is cited as if it were a document."""
 NOT_STATED = "Not stated"
 """Answers a pair whose question only looks as if its passage answered it."""
+_SUFFIX = re.compile(
+    r"\.(?:[a-z]{2,4}|markdown|xhtml|jsonl|ndjson|parquet)(?:\.gz)?(?:/[0-9a-f]{16})?(?=/|$)",
+    re.IGNORECASE,
+)
+"""Matches a file's suffix, with the hash that follows it in the id of a row that had none."""
+_WORD = re.compile(r"[^\W_]+")
 
 
 def metadata_name(name: str) -> str:
@@ -72,6 +78,27 @@ class Passage:
     def titled(self) -> str:
         """Returns the passage as models read it."""
         return titled(f"Q: {self.title}" if self.kind == "pair" else self.title, self.text)
+
+    @property
+    def about(self) -> str:
+        """Says what it is about: its folders, file name and title, as `people > Ida Voss > Leave`.
+
+        It leaves out a name that the title repeats, and a row's id that only adds a number.
+        """
+        said = set(_WORD.findall(self.title.casefold()))
+        is_file = _SUFFIX.search(self.document)
+
+        def is_new(name: str) -> bool:
+            own = _WORD.findall(name.casefold())
+            return not said.issuperset(word for word in own if is_file or not word.isdigit())
+
+        names = filter(is_new, names_in(self.document)) if self.kind == "text" else ()
+        return " > ".join(filter(None, (*names, self.title)))
+
+
+def names_in(path: str) -> list[str]:
+    """Returns the names in a file's path or a document's id, without any suffix."""
+    return _SUFFIX.sub("", path.removeprefix("@")).replace("_", " ").split("/")
 
 
 def titled(title: str, text: str) -> str:

@@ -15,7 +15,7 @@ if TYPE_CHECKING:
     from lorakiln.answering.snapshot import SnapshotView
 
 ABSTENTIONS = {
-    "uncovered": "I don't know: the corpus doesn't cover this question.",
+    "uncovered": "I found nothing that answers this question.",
     "not-baked": "I don't know: the best passage has no adapter. Bake it, or ask in the mode auto.",
 }
 UNSURE = " (unsure)"

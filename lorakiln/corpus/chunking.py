@@ -10,17 +10,20 @@ import zlib
 from bisect import bisect_left, bisect_right
 from collections.abc import Iterator
 from dataclasses import replace
+from functools import partial
 from itertools import accumulate, pairwise, starmap
 
 from lorakiln.corpus.structure import Structure, without_wide_tables
 from lorakiln.formats.front_matter import front_matter
+from lorakiln.formats.inline import as_shown
 from lorakiln.formats.markdown import (
     LONGEST_TITLE,
     MarkdownSection,
     sections,
     without_first_heading,
+    without_heading_escapes,
 )
-from lorakiln.formats.markup import with_plain_tables, without_links, without_unseen
+from lorakiln.formats.markup import with_plain_tables, without_unseen
 from lorakiln.schemas.config import Chunking
 from lorakiln.schemas.records import Document, Passage
 from lorakiln.text.sentences import length, sentence_starts
@@ -40,6 +43,8 @@ _SHORTENED_TITLE = 100  # characters
 
 def passages(document: Document, chunking: Chunking) -> list[Passage]:
     pieces = [piece for piece in _titled_pieces(document, chunking) if piece[1]]
+    if document.markdown:
+        pieces = [(title, without_heading_escapes(text)) for title, text in pieces]
     return [Passage(document.id, i, title, text) for i, (title, text) in enumerate(pieces)]
 
 
@@ -67,10 +72,14 @@ def _as_seen(document: Document, chunking: Chunking) -> Document:
     if not document.markdown:
         return document
     front, headers = front_matter(document.text), document.table_headers
-    text = without_unseen(front.body) if document.markup else front.body
-    if document.markup and chunking.method == "structure":
-        text, headers = with_plain_tables(text)
-        text = without_links(text)
+    text, is_plain = front.body, chunking.method == "structure"
+    if document.markup:
+        text = without_unseen(text)
+        text, tables = with_plain_tables(text) if is_plain else (text, [])
+        rows = {row for table in tables for row in table.text.split("\n")}
+        shown = partial(as_shown, keep_links=not is_plain, decoded=rows)
+        text = shown(text)
+        headers = frozenset(map(shown, headers.union(*(table.table_headers for table in tables))))
     return replace(document, title=front.title or document.title, text=text, table_headers=headers)
 
 

@@ -50,7 +50,15 @@ def test_what_the_page_does_not_show_is_left_out(tmp_path, method, written, seen
         "Like so:\n\n    rows[0](x) <!-- a note -->",
         "A comment opens with <!-- and so on.\n\nThen a --> b.",
         "Run cp <source> <name>, with ~/a and ~/b. See <https://example.org> and [1].",
-        "- [x] Done\n- [ ] Not \\[yet](quite)[^1]\n\n[^1]: Soon.",
+        "- [x] Done\n- [ ] Not yet[^1]\n\n[^1]: Soon.",
+        "Type `a\\-b &amp; c`, or ``x\\.y``.\n\n```\nsed 's/\\./&lt;/'\n```",
+        '1. Type:\n\n       echo \\"&amp;\\" rows[0](x)\n\n       # \\$HOME',
+        "<pre>\ngrep 'a\\.b'\\\n\n  \\*\n</pre>",
+        "Open \\\\depot\\maps or C:\\Users\\ida\\.config, and match \\d+\\.\\d+.",
+        "Run kiln \\\n  --hot",
+        "So $a\\_b \\, c$ and $$\\{ x \\\\ y \\}$$ hold.",
+        "R&D, a?b=1&copy=2 and &nosuch; are **bold**, _slanted_ and <https://e.org/a\\_b>.",
+        "| Sign | Use |\n| - | - |\n| a \\| b | `c \\| d` |",
         "---\nA rule: and then\nsome ordinary text: here\nand more\n---\nThe end.",
     ],
 )
@@ -66,15 +74,53 @@ def test_code_and_what_only_resembles_markup_stay(tmp_path, text):
         ("See [the map][m] and [m].\n\n[m]: https://example.org", "See the map and m."),
         ("[![Passing](b.svg)](ci.html) | ![Yes](tick.png)", "Passing | Yes"),
         (
-            '<a name="x"></a>It is <b>10<sup>5</sup></b>. <img src="n.png" alt="No">',
+            'It is <b>10<sup>5</sup></b>. <img src="n.png" alt="No">',
             "It is 10^5. No",
         ),
+        ("See [the\nmap].\n\n[The map]:\n  file:///map.png", "See the\nmap."),
+        ("- A\n\n    !!! note\n\n        See [it](b).", "- A\n\n    !!! note\n\n        See it."),
         ("Text.\n\n## Oars {#oars}\nRow.", "Text.\n\n## Oars\nRow."),
     ],
 )
 def test_only_the_new_method_drops_link_targets_and_anchors(tmp_path, written, seen):
     assert texts(tmp_path, written) == [seen]
     assert texts(tmp_path, written, "content") == [written]
+
+
+@pytest.mark.parametrize("method", ["content", "structure", "none"])
+@pytest.mark.parametrize(
+    ("written", "seen"),
+    [
+        (r"Run stop\-kiln \(as root\)\. Set max\_heat\.", "Run stop-kiln (as root). Set max_heat."),
+        (r"It costs $0\.10, or $2\.50 in C:\\Kiln\.", r"It costs $0.10, or $2.50 in C:\Kiln."),
+        ("Salt &amp; ash:&nbsp;&lt;5&#160;&deg;C&#x21; &amp;lt;", "Salt & ash: <5 °C! &lt;"),
+        ("Glaze&shy;shop\\\nopen", "Glazeshop\nopen"),
+        ('Fire<a name="fire"></a> it.\n<a id="b"/>\n<span id="c"></span>Wait.', "Fire it.\nWait."),
+        (r"Not \[yet](quite), \<b>so\</b> \| no", "Not [yet](quite), <b>so</b> | no"),
+        (
+            "A | B\n-|-\n1\\.5 ` | a&#124;b \\| c\n` | 2\\.",
+            "A | B\n-|-\n1.5 ` | a\\|b \\| c\n` | 2.",
+        ),
+        ("- Fire\nslowly\\.\n\n    Wait\\.", "- Fire\nslowly.\n\n    Wait."),
+        ("- A tick ` here\\.\n- And ` here\\.", "- A tick ` here.\n- And ` here."),
+        ("Count:\n\n\\# of firings\n\\---", "Count:\n\n# of firings\n---"),
+    ],
+)
+def test_escapes_entities_and_anchors_read_as_on_the_page(tmp_path, method, written, seen):
+    assert texts(tmp_path, written, method) == [seen]
+
+
+def test_an_escaped_heading_or_fence_starts_none(tmp_path):
+    body = " ".join(sentences(3))
+    text = f"# Kiln\\-2\n\n\\# of firings\n\n\\`\\`\\`\n\n{body}\n\n# Shed\n\n{body}"
+    found = cut(tmp_path, text, words=20)
+    assert {title for title, _ in found} == {"Kiln-2", "Shed"}
+    assert found[0][1].startswith("# of firings")
+
+
+def test_a_table_written_in_html_is_decoded_once(tmp_path):
+    table = r"<table><tr><th>Write<th>For<tr><td>&amp;lt;<td>a\.b [c](d)</table>"
+    assert texts(tmp_path, table) == ["| Write | For |\n| &lt; | a\\.b c |"]
 
 
 @pytest.mark.parametrize(

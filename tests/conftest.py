@@ -177,6 +177,15 @@ def plain_baked(plain_config, tmp_path_factory):
     return _store_of(plain_config | fitting, tmp_path_factory.mktemp("plain_baked"))
 
 
+@pytest.fixture(scope="session")
+def handbook(tmp_path_factory):
+    """The example handbook, unbaked, with the pretrained models. Tests only read it."""
+    store = tmp_path_factory.mktemp("handbook") / "store"
+    with stages_in_process():
+        lorakiln.bake(Path(__file__).parents[1] / "examples" / "handbook", store, max_passages=0)
+    return store
+
+
 def _store_of(config, folder):
     long = "# Long\n\n" + "\n\n".join(corpora.sentences(3))
     corpus = corpora.write(folder / "corpus", corpora.DOCUMENTS | {"long.md": long})

@@ -9,6 +9,7 @@ from lorakiln.schemas.records import Passage
 from lorakiln.schemas.results import Citation
 from lorakiln.text.english import CODE, content_words, stems
 from lorakiln.text.sentences import sentence_starts, sentences, words
+from lorakiln.text.wraps import flowed, unwrapped
 
 PERTINENCE = 0.5
 """Of the question's words that the passage's best sentence has, the share that a cited one needs.
@@ -26,22 +27,25 @@ def citation(source: int, passage: Passage, start: int, end: int) -> Citation:
 
 
 def quote(passages: Sequence[Passage], cited: Sequence[Citation]) -> str:
-    """Joins the sentences. Neighbours keep the space between them, and rows stay a table."""
-    said = "".join(first.sentence for first in cited[:1])
-    for last, each in pairwise(cited):
-        gap = passages[each.source].text[last.end : each.start]
-        if last.sentence.endswith("|") and each.sentence.startswith("|"):
-            gap = "\n"
-        elif last.source != each.source or not gap.isspace():
-            gap = "\n\n"
-        said += gap + each.sentence
-    return said
+    """Joins the sentences, without their file's line wraps. Rows stay a table."""
+    runs: list[tuple[Passage, int, int]] = []
+    for each in cited:
+        passage, start = passages[each.source], each.start
+        if runs and runs[-1][0] is passage and passage.text[runs[-1][2] : start].isspace():
+            start = runs.pop()[1]
+        runs.append((passage, start, each.end))
+    said = ""
+    for passage, start, end in runs:
+        is_users = passage.kind == "pair"
+        run = passage.text[start:end] if is_users else unwrapped(passage.text, start, end)
+        said += ("\n" if said.endswith("|") and run.startswith("|") else "\n\n") + run
+    return said.lstrip("\n")
 
 
 def cite(question: str, answer: str, passages: dict[int, Passage]) -> list[Citation]:
     """Cites a sentence for each of the answer's, or else none. Earlier passages are preferred."""
     citations = []
-    for claim in filter(words, sentences(answer)):
+    for claim in filter(words, sentences(flowed(answer))):
         each = (_support(question, claim, n, p) for n, p in passages.items())
         if not (found := next(filter(None, each), None)):
             return []
@@ -89,7 +93,7 @@ def _holds(sentence: Sequence[str], said: Sequence[str], new: Sequence[str]) -> 
 
 
 def _spans(text: str) -> Iterator[tuple[int, int]]:
-    for start, end in pairwise([0, *sentence_starts(text), len(text)]):
+    for start, end in pairwise([0, *sentence_starts(flowed(text)), len(text)]):
         piece = text[start:end]
         if piece.strip():
             yield end - len(piece.lstrip()), start + len(piece.rstrip())

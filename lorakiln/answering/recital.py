@@ -16,7 +16,7 @@ from lorakiln.answering.request import Query
 from lorakiln.generation.request import GenerationRequest
 from lorakiln.queries.forms import form_of
 from lorakiln.schemas.records import Hit
-from lorakiln.text.segments import LABELS, MAX_RECITAL_TOKENS
+from lorakiln.text.segments import LABELS, MAX_RECITAL_TOKENS, segments
 
 OWN_TOKENS = 16
 """An adapter that will recite needs no longer an answer of its own."""
@@ -76,7 +76,8 @@ def recited(
 def _recite(question: str, hit: Hit) -> Generator[Action, Any, tuple[str, float]]:
     """Returns the likeliest segments in the passage's order, and their probability."""
     most = RECITED_FOR_A_FACT if form_of(question) == "fact" else RECITED_OTHERWISE
-    labels, located, probability = LABELS[: len(segments_of(hit.passage))], list[str](), 0.0
+    labels = LABELS[: len(segments(hit.passage.text))]  # as it was trained, with the text's wraps
+    located, probability = list[str](), 0.0
     while len(located) < min(most, len(labels)) and probability < SURE:
         left = [label for label in labels if label not in located]
         (reply,) = yield Generate([GenerationRequest(question, hits=[hit], labels=left)], 1)

@@ -60,3 +60,10 @@ def test_a_citation_is_always_a_slice_of_the_stored_text(text, answer):
 def test_a_flag_supports_neither_a_verdict_nor_other_code(answer, is_cited):
     passage = Passage("uv.md", 0, "", "Run uv sync with `--no-dev` to leave out the group.")
     assert bool(cite("What is done to leave out the group?", answer, {0: passage})) == is_cited
+
+
+def test_a_number_that_begins_a_wrapped_line_stays_in_its_sentence():
+    first = "The mill's wheel was installed in\n2009."
+    passage = Passage("mill.md", 0, "", f"{first} It is of oak.")
+    (cited,) = cite("When was the wheel installed?", "2009", {0: passage})
+    assert cited.sentence == first

@@ -1,7 +1,6 @@
 """The reader, with its pretrained models, on a store that is indexed and not baked."""
 
 import json
-from pathlib import Path
 from unittest.mock import Mock
 
 import pytest
@@ -172,10 +171,8 @@ def test_a_follow_up_is_answered_across_thanks(engine):
     assert answer.standalone_question == "On which day does the ferry sail?"
 
 
-def test_follow_ups_about_the_example_handbook_get_their_own_facts(tmp_path):
-    with stages_in_process():
-        lorakiln.bake(Path(__file__).parents[2] / "examples", tmp_path / "store", max_passages=0)
-    engine = lorakiln.Engine(tmp_path / "store")
+def test_follow_ups_about_the_example_handbook_get_their_own_facts(handbook):
+    engine = lorakiln.Engine(handbook)
     for opening, subject, follow_up, expected in [
         ("What is {} called?", "the rescue launch", "What colour is it?", "violet"),
         ("Who founded {}?", "Quillmere Tide Station", "When was it built?", "1962"),
@@ -184,3 +181,11 @@ def test_follow_ups_about_the_example_handbook_get_their_own_facts(tmp_path):
         answer = engine.ask(follow_up, history=turns(first, engine.ask(first).answer))
         assert (answer.answer, answer.supported) == (expected, True)
         assert answer.standalone_question == follow_up.replace(" it", f" {subject}")
+
+
+def test_an_answer_loses_its_wraps_and_a_wrapped_year_begins_no_list(handbook):
+    engine = lorakiln.Engine(handbook)
+    (cited,) = engine.ask("When was the turbine installed?").citations
+    assert cited.sentence == "The turbine was installed in\n2009."
+    answer = engine.ask("Must the gauge be cleaned with almond oil?").answer
+    assert "The gauge must be cleaned with almond oil." in answer

@@ -22,6 +22,7 @@ from lorakiln.schemas.records import Passage
 from lorakiln.schemas.results import Citation, Usage
 from lorakiln.text.english import CODE, plain, with_whole_code
 from lorakiln.text.segments import Segment, segments
+from lorakiln.text.wraps import flowed
 
 if TYPE_CHECKING:
     from lorakiln.models.reranker import Reranker
@@ -178,7 +179,7 @@ def segments_of(passage: Passage) -> list[Segment]:
     """Returns the passage's segments. The answer of a user's own pair is never split."""
     if passage.kind == "pair":
         return [Segment(0, len(passage.text), "sentence")]
-    return segments(passage.text)
+    return segments(flowed(passage.text))
 
 
 def _consensus(spans: Sequence["ScoredSpan"]) -> tuple["ScoredSpan | None", float]:

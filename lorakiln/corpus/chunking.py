@@ -37,6 +37,7 @@ _FALLBACK_BOUNDARIES = {
 SHORTEST, LONGEST = 0.4, 1.6  # the bounds of a cut passage, as multiples of `chunking.words`
 LONGEST_LINE = 5  # up to this multiple, a line of code or of a Markdown table stays whole
 LONGEST_BLOCK = 10  # up to this multiple, a block of code stays whole
+LONGEST_LIST = 2.5  # up to this multiple, a list or an item stays whole
 LONGEST_HEADER = 3  # up to this multiple, a table's header is repeated in each passage
 _SHORTENED_TITLE = 100  # characters
 
@@ -72,7 +73,7 @@ def _as_seen(document: Document, chunking: Chunking) -> Document:
     if not document.markdown:
         return document
     front, headers = front_matter(document.text), document.table_headers
-    text, is_plain = front.body, chunking.method == "structure"
+    text, is_plain = front.body, chunking.method in ("structure", "blocks")
     if document.markup:
         text = without_unseen(text)
         text, tables = with_plain_tables(text) if is_plain else (text, [])
@@ -92,7 +93,9 @@ def _pieces(text: str, document: Document, chunking: Chunking) -> Iterator[str]:
         return (text[start:end].strip() for start, end in spans)
     text = without_wide_tables(text, headers, LONGEST_HEADER * words)
     structure, longest = Structure(text, markdown, headers), LONGEST_BLOCK * words
-    kinds = structure.harmless(_boundaries(structure, words, markdown), longest)
+    kinds = _boundaries(structure, words, markdown)
+    tied = structure.ties(kinds, LONGEST_LIST * words) if chunking.method == "blocks" else ()
+    kinds = structure.harmless(kinds, longest, tied)
     return starmap(structure.passage, _cut(text, kinds, words, longest))
 
 

@@ -1,8 +1,8 @@
 """Finds a text's code blocks and tables, and keeps them meaningful in its passages."""
 
 import re
-from bisect import bisect_right
-from collections.abc import Collection, Iterator
+from bisect import bisect_left, bisect_right
+from collections.abc import Collection, Container, Iterator
 from itertools import groupby, pairwise, zip_longest
 
 from lorakiln.formats.markdown import (
@@ -10,11 +10,14 @@ from lorakiln.formats.markdown import (
     fences,
     indented_code_lines,
     line_offsets,
+    lists_and_items,
     table_lines,
 )
 from lorakiln.text.sentences import length
 
 _CELL_BORDER = re.compile(r"(?<!\\)\|")
+_LEADS_ON = re.compile(r".*[:\uff1a][*_]*|\*\*[^*]*+\*\*|(?:!!!|\?\?\?\+?|===) .*")
+"""Matches a line that only introduces what follows: by a colon, as a bold label, or as a note."""
 _LONGEST_LABEL = 200  # characters, of a column's or a row's name where each value repeats it
 
 
@@ -36,9 +39,27 @@ class Structure:
     def line_at(self, offset: int) -> int:
         return bisect_right(self.offsets, offset) - 1
 
-    def harmless(self, kinds: dict[int, int], longest: float) -> dict[int, int]:
-        """Drops the boundaries in code and before it, unless that leaves over `longest` words."""
-        harms = {offset: self._harm(offset) for offset in kinds}
+    def ties(self, boundaries: Collection[int], longest: float) -> set[int]:
+        """Returns the boundaries after a lead-in, and in a list or item within `longest` words."""
+        ordered = sorted(boundaries)
+        tied = {self.offsets[header.start] for header in self._headers if header}
+        for is_list, first, after in lists_and_items(self.lines):
+            start, end = self.offsets[first], self.offsets[after]
+            if is_list:
+                tied.add(start)
+            if length(self.text[start:end]) <= longest:
+                tied.update(ordered[bisect_right(ordered, start) : bisect_left(ordered, end)])
+        filled = ((n, line.strip()) for n, line in enumerate(self.lines) if line.strip())
+        for (_, above), (number, line) in pairwise(filled):
+            if _LEADS_ON.fullmatch(above) or line == "****":  # an empty caption
+                tied.add(self.offsets[number])
+        return tied
+
+    def harmless(
+        self, kinds: dict[int, int], longest: float, tied: Container[int]
+    ) -> dict[int, int]:
+        """Drops the boundaries in code, before it or `tied`, unless `longest` words are passed."""
+        harms = {offset: max(self._harm(offset), int(offset in tied)) for offset in kinds}
         kept = {offset for offset, harm in harms.items() if not harm}
         for tolerated in (1, 2):
             starts = [0, *sorted(kept), len(self.text)]

@@ -161,6 +161,13 @@ def fences(lines: list[str], in_quotes: bool = False) -> list[int | None]:
     return firsts
 
 
+def lists_and_items(lines: list[str]) -> Iterator[tuple[bool, int, int]]:
+    """Yields for each list and item whether it is a list, its first line, and the line after it."""
+    for token in _FENCES.parse("\n".join(lines)):
+        if token.tag in ("ul", "ol", "li") and token.map:
+            yield token.tag != "li", token.map[0], token.map[1]
+
+
 def code_lines(lines: list[str], in_quotes: bool = False) -> list[bool]:
     """Marks the lines of fenced blocks."""
     return [first is not None for first in fences(lines, in_quotes)]

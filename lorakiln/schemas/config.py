@@ -107,9 +107,10 @@ class Reading(Section):
 
 
 class Chunking(Section):
-    method: Literal["structure", "content", "none"]
+    method: Literal["blocks", "structure", "content", "none"]
     """`content` cuts at headings, paragraphs and sentences. `structure` also keeps code whole,
-    repeats table headers and drops link targets. `none` keeps each document whole."""
+    repeats table headers and drops link targets. `blocks` also keeps short lists whole, and a
+    lead-in with what it introduces. `none` keeps each document whole."""
     words: int = Field(ge=10)
     """Passages have this many words on average."""
 

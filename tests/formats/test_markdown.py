@@ -153,6 +153,33 @@ def test_code_stays_whole_and_with_the_line_that_introduces_it(tmp_path, block):
     assert all(any(step in piece for piece in pieces) for step in steps)
 
 
+@pytest.mark.parametrize(
+    "block",
+    [
+        "Fire it thus:\n\n1. {0}\n\n1. {0}\n   - {0}\n\n1. {0}",
+        "These glazes are safe.\n\n+ {0}\n+ {0}",
+        "**Glazes**\n\n| Name | Use |\n|-|-|\n| Ash | {0} |",
+        "All are in grams.\n\n****\n\n| Name | Use |\n|-|-|\n| Ash | {0} |",
+        "!!! warning\n\n    {0}",
+    ],
+)
+def test_a_lead_in_stays_with_its_block_and_a_short_list_stays_whole(tmp_path, block):
+    blocks = [block.format(*sentences(1, n)) for n in range(40)]
+    text = "\n\n".join(f"{' '.join(sentences(4, n + 99))}\n\n{b}" for n, b in enumerate(blocks))
+    pieces = texts(tmp_path, text, "blocks")
+    assert len(pieces) > 15
+    assert all(any(each in piece for piece in pieces) for each in blocks)
+    assert not all(any(each in piece for piece in texts(tmp_path, text)) for each in blocks)
+
+
+def test_a_long_list_is_cut_between_its_items(tmp_path):
+    items = [f"- {' '.join(sentences(3, n))}\n  - Also this." for n in range(40)]
+    first, *rest = texts(tmp_path, "\n".join(["Pack these:\n", *items]), "blocks")
+    assert first.startswith(f"Pack these:\n\n{items[0]}")
+    assert len(rest) > 5
+    assert all(piece.endswith("Also this.") for piece in [first, *rest])
+
+
 def test_each_piece_of_a_huge_code_block_has_its_fences(tmp_path):
     code = [f"say({n}) and more" for n in range(600)]
     pieces = texts(tmp_path, "\n".join(["Run:", "", "````py", *code, "````"]))

@@ -118,14 +118,15 @@ def index(folder: Path, count: int) -> None:
     files, best = [], faiss.ResultHeap(len(queries_qd), 10, keep_max=True)
     for part in range(count // rows):
         vectors_nd = synthetic.vectors(rows, part)
-        files.append(store.parts.put_embeddings(f"e{part}", [""] * rows, list(vectors_nd)))
+        files.append(store.parts.put_embeddings(f"e{part}", [""] * rows, list(vectors_nd[:, None])))
         scores, found = faiss.knn(queries_qd, vectors_nd, 10, faiss.METRIC_INNER_PRODUCT)
         best.add_result(scores, found + vector_id(part, 0))
     best.finalize()
     started = time.perf_counter()
     built = store.files.put("index", build_index(store, files))
     building = time.perf_counter() - started
-    edited = store.parts.put_embeddings("edited", [""] * rows, list(synthetic.vectors(rows, count)))
+    others = list(synthetic.vectors(rows, count)[:, None])
+    edited = store.parts.put_embeddings("edited", [""] * rows, others)
     started = time.perf_counter()
     build_index(store, [edited, *files[1:]], [built, *files])
     updating = time.perf_counter() - started

@@ -28,8 +28,8 @@ class Embedding(EmbedWorker):
     def _embedder(self) -> "Embedding":
         return self
 
-    def passages(self, passages: list[Passage]) -> Matrix:
-        return vectors(len(passages), int(passages[0].key, 16))
+    def passages(self, passages: list[Passage]) -> list[Matrix]:
+        return list(vectors(len(passages), int(passages[0].key, 16))[:, None])
 
 
 class Augmenting:

@@ -21,7 +21,7 @@ from lorakiln.schemas.settings import resolve
 
 config = resolve("laptop", None, None)
 with connected(None):
-    Embedder(find_model(config.embed).folder)
+    Embedder(find_model(config.embed).folder, config.embed)
     for model in (config.augment, config.base):
         load_language_model(folder := find_model(model).folder, "auto")
         load_tokenizer(folder)

@@ -151,7 +151,8 @@ class Engine:
 
         def search(view: SnapshotView) -> SearchResult:
             query = Query.of(request, view.settings)
-            hits = view.retriever.find(query.question, query.k, query.filter).hits
+            question = view.retriever.spelled(query.question, query.filter)
+            hits = view.retriever.find(question, query.k, query.filter).hits
             weighted = zip(hits, weights_of(hits, query.rule), strict=True)
             sources = [replace(source(view, hit), weight=w) for hit, w in weighted]
             return SearchResult(view.snapshot.number, sources)

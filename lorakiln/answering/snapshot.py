@@ -94,11 +94,17 @@ class SnapshotView:
         return False
 
     def retrieve(self, query: Query, judged: bool = True) -> Query:
-        """Returns the query with its passages and any correction, and if `judged` its relevance."""
-        question, filter = query.question, query.filter
+        """Returns the query with its passages and any correction, and if `judged` its relevance.
+
+        Its question comes back with its typos mended.
+        """
+        filter = query.filter
+        question = self.retriever.spelled(query.question, filter)
+        if question != query.question and self.matcher.find(query.question, filter, []):
+            question = query.question  # a correction may use words that no passage has
         before, keeps = background(question, as_stated(query.history)), self.matcher.keeps(question)
         hits, relevance = self.retriever.find(question, query.k, filter, before, judged, keeps)
-        found = replace(query, background=before, hits=hits, relevance=relevance)
+        found = replace(query, question=question, background=before, hits=hits, relevance=relevance)
         return replace(found, correction=self.matcher.find(question, filter, hits))
 
     def reader(self, extractive: bool = False) -> Reader:

@@ -164,11 +164,11 @@ def _answer_logprobs(
 
 
 def _vectors(view: SnapshotView, ids: list[int]) -> Matrix:
-    """Reads the passages' stored vectors. The ids must be in order."""
+    """Reads each passage's first vector. The ids must be in order."""
     pieces = []
     for number, places in groupby(map(part_and_row, ids), lambda place: place[0]):
-        _, vectors_nd = view.store.parts.embeddings(view.snapshot.parts[number].embeddings)
-        pieces.append(vectors_nd[[row for _, row in places]])
+        _, vectors = view.store.parts.embeddings(view.snapshot.parts[number].embeddings)
+        pieces += [vectors[row][:1] for _, row in places]
     return np.concatenate(pieces)
 
 

@@ -84,7 +84,7 @@ class Reviser:
         """Leaves the other documents unbaked where their adapter has one of the `shared` keys."""
         tables, keys = self._store.parts, Keys(snapshot.recipe, snapshot.fingerprints)
         old_rows, passages = tables.manifest(part.manifest), tables.passages(part.passages)
-        vector_keys, vectors_nd = tables.embeddings(part.embeddings)
+        vector_keys, vectors = tables.embeddings(part.embeddings)
         kept = [n for n, row in enumerate(old_rows) if not self._is_erased(row)]
         rows = [replace(old_rows[n], vector_id=vector_id(number, i)) for i, n in enumerate(kept)]
         rows = [_unbaked(row, keys) if row.adapter_key in shared else row for row in rows]
@@ -94,7 +94,7 @@ class Reviser:
         return Part(
             tables.put_passages(name, passages),
             tables.put_manifest(rows),
-            tables.put_embeddings(embeddings, vector_keys, list(vectors_nd[kept])),
+            tables.put_embeddings(embeddings, vector_keys, [vectors[n] for n in kept]),
             sums_of(rows, snapshot.recipe.source),
             tables.put_keywords(keywords_name(name), passages),
         )

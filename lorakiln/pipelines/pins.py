@@ -5,9 +5,10 @@ from dataclasses import replace
 from typing import TypeVar, get_args
 
 from lorakiln.models.architectures import feed_forward_projections
+from lorakiln.models.embedder_prompts import prompts_of
 from lorakiln.models.hub import commit_of, find_model, model_type, stamp
 from lorakiln.models.templates import base_fingerprint
-from lorakiln.schemas.config import Ask, AskRole, Augment, Config, Model
+from lorakiln.schemas.config import Ask, AskRole, Augment, Config, Embed, Model
 from lorakiln.schemas.errors import ConfigError, UnavailableError
 from lorakiln.schemas.keys import UNUSED, Fingerprints, digest
 from lorakiln.schemas.snapshot import Snapshot
@@ -31,6 +32,7 @@ def pin_models(
             "`lorakiln warmup` with this one, or bake with --set train.warmup=false"
         )
     embed, embed_print, embed_stamps = pin("embed", config.embed, previous)
+    embed = _with_defaults(embed, embed_print, previous)
     ask = _pin_ask(config.ask, previous.recipe.ask if previous else Ask())
     models = {"base": base, "embed": embed, "ask": ask}
     pinned = config.model_copy(update=models)
@@ -82,6 +84,16 @@ def pin(
         return pinned, fingerprint, frozenset({stamp(identity, fingerprint)})
     except ConfigError as error:
         raise ConfigError(f"{role}.model: {error}") from error
+
+
+def _with_defaults(embed: Embed, fingerprint: str, previous: Snapshot | None) -> Embed:
+    """Fills in the settings that weren't given. An embedder that stays keeps its vectors valid."""
+    if previous and previous.fingerprints.embed == fingerprint:
+        defaults = previous.recipe.embed.model_dump()
+    else:
+        query, passage = prompts_of(embed.model, find_model(embed).folder)
+        defaults = {"query_prompt": query, "passage_prompt": passage, "windows": True}
+    return Embed(**defaults | embed.model_dump(exclude_unset=True))
 
 
 def _pin_ask(ask: Ask, known: Ask) -> Ask:

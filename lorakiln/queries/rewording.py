@@ -4,14 +4,11 @@ The rules only ever refuse a rewording, so one that misfires costs a miss and no
 """
 
 import re
-from functools import cache
 from itertools import pairwise
-
-from spellchecker import SpellChecker
 
 from lorakiln.queries.roles import swap_roles
 from lorakiln.queries.wording import Wording, wording
-from lorakiln.text.english import content_words
+from lorakiln.text.english import content_words, dictionary
 
 REWORDED_CONFIDENCE = 0.95
 _ALSO_NAMES = ("a", "us", "it", "who", "in", "or", "me")
@@ -123,13 +120,8 @@ def _bare(word: str) -> str:
 
 def _has_own_rarity(a: Wording, b: Wording) -> bool:
     """Finds a name that was typed without its capital, as a word that the dictionary lacks."""
-    rare = _dictionary().unknown(word for word in a.words if word.isalpha())
+    rare = (word for word in a.words if word.isalpha() and word.lower() not in dictionary())
     return not all(_has(b, word) for word in rare)
-
-
-@cache
-def _dictionary() -> SpellChecker:
-    return SpellChecker()
 
 
 def _differ_in_case(a: Wording, b: Wording) -> bool:

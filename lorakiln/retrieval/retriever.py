@@ -1,9 +1,10 @@
 """Finds the passages nearest to a question: by their embeddings, their words, or both."""
 
-from collections.abc import Callable, Sequence
+import math
+from collections.abc import Callable, Hashable, Sequence
 from dataclasses import replace
-from functools import cached_property, lru_cache
-from itertools import islice
+from functools import cached_property, lru_cache, partial
+from itertools import chain
 from typing import TYPE_CHECKING, NamedTuple
 
 import numpy as np
@@ -14,8 +15,9 @@ from lorakiln.models.compute import Runtime
 from lorakiln.models.hub import find_exactly
 from lorakiln.retrieval.catalog import Catalog
 from lorakiln.retrieval.filtering import Facets, Filter
+from lorakiln.retrieval.spelling import Speller
 from lorakiln.schemas.config import Ask
-from lorakiln.schemas.records import Hit, ManifestRow
+from lorakiln.schemas.records import Hit, ManifestRow, Passage
 from lorakiln.schemas.snapshot import Snapshot
 from lorakiln.store.index import Index
 from lorakiln.store.keywords import Keywords
@@ -28,8 +30,12 @@ if TYPE_CHECKING:
 
 CANDIDATES = 100
 """So many passages of each of the two searches are ranked."""
+DEEPER = 20
+"""Where copies fill those places, so many times as many are."""
 RERANKED = 12
 FILTERS_KEPT = 8
+FEW, SPREAD = 100, 0.11
+"""`ask.min_relevance` holds as it is for so few passages. The spread was fitted on 20,000."""
 BACKGROUND = 1 / 3
 """Earlier turns give at least this share of a follow-up's score, and all of it for "Why?"."""
 TEMPERATURES = {"hybrid": 0.0125, "dense": 0.05, "bm25": 1.0}
@@ -43,7 +49,7 @@ Weighted = list[tuple[str, float]]
 class Retrieved(NamedTuple):
     hits: list[Hit]
     relevance: float
-    """The best hybrid score, if the search was hybrid or was to be judged."""
+    """The best hybrid score less what luck adds, if the search was hybrid or was to be judged."""
 
 
 class Retriever:
@@ -65,9 +71,12 @@ class Retriever:
         judged: bool = False,
         keeps: Callable[[Hit], bool] = lambda hit: True,
     ) -> Retrieved:
-        """Returns the k best hits. One that `keeps` refuses is no hit, and gives no relevance."""
+        """Returns the k best hits, of which no two are copies.
+
+        One that `keeps` refuses is no hit, and gives no relevance.
+        """
         among_m = self._admitted(filter) if filter else None
-        if not (self._snapshot.passages if among_m is None else len(among_m)):
+        if not (searched := self._snapshot.passages if among_m is None else len(among_m)):
             return Retrieved([], 0)
         query = [(question, 1.0)]
         if background:
@@ -75,24 +84,25 @@ class Retriever:
             query = [(question, 1 - share), (background, share)]
         method, reranks = self._settings.retriever, bool(self._settings.reranker)
         count = max(k, RERANKED if reranks else 0)
-        deep = max(count, CANDIDATES)
-        fused = self._fused(query, deep, among_m) if judged or method == "hybrid" else []
+        hits = self._best(method, query, count, among_m, keeps)
         if method == "hybrid":
-            scored = fused
+            fused = hits
         else:
-            scored = (self._dense if method == "dense" else self._by_words)(query, deep, among_m)
-
-        def first(ranked: list[tuple[int, float]], count: int) -> list[Hit]:
-            """Reads only as many passages as it takes to keep `count`."""
-            found = [(id, score, score / TEMPERATURES[method]) for id, score in ranked]
-            batches = (found[n : n + count] for n in range(0, len(found), count))
-            kept = (hit for batch in batches for hit in self._catalog.hits(batch) if keeps(hit))
-            return list(islice(kept, count))
-
-        hits = first(scored, count)
+            fused = self._best("hybrid", query, 1, among_m, keeps) if judged else []
         if reranks:
             hits = self._reranked(f"{background} {question}".strip(), hits)
-        return Retrieved(hits[:k], next((hit.score for hit in first(fused, 1)), 0))
+        return Retrieved(hits[:k], max(0, fused[0].score - _luck(searched)) if fused else 0)
+
+    def spelled(self, question: str, filter: Filter) -> str:
+        """Returns the question without its typos, judged by the passages that the filter admits."""
+        among_m = self._admitted(filter) if filter else None
+
+        def is_common(word: str) -> bool:
+            if self._settings.retriever == "bm25":  # its searches need no model
+                return False
+            return self._compute.run(partial(self.embedder.has_word, word))
+
+        return Speller(partial(self._keywords.has, among_m=among_m), is_common).mended(question)
 
     def admits(self, filter: Filter, rows: Sequence[ManifestRow]) -> bool:
         """Says whether the filter lets a question draw on any of these passages."""
@@ -103,6 +113,26 @@ class Retriever:
         embedder = self.embedder
         cosine = self._compute.run(lambda: embedder.question(one) @ embedder.question(other))
         return max(0, float(cosine) - embedder.baseline_cosine) / (1 - embedder.baseline_cosine)
+
+    def _best(
+        self, method: str, query: Weighted, count: int, among_m: Ids, keeps: Callable[[Hit], bool]
+    ) -> list[Hit]:
+        """Reads only as many passages as it takes to keep `count`, each text once."""
+        search = {"hybrid": self._fused, "dense": self._dense, "bm25": self._by_words}[method]
+        asked, least = {w for text, _ in query for w in content_words(text)}, max(count, CANDIDATES)
+        for deep in (least, DEEPER * least):
+            ranked = search(query, deep, among_m)
+            found = [(id, score, score / TEMPERATURES[method]) for id, score in ranked]
+            batches = (found[n : n + count] for n in range(0, len(found), count))
+            hits, kept = dict[Hashable, Hit](), 0
+            for hit in filter(keeps, chain.from_iterable(map(self._catalog.hits, batches))):
+                hits.setdefault(_content(hit.passage, asked), hit)
+                kept += 1
+                if len(hits) == count:
+                    return [*hits.values()]
+            if len(found) < deep or kept == len(hits):  # no copy took another's place
+                break
+        return [*hits.values()]
 
     def _dense(self, query: Weighted, k: int, among_m: Ids) -> list[tuple[int, float]]:
         embedder, index, tuning = self.embedder, self._index, self._tuning
@@ -155,8 +185,9 @@ class Retriever:
 
     @cached_property
     def _keywords(self) -> Keywords:
-        texts = [part.passages for part in self._snapshot.parts]
-        return self._models.get("keywords", texts, lambda: Keywords(self._store, self._snapshot))
+        snapshot = self._snapshot
+        identity = [part.manifest for part in snapshot.parts], snapshot.recipe.source
+        return self._models.get("keywords", identity, lambda: Keywords(self._store, snapshot))
 
     @cached_property
     def embedder(self) -> "Embedder":
@@ -166,11 +197,11 @@ class Retriever:
             from lorakiln.models.embedder import Embedder
 
             folder = find_exactly(model, fingerprint, "embedder").folder
-            embedder = self._compute.run(lambda: Embedder(folder))
+            embedder = self._compute.run(lambda: Embedder(folder, model))
             self._compute.run(lambda: embedder.baseline_cosine)
             return embedder
 
-        return self._models.get("embedder", fingerprint, load)
+        return self._models.get("embedder", (fingerprint, model), load)
 
     @cached_property
     def _tuning(self) -> "Tuning | None":
@@ -178,3 +209,17 @@ class Retriever:
             return None
         embedder, read = self.embedder, self._store.encoders.read
         return self._models.get("query encoder", file, lambda: embedder.tuning(read(file)))
+
+
+def _luck(passages: int) -> float:
+    """Returns what the best of so many unrelated passages scores above the best of a few.
+
+    The largest of n normal draws grows as the root of log n.
+    """
+    return SPREAD * (math.sqrt(math.log(max(passages, FEW))) - math.sqrt(math.log(FEW)))
+
+
+def _content(passage: Passage, asked: set[str]) -> Hashable:
+    """Returns what copies have in common. A question may tell them apart by a name or a title."""
+    named = asked.intersection(words(passage.about))
+    return passage.kind, " ".join(passage.text.split()), frozenset(named)

@@ -122,6 +122,16 @@ class Model(Section):
     """Names a commit, branch or tag. Unset, it is the commit that the store remembers."""
 
 
+class Embed(Model):
+    """A bake fills in what isn't given: as the store has it, or else as suits the model."""
+
+    query_prompt: str | None = None
+    passage_prompt: str | None = None
+    """The prompts go before each question and each passage. None leaves them to the library."""
+    windows: bool = False
+    """Gives a passage further vectors for the text past the model's limit."""
+
+
 def _placeholders(*required: str) -> AfterValidator:
     allowed = {"title", *required}
 
@@ -278,7 +288,7 @@ class Ask(Section):
     combine_strength: Share = 1
     """Multiplies the adapters where the prompt has their passages too."""
     min_relevance: Share = 0.18
-    """`auto` abstains if no passage has this hybrid score. At 0 it tries every question."""
+    """`auto` abstains if no passage has this hybrid score, less luck. At 0 it always tries."""
     min_probe_recall: Share = 0.25
     """`auto` trusts no adapter that answers a smaller share of its probes."""
     reader: str | None = None
@@ -335,7 +345,7 @@ class Recipe(Section):
     base: Model
     augment: Augment
     train: Train
-    embed: Model
+    embed: Embed
     ask: Ask = Ask()
     source: Reading = Reading()
 

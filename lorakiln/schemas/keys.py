@@ -75,7 +75,10 @@ class Keys:
         unhashed = {"warmup", "document_passages"}  # a unit's key already says what it holds
         training = recipe.train.model_dump(exclude=unhashed, exclude_defaults=True)
         self._trainer = digest(models.warmed_up, training)
-        self._embedder = models.embed
+        reading = recipe.embed.model_dump(
+            include={"passage_prompt", "windows"}, exclude_defaults=True
+        )
+        self._embedder = digest(models.embed, reading) if reading else models.embed
 
     def augmentation(self, text_key: str) -> str:
         key = digest("augmentation", text_key, self._augmenter)

@@ -21,6 +21,8 @@ PRESETS = ("laptop-2", "gpu-2", "teacher", "gpu-teacher", "laptop", "gpu", "pape
 DEFAULT_PRESET = "laptop-2"
 _EXTRA_BODY = "augment.extra_body"
 """The one setting whose fields can be set one by one, under any names."""
+_OF_A_MODEL = ("revision", "query_prompt", "passage_prompt", "windows")
+"""These settings go with the model that they were given for."""
 
 Overrides = Mapping[str, Any]
 """Overrides are settings as a user writes them: nested, under dotted keys, or both."""
@@ -64,9 +66,10 @@ def merged(layers: Layers) -> dict[str, Any]:
         changes = dict(flatten(layer if isinstance(layer, Mapping) else _read_file(Path(layer))))
         for key, value in changes.items():
             _require_known(key)
-            if value != settings.pop(key, None):  # a revision goes with the model it was given for
+            if value != settings.pop(key, None):
                 stem = key.removesuffix("model") if key.endswith(".model") else f"{key}_"
-                settings.pop(f"{stem}revision", None)
+                for name in _OF_A_MODEL:
+                    settings.pop(stem + name, None)
         settings |= changes
     return settings
 

@@ -54,7 +54,7 @@ AUGMENTATION = pa.schema(
     }
 )
 
-EMBEDDINGS = pa.schema({"key": pa.string(), "vector": pa.list_(pa.float32())})
+EMBEDDINGS = pa.schema({"key": pa.string(), "vectors": pa.list_(pa.list_(pa.float32()))})
 
 EXAMPLES = pa.schema(
     {"question": pa.string(), "answer": pa.string(), "texts": pa.list_(pa.string())}

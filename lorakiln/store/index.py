@@ -57,7 +57,22 @@ class Index:
     def search(
         self, query_d: Matrix, k: int, among_m: NDArray[np.int64] | None = None
     ) -> list[tuple[int, float]]:
-        """Returns the ids and cosines of up to k nearest passages, best first."""
+        """Returns the ids and cosines of up to k nearest passages, best first.
+
+        A passage with several vectors is as near as the nearest of them.
+        """
+        wanted = 2 * k
+        while True:
+            found, best = self._nearest(query_d, wanted, among_m), dict[int, float]()
+            for id, cosine in found:
+                best.setdefault(id, cosine)
+            if len(best) >= k or len(found) < wanted:
+                return [*best.items()][:k]
+            wanted *= 4
+
+    def _nearest(
+        self, query_d: Matrix, k: int, among_m: NDArray[np.int64] | None
+    ) -> list[tuple[int, float]]:
         if self._faiss is not None:
             only = None if among_m is None else self._only(among_m)
             scores, ids = self._faiss.search(query_d[None], min(k, self._faiss.ntotal), params=only)
@@ -82,11 +97,12 @@ class Index:
 def vectors(
     store: Store, files: Sequence[File], parts: Iterable[int] | None = None
 ) -> Iterator[tuple[NDArray[np.int64], Matrix]]:
-    """Yields the ids and vectors of each part that has any."""
+    """Yields the ids and vectors of each part that has any. A passage's vectors share its id."""
     for part in range(len(files)) if parts is None else parts:
-        _, vectors_nd = store.parts.embeddings(files[part])
-        if len(vectors_nd):
-            yield vector_id(part, 0) + np.arange(len(vectors_nd), dtype=np.int64), vectors_nd
+        _, each = store.parts.embeddings(files[part])
+        if each:
+            rows_n = np.arange(len(each), dtype=np.int64).repeat(list(map(len, each)))
+            yield vector_id(part, 0) + rows_n, np.concatenate(each)
 
 
 def has_gpu() -> bool:
@@ -110,7 +126,7 @@ def build_index(store: Store, embeddings: Sequence[File], earlier: Sequence[File
 
 
 def check_index(store: Store, index: File, embeddings: Sequence[File]) -> None:
-    """Raises unless the index has each passage's vector under its id, and nothing else."""
+    """Raises unless the index has a vector of each passage under its id, and as many in all."""
     import faiss
 
     try:
@@ -125,11 +141,13 @@ def check_index(store: Store, index: File, embeddings: Sequence[File]) -> None:
                 stored_nd = found.index.reconstruct_batch([places[id] for id in ids_n.tolist()])
             else:
                 stored_nd = found.reconstruct_batch(ids_n)
-            if not np.linalg.norm(stored_nd - vectors_nd, axis=1).max() <= (0 if exact else 0.3):
+            firsts = np.unique(ids_n, return_index=True)[1]
+            errors = np.minimum.reduceat(np.linalg.norm(stored_nd - vectors_nd, axis=1), firsts)
+            if not errors.max() <= (0 if exact else 0.3):
                 raise ValueError("its vectors aren't the embeddings")
             count += len(ids_n)
         if count != found.ntotal:
-            raise ValueError(f"it has {found.ntotal} vectors for {count} passages")
+            raise ValueError(f"it has {found.ntotal} vectors, not {count}")
     except (RuntimeError, ValueError, KeyError) as error:
         raise store.files.damaged(index.uri, f"it doesn't match ({brief(error)})") from error
 

@@ -1,8 +1,11 @@
-"""Scores passages by BM25, from the word counts in each part's keyword table."""
+"""Scores passages by BM25, from their word counts and from what the manifests say of them."""
 
 import math
+import re
 from collections.abc import Sequence
 from dataclasses import dataclass
+from functools import cache
+from typing import Any
 
 import numpy as np
 import pyarrow as pa
@@ -10,11 +13,20 @@ import pyarrow.compute as pc
 from numpy.typing import NDArray
 from scipy.sparse import csr_array
 
+from lorakiln.schemas.config import Reading
+from lorakiln.schemas.records import names_in
 from lorakiln.schemas.snapshot import Snapshot, vector_id
+from lorakiln.schemas.tables import KEYWORDS
 from lorakiln.store.parallel import in_parallel
 from lorakiln.store.store import Store
+from lorakiln.text.sentences import words
 
 K1, B = 1.2, 0.75
+LONGEST = 2
+"""A passage counts as at most so many times the mean length, or short rows would hide it."""
+LABEL_COUNT = 2
+"""A word of a file's name, or another label, counts as so many mentions."""
+_HUMP = re.compile(r"(?<=[a-z])(?=[A-Z])|(?<=[A-Z])(?=[A-Z][a-z])")
 
 
 @dataclass(frozen=True)
@@ -43,19 +55,29 @@ class Keywords:
             [vector_id(n, 0) + np.arange(len(t), dtype=np.int64) for n, t in enumerate(tables)]
         )
         table = pa.concat_tables(tables)
-        vocabulary = pc.unique(occurrences := pc.list_flatten(table["words"]))
+        facets = in_parallel(store.parts.facets, [part.manifest for part in snapshot.parts])
+        labels = pa.chunked_array([_labels(each, snapshot.recipe.source) for each in facets])
+        both = pa.chunked_array(table["words"].chunks + labels.chunks)
+        vocabulary = pc.unique(pc.list_flatten(both))
         self._columns = {word: n for n, word in enumerate(vocabulary.to_pylist())}
-        counts_nw = csr_array(
-            (
-                pc.list_flatten(table["counts"]).to_numpy().astype(np.float32),
-                pc.index_in(occurrences, vocabulary).to_numpy(),
-                np.append(0, pc.list_value_length(table["words"]).to_numpy().cumsum()),
-            ),
-            shape=(len(table), len(vocabulary)),
-        )
+
+        def matrix(lists: pa.ChunkedArray, counts: Any) -> csr_array:
+            columns = pc.index_in(pc.list_flatten(lists), vocabulary).to_numpy()
+            starts = np.append(0, pc.list_value_length(lists).to_numpy().cumsum())
+            values = np.full(len(columns), counts, np.float32)
+            return csr_array((values, columns, starts), shape=(len(table), len(vocabulary)))
+
+        counts_nw = matrix(table["words"], pc.list_flatten(table["counts"]).to_numpy())
         length_n = counts_nw.sum(axis=1)
-        self._length_norm_n = K1 * (1 - B + B * length_n * len(table) / max(1, length_n.sum()))
-        self._counts_nw = counts_nw.tocsc()
+        relative_n = np.minimum(length_n * len(table) / max(1, length_n.sum()), LONGEST)
+        self._length_norm_n = K1 * (1 - B + B * relative_n)
+        self._counts_nw = (counts_nw + matrix(labels, LABEL_COUNT)).tocsc()
+
+    def has(self, word: str, among_m: NDArray[np.int64] | None = None) -> bool:
+        """Says whether any passage has the word, or any of those with these ids."""
+        if word not in self._columns or among_m is None:
+            return word in self._columns
+        return bool(np.isin(self._ids_n[self._postings(word)[0]], among_m).any())
 
     def match(self, query: Sequence[tuple[list[str], float]], scaled: bool = False) -> Matches:
         """Returns the weighted sum of the scores for several lists of words.
@@ -63,8 +85,8 @@ class Keywords:
         If `scaled`, each score is divided by its upper bound, the sum of its words' idf.
         """
         scores_n = np.zeros(len(self._ids_n), np.float32)
-        for words, share in query:
-            postings = list(map(self._postings, dict.fromkeys(words)))
+        for asked, share in query:
+            postings = list(map(self._postings, dict.fromkeys(asked)))
             counts = (max(1, len(row_m)) for row_m, _ in postings)
             idfs = [math.log((len(scores_n) + 1) / (count + 0.5)) for count in counts]
             bound = sum(idfs) if scaled else 1
@@ -78,3 +100,21 @@ class Keywords:
         column, counts = self._columns.get(word), self._counts_nw
         span = slice(0) if column is None else slice(*counts.indptr[column : column + 2])
         return counts.indices[span], counts.data[span]
+
+
+def _labels(facets: pa.Table, reading: Reading) -> pa.Array:
+    """Lists the words that find each passage besides its text: of its path, id and columns."""
+    columns = f"{reading.title_column or ''} {reading.text_column or ''}"
+
+    @cache
+    def words_of(text: str) -> frozenset[str]:
+        return frozenset(words(f"{text} {_HUMP.sub(' ', text)}"))
+
+    def labels(row: dict[str, Any]) -> list[str]:
+        id, origin = row["document"], row["origin"]
+        names = names_in(origin) + ([] if id.isdigit() else names_in(id))
+        names += [] if id.endswith(origin) else [columns]
+        names += (text for field in row["metadata"] or () for text in field.values())
+        return [*frozenset[str]().union(*map(words_of, names))]
+
+    return pa.array(map(labels, facets.to_pylist()), KEYWORDS.field("words").type)

@@ -59,6 +59,14 @@ def manifest(table: pa.Table) -> pa.Table:
     return table
 
 
+def embeddings(table: pa.Table) -> pa.Table:
+    """Returns embeddings with a list of vectors for each passage, where it had a single one."""
+    if "vector" not in table.column_names:
+        return table
+    lists = pa.ListArray.from_arrays(range(len(table) + 1), table["vector"].combine_chunks())
+    return pa.table({"key": table["key"], "vectors": lists})
+
+
 def passage(row: Json) -> Json:
     """Returns a passage's row with its `kind`, which was a mark at the start of its title."""
     if "kind" in row or not row["title"].startswith(PAIR_MARK):

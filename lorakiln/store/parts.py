@@ -3,8 +3,8 @@
 from collections import Counter
 from collections.abc import Iterable, Sequence
 from dataclasses import asdict
+from itertools import pairwise
 
-import numpy as np
 import pyarrow as pa
 
 from lorakiln.schemas import tables
@@ -63,9 +63,9 @@ class Parts:
         return list(map(tables.manifest_row, table.to_pylist()))
 
     def facets(self, manifest: File) -> pa.Table:
-        """Returns the manifest's columns that questions are filtered by."""
+        """Returns the manifest's columns that questions are filtered by, or find a passage by."""
         table = migrations.manifest(self._files.read_table(manifest))
-        names = ["vector_id", "document", "metadata"]
+        names = ["vector_id", "document", "origin", "metadata"]
         return table.select(names).cast(pa.schema(map(tables.MANIFEST.field, names)))
 
     def versions(self, parts: Sequence[Part], documents: Iterable[str | None]) -> dict[str, str]:
@@ -76,14 +76,17 @@ class Parts:
         return {row.document: row.document_hash for row in rows if row.document in wanted}
 
     def put_embeddings(self, name: str, keys: Sequence[str], vectors: Sequence[Matrix]) -> File:
-        table = pa.table({"key": keys, "vector": vectors}, tables.EMBEDDINGS)
+        """Stores a matrix for each passage, whose rows are its vectors."""
+        table = pa.table({"key": keys, "vectors": list(map(list, vectors))}, tables.EMBEDDINGS)
         return self._files.put_table(name, table)
 
-    def embeddings(self, file: File) -> tuple[list[str], Matrix]:
-        table = self._files.read_table(file)
-        values = table["vector"].combine_chunks().flatten().to_numpy()
-        vectors_nd = values.reshape(len(table), -1) if len(table) else np.empty((0, 0), np.float32)
-        return table["key"].to_pylist(), vectors_nd
+    def embeddings(self, file: File) -> tuple[list[str], list[Matrix]]:
+        if not (table := migrations.embeddings(self._files.read_table(file))):
+            return [], []
+        lists = table["vectors"].combine_chunks()
+        vectors_md = lists.flatten().flatten().to_numpy().reshape(len(lists.flatten()), -1)
+        bounds = pairwise(lists.offsets.to_pylist())
+        return table["key"].to_pylist(), [vectors_md[start:end] for start, end in bounds]
 
 
 def _word_counts(passages: Sequence[Passage]) -> pa.Table:

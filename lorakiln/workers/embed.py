@@ -48,4 +48,5 @@ class EmbedWorker:
         from lorakiln.models.embedder import Embedder
 
         model, fingerprint = self._context.config.embed, self._context.fingerprints.embed
-        return Embedder(find_exactly(model, fingerprint, "embedder", self._context.stamps).folder)
+        files = find_exactly(model, fingerprint, "embedder", self._context.stamps)
+        return Embedder(files.folder, model)

@@ -12,6 +12,7 @@ from lorakiln import Engine
 from lorakiln.experiments import query_encoder
 from lorakiln.experiments.query_encoder import RetrievalExample, loss
 from lorakiln.models.embedder import Embedder
+from lorakiln.schemas.config import Embed
 from lorakiln.schemas.results import Recall
 from lorakiln.store.store import Store
 from tests import tiny
@@ -131,7 +132,8 @@ def test_the_loss_is_the_marginal_likelihood():
 
 
 def test_with_no_tuning_the_tuned_path_embeds_as_the_plain_one(config):
-    embedder, text = Embedder(config["embed.model"]), DOCUMENTS["lamp.txt"]
+    settings = Embed(model=config["embed.model"], query_prompt="query: ")
+    embedder, text = Embedder(settings.model, settings), DOCUMENTS["lamp.txt"]
     nothing = {
         name: (torch.ones(1, i), torch.zeros(o, 1)) for name, (i, o) in embedder.shapes.items()
     }

@@ -14,7 +14,7 @@ OTHERS = {"bees.md", "boats/ferry.txt"}
 def test_nothing_of_any_version_stays_and_every_snapshot_still_opens(bake, corpus, location):
     bake(corpus, location)
     store = Store(location)
-    vector = store.parts.embeddings(store.current().parts[0].embeddings)[1][-1]
+    vector = store.parts.embeddings(store.current().parts[0].embeddings)[1][-1][0]
     bake(write(corpus, {"lamp.txt": "Mirela paints lamps."}), location)
     bake(corpus, location, {"augment.temperature": 0.5}, allow_retrain=True)
     with pytest.raises(RefusedError, match="gate"):  # work that no snapshot names

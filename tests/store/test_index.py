@@ -16,7 +16,8 @@ def indexed(folder, sizes):
     parts = [rng.normal(size=(size, 16)).astype(np.float32) for size in sizes]
     parts = [part / np.linalg.norm(part, axis=1, keepdims=True) for part in parts]
     files = [
-        store.parts.put_embeddings(str(n), ["key"] * len(p), list(p)) for n, p in enumerate(parts)
+        store.parts.put_embeddings(str(n), ["key"] * len(p), list(p[:, None]))
+        for n, p in enumerate(parts)
     ]
     snapshot = SimpleNamespace(
         index=store.files.put("index", build_index(store, files)),
@@ -73,7 +74,11 @@ def test_a_refresh_updates_the_index_without_training_it(tmp_path, monkeypatch, 
     monkeypatch.setattr(module, "MAX_REMOVALS", removals)
     store, snapshot, parts = indexed(tmp_path, [2000, 2000, 5])
     old = [part.embeddings for part in snapshot.parts]
-    new = [old[0], store.parts.put_embeddings("new", ["key"] * 9, list(-parts[1][:9])), old[2]]
+    new = [
+        old[0],
+        store.parts.put_embeddings("new", ["key"] * 9, list(-parts[1][:9, None])),
+        old[2],
+    ]
     monkeypatch.setattr("faiss.index_factory", None)
     updated = store.files.put("updated", build_index(store, new, [snapshot.index, *old]))
     check_index(store, updated, new)

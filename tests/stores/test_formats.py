@@ -43,7 +43,7 @@ def test_all_of_it_can_be_read(store):
     adapter = opened.adapters.read(rows["7"].adapter.file)
     assert (adapter.rank, adapter.factors["model.layers.0.mlp.up_proj"].b_or.shape) == (1, (16, 1))
     _, vectors = opened.parts.embeddings(opened.current().parts[0].embeddings)
-    assert Index(opened, opened.current()).search(vectors[2], 1)[0][0] == vector_id(0, 2)
+    assert Index(opened, opened.current()).search(vectors[2][0], 1)[0][0] == vector_id(0, 2)
 
 
 def test_it_answers_without_write_access(hub, store, monkeypatch):

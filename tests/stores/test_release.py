@@ -179,3 +179,18 @@ def test_it_takes_every_command(store, refresh, is_baked_again):
     lorakiln.gc(store, 1)
     assert not any(gone in contents(store) for gone in ("Zuzu", "Quillon", "paints", "Henrik"))
     assert lorakiln.verify(store).problems == []
+
+
+def test_its_vectors_stay_until_windows_are_asked_for_which_trains_nothing(copy, hub, stages_run):
+    store = copy("default")
+    before = Store(store).current()
+    assert not before.recipe.embed.windows
+    report = lorakiln.bake("docs", store, {"embed.windows": True})
+    after = Store(store).current()
+    assert report.passages.reused == report.passages.total
+    assert after.parts[0].embeddings != before.parts[0].embeddings
+    assert (after.parts[0].manifest, after.query_encoder) == (
+        before.parts[0].manifest,
+        before.query_encoder,
+    )
+    assert lorakiln.verify(store).problems == []

@@ -34,7 +34,9 @@ def inherit(baseline: Baseline, layout: Layout) -> Additions:
             f"the list of corrections is damaged, so they {fate}; see `correct --list`, and make "
             "the later changes again"
         )
-    if encoder and (encoder.uri in baseline.damaged or last.fingerprints.embed != models.embed):
+    prompt = layout.context.config.embed.query_prompt
+    is_foreign = (last.fingerprints.embed, last.recipe.embed.query_prompt) != (models.embed, prompt)
+    if encoder and (encoder.uri in baseline.damaged or is_foreign):
         why = "is damaged" if encoder.uri in baseline.damaged else "is for another embedder"
         problems.append(f"the tuned query encoder {why}, and is dropped; run tune-retriever again")
         encoder = None

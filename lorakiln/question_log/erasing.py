@@ -59,7 +59,7 @@ def erased_ids(files: LogFiles, erasure: Erasure) -> set[str]:
 def quoting_ids(files: LogFiles, is_quoted: Callable[[str], bool]) -> Iterator[str]:
     """Yields the ids of the rows whose question, answer or comment quotes a document."""
     for _, table in files.tables():
-        for column in ("question", "answer", "comment"):
+        for column in ("question", "asked", "answer", "comment"):
             texts = table[column].drop_null().unique().to_pylist()
             if quotes := list(filter(is_quoted, texts)):
                 yield from ids_of(table, pc.field(column).isin(quotes))

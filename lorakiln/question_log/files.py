@@ -102,7 +102,10 @@ class LogFiles:
             return None
         try:
             file = pq.ParquetFile(pa.BufferReader(data), page_checksum_verification=True)
-            table = file.read(use_threads=False).select(SCHEMA.names).cast(SCHEMA)
+            table = file.read(use_threads=False)
+            if "asked" not in table.column_names:  # the one column that a file may lack
+                table = table.append_column("asked", pa.nulls(len(table), pa.string()))
+            table = table.select(SCHEMA.names).cast(SCHEMA)
             table.validate(full=True)
         except (pa.ArrowException, OSError, ValueError, KeyError) as error:
             self._skip(name, error)

@@ -1,4 +1,4 @@
-"""Counts the answers that used each passage, which it follows through edits and renames."""
+"""Counts the questions that used each passage, which it follows through edits and renames."""
 
 from collections import Counter, defaultdict
 from collections.abc import Callable, Iterable, Iterator, Sequence
@@ -9,6 +9,7 @@ from typing import NamedTuple
 import pyarrow as pa
 import pyarrow.compute as pc
 
+from lorakiln.question_log.askings import Askings
 from lorakiln.question_log.erasing import erased_ids
 from lorakiln.question_log.files import LogFiles
 from lorakiln.question_log.rows import first_seen, passages_of, without, word_hashes
@@ -45,23 +46,27 @@ class Heat:
     """Collects the uses of passages from a log's tables, and maps them to today's passages."""
 
     def __init__(self) -> None:
-        self._uses = Counter[Use]()
+        self.askings = Askings()
+        self._uses: dict[Use, list[str]] = defaultdict(list)
+        """Holds the ids of the answers that used each."""
 
     def add(self, table: pa.Table) -> None:
+        self.askings.add(table)
         used = passages_of(table).filter(pc.field("used"))
-        for each in used.group_by(list(Use._fields)).aggregate([([], "count_all")]).to_pylist():
-            count = each.pop("count_all")
+        for each in used.group_by(list(Use._fields)).aggregate([("id", "list")]).to_pylist():
+            ids = each.pop("id_list")
             if not each["document"].startswith(CORRECTION_ID):
-                self._uses[Use(**each)] += count
+                self._uses[Use(**each)] += ids
 
     def of(self, rows: Iterable[ManifestRow], texts: Texts) -> Counter[ManifestRow]:
-        """Returns how many answers used each of today's passages."""
+        """Returns how many questions used each of today's passages, in however many modes."""
         documents: dict[str, list[ManifestRow]] = defaultdict(list)
         by_version, by_text = {}, {}
         for row in rows:
             documents[row.document].append(row)
             by_version[row.document_hash], by_text[row.text_key] = row.document, row
-        heat, texts = Counter[ManifestRow](), lru_cache(1)(texts)
+        asking_of = {reply.id: n for n, asking in enumerate(self.askings) for reply in asking}
+        heat, texts = defaultdict[ManifestRow, set[int]](set), lru_cache(1)(texts)
         for use in sorted(self._uses, key=lambda use: use.document):
             id = use.document if use.document in documents else by_version.get(use.version or "")
             own = documents[id] if id else []
@@ -71,8 +76,8 @@ class Heat:
             if found is None and id and (edit := _edit_of(use, texts(id))):
                 found = own[edit.position]
             if found:
-                heat[found] += self._uses[use]
-        return heat
+                heat[found].update(asking_of[answer] for answer in self._uses[use])
+        return Counter({row: len(askings) for row, askings in heat.items()})
 
 
 def _edit_of(use: Use, passages: Sequence[Passage]) -> Passage | None:

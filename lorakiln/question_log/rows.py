@@ -51,6 +51,7 @@ SCHEMA = pa.schema(
         "passages": pa.list_(_PASSAGE),
         "rating": pa.string(),
         "comment": pa.string(),
+        "asked": pa.string(),
     }
 )
 IS_ANSWER = pc.field("kind") == "answer"
@@ -93,16 +94,18 @@ class Row:
     passages: list[LoggedPassage] = field(default_factory=list)
     rating: str | None = None
     comment: str | None = None
+    asked: str | None = None
+    """Gives the user's own words, if `question` is a rewriting of them."""
 
 
-def answer_row(id: str, question: str, answer: Answer, seconds: float) -> Row:
+def answer_row(id: str, asked: str, answer: Answer, seconds: float) -> Row:
     used = _used(answer)
     passages = [_logged(source, n in used) for n, source in enumerate(answer.sources)]
     routes = {each.route for each in passages if each.used} - {"unused", None}
     return Row(
         _storable(id),
         "answer",
-        question=_storable(question),
+        question=_storable(answer.standalone_question or asked),
         answer=_storable(answer.answer),
         mode=answer.mode,
         route="both" if len(routes) > 1 else next(iter(routes), None),
@@ -113,6 +116,7 @@ def answer_row(id: str, question: str, answer: Answer, seconds: float) -> Row:
         seconds=float(seconds),
         snapshot=answer.snapshot,
         passages=passages,
+        asked=answer.standalone_question and _storable(asked),
     )
 
 

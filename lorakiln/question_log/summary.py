@@ -9,6 +9,7 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from lorakiln.objects.locate import Location
+from lorakiln.question_log.askings import unanswered
 from lorakiln.question_log.files import LogFiles
 from lorakiln.question_log.heat import Heat, visible
 from lorakiln.question_log.rows import IS_ANSWER, SCHEMA
@@ -48,22 +49,20 @@ def questions(
             f"{files.uri} holds no question log; check the path, or serve with --question-log first"
         )
     files.register()
-    erasure, heat, asked = Erasure.of(source, snapshot), Heat(), 0
-    unanswered, feedback = Counter[str](), [SCHEMA.empty_table()]
+    erasure, heat, feedback = Erasure.of(source, snapshot), Heat(), [SCHEMA.empty_table()]
     for table in visible(files, erasure, oldest):
-        heat.add(answers := table.filter(IS_ANSWER))
-        asked += len(answers)
-        unanswered.update(answers.filter(~pc.field("answered"))["question"].to_pylist())
+        heat.add(table)
         feedback.append(table.filter(~IS_ANSWER))
+    outcomes = list(map(unanswered, heat.askings))
     rated, disliked = _rated(files, pa.concat_tables(feedback))
     return QuestionsReport(
         snapshot=snapshot.number,
-        questions=asked,
-        answered=asked - unanswered.total(),
+        questions=len(outcomes),
+        answered=outcomes.count(None),
         up=rated - len(disliked),
         down=len(disliked),
         hot=_hot(heat, source, snapshot)[:top],
-        unanswered=_grouped(unanswered)[:top],
+        unanswered=_grouped(Counter(each for each in outcomes if each is not None))[:top],
         disliked=disliked[:top],
         problems=list(files.damaged.values()),
     )

@@ -108,8 +108,7 @@ class Routes:
                 self._metrics.count(answer := self._engine.answer(request, on_text))
                 if self._question_log and not answer.small_talk:
                     own_id, seconds = f"{id}-{n}" if n else id, time.perf_counter() - received
-                    question = answer.standalone_question or request.question
-                    self._question_log.record(own_id, question, answer, seconds)
+                    self._question_log.record(own_id, request.question, answer, seconds)
                 answers.append(with_footnotes(answer) if cites else answer)
             return answers
 

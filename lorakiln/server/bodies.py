@@ -2,6 +2,7 @@
 
 import asyncio
 import json
+from collections.abc import Container
 from typing import Annotated, Any, ClassVar, TypeVar
 
 from fastapi import Request
@@ -36,9 +37,23 @@ class Body(BaseModel):
             return given
         kept = {k: v for k, v in given.items() if v is not None and v not in cls.NEUTRAL.get(k, ())}
         known = cls.model_fields
-        for name in [name for name in kept if name not in known][1:]:  # one error is enough
-            del kept[name]
-        return kept
+        unknown = enumerate(name for name in kept if name not in known)
+        refused = (name for n, name in unknown if n == limits.IGNORED or cls._refuses(name, kept))
+        first = next(refused, None)  # one error is enough
+        return {name: value for name, value in kept.items() if name in known or name == first}
+
+    @classmethod
+    def _refuses(cls, name: str, given: Container[str]) -> bool:
+        return True
+
+
+class OpenBody(Body):
+    """Is a part of OpenAI's API, to which clients and other providers add fields of their own."""
+
+    @classmethod
+    def _refuses(cls, name: str, given: Container[str]) -> bool:
+        """Refuses only a parameter that is known to change the reply."""
+        return name in cls.NEUTRAL
 
 
 class _Filter(Body):

@@ -8,6 +8,8 @@ PROMPT_CHARACTERS = MAX_QUESTION_CHARACTERS
 """The most that all messages have together. The base model's limit, in tokens, holds too."""
 MESSAGES = 200
 """A chat with more messages than this, or more characters, loses its oldest turns."""
+IGNORED = 100
+"""The most unknown fields of one object, since each is checked for a misspelling."""
 PROMPTS = 20
 COMMENT_CHARACTERS = 2000
 K = 20

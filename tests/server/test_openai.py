@@ -120,6 +120,20 @@ def test_values_that_ask_for_nothing_are_accepted(server):
     assert said(server.ask(QUESTION, **neutral, user="u", seed=None, audio=None)) == "keeps"
 
 
+def test_a_clients_own_fields_are_ignored_at_every_level(server):
+    own = {"id": 7, "opts": {"visible": True}, "cache_control": {"type": "ephemeral"}}
+    more = {"reasoning_effort": "low", "chat_id": "a", "store": True, "models": ["x"], "min_p": 0}
+    more |= {"stream_options": {"continuous_usage_stats": True}, "model": "lorakiln"}
+    message = {"role": "user", "content": [{"type": "text", "text": QUESTION} | own]} | own
+    for route, body in {
+        "chat/completions": {"messages": [message]},
+        "completions": {"prompt": QUESTION},
+        "responses": {"input": [message], "text": {"verbosity": "low"}, "reasoning": {}},
+    }.items():
+        reply = server.http.post(f"/v1/{route}", json=body | more).json()
+        assert reply["citations"][0]["document"] == "bees.md"
+
+
 def user(content):
     return {"messages": [{"role": "user", "content": content}]}
 
@@ -136,6 +150,11 @@ def user(content):
         ({"filter": {"metadata": {"lang": {}}}}, "invalid_value", None),
         ({"response_format": {"type": "json_object"}}, "unsupported_parameter", "response_format"),
         ({"filter": {"document": ["a"]}}, "unsupported_parameter", "filter.document"),
+        ({"filters": {"documents": ["a"]}}, "unsupported_parameter", "filters"),
+        ({"documents": ["a"]}, "unsupported_parameter", "documents"),
+        ({"chat_id": "a", "maxTokens": 1}, "unsupported_parameter", "maxTokens"),
+        ({"guided_choice": ["a"]}, "unsupported_parameter", "guided_choice"),
+        ({f"x{n}": 1 for n in range(101)}, "unsupported_parameter", "x100"),
         ({"temperature": 3}, "invalid_value", "temperature"),
         ({"max_tokens": 0}, "invalid_value", "max_tokens"),
         ({"k": limits.K + 1}, "invalid_value", "k"),

@@ -4,8 +4,9 @@ import json
 import time
 import uuid
 from abc import ABC, abstractmethod
-from collections.abc import Sequence
+from collections.abc import Container, Sequence
 from dataclasses import asdict
+from difflib import get_close_matches
 from typing import Annotated, Any, ClassVar, Literal, get_args
 
 from pydantic import Field
@@ -15,7 +16,7 @@ from lorakiln.schemas.asking import DEFAULT_MODE, Message, Mode, Sampling
 from lorakiln.schemas.results import Answer
 from lorakiln.server import limits
 from lorakiln.server.api.footnotes import without_footnotes
-from lorakiln.server.bodies import Body, ListOf, RetrievingBody
+from lorakiln.server.bodies import ListOf, OpenBody, RetrievingBody
 from lorakiln.server.errors import ApiError
 
 MODELS: dict[str, Mode] = {"lorakiln": DEFAULT_MODE} | {f"lorakiln/{m}": m for m in get_args(Mode)}
@@ -28,8 +29,8 @@ TokenLimit = Annotated[int, Field(ge=1)]
 Penalty = Annotated[float, Field(ge=-2, le=2)]
 Speaker = Literal["system", "developer", "user", "assistant"]
 Json = dict[str, Any]
-Unread = ListOf[Json] | None
-"""A list that is accepted and never looked at."""
+MISSPELLED = 0.85
+"""An unknown parameter whose name is so much like one of ours was meant to be that one."""
 
 
 class Reply(ABC):
@@ -63,27 +64,36 @@ class Reply(ABC):
     def _delta(self, text: str) -> str: ...
 
 
-class TextPart(Body):
+class TextPart(OpenBody):
     type: Literal["text"]
     text: str
 
 
-class _StreamOptions(Body):
-    NEUTRAL: ClassVar = {"include_obfuscation": [False]}
-
+class _StreamOptions(OpenBody):
     include_usage: bool = False
 
 
-class AskingBody(RetrievingBody):
+class AskingBody(RetrievingBody, OpenBody):
     NEUTRAL: ClassVar = {
         "n": [1],
         "logprobs": [False],
         "top_logprobs": [0],
         "logit_bias": [{}],
         "tool_choice": ["none", "auto"],
-        "parallel_tool_calls": [False, True],
-        "store": [False],
-        "service_tier": ["auto", "default"],
+        "function_call": ["none", "auto"],
+        # Those of vLLM, llama.cpp and their like.
+        "min_p": [0],
+        "min_tokens": [0],
+        "repetition_penalty": [1],
+        "repeat_penalty": [1],
+        "guided_choice": [],
+        "guided_grammar": [],
+        "guided_json": [],
+        "guided_regex": [],
+        "structured_outputs": [],
+        "grammar": [""],
+        "json_schema": [],
+        "documents": [],  # it belongs in `filter`, and to ignore it would open the whole store
     }
 
     model: str
@@ -97,13 +107,13 @@ class AskingBody(RetrievingBody):
     presence_penalty: Penalty = 0
     frequency_penalty: Penalty = 0
     citations_in_text: bool | None = None
-    tools: Unread = None
-    """No tool is ever called, which the API allows unless `tool_choice` insists."""
-    user: str = ""
-    safety_identifier: str = ""
-    prompt_cache_key: str = ""
-    metadata: Json | None = None
-    """These four are labels for the provider, and ask nothing of the answer."""
+
+    @classmethod
+    def _refuses(cls, name: str, given: Container[str]) -> bool:
+        """Also refuses a misspelling, such as `filters`, of a parameter that is missing."""
+        missing = [each for each in cls.model_fields if each not in given]
+        is_misspelled = get_close_matches(name.lower(), missing, cutoff=MISSPELLED)
+        return name in cls.NEUTRAL or bool(is_misspelled)
 
     @abstractmethod
     def requests(self) -> list[AskRequest]: ...
@@ -117,11 +127,12 @@ class AskingBody(RetrievingBody):
             raise ApiError(400, "invalid_value", "the last message must be the user's", param)
         question = turns.pop().content
         size = len(question) + sum(len(each.content) for each in system)
-        if size > limits.PROMPT_CHARACTERS or len(system) >= limits.MESSAGES:
-            cause = (
-                f"the question and the system messages have {size} characters in {len(system) + 1} "
-                f"messages; the limits are {limits.PROMPT_CHARACTERS} and {limits.MESSAGES}"
-            )
+        if size > limits.PROMPT_CHARACTERS:
+            what = "the question with the system messages" if system else "the question"
+            cause = f"{what} has {size:,} characters; shorten it to {limits.PROMPT_CHARACTERS:,}"
+            raise ApiError(400, "context_length_exceeded", cause, param)
+        if len(system) >= limits.MESSAGES:
+            cause = f"there are {len(system)} system messages; send fewer than {limits.MESSAGES}"
             raise ApiError(400, "context_length_exceeded", cause, param)
         room = limits.MESSAGES - len(system) - 1, limits.PROMPT_CHARACTERS - size
         history = [*system, *_latest(turns, *room)]

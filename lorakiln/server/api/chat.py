@@ -12,22 +12,19 @@ from lorakiln.schemas.results import Answer
 from lorakiln.server import limits
 from lorakiln.server.api import base
 from lorakiln.server.api.base import AskingBody, Json, event, message_of, our_fields
-from lorakiln.server.bodies import Body, ListOf
+from lorakiln.server.bodies import ListOf, OpenBody
 from lorakiln.server.errors import ApiError
 
 _SPEAKER = re.compile(r"^(system|user|assistant|human|ai):", re.IGNORECASE | re.MULTILINE)
 _ROLES = {"human": "user", "ai": "assistant"}
 
 
-class _Message(Body):
+class _Message(OpenBody):
+    NEUTRAL: ClassVar = {"images": [[]]}
+
     role: Literal[base.Speaker, "tool"]
     content: str | ListOf[base.TextPart] = ""
-    name: str = ""
-    tool_calls: base.Unread = None
-    tool_call_id: str = ""
-    annotations: base.Unread = None
-    reasoning_content: str = ""
-    refusal: str = ""
+    tool_calls: ListOf[Json] | None = None
     """These come with another model's turns, in a chat that has changed its model."""
 
     def message(self) -> Message | None:
@@ -42,6 +39,8 @@ class ChatBody(AskingBody):
     NEUTRAL: ClassVar = AskingBody.NEUTRAL | {
         "response_format": [{"type": "text"}],
         "modalities": [["text"]],
+        "audio": [],
+        "web_search_options": [],
     }
 
     messages: ListOf[_Message] = Field(min_length=1)

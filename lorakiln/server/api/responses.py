@@ -9,39 +9,37 @@ from lorakiln.schemas.asking import Message
 from lorakiln.schemas.results import Answer
 from lorakiln.server.api import base
 from lorakiln.server.api.base import AskingBody, Json, event, message_of, our_fields
-from lorakiln.server.bodies import Body, ListOf
+from lorakiln.server.bodies import ListOf, OpenBody
 from lorakiln.server.errors import ApiError
 
 
 class _ContentPart(base.TextPart):
-    NEUTRAL: ClassVar = {"logprobs": [[]]}
-
     type: Literal["input_text", "output_text", "text"]  # type: ignore[assignment]
-    annotations: base.Unread = None
 
 
-class _Item(Body):
+class _Item(OpenBody):
     type: Literal["message"] = "message"
     role: base.Speaker
     content: str | ListOf[_ContentPart]
-    id: str = ""
-    status: str = ""
-    phase: str = ""
-    """These three come with a reply's output that is sent back."""
+
+
+class _Text(OpenBody):
+    NEUTRAL: ClassVar = {"format": [{"type": "text"}]}
 
 
 class ResponseBody(AskingBody):
     NEUTRAL: ClassVar = AskingBody.NEUTRAL | {
-        "text": [{}, {"format": {"type": "text"}}],
-        "include": [[]],
         "background": [False],
-        "store": [False, True],  # true is the API's default; the reply says false
-        "truncation": ["auto", "disabled"],
+        "previous_response_id": [],
+        "conversation": [],
+        "prompt": [],
     }
 
     input: str | ListOf[_Item]
     instructions: str = ""
     max_output_tokens: base.TokenLimit | None = None
+    text: _Text = _Text()
+    metadata: Json | None = None
 
     def requests(self) -> list[AskRequest]:
         messages = [Message("system", self.instructions)] if self.instructions else []

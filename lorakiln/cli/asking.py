@@ -71,7 +71,7 @@ def _support(answer: Answer) -> list[str]:
     for each in answer.citations:
         is_shown = " ".join(each.sentence.split()) in " ".join(answer.answer.split())
         quoted = "Quoted" if is_shown else f'"{each.sentence}"'
-        place = "" if each.document.startswith(CORRECTION_ID) else f", passage {each.position + 1}"
+        place = "" if each.document.startswith(CORRECTION_ID) else f", passage {each.passage}"
         lines.append(textwrap.fill(f"{quoted} ({escaped_line(each.document)}{place})", 96))
     if answer.supported:
         lines.append(f"Confidence {answer.confidence:.2f}")

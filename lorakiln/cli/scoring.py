@@ -103,7 +103,7 @@ def inspect(
 
 def _described(passage: InspectedPassage, count: int) -> Iterator[str]:
     title = passage.title and f": {escaped_line(passage.title)}"
-    yield f"Passage {passage.position + 1} of {count}{title}"
+    yield f"Passage {passage.passage} of {count}{title}"
     for text in (passage.text, *(f"(rewrite) {rewrite}" for rewrite in passage.rewrites)):
         yield textwrap.fill(text, 96, initial_indent="  ", subsequent_indent="  ")
     if fit := passage.fit:

@@ -76,7 +76,13 @@ def status(
         islice((row for row in rows if row.error), min(snapshot.failed, _MOST_QUARANTINED))
     )
     quarantine = [
-        {"document": row.document, "position": row.position, "error": row.error} for row in failed
+        {
+            "document": r.document,
+            "passage": r.position + 1,
+            "position": r.position,
+            "error": r.error,
+        }
+        for r in failed
     ]
     details = {
         "quarantine": quarantine,
@@ -136,7 +142,7 @@ def _lists(report: QuestionsReport) -> Iterator[str]:
         yield f"{'questions':>11}  {'repaid':>6}  {'state':<5}  passage"
     for hot in report.hot:
         share, state = hot.questions / report.break_even, "baked" if hot.baked else "text"
-        place = f"{_start(hot.document)}, passage {hot.position + 1}"
+        place = f"{_start(hot.document)}, passage {hot.passage}"
         yield f"{hot.questions:>11,}  {share:>6.0%}  {state:<5}  {place}"
     if report.unanswered:
         yield from ("", "Unanswered questions")

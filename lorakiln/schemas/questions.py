@@ -3,6 +3,8 @@
 from dataclasses import dataclass
 from typing import Literal
 
+from lorakiln.schemas.results import Numbered
+
 Rating = Literal["up", "down"]
 
 DEFAULT_LOG_DAYS = 30
@@ -14,11 +16,11 @@ LOG_SUFFIXES = (".question-log.parquet", ".question-log")
 
 
 @dataclass(frozen=True)
-class HotPassage:
+class HotPassage(Numbered):
     document: str
     position: int
     questions: int
-    """Counts the answers that drew on it."""
+    """Counts the questions whose answers drew on it."""
     baked: bool
     repaid: bool
     """Says whether its questions have reached `break_even`."""

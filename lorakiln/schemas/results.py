@@ -251,7 +251,18 @@ class TuningReport:
 
 
 @dataclass(frozen=True)
-class Source:
+class Numbered:
+    """Gives a record that has a `position` the number by which people are shown its passage."""
+
+    passage: int = field(init=False)
+    """Counts a document's passages from 1, as the commands, the page and footnotes do."""
+
+    def __post_init__(self) -> None:
+        object.__setattr__(self, "passage", vars(self)["position"] + 1)
+
+
+@dataclass(frozen=True)
+class Source(Numbered):
     document: str
     title: str
     text: str
@@ -270,7 +281,7 @@ class Source:
 
 
 @dataclass(frozen=True)
-class Citation:
+class Citation(Numbered):
     """Points to a sentence of the store that supports an answer."""
 
     source: int

@@ -4,7 +4,7 @@ from dataclasses import dataclass
 
 from lorakiln.schemas.asking import Route, Rule, Why
 from lorakiln.schemas.records import Fit, Question
-from lorakiln.schemas.results import Citation
+from lorakiln.schemas.results import Citation, Numbered
 
 
 @dataclass(frozen=True)
@@ -182,7 +182,7 @@ class InspectedPair:
 
 
 @dataclass(frozen=True)
-class InspectedPassage:
+class InspectedPassage(Numbered):
     position: int
     title: str
     text: str

@@ -1,5 +1,6 @@
 import json
 from dataclasses import replace
+from datetime import timedelta
 
 import pyarrow as pa
 import pyarrow.parquet as pq
@@ -7,6 +8,7 @@ import pytest
 
 import lorakiln
 from lorakiln.cli.main import run
+from lorakiln.question_log import askings
 from lorakiln.question_log.rows import answer_row
 from lorakiln.question_log.writer import QuestionLogWriter
 from lorakiln.store.store import Store
@@ -39,8 +41,8 @@ def test_it_counts_hot_passages_groups_the_unanswered_and_takes_the_last_rating(
     report = json.loads(questions("--json")[1])
     assert [report[name] for name in ("questions", "answered", "up", "down")] == [95, 91, 1, 1]
     assert [list(each.values()) for each in report["hot"]] == [
-        ["long.md", 1, 90, True, True],
-        ["bees.md", 0, 1, True, False],
+        [2, "long.md", 1, 90, True, True],
+        [1, "bees.md", 0, 1, True, False],
     ]
     assert [list(each.values()) for each in report["unanswered"]] == [
         ["Who is Ida?", 3],
@@ -53,6 +55,34 @@ def test_it_counts_hot_passages_groups_the_unanswered_and_takes_the_last_rating(
     assert "90    100%  baked  long.md, passage 2" in text
     assert questions("--since", "0")[1].startswith("0 questions")
     assert questions("--since", "9999999d")[1].startswith("95 questions")
+
+
+def test_a_question_counts_once_in_however_many_modes(baked, tmp_path, monkeypatch):
+    found, none = replace(answer(baked, "bees.md"), supported=True), answer(baked, None)
+    invented = replace(none, mode="closed-book", abstained=False)
+    understood = replace(found, standalone_question="Who keeps bees?")
+    replies = {
+        "Bees?": [found, replace(found, mode="context"), replace(none, mode="parametric")] * 2,
+        "Who keeps them?": [understood, invented],
+        "Who is Ida?": [invented, none],
+    }
+    for asked, answers in replies.items():
+        for n, each in enumerate(answers):  # as if each had reached another server
+            with QuestionLogWriter(tmp_path, Store(baked)) as log:
+                log.record(f"{asked}{n}", asked, each, 0)
+    report = lorakiln.questions(baked, tmp_path)
+    assert (report.questions, report.answered, report.hot[0].questions) == (4, 3, 3)
+    assert [(each.question, each.count) for each in report.unanswered] == [("Who is Ida?", 1)]
+    monkeypatch.setattr(askings, "TOGETHER", timedelta(0))
+    assert lorakiln.questions(baked, tmp_path).questions == 10
+
+
+def test_a_file_without_the_users_own_words_is_read(baked, tmp_path):
+    ask(tmp_path, baked, "bees.md", 2)
+    for name in tables(tmp_path):
+        pq.write_table(pq.read_table(tmp_path / name).drop_columns("asked"), tmp_path / name)
+    report = lorakiln.questions(baked, tmp_path)
+    assert (report.questions, report.problems) == (2, [])
 
 
 def test_no_logged_text_acts_on_the_terminal(questions, baked, tmp_path):

@@ -31,6 +31,6 @@ def _note(citation: Citation, shown: str) -> str:
     ticks = "`" * (1 + max(map(len, re.findall("`+", id)), default=0))
     note = f"- {ticks} {id} {ticks}" if "`" in id else f"- `{id}`"
     if not id.startswith(CORRECTION_ID):
-        note += f", passage {citation.position + 1}"
+        note += f", passage {citation.passage}"
     quoted = _MARKUP.sub(r"\\\g<0>", sentence)
     return note if sentence in shown else f'{note}: "{quoted}"'

@@ -44,7 +44,7 @@ def passages(view: SnapshotView, document: str, start: int) -> dict[str, Any]:
     end = start + PAGE_ITEMS
     listed = [
         {name: getattr(hit.passage, name) for name in ("position", "title", "text")}
-        | {"baked": bool(hit.adapter)}
+        | {"passage": hit.passage.position + 1, "baked": bool(hit.adapter)}
         for hit in view.catalog.hits([(row.vector_id, 0, 0) for row in rows[start:end]])
     ]
     return {"data": listed, "next": end if end < len(rows) else None}

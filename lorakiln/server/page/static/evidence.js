@@ -67,7 +67,7 @@ function quoteOf(source, citations) {
 
 function sourceOf(source, citations) {
   const use = [ROUTES[source.route], REASONS[source.reason]].filter(Boolean).join(": ");
-  const place = linkTo(source, citations, `passage ${source.position + 1}`);
+  const place = linkTo(source, citations, `passage ${source.passage}`);
   return make("details", "",
     make("summary", "", source.document, " ", make("small", "", use)),
     note(source.title, place, `score ${source.score.toFixed(2)}`),

@@ -45,8 +45,8 @@ async function show(id, start, source, citations, expectsSource = false) {
   target?.scrollIntoView({ block: "center" });
 }
 
-function sectionOf({ position, title, text, baked }, citations) {
-  const facts = note(title, `passage ${position + 1}`, !baked && "not baked");
+function sectionOf({ passage, title, text, baked }, citations) {
+  const facts = note(title, `passage ${passage}`, !baked && "not baked");
   return make("section", "", facts, ...render(text, citations));
 }
 

@@ -15,6 +15,7 @@ from playwright.sync_api import expect, sync_playwright
 
 import lorakiln
 from lorakiln.generation.model_runner import ModelRunner
+from lorakiln.question_log import writer
 from lorakiln.retrieval.retriever import Retriever
 from lorakiln.schemas.asking import Mode
 from lorakiln.schemas.errors import UnavailableError
@@ -26,6 +27,7 @@ from tests.server.proxy import proxied
 BROWSERS = ("chromium", "chromium-browser", "google-chrome")
 MARKUP = "<img src=x onerror=\"document.title='owned'\"><script>document.title='owned'</script>"
 QUESTION, CHAT = "What is after Zuzu?", "/v1/chat/completions"
+TURBINE = "When was the turbine installed?"
 LAYOUTS = {
     "The\ngauge is cleaned by\n  Tobren.\n\nIt is\r\nold.": [
         "The gauge is cleaned by Tobren.\n\nIt is old."
@@ -37,6 +39,7 @@ LAYOUTS = {
     "Run:\n\n    cd a\n    make": ["Run:", "    cd a\n    make"],
     "Sizes\n| a | b |\n| - | - |\n| 1 | 2 |": ["Sizes", "| a | b |\n| - | - |\n| 1 | 2 |"],
     "# Crew\nname: Ana\nrole: cook": ["# Crew\nname: Ana\nrole: cook"],
+    "Tune it to channel\n47. Then wait.": ["Tune it to channel 47. Then wait."],
     "潮汐\n观测站": ["潮汐观测站"],
 }
 
@@ -150,6 +153,67 @@ def test_below_a_prefix_without_its_slash_each_mode_gets_its_own_earlier_turns(p
     assert proxy.strays == []
 
 
+def test_an_early_question_and_a_mode_ticked_late_keep_their_history(page, proxy, ration_passes):
+    permits = ration_passes()
+    visit(page, proxy.url, "context", "closed-book")
+    ask(page, QUESTION)
+    page.get_by_label("auto").check()
+    ask(page, "Why?")
+    expect(page.get_by_text("Waiting its turn")).to_have_count(4)
+    permits.release(10_000)
+    expect(page.get_by_text("prompt tokens")).to_have_count(5)
+    said = [[message["content"] for message in post["messages"]] for post in proxy.posts]
+    assert [len(each) for each in said] == [1, 1, 2, 3, 3]
+    assert {(each[0], each[-1]) for each in said[2:]} == {(QUESTION, "Why?")}
+
+
+def test_a_question_that_is_too_long_shows_why_and_stays_in_the_box(page, proxy):
+    visit(page, proxy.url, "auto", "closed-book")
+    ask(page, endless := "long " * 7000)
+    expect(page.locator("#problem")).to_contain_text("35,000 characters; shorten it")
+    expect(page.locator("#problem")).to_be_in_viewport()
+    expect(page.get_by_label("Question")).to_have_value(endless)
+    expect(page.locator(".turn")).to_have_count(0)
+
+    ask(page, several := "Who is Zuzu? " * 60)  # only auto refuses it
+    expect(page.locator("article .error")).to_be_in_viewport()
+    assert page.locator(".asked").bounding_box()["height"] < 100
+    expect(page.locator("#problem")).to_be_hidden()
+    expect(page.get_by_label("Question")).to_have_value(several)
+    expect(page.get_by_text("prompt tokens")).to_be_visible()
+
+
+def test_a_question_in_three_modes_is_one_in_the_log(page, serve, baked, tmp_path, monkeypatch):
+    monkeypatch.setattr(writer, "FLUSH_SECONDS", 0.05)
+    log, store = tmp_path / "log", shutil.copytree(baked, tmp_path / "store")
+    server = serve(store, question_log=str(log))
+    visit(page, server.url, "auto", "context", "closed-book")
+    ask(page, QUESTION)
+    server.until("question_log_written_total", 3)
+    report = lorakiln.questions(store, log)
+    assert (report.questions, [each.questions for each in report.hot]) == (1, [1])
+
+
+def test_a_conversation_about_the_handbook(page, serve, handbook):
+    def answer_to(question):
+        ask(page, question)
+        expect(card := page.locator("article").last).to_contain_text("prompt tokens")
+        return card.locator(".answer").text_content()
+
+    server = serve(handbook)
+    visit(page, server.url, "auto")
+    assert answer_to("Who built the main tide gauge?").endswith("Ferrowick Clock Company")
+    assert answer_to("Who is the cook?") == "Pascoe Lindqvale"
+    assert "brass key" in answer_to("How do I restart the logger after a power cut?")
+    reason = answer_to("Why?")
+    assert ("cannot tell how long" in reason, "brass key" in reason) == (True, False)
+    assert answer_to(TURBINE) == "2009"
+    card = page.locator("article").last
+    assert card.locator("blockquote").all_text_contents() == ["The turbine was installed in 2009."]
+    (cited,) = server.ask(TURBINE).citations
+    expect(card.locator("details").first).to_contain_text(f"passage {cited['passage']} ")
+
+
 def test_stop_ends_the_servers_work_and_a_mode_waits_outside_its_seconds(
     page, server, ration_passes
 ):
@@ -202,8 +266,9 @@ def test_each_failure_says_what_happened_and_can_be_tried_again(page, proxy, mon
     press(page, "Try again")
     expect(page.locator(".answer")).to_have_text("keeps")
     ask(page, " ")
-    expect(page.locator("article .error")).to_have_text("the question is empty")
+    expect(page.locator("#problem")).to_contain_text("the question is empty")
     proxy.stop()
+    ask(page, QUESTION)
     fails("Can't reach the server")
 
 

@@ -10,9 +10,15 @@ const WRONG_KEY = "The server rejected this API key as wrong. Check it, and ente
 const PREFACES = { 429: "The server is busy", 503: "The server is unavailable for now" };
 
 export class ApiError extends Error {
-  constructor(message, code) {
+  constructor(message, code, status) {
     super(message);
     this.code = code;
+    this.status = status;
+  }
+
+  /** Says that the same request would be refused again, as one that is too long is. */
+  get isAboutQuestion() {
+    return [400, 413].includes(this.status);
   }
 
   get isAboutKey() {
@@ -70,9 +76,10 @@ async function refusal(response, key) {
   if (error?.code === "invalid_api_key") return new ApiError(key ? WRONG_KEY : NO_KEY, error.code);
   if (error?.message) {
     const preface = PREFACES[status] ? `${PREFACES[status]} (${status}): ` : "";
-    return new ApiError(preface + error.message, error.code);
+    return new ApiError(preface + error.message, error.code, status);
   }
   const said = `A proxy in front of the server answered ${`${status} ${statusText}`.trim()}.`;
+  if (status === 413) return new ApiError("the question is too long for a proxy", null, status);
   if (status === 429) return new ApiError(`${said} It is busy; try again shortly.`);
   if (status >= 500) return new ApiError(`${said} The server may be down or starting; try again.`);
   return new ApiError(`${said} Reload the page, or tell the server's operator.`);

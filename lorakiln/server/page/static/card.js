@@ -11,6 +11,8 @@ const CUT = "Cut off: the answer reached the server's limit on tokens.";
 export class Card {
   /** The text, once it has come whole. */
   answer = null;
+  /** Why the last try failed, if it did. */
+  error = null;
   #text = make("div", "answer");
   #below = make("div", "");
   #retry;
@@ -28,20 +30,21 @@ export class Card {
     // "Try again" is about to go, and would take the keyboard's place with it.
     if (this.element.contains(document.activeElement)) this.element.focus();
     this.element.ariaBusy = "true";
+    this.error = null;
     this.#text.replaceChildren();
     this.#show(note("Waiting its turn…"));
   }
 
-  /** Asks, after the `earlier` cards' turns. It shows a failure, and also returns it. */
+  /** Asks, after the `earlier` questions, and shows the answer or the failure. */
   async ask(earlier, signal) {
     try {
       await this.#stream(earlier, signal);
     } catch (error) {
-      if (!signal.aborted) {
-        this.#show(failure(error, this.#retry));
-        return error;
-      }
-      this.#show(make("p", "cut", "Stopped."), button("Try again", this.#retry));
+      this.error = signal.aborted ? null : error;
+      const again = button("Try again", this.#retry);
+      if (signal.aborted) this.#show(make("p", "cut", "Stopped."), again);
+      else if (error.isAboutQuestion) this.#show(make("p", "error", error.message));
+      else this.#show(failure(error, this.#retry));
     } finally {
       this.element.ariaBusy = "false";
     }
@@ -50,7 +53,7 @@ export class Card {
   async #stream(earlier, signal) {
     const messages = earlier.flatMap(({ question, answer }) => [
       { role: "user", content: question },
-      { role: "assistant", content: answer },
+      ...(answer ? [{ role: "assistant", content: answer }] : []),
     ]);
     messages.push({ role: "user", content: this.question });
     this.#show(note("Answering…"));

@@ -6,7 +6,7 @@ import { $, make } from "./dom.js";
 const REMEMBERED_TURNS = 20;
 
 export class Conversation {
-  #cards = [];
+  #turns = [];
   #waiting = [];
   #running = false;
   #stopper = new AbortController();
@@ -24,18 +24,18 @@ export class Conversation {
   }
 
   get isEmpty() {
-    return !this.#cards.length;
+    return !this.#turns.length;
   }
 
-  /** Begins a turn, and stops what is left of the last one. */
+  /** Begins a turn. It waits for the earlier ones, whose answers it may refer to. */
   ask(question, modes) {
-    this.stop();
     const cards = modes.map((mode) => new Card(mode, question, (card) => this.#enqueue([card])));
     const row = make("div", "cards", ...cards.map((card) => card.element));
-    $("turns").append(make("section", "turn", make("p", "asked", question), row));
-    this.#cards.push(...cards);
+    const element = make("section", "turn", make("p", "asked", question), row);
+    $("turns").append(element);
+    this.#turns.push({ question, cards, element });
     this.#enqueue(cards);
-    row.parentElement.scrollIntoView();
+    element.scrollIntoView();
   }
 
   stop() {
@@ -45,7 +45,7 @@ export class Conversation {
 
   clear() {
     this.stop();
-    this.#cards = [];
+    this.#turns = [];
     $("turns").replaceChildren();
     this.#onChange();
   }
@@ -64,22 +64,39 @@ export class Conversation {
   }
 
   async #run(card, signal) {
-    const before = this.#cards.slice(0, this.#cards.indexOf(card));
-    const own = before.filter((each) => each.mode === card.mode && each.answer?.trim());
-    const error = await card.ask(own.slice(-REMEMBERED_TURNS), signal);
-    if (error?.isAboutKey) this.#takeBack(card, error);
+    const turn = this.#turns.find(({ cards }) => cards.includes(card));
+    if (!turn) return;
+    await card.ask(this.#before(turn, card.mode), signal);
+    if (card.error?.isAboutKey) {
+      this.stop(); // every mode would meet the same refusal
+      if (!isAnswered(turn)) this.#takeBack(turn);
+      this.#onLocked(card.error);
+    } else if (card.error?.isAboutQuestion) {
+      $("question").value ||= turn.question;
+      const isRefused = turn.cards.every((each) => each.error?.isAboutQuestion);
+      if (isRefused && this.#takeBack(turn)) {
+        $("problem").textContent = `Not answered: ${turn.cards[0].error.message}.`;
+      }
+    }
   }
 
-  /** Every mode would meet the same refusal, so a turn that has no answer yet is withdrawn. */
-  #takeBack(card, error) {
-    this.stop();
-    const turn = card.element.closest(".turn");
-    const cards = this.#cards.filter((each) => turn.contains(each.element));
-    if (cards.every((each) => each.answer === null)) {
-      turn.remove();
-      this.#cards = this.#cards.filter((each) => !cards.includes(each));
-      $("question").value ||= card.question;
-    }
-    this.#onLocked(error);
+  /** Returns the earlier questions that any mode answered, with this mode's answer if it has one. */
+  #before(turn, mode) {
+    const earlier = this.#turns.slice(0, this.#turns.indexOf(turn)).filter(isAnswered);
+    return earlier.slice(-REMEMBERED_TURNS).map(({ question, cards }) => {
+      return { question, answer: cards.find((card) => card.mode === mode)?.answer?.trim() };
+    });
   }
+
+  /** Moves a turn's question back into the box, unless the user has begun another one there. */
+  #takeBack(turn) {
+    if (($("question").value ||= turn.question) !== turn.question) return false;
+    turn.element.remove();
+    this.#turns = this.#turns.filter((each) => each !== turn);
+    return true;
+  }
+}
+
+function isAnswered({ cards }) {
+  return cards.some((card) => card.answer !== null);
 }

@@ -10,7 +10,7 @@ function ask(question) {
   const modes = [...$("modes").querySelectorAll(":checked")].map((box) => box.value);
   $("problem").textContent = modes.length ? "" : "Choose at least one mode.";
   if (!modes.length) return;
-  $("question").value = "";
+  if ($("question").value === question) $("question").value = "";
   $("question").focus();
   conversation.ask(question, modes);
   lookAtStore();

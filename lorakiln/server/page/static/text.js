@@ -5,7 +5,8 @@ import { make } from "./dom.js";
 const FENCE = /^\s*(`{3,}|~{3,})[^`]*$/;
 const VERBATIM = /^\s*(\||\$ |>>> )|\s\|\s.*\s\|\s|\S\t/;
 const INDENTED = /^( {4}|\t)/;
-const ITEM = /^\s*([-*+•]|\d{1,3}[.)]|[a-z]\)) /;
+const BULLET = /^\s*([-*+•]|[a-z]\)) /;
+const NUMBER = /^\s*(\d+)[.)] /;
 const ALONE = /^\s*(#{1,6} |>|!!! |[-=*_]{3,}\s*$)/;
 const FIELD = /^[^\s:][^:.]{0,40}: /;
 const ENDED = /( {2}|[\\{}])\r?$/;
@@ -48,12 +49,14 @@ function elements(text, [from, to], marks) {
 /** Groups the lines by kind. Each block's `shown` is as long as the text that it stands for. */
 function blocksOf(text) {
   const blocks = [];
+  const numbers = text.split("\n").flatMap((line) => line.match(NUMBER)?.[1] ?? []).map(Number);
   let [start, before] = [0, ""];
   for (const [line, kind] of linesOf(text)) {
     const block = blocks.at(-1);
+    const mayWrap = kind === "prose" && !isItem(before, line, numbers);
     if (block?.kind !== kind) {
       blocks.push({ kind, start, shown: line });
-    } else if (kind === "prose" && isWrap(before, line, start === before.length + 1)) {
+    } else if (mayWrap && isWrap(before, line, start === before.length + 1)) {
       const [left, right] = [block.shown.trimEnd(), line.trimStart()];
       const space = UNSPACED.test(left.at(-1) + right[0]) ? GONE : " ";
       block.shown = left.padEnd(block.shown.length, GONE) + space;
@@ -75,7 +78,8 @@ function* linesOf(text) {
     } else if (fence || VERBATIM.test(line)) {
       kind = "verbatim";
     } else if (line.trim()) {
-      const mayBeCode = kind === "verbatim" || (/(^|:)$/.test(before.trim()) && !ITEM.test(line));
+      const isListed = BULLET.test(line) || NUMBER.test(line);
+      const mayBeCode = kind === "verbatim" || (/(^|:)$/.test(before.trim()) && !isListed);
       kind = mayBeCode && INDENTED.test(line) ? "verbatim" : "prose";
     }
     yield [line, kind];
@@ -83,9 +87,16 @@ function* linesOf(text) {
   }
 }
 
+/** A number that begins a line may end a wrapped sentence, unless it counts along with others. */
+function isItem(before, line, numbers) {
+  const number = Number(line.match(NUMBER)?.[1]);
+  if (Number.isNaN(number)) return BULLET.test(line);
+  return /[.!?:]\s*$/.test(before) || numbers.filter((n) => Math.abs(n - number) <= 1).length > 1;
+}
+
 /** A text's first line may be short because the text begins in the middle of a file's line. */
 function isWrap(before, line, isFirst) {
-  if (!before.trim() || !line.trim() || ENDED.test(before) || ITEM.test(line)) return false;
+  if (!before.trim() || !line.trim() || ENDED.test(before)) return false;
   const both = [before, line];
   if (both.some((each) => ALONE.test(each)) || both.every((each) => FIELD.test(each))) return false;
   if (before.length >= NARROWEST_WRAP) return true;

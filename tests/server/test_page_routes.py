@@ -52,7 +52,7 @@ def test_pages_list_everything_once_and_each_reads_few_parts(
         listed = list(pages(server, "documents"))
         assert all(0 < len(page) <= size for page in listed)
         assert sorted(each["id"] for page in listed for each in page) == sorted(texts)
-    passage = {"position": 0, "title": "", "text": "Text 7.", "baked": False}
+    passage = {"passage": 1, "position": 0, "title": "", "text": "Text 7.", "baked": False}
     assert list(pages(server, "passages", id="d/7 é&?")) == [[passage]]
 
 

@@ -80,7 +80,7 @@ export class Conversation {
     }
   }
 
-  /** Returns the earlier questions that any mode answered, with this mode's answer if it has one. */
+  /** Returns the earlier questions that any mode answered, with this mode's answers. */
   #before(turn, mode) {
     const earlier = this.#turns.slice(0, this.#turns.indexOf(turn)).filter(isAnswered);
     return earlier.slice(-REMEMBERED_TURNS).map(({ question, cards }) => {

@@ -7,6 +7,7 @@ from dataclasses import replace
 from typing import Any, Self, TypeVar
 
 from lorakiln.answering.candidate import Candidate
+from lorakiln.answering.conversation import without_repeating
 from lorakiln.answering.driver import Driver
 from lorakiln.answering.erasures import Erasures
 from lorakiln.answering.modes import MODES, ReaderOf, answer
@@ -15,7 +16,7 @@ from lorakiln.answering.request import AskRequest, Query
 from lorakiln.answering.snapshot import SnapshotView
 from lorakiln.generation.request import weights_of
 from lorakiln.objects.locate import Location
-from lorakiln.queries.followups import standalone
+from lorakiln.queries.followups import asks_why, standalone
 from lorakiln.queries.forms import asking_part, require_few_parts
 from lorakiln.queries.small_talk import (
     small_talk_reply,
@@ -186,7 +187,7 @@ class Engine:
 def _answer(view: SnapshotView, request: AskRequest, on_text: OnText) -> Answer:
     """Takes one message through the pipeline: rewrite, retrieve, run the mode, render."""
     asked, mode = request.question, request.mode
-    query, bare = Query.of(request, view.settings), asked
+    query, bare, question = Query.of(request, view.settings), asked, asked
     if (method := MODES[mode]).retrieves:
         if (reply := small_talk_reply(asked)) and not view.matcher.find(asked, query.filter, []):
             return Answer(reply, False, mode, view.snapshot.number, [], small_talk=True)
@@ -197,7 +198,12 @@ def _answer(view: SnapshotView, request: AskRequest, on_text: OnText) -> Answer:
     if method.reader and (part := _part_to_read(view, query, method.reader)):
         query = replace(query, question=part, asked=part, is_shortened=True)
         query = view.retrieve(query, method.reads)
-    (found,) = candidates(view, mode, [query], on_text)
+
+    def run(query: Query) -> Candidate:
+        return candidates(view, mode, [query], on_text)[0]
+
+    may_repeat = method.reads and asks_why(bare) and (query.background or question != bare)
+    found = without_repeating(query, run) if may_repeat else run(query)
     if found.overflow:
         advice = "shorten the question, lower k, or ask in parametric mode"
         raise TooLongError(f"{found.overflow}; {advice}")

@@ -7,17 +7,16 @@ from dataclasses import replace
 from functools import cached_property
 from typing import TYPE_CHECKING, Self, get_args
 
+from lorakiln.answering.conversation import topic
 from lorakiln.answering.pass_rate import PassRate
 from lorakiln.answering.readers.base import Reader
 from lorakiln.answering.readers.extractive import ExtractiveReader
 from lorakiln.answering.readers.generative import BaseModelReader, EndpointReader
-from lorakiln.answering.render import as_stated
 from lorakiln.answering.request import Query
 from lorakiln.models.ask_models import ModelLoader, loader_for
 from lorakiln.models.compute import Runtime
 from lorakiln.models.hub import ModelFiles, find_exactly
 from lorakiln.objects.locate import Location
-from lorakiln.queries.followups import background
 from lorakiln.retrieval.catalog import Catalog, table_cache
 from lorakiln.retrieval.matching import QuestionMatcher
 from lorakiln.retrieval.retriever import Retriever
@@ -102,7 +101,7 @@ class SnapshotView:
         question = self.retriever.spelled(query.question, filter)
         if question != query.question and self.matcher.find(query.question, filter, []):
             question = query.question  # a correction may use words that no passage has
-        before, keeps = background(question, as_stated(query.history)), self.matcher.keeps(question)
+        before, keeps = topic(self.retriever, question, query, self.matcher.keeps(question))
         hits, relevance = self.retriever.find(question, query.k, filter, before, judged, keeps)
         found = replace(query, question=question, background=before, hits=hits, relevance=relevance)
         return replace(found, correction=self.matcher.find(question, filter, hits))

@@ -1,12 +1,12 @@
 """Rewrites a follow-up so that it stands alone, and says which earlier turns it leans on."""
 
 import re
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from itertools import groupby, pairwise
 
 from lorakiln.queries.small_talk import without_greeting
-from lorakiln.queries.subjects import is_function_word, subject_of
+from lorakiln.queries.subjects import is_function_word, is_predicate, subject_of
 from lorakiln.schemas.asking import Message
 from lorakiln.text.english import POINTERS, content_words
 from lorakiln.text.sentences import words
@@ -27,10 +27,28 @@ _POINTS_AT_NOTHING = re.compile(
 _CLAUSE_END = re.compile(r"[,.;?]\s|\b(?:and|but|if|when|because|before|after|until|while)\b")
 _SAME_FOR = re.compile(r"(?:and )?(?:(?:what|how) about|and) (.+?)\W*", re.IGNORECASE)
 _ANSWER_WORDS = 8
+_LEAD = r"(?:(?:and|but|so),? )?"
+_ASKS = re.compile(rf"{_LEAD}(?:wh(?:om?|at|ich|en|ere|y)|how)\b", re.IGNORECASE)
+_JOINED = re.compile(rf"^and,? (?={_ASKS.pattern})", re.IGNORECASE)
+_WHY = re.compile(
+    rf"{_LEAD}(?:why\b|how come\b|(?:what for|how so|(?:for what|what.{{2,3}} the) reason)\W*$)",
+    re.I,
+)
+_NEED = {"need", "needed", "necessary", "required", "s", "though"}
+"""These add nothing to a "Why?"."""
+_ELLIPSIS = re.compile(
+    rf"{_LEAD}((?:\w+ )?(?:when|where|whom)|how(?: (?!many|much)\w+)?)\W*", re.IGNORECASE
+)
+_EARLIER = re.compile(
+    r"(?:(?P<asking>(?:wh(?:om?|en|ere|y)|(?:what|which|how)(?: \w+){0,2}?) )?"
+    r"(?P<verb>(?:is|are|was|were|do|does|did|has|have|can|must|should|will|may)(?:n't)?) "
+    r"|(?P<bare>who|how to) )(?P<rest>[\w`].*?)[?.!\s]*",
+    re.IGNORECASE,
+)
 
 
 def standalone(question: str, history: Sequence[Message]) -> str:
-    """Replaces a follow-up's pronoun by what it stands for, or completes "What about X?"."""
+    """Replaces a follow-up's pronoun by what it stands for, or completes a bare "Why?"."""
     referents = _Referents()
     for first, second in pairwise([*_turns(history), Message("user", "")]):
         if first.role == "user":
@@ -39,17 +57,53 @@ def standalone(question: str, history: Sequence[Message]) -> str:
     return referents.resolve(question) if len(question) <= _CHARACTERS else question
 
 
-def background(question: str, history: Sequence[Message]) -> str:
-    """Returns the turns since the last standalone question, or nothing if this is one."""
+def background(
+    question: str,
+    history: Sequence[Message],
+    keeps_to: Callable[[str, str], bool] = lambda question, before: True,
+) -> str:
+    """Returns the turns since the last standalone question, or nothing if this is one.
+
+    Of a whole question that may be either, `keeps_to` says whether it follows the turns before it.
+    """
+    if not _may_lean(question):
+        return ""
     said: list[str] = []
-    leans = _leans(question)
-    for message in reversed(_turns(history)):
-        if not leans:
-            break
-        said.insert(0, message.content)
-        leans = message.role == "assistant" or _leans(message.content)
-    said = list(filter(None, said))
-    return " ".join(turn[: _BACKGROUND_CHARACTERS // len(said)] for turn in said)
+
+    def joined() -> str:
+        return " ".join(turn[: _BACKGROUND_CHARACTERS // len(said)] for turn in said)
+
+    def leans(asked: str) -> bool:
+        if not (said and _may_lean(asked)):
+            return False
+        return not is_whole(asked) or keeps_to(asked, joined())
+
+    for message in _turns(history):
+        if message.role == "user" and not leans(message.content):
+            said.clear()
+        said.extend(filter(None, [message.content]))
+    return joined() if leans(question) else ""
+
+
+def is_whole(question: str) -> bool:
+    """Says whether the question could be asked with nothing before it, however short it is."""
+    rest = _POINTS_AT_NOTHING.sub("", _JOINED.sub("", question))
+    said = words(rest)
+    is_fragment = len(said) <= 2 and said[:1] in (["how"], ["what"], ["which"])
+    if is_fragment or _asking(question) or _goes_on(said) or not content_words(rest):
+        return False
+    if (pointer := next((word for word in said if word in POINTERS), None)) is None:
+        return True
+    # In "the firm that built it" and "Where does the hut get its power?" it points no further.
+    before, after = said[: (n := said.index(pointer))], said[n + 1 :]
+    own = subject_of(" ".join(before))
+    if not (own and own.is_definite and after):
+        return False
+    return pointer in _OWNING or not is_function_word(before[-1])
+
+
+def asks_why(question: str) -> bool:
+    return bool(_WHY.match(question))
 
 
 def _turns(history: Sequence[Message]) -> list[Message]:
@@ -57,18 +111,47 @@ def _turns(history: Sequence[Message]) -> list[Message]:
     return [Message(each.role, each.content.strip()[:_CHARACTERS]) for each in latest]
 
 
-def _leans(question: str) -> bool:
+def _may_lean(question: str) -> bool:
     rest, has_own_subject = _POINTS_AT_NOTHING.subn("", question)
     said = words(rest)
-    goes_on = said[:1] == ["and"] or said[1:2] == ["about"]
     # "What is Mars?" is short too, but names its subject.
     names = any(word[0].isupper() for word in question.split()[1:])
     is_bare = (
-        "?" in question
+        ("?" in question or _ASKS.match(question))
         and len(content_words(question)) < (1 if has_own_subject else 2)
         and not names
     )
-    return goes_on or is_bare or not POINTERS.isdisjoint(said)
+    return bool(_goes_on(said) or is_bare or _asking(question) or not POINTERS.isdisjoint(said))
+
+
+def _goes_on(said: list[str]) -> bool:
+    return said[:1] == ["and"] or said[1:2] == ["about"]
+
+
+def _asking(question: str) -> str | None:
+    """Returns the words that ask, if they are all that the question has, as in "Why is that?"."""
+    if why := _WHY.match(question):
+        rest = (word for word in words(question[why.end() :]) if word not in _NEED)
+        return "why" if all(map(is_function_word, rest)) else None
+    ellipsis = _ELLIPSIS.fullmatch(question)
+    return ellipsis[1] if ellipsis else None
+
+
+def _completed(asking: str, earlier: str, answer: str) -> str | None:
+    """Puts words such as "Why" or "How often" before the clause of the earlier question."""
+    parts = _EARLIER.fullmatch(re.sub(r"^(\w+)['\u2019]s\b", r"\1 is", earlier))
+    if (
+        not parts
+        or (own := parts["asking"] or parts["bare"] or "").lower().strip() == asking.lower()
+    ):
+        return None
+    rest, verb = parts["rest"], (parts["verb"] or "").lower()
+    if re.match(r"wh(?:o|at|ich)", own, re.IGNORECASE):  # its answer is a part of the clause
+        is_subject = not verb or is_predicate(rest.split()[0])
+        if not (answer or (verb and not is_subject)):
+            return None
+        rest = f"{answer} {rest}" if is_subject else f"{rest} {answer}"
+    return " ".join(f"{asking.capitalize()} {verb} {rest}".split()) + "?"
 
 
 def _pronoun(question: str) -> re.Match[str] | None:
@@ -88,6 +171,7 @@ class _Referents:
     """Holds what each pronoun would stand for, after some turns."""
 
     question: str = ""
+    answer: str = ""
     thing: str = ""
     things: str = ""
     person: str = ""
@@ -105,6 +189,8 @@ class _Referents:
                 r"\A['\u2019](s|re)\b", lambda m: " is" if m[1] == "s" else " are", after
             )
             return question[: found.start()] + referent + after
+        if asking := _asking(question):
+            return _completed(asking, self.question, self.answer) or question
         other, earlier = _SAME_FOR.fullmatch(question), subject_of(self.question)
         own = other and subject_of(other[1])
         if other and own and own.text == other[1] and earlier and earlier.text in self.question:
@@ -117,6 +203,7 @@ class _Referents:
         subject, said = subject_of(asked), words(asked)
         topic = subject.text if subject else ""
         short = answer.rstrip(".") if len(answer.split()) <= _ANSWER_WORDS else ""
+        self.answer = short
         if used != "person":
             asks_who = not {"who", "whom"}.isdisjoint(said)
             is_about_a_name = subject and subject.is_name

@@ -59,6 +59,10 @@ def is_function_word(word: str) -> bool:
     return word.lower() in _FUNCTION_WORDS
 
 
+def is_predicate(word: str) -> bool:
+    return bool(_PREDICATE.fullmatch(word))
+
+
 def _noun_phrases(tokens: list[str], lowered: list[str]) -> list[tuple[int, int]]:
     """Returns the runs of content words, less the verbs and what a question word asks for."""
 

@@ -42,6 +42,15 @@ def history(turns):
         (["What is banned?", "bananas"], "Why are they banned?", "Why are bananas banned?"),
         (["What does `uv sync` do?", "..."], "Is it slow?", "Is `uv sync` slow?"),
         (["How do I drain the tank?", "..."], "Why is it full?", "Why is the tank full?"),
+        *[
+            (["How do I drain the tank?", "..."], why, "Why do I drain the tank?")
+            for why in ("Why?", "but why", "How come?", "Why is that necessary?", "What for?")
+        ],
+        (["How to drain the tank", "..."], "How often?", "How often drain the tank?"),
+        (["When is dinner served?", "7 pm"], "And where?", "Where is dinner served?"),
+        (["Is the pier shut?", "Yes"], "Since when?", "Since when is the pier shut?"),
+        (LAUNCH, "Why?", "Why is the rescue launch called Old Pepper?"),
+        (["What's banned?", "fire"], "Why?", "Why is fire banned?"),
     ],
 )
 def test_a_follow_up_is_rewritten_to_stand_alone(turns, question, expected):
@@ -60,6 +69,9 @@ def test_a_follow_up_is_rewritten_to_stand_alone(turns, question, expected):
         "Where does the station get its power?",
         "What is the cistern, and how much does it hold?",
         "And on Mondays?",
+        "Why do we sleep?",
+        "Why is that boat red?",
+        "How many?",
     ],
 )
 def test_a_question_with_nothing_to_replace_stays(question):
@@ -71,7 +83,31 @@ def test_an_empty_subject_or_an_abstention_brings_no_background():
     assert background("Why?", history(["Is it wet?", ABSTENTION])) == "Is it wet?"
 
 
+@pytest.mark.parametrize(
+    ("question", "is_judged"),
+    [
+        ("Who is the cook?", True),
+        ("and where is dinner", True),
+        ("Where does the hut get its power?", True),
+        ("Who is the mechanic that repairs boats?", True),
+        ("What is the price of that?", False),
+        ("What colour?", False),
+        ("And in 2020?", False),
+    ],
+)
+def test_only_a_question_that_is_not_whole_leans_whatever_the_store_has(question, is_judged):
+    assert background(question, history(LAUNCH)) == " ".join(LAUNCH)
+    off_topic = background(question, history(LAUNCH), lambda question, before: False)
+    assert off_topic == ("" if is_judged else " ".join(LAUNCH))
+
+
+def test_a_short_new_question_ends_the_earlier_topic():
+    turns = history([*LAUNCH, "Who is the cook?", "Pascoe"])
+    assert background("What else?", turns, lambda *_: False) == "Who is the cook? Pascoe"
+
+
 _WORDS = "who what's of the a it her they about and have does Ada 's ` ` , ? is called first - to"
+_WORDS += " why how when that"
 _TEXTS = st.lists(st.sampled_from(_WORDS.split()), max_size=7).map(" ".join) | st.text(max_size=9)
 
 

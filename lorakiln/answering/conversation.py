@@ -53,7 +53,7 @@ def topic(retriever: Retriever, question: str, query: Query, keeps: Keeps) -> tu
 
 
 def without_repeating(query: Query, answer: Callable[[Query], Candidate]) -> Candidate:
-    """Answers a "Why?". If that only quotes a recent reply again, it reads what else there is."""
+    """Answers a "Why?". If that only quotes a recent reply again, it reads the rest of the text."""
     found, replies = answer(query), (m for m in query.history[-RECENT:] if m.role == "assistant")
     said = " ".join(reply.content for reply in replies)
     known = [each.sentence for each in found.evidence if _has(said, each.sentence)]
@@ -62,13 +62,14 @@ def without_repeating(query: Query, answer: Callable[[Query], Candidate]) -> Can
     repeated = [each for each in known if each in steps or _has(claim(found), each)]
     if not repeated or query.correction:
         return found
-    hits, stored = [], {}
-    for hit in query.hits:
+    hits, stored, documents = [], {}, {each.document for each in found.evidence}
+    for hit in (hit for hit in query.hits if hit.passage.document in documents):
         text = reduce(lambda text, part: text.replace(part, "\n\n"), repeated, hit.passage.text)
         if text.strip():
             hits.append(replace(hit, passage=replace(hit.passage, text=text)))
             stored[hits[-1].passage] = hit.passage
-    if hits and (other := _restored(answer(replace(query, hits=hits)), stored)):
+    other = _restored(answer(replace(query, hits=hits)), stored) if hits else None
+    if other and (other.supported or steps):
         return other
     if steps:
         return Candidate("", "uncovered", found.hits, found.uses)
@@ -76,10 +77,10 @@ def without_repeating(query: Query, answer: Callable[[Query], Candidate]) -> Can
 
 
 def _restored(found: Candidate, stored: dict[Passage, Passage]) -> Candidate | None:
-    """Points a supported answer from shortened passages to the stored ones."""
+    """Points an answer from shortened passages to the stored ones."""
     hits = [replace(hit, passage=stored.get(hit.passage, hit.passage)) for hit in found.hits]
     evidence = []
-    for each in found.citations:
+    for each in found.evidence:
         passage = hits[each.source].passage
         if (start := passage.text.find(each.sentence)) < 0:
             return None

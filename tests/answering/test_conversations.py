@@ -53,5 +53,5 @@ def test_why_gets_the_reason_or_nothing_and_never_the_steps_again(talk, why):
     answer = talk("How do I prime the pump?", why)
     assert "cannot lift air" in answer.answer
     assert "Unscrew" not in answer.answer
-    assert "Unscrew" in answer.sources[answer.citations[0].source].text
+    assert "Unscrew" in answer.sources[0].text
     assert talk("How do I drain the tank?", why).abstained

@@ -205,6 +205,8 @@ def test_a_conversation_about_the_handbook(page, serve, handbook):
     assert answer_to("Who built the main tide gauge?").endswith("Ferrowick Clock Company")
     assert answer_to("Who is the cook?") == "Pascoe Lindqvale"
     assert "brass key" in answer_to("How do I restart the logger after a power cut?")
+    expect(page.locator(".answer code")).to_have_text("tidectl resume --from-last-mark")
+    expect(page.locator("article").last.locator("blockquote")).to_have_count(0)  # no steps twice
     reason = answer_to("Why?")
     assert ("cannot tell how long" in reason, "brass key" in reason) == (True, False)
     assert answer_to(TURBINE) == "2009"
@@ -377,6 +379,7 @@ def test_quotes_lose_their_wraps_and_a_reply_without_sources_has_no_verdict(page
         "Zuzu keeps bees here.",
     )
     span = {"source": 0, "start": passage.index("Zuzu"), "end": passage.index(" It")}
+    span["sentence"] = passage[span["start"] : span["end"]]
     card = reply_with("bees", sources=[usual["sources"][0] | {"text": passage}], citations=[span])
     assert card.locator("blockquote, mark").all_text_contents() == [sentence] * 2
     card = reply_with("Hello!", sources=[], citations=[], supported=False, confidence=0)

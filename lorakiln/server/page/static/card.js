@@ -65,13 +65,13 @@ export class Card {
       isCut ||= choice?.finish_reason === "length";
       this.#text.replaceChildren(...render(text));
     }
-    const seconds = `${((performance.now() - started) / 1000).toFixed(1)} s`;
+    const seconds = `${((performance.now() - started) / 1000).toFixed(1)}\u00a0s`;
     const turns = earlier.length && count(earlier.length, "earlier turn");
     this.answer = text;
     this.#show(
       !text.trim() && note("The answer is empty."),
       isCut && make("p", "cut", CUT),
-      ...evidenceOf(reply),
+      ...evidenceOf(reply, text),
       note(turns, count(reply.usage.prompt_tokens, "prompt token"), seconds),
       !reply.small_talk && feedbackOn(reply.id));
   }

@@ -32,7 +32,7 @@ const REASONS = {
   "too-long": "it doesn't fit the prompt",
 };
 
-export function evidenceOf(reply) {
+export function evidenceOf(reply, answer) {
   // A mode that searches has no sources only if there was nothing to look up, as for a greeting.
   if (!reply.sources.length && reply.mode !== "closed-book") return [];
   const citing = (n) => reply.citations.filter((citation) => citation.source === n);
@@ -41,7 +41,7 @@ export function evidenceOf(reply) {
   return [
     !reply.abstained && confidenceOf(reply),
     make("p", `verdict ${verdict}`, VERDICTS[verdict]),
-    ...[...cited].map((n) => quoteOf(reply.sources[n], citing(n))),
+    ...[...cited].map((n) => quoteOf(reply.sources[n], citing(n), answer)),
     note(reply.standalone_question && `Understood as: ${reply.standalone_question}`),
     ...reply.hops.map((hop, n) => note(`Step ${n + 1}: ${hop.query} → ${hop.answer}`)),
     ...reply.sources.map((source, n) => sourceOf(source, citing(n))),
@@ -60,8 +60,11 @@ function confidenceOf({ confidence }) {
   return make("p", "confidence note", `confidence ${confidence.toFixed(2)} `, meter);
 }
 
-function quoteOf(source, citations) {
-  const quotes = citations.map((each) => make("blockquote", "", ...excerpt(source.text, each)));
+/** Names the document, below those of its cited sentences that the answer doesn't show itself. */
+function quoteOf(source, citations, answer) {
+  const squeezed = (text) => text.replace(/\s/g, "");
+  const unseen = citations.filter((each) => !squeezed(answer).includes(squeezed(each.sentence)));
+  const quotes = unseen.map((each) => make("blockquote", "", ...excerpt(source.text, each)));
   return make("figure", "", ...quotes, make("figcaption", "", linkTo(source, citations)));
 }
 

@@ -40,10 +40,17 @@ function elements(text, [from, to], marks) {
     const cuts = [...new Set([first, ...inside, last])].sort((a, b) => a - b);
     const pieces = cuts.slice(1).map((end, n) => {
       const isMarked = marks.some(([a, b]) => a <= cuts[n] && end <= b);
-      return isMarked ? make("mark", "", piece(cuts[n], end)) : piece(cuts[n], end);
+      const parts = kind === "prose" ? withCode(piece(cuts[n], end)) : [piece(cuts[n], end)];
+      return isMarked ? make("mark", "", ...parts) : parts;
     });
-    return make(kind === "prose" ? "div" : "pre", kind, ...pieces);
+    return make(kind === "prose" ? "div" : "pre", kind, ...pieces.flat());
   });
+}
+
+/** Shows inline code without its backticks, so that a command is copied as it must be typed. */
+function withCode(text) {
+  const parts = text.split(/(?<!`)`([^`\n]+)`(?!`)/);
+  return parts.map((part, n) => (n % 2 ? make("code", "", part) : part));
 }
 
 /** Groups the lines by kind. Each block's `shown` is as long as the text that it stands for. */

@@ -7,7 +7,6 @@ without escapes, entities or links gives the passages that are stored.
 import re
 from collections.abc import Container, Iterator, Sequence
 from html import unescape
-from itertools import pairwise
 
 from markdown_it import rules_inline
 from markdown_it.parser_inline import RuleFuncInlineType
@@ -63,10 +62,10 @@ def as_shown(text: str, keep_links: bool, decoded: Container[str]) -> str:
 
 
 def _written(tokens: Sequence[Token], block: Block, is_decoded: bool) -> Iterator[str]:
-    for token, following in pairwise([*tokens, None]):
+    for number, token in enumerate(tokens):
         if token.type == "image":
             yield "".join(_written(token.children or [], block, is_decoded)) or GAP
-        elif token.type == "link_open" and following and following.type == "link_close":
+        elif token.type == "link_open" and tokens[number + 1].type == "link_close":
             yield GAP
         elif token.type == "hardbreak":
             yield "\\\n" if block.kind == "preformatted" else "\n"

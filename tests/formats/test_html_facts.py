@@ -173,3 +173,19 @@ def test_lost_text_is_warned_of(page, warning):
 def test_a_wide_table_of_short_rows_stays_small(first, row):
     page = f"<table><tr>{first * 400}{row * 400}</table>"
     assert len(read(page).text) < 3 * len(page)
+
+
+@pytest.mark.parametrize(
+    "year",
+    [
+        '<td colspan=2><div><span style="font-weight:700">{}</span></div>',
+        '<td colspan=2><p style="font: bold 10pt serif">{}</p>',
+        '<td colspan=2><font style="font-weight:bold">{}</font>',
+        "<td><td>{}",
+    ],
+)
+def test_a_header_is_found_among_columns_that_only_make_room(year):
+    header = ["Costs", "&nbsp;", year.format(2029), "", "", year.format(2028), ""]
+    rows = [[name, "", "€", "1,200", "", "", "€", "950", ""] for name in ("Clay", "Gas", "Rent")]
+    found = read(table(header, *rows))
+    assert found.table_headers == {found.text.split("\n")[0]}

@@ -12,6 +12,7 @@ from lxml import etree, html
 from lorakiln.formats import limits
 from lorakiln.formats.converted import Converted
 from lorakiln.formats.errors import FormatError
+from lorakiln.formats.html import confluence
 from lorakiln.formats.html.icons import write_icons
 from lorakiln.formats.html.main_content import close_headings, main_content
 from lorakiln.formats.html.panels import unfold
@@ -31,11 +32,12 @@ _AS_BROWSERS_READ = {"iso8859-1": "cp1252", "gb2312": "gb18030", "shift_jis": "c
 def read_html(blocks: Iterator[bytes], name: str = "", encoding: str | None = None) -> Converted:
     """Returns the page as Markdown. `encoding` is for a page that declares no legacy charset."""
     first = next(blocks, b"")
-    page = parse_html(
-        read_text(chain([first], blocks), name, _declared_encoding(first) or encoding)
-    )
+    source = read_text(chain([first], blocks), name, _declared_encoding(first) or encoding)
+    is_confluence = confluence.is_confluence(source)
+    page = parse_html(confluence.without_xml(source) if is_confluence else source)
     title = page.findtext("head/title") or ""  # a last resort: it tends to carry the site's name
-    warnings = apply_style_sheets(page) + write_equations(page)
+    warnings = confluence.write_macros(page) if is_confluence else []
+    warnings += apply_style_sheets(page) + write_equations(page)
     has_linked_sheet = any("stylesheet" in each.get("rel", "") for each in page.iter("link"))
     drop_code(page)
     tag_aria_tables(page)

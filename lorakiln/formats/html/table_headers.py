@@ -3,6 +3,8 @@
 import re
 from itertools import takewhile
 
+from lxml.html import HtmlElement
+
 from lorakiln.formats.headers import LONGEST_NAME, guess_header
 from lorakiln.formats.html import tree
 from lorakiln.formats.html.styles import style
@@ -10,6 +12,7 @@ from lorakiln.formats.html.tables import HtmlCell
 
 _NUMBER = re.compile(r"\W{0,3}\d[\d\W]{0,30}(?:[^\W\d]{1,6}\W?)?")
 _YEAR = re.compile(r"(?:19|20)\d\d(?:[-/\u2013]\d+)?\W?")
+_SPACER = re.compile(r"[$€£¥%()]*")
 _SECOND_COLUMN = re.compile(
     r"(?:description|meaning|definition|value|answer|detail|explanation|purpose|effect)s?", re.I
 )
@@ -17,6 +20,7 @@ _SECOND_COLUMN = re.compile(
 
 def header_rows(rows: list[list[HtmlCell]]) -> list[int]:
     """Returns the numbers of the header's rows, with any title row above them."""
+    rows = _without_spacers(rows)
     filled = [number for number, row in enumerate(rows) if any(cell.text for cell in row)]
     wide = [number for number in filled if len(rows[number]) > 1]
     if not wide:
@@ -37,6 +41,12 @@ def header_rows(rows: list[list[HtmlCell]]) -> list[int]:
                 marked.append(wide[1])
     titles = [number for number in filled if number < wide[0]]
     return (titles if wide[0] in marked else []) + marked
+
+
+def _without_spacers(rows: list[list[HtmlCell]]) -> list[list[HtmlCell]]:
+    """Leaves out the columns that only make room, or that hold the signs of amounts."""
+    used = {cell.columns.start for row in rows for cell in row if not _SPACER.fullmatch(cell.text)}
+    return [[cell for cell in row if cell.columns.start in used] for row in rows]
 
 
 def _is_new_header(row: list[HtmlCell], width: int) -> bool:
@@ -64,10 +74,19 @@ def _is_bold(cell: HtmlCell) -> bool:
     row = cell.element.getparent()
     if any("head" in name for each in (row, cell.element) for name in tree.names(each)):
         return True
-    if any(style(each).get("font-weight") in ("bold", "700") for each in (row, cell.element)):
+    if _has_bold_style(row) or _has_bold_style(cell.element):
         return True
-    bold = tree.outermost(cell.element, lambda each: each.tag in ("b", "strong", *tree.HEADINGS))
+    bold = tree.outermost(
+        cell.element,
+        lambda each: each.tag in ("b", "strong", *tree.HEADINGS) or _has_bold_style(each),
+    )
     return sum(map(tree.text_length, bold)) == tree.text_length(cell.element) > 0
+
+
+def _has_bold_style(element: HtmlElement) -> bool:
+    properties = style(element)
+    words = f"{properties.get('font-weight')} {properties.get('font')}".split()
+    return not {"bold", "bolder", "600", "700", "800", "900"}.isdisjoint(words)
 
 
 def _reads_as_header(row: list[HtmlCell], body: list[list[HtmlCell]], is_bold: bool) -> bool:

@@ -75,6 +75,7 @@ class _Bake:
         guards.check_gate(options.gate, config)
         with self.scan(baseline, config) as corpus:
             builder = self.plan(baseline, corpus, config)
+            guards.warn_of_languages(builder)
             if options.dry_run:
                 return builder
             if builder.forecast.up_to_date:

@@ -7,6 +7,7 @@ import shutil
 from contextlib import suppress
 
 from lorakiln.augmentation.backends.choice import check_backend
+from lorakiln.augmentation.languages import foreign_documents
 from lorakiln.corpus.scan import Corpus
 from lorakiln.models.hub import find_exactly
 from lorakiln.pipelines.alignment import alignment
@@ -22,6 +23,7 @@ from lorakiln.store.store import Store
 
 log = logging.getLogger(__name__)
 
+LANGUAGE_SAMPLE = 1000  # passages
 ALWAYS_TOLERATED = 5
 MIN_ALIGNMENT = 0.15
 """A gate asks this much of the pairs, or its own share if that is less."""
@@ -79,6 +81,22 @@ def check_models(builder: SnapshotBuilder) -> None:
             log.warning("gcc is missing: with it, a bake on this CPU is about twice as fast")
     if work.augment:
         check_backend(context)
+
+
+def warn_of_languages(builder: SnapshotBuilder) -> None:
+    """Warns if a sample of the passages to augment has some that the prompts don't suit."""
+    layout = builder.plan.layout
+    if not (keys := set(heapq.nsmallest(LANGUAGE_SAMPLE, builder.plan.work.augment))):
+        return
+    documents = {row.document for row in layout.rows() if row.text_key in keys}
+    sample = (passage for passage in layout.passages(documents) if passage.key in keys)
+    if foreign := foreign_documents(sample, builder.context.config.augment.prompts):
+        log.warning(
+            "the augmenter is asked in English, and may write English questions about documents "
+            "in other languages, such as %s; set a multilingual augment.model and augment.prompts "
+            "in their language, or leave them to be read as text with --never-bake",
+            ", ".join(f"{id} ({language})" for id, language in sorted(foreign.items())[:3]),
+        )
 
 
 def check_failures(builder: SnapshotBuilder) -> None:

@@ -61,8 +61,11 @@ def _contents(file: SourceFile, stream: BinaryIO, reading: Reading) -> Items:
     elif suffix == ".xlsx":
         yield from _workbook(file, whole(stream, file.name), columns)
     elif is_table(file.name):
-        rows = table_documents(file.uri, stream, columns, reading.encoding, file.has_sibling)
-        yield from _rows(file.name, rows)
+        read = table_documents(file.uri, stream, columns, reading.encoding, file.has_sibling)
+        if isinstance(read, Converted):
+            yield _document(file, read, suffix)
+        else:
+            yield from _rows(file.name, read)
     else:
         yield _document(file, read_document(stream, file.uri, reading.encoding), suffix)
 

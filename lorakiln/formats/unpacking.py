@@ -2,6 +2,7 @@
 
 import gzip
 import os
+import re
 import zlib
 from collections.abc import Iterator
 from itertools import chain, islice
@@ -12,6 +13,10 @@ from lorakiln.formats.errors import FormatError
 
 BLOCK = limits.MIB
 _GZIP = b"\x1f\x8b"
+_LFS_POINTER = re.compile(
+    rb"version https://\S+/spec/v1\s+(?:ext-\S+ \S+\s+)*oid sha256:[0-9a-f]{64}\s+size \d+\s*"
+)
+_LONGEST_POINTER = 1024  # bytes
 
 
 def blocks(stream: BinaryIO, name: str, limit: int) -> Iterator[bytes]:
@@ -30,13 +35,18 @@ def whole(stream: BinaryIO, name: str) -> bytes:
 
 
 def is_gzipped(stream: BinaryIO, name: str) -> bool:
-    """Checks the content, since browsers unpack a download and keep its name."""
+    """Checks the content, since browsers unpack a download and keep its name.
+
+    Every reader starts here, so it also refuses a file whose content is missing.
+    """
     stream.seek(0)
-    start = stream.read(len(_GZIP))
+    start = stream.read(_LONGEST_POINTER)
     stream.seek(0)
+    if _LFS_POINTER.fullmatch(start):
+        raise FormatError("it is a Git LFS pointer, not the file itself; run `git lfs pull`")
     if name.lower().endswith(".gz") and len(start) < len(_GZIP):
         raise FormatError("its gzip data is missing; copy the file again")
-    return start == _GZIP
+    return start.startswith(_GZIP)
 
 
 def _unpacked(stream: BinaryIO, limit: int) -> Iterator[bytes]:

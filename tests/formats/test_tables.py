@@ -3,11 +3,15 @@ import json
 
 import pytest
 
+from lorakiln.corpus.chunking import passages
+from lorakiln.corpus.readers import read_file
+from lorakiln.corpus.sources import lone_file
 from lorakiln.formats import unpacking
 from lorakiln.formats.tables.columns import DocumentColumns
-from lorakiln.formats.tables.delimited import delimited_rows
+from lorakiln.formats.tables.delimited import Delimited
+from lorakiln.schemas.config import Chunking, Reading
 from tests.corpora import jsonl, write
-from tests.corpus.reading import parquet, read, refusal
+from tests.corpus.reading import parquet, read, refusal, text_of
 
 ROWS = [("1", "Oars", 'Row, "gently".\nThen stop.'), ("2", "", "They buzz.")]
 CLEAN = 'id,title,text\n1,Oars,"Row, ""gently"".\nThen stop."\n2,,They buzz.\n'
@@ -72,7 +76,7 @@ def test_a_bad_row_is_named_by_its_line(tmp_path, name, rows, kept, cause):
     [
         ("t.csv", "Export\nid;body\n1;A", "has id, body; say which to use with --set source.text"),
         ("t.csv", "1,No header\n", "needs the column text, but has 1, no header"),
-        ("t.csv", "field,type\nage,int\nbio,text\nheight,int", "but has field, type"),
+        ("t.csv", f"id,body,url\n1,{'word ' * 99},a.org", "but has id, body, url"),
         ("t.csv", "id,text,Text\n1,A,B", "two columns are named text"),
         ("t.jsonl", '{"id": 1, "text": "A", "Text": "B"}', "two columns are named text"),
         ("t.json", '[{"id": 1, "body": "A"}]', "--set source.text_column=NAME"),
@@ -179,7 +183,7 @@ def test_a_lone_surrogate_in_an_array_fails_only_its_row(tmp_path):
 
 def test_a_short_row_of_a_wide_table_holds_only_the_wanted_columns():
     header = ",".join(["id", "text", *(f"c{n}" for n in range(10_000)), "title"])
-    ((_, values),) = delimited_rows("t.csv", iter([header, "1,A"]), DocumentColumns())
+    ((_, values),) = Delimited("t.csv", iter([header, "1,A"]), DocumentColumns()).rows()
     assert values == {"id": "1", "text": "A", "title": None}
 
 
@@ -245,3 +249,70 @@ def test_a_row_without_the_id_that_others_have_is_a_problem(tmp_path, name, cont
 def test_a_named_id_column_that_is_missing_gets_a_warning(tmp_path, caplog):
     assert len(read(tmp_path, "t.csv", "key,text\nk,A", id_column="kye")[0]) == 1
     assert "t.csv has no column kye" in caplog.text
+
+
+@pytest.mark.parametrize(
+    ("name", "content", "text"),
+    [
+        (
+            "t.csv",
+            "Clay,Bags\nRed|raw,3\n\nWhite,",
+            "| Clay | Bags |\n| Red\\|raw | 3 |\n| White |  |",
+        ),
+        ("t.tsv", "ID\tClay\tBags\n1\tRed, raw\t3", "| ID | Clay | Bags |\n| 1 | Red, raw | 3 |"),
+        (
+            "t.csv",
+            "Ton;Preis\nRot;4,20\nGrau;1,5",
+            "| Ton | Preis |\n| Rot | 4,20 |\n| Grau | 1,5 |",
+        ),
+        (
+            "t.csv",
+            "Stock,May\n,Bags,Tubs\nRed,3,1",
+            "Stock May\n\n|  | Bags | Tubs |\n| Red | 3 | 1 |",
+        ),
+        (
+            "t.csv",
+            "field,type\nbio,text\nage,int",
+            "| field | type |\n| bio | text |\n| age | int |",
+        ),
+    ],
+    ids=range(5),
+)
+def test_a_table_without_a_text_column_is_one_document(tmp_path, name, content, text):
+    assert read(tmp_path, name, content) == ([(name, "", text)], [])
+
+
+@pytest.mark.parametrize(("first", "repeats"), [("Clay,2030,2031", True), ("Red,4.20,7", False)])
+def test_each_passage_of_a_plain_table_has_its_header_if_any(tmp_path, first, repeats):
+    write(tmp_path, {"t.csv": "\n".join([first, *(f"C{n},{n},{n}" for n in range(99))])})
+    (document,) = read_file(lone_file(str(tmp_path / "t.csv")), Reading())
+    _, *later = passages(document, Chunking(method="structure", words=100))
+    assert {each.text.startswith(f"| {first.replace(',', ' | ')} |") for each in later} == {repeats}
+
+
+def test_a_plain_table_with_a_bad_row_is_refused_whole(tmp_path):
+    content = "Clay,Price\nRed,3,10\nWhite,4,20\nGrey,1,50"
+    assert "line 2: it has more cells" in refusal(tmp_path, "t.csv", content)
+
+
+def test_a_table_that_lacks_the_named_text_column_gets_a_warning(tmp_path, caplog):
+    documents, _ = read(tmp_path, "t.csv", "Clay,Notes\nRed,Soft", text_column="note")
+    assert [id for id, _, _ in documents] == ["t.csv"]
+    assert "t.csv has no column note" in caplog.text
+
+
+POINTER = f"version https://git-lfs.github.com/spec/v1\noid sha256:{'0f' * 32}\nsize 912\n"
+
+
+@pytest.mark.parametrize("ending", ["\n", "\r\n"])
+@pytest.mark.parametrize(
+    "suffix", ["md", "txt.gz", "html", "rst", "docx", "xlsx", "csv", "json", "jsonl", "parquet"]
+)
+def test_a_git_lfs_pointer_is_bad_input_in_any_format(tmp_path, suffix, ending):
+    assert "git lfs pull" in refusal(
+        tmp_path, f"a.{suffix}", POINTER.replace("\n", ending).encode()
+    )
+
+
+def test_a_text_about_git_lfs_is_read(tmp_path):
+    assert text_of(tmp_path, "a.txt", f"{POINTER}That is a pointer.").endswith("a pointer.")

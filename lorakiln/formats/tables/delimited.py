@@ -8,13 +8,17 @@ from dataclasses import dataclass
 from itertools import chain, islice
 
 from lorakiln.formats import limits, suffix_of
-from lorakiln.formats.errors import FormatError
+from lorakiln.formats.converted import Converted
+from lorakiln.formats.errors import FormatError, NoRowsError
+from lorakiln.formats.office import paragraph, table_row
 from lorakiln.formats.tables.columns import Columns, check_header
 from lorakiln.formats.tables.rows import Row, Values, check_distinct, column_name
 from lorakiln.formats.text import check_text
 
 _DELIMITERS = ",;\t|"
 _WHOLE = re.compile(r"\d+\.0")
+_AMOUNT = re.compile(r"(?!(?:19|20)\d\d$)-?\d[\d.,]*")  # a year may name a column
+_LONGEST_VALUE = 300  # characters; a longer cell is a text
 _HEADER_WITHIN = 50  # lines, from the first that is not blank
 _QUOTING = 'put the whole cell in quotes, and write a quote inside it as ""'
 
@@ -22,31 +26,74 @@ _QUOTING = 'put the whole cell in quotes, and write a quote inside it as ""'
 @dataclass(frozen=True)
 class _Header:
     names: list[str]
+    cells: list[str]  # the names as they are written
     delimiter: str
     end: int  # the number of lines up to and including the header
     is_widest: bool  # every row above it has fewer filled cells
 
-
-def delimited_rows(uri: str, lines: Iterator[str], columns: Columns) -> Iterator[Row]:
-    csv.field_size_limit(max(csv.field_size_limit(), 2 * limits.ROW))
-    blank, first = next(((n, line) for n, line in enumerate(lines) if line.strip()), (0, ""))
-    if not first:
-        return
-    head = [first, *islice(lines, _HEADER_WITHIN - 1)]
-    header = _header(head, columns, "\t" if suffix_of(uri) == ".tsv" else ",")
-    wanted = {name: n for n, name in enumerate(header.names) if name in columns.wanted}
-    body = chain(head[header.end :], lines)
-    for start, source, cells in _records(body, header.delimiter, blank + header.end + 1):
-        try:
-            if row := _cells(source, cells, header):
-                values = {name: row[n] if n < len(row) else None for name, n in wanted.items()}
-                yield f"{uri}, line {start}", _with_whole_ids(values, columns)
-        except ValueError as error:
-            yield f"{uri}, line {start}", error
+    @property
+    def has_names(self) -> bool:
+        return not any(map(_AMOUNT.fullmatch, self.names))
 
 
-def _header(head: list[str], columns: Columns, usual: str) -> _Header:
-    """Finds the first row that has the needed columns, trying each delimiter."""
+class Delimited:
+    """Finds a file's header, and then reads the rest once: as rows, or as a plain table."""
+
+    def __init__(self, uri: str, lines: Iterator[str], columns: Columns) -> None:
+        csv.field_size_limit(max(csv.field_size_limit(), 2 * limits.ROW))
+        self._uri, self._lines, self._columns = uri, lines, columns
+        self._blank, first = next(((n, x) for n, x in enumerate(lines) if x.strip()), (0, ""))
+        self._head = [first, *islice(lines, _HEADER_WITHIN - 1)] if first else []
+        self._found = _possible_headers(self._head, "\t" if suffix_of(uri) == ".tsv" else ",")
+
+    def rows(self) -> Iterator[Row]:
+        if not self._head:
+            return
+        columns, header = self._columns, _header(self._found, self._columns)
+        check_text("".join(header.names))
+        check_header(header.names, columns)
+        check_distinct(header.names, columns.wanted)
+        wanted = {name: n for n, name in enumerate(header.names) if name in columns.wanted}
+        for start, source, cells in self._records(header):
+            try:
+                if row := _cells(source, cells, header):
+                    values = {name: row[n] if n < len(row) else None for name, n in wanted.items()}
+                    yield f"{self._uri}, line {start}", _with_whole_ids(values, columns)
+            except ValueError as error:
+                yield f"{self._uri}, line {start}", error
+
+    def plain_table(self) -> Converted | None:
+        """Returns a table of values as one text, like a sheet; None if rows may be documents."""
+        if not self._head or not self._columns.missing(_header(self._found, self._columns).names):
+            return None
+        header = _plain_header(self._found)
+        if header is None:
+            return None
+        head = [each for each in self._found if each.delimiter == header.delimiter]
+        if _may_be_documents(header.names, head, self._columns):
+            return None
+        titles = [" ".join(each.cells).strip() for each in head if each.end < header.end]
+        width, rows = len(header.names), [table_row(header.cells)]
+        size = 0
+        for start, source, cells in self._records(header):
+            try:
+                if row := _cells(source, cells, header):
+                    rows.append(table_row(row[:width]))
+            except ValueError as error:
+                raise FormatError(f"line {start}: {error}") from None
+            limits.check_size(size := size + sum(map(len, source)), limits.TEXT)
+        if len(rows) == 1:
+            raise NoRowsError("it has no rows")
+        text = "\n\n".join([*map(paragraph, filter(None, titles)), "\n".join(rows)])
+        return Converted("", check_text(text), frozenset(rows[:1] if header.has_names else ()))
+
+    def _records(self, header: _Header) -> Iterator[tuple[int, list[str], list[str] | None]]:
+        body = chain(self._head[header.end :], self._lines)
+        return _records(body, header.delimiter, self._blank + header.end + 1)
+
+
+def _possible_headers(head: list[str], usual: str) -> list[_Header]:
+    """Returns each of the first rows, as each delimiter would split it."""
     found = []
     for delimiter in dict.fromkeys(usual + _DELIMITERS):
         widest = 0
@@ -59,8 +106,14 @@ def _header(head: list[str], columns: Columns, usual: str) -> _Header:
                 while names and not names[-1]:
                     names.pop()
                 width = sum(map(bool, names))
-                found.append(_Header(names, delimiter, reader.line_num, width > widest))
+                written = cells[: len(names)]
+                found.append(_Header(names, written, delimiter, reader.line_num, width > widest))
                 widest = max(widest, width)
+    return found
+
+
+def _header(found: list[_Header], columns: Columns) -> _Header:
+    """Returns the first row that has the needed columns, or else the nearest to that."""
 
     def distance(header: _Header) -> tuple[int, bool, int, int, int]:
         width, missing = sum(map(bool, header.names)), len(columns.missing(header.names))
@@ -68,11 +121,28 @@ def _header(head: list[str], columns: Columns, usual: str) -> _Header:
 
     # One cell that says "text" doesn't make a header of a row in the middle of a table.
     likely = [each for each in found if each.is_widest or not columns.lacks_id(each.names)]
-    header = min(likely or found, key=distance)
-    check_text("".join(header.names))
-    check_header(header.names, columns)
-    check_distinct(header.names, columns.wanted)
-    return header
+    return min(likely or found, key=distance)
+
+
+def _plain_header(found: list[_Header]) -> _Header | None:
+    """Returns the row that is wider than any above it, and has most rows of its width below."""
+    ranks = {}
+    for number, row in enumerate(found):
+        width, same = len(row.names), [e for e in found if e.delimiter == row.delimiter]
+        above = max((len(each.names) for each in same if each.end < row.end), default=0)
+        if width > max(1, above) and (above < 2 or row.has_names):
+            below = sum(len(each.names) == width for each in same if each.end > row.end)
+            ranks[number] = below, -row.end, width
+    return found[max(ranks, key=ranks.__getitem__)] if ranks else None
+
+
+def _may_be_documents(names: list[str], head: list[_Header], columns: Columns) -> bool:
+    """Detects questions, ids with texts under another name, and numbered texts with no header."""
+    has_id = not set(names).isdisjoint(columns.ids)
+    has_texts = any(len(cell) > _LONGEST_VALUE for row in head for cell in row.cells)
+    is_bare = len(set(names) - {*columns.ids, "title"}) < 2
+    is_numbered = names[0].isdigit() and len(names) <= 3
+    return "question" in names or (has_id and (has_texts or is_bare)) or is_numbered
 
 
 def _records(

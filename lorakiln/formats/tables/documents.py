@@ -8,6 +8,7 @@ from contextlib import suppress
 from itertools import chain, islice
 from typing import TYPE_CHECKING, Any, BinaryIO, NamedTuple
 
+from lorakiln.formats.converted import Converted
 from lorakiln.formats.errors import FormatError, NoRowsError
 from lorakiln.formats.tables.columns import (
     ANSWER_COLUMNS,
@@ -18,7 +19,7 @@ from lorakiln.formats.tables.columns import (
     row_id,
 )
 from lorakiln.formats.tables.paragraphs import Paragraphs, has_paragraphs
-from lorakiln.formats.tables.reader import table_rows
+from lorakiln.formats.tables.reader import open_delimited, table_rows
 from lorakiln.formats.tables.rows import (
     Row,
     Values,
@@ -59,12 +60,26 @@ def table_documents(
     columns: DocumentColumns,
     encoding: str | None = None,
     has_sibling: Callable[[str], bool] = lambda name: False,
-) -> Iterator[TextRow | BadRow]:
-    """Returns the documents. The first row with known columns decides what the table holds."""
+) -> Iterator[TextRow | BadRow] | Converted:
+    """Returns a document for each row, or all of a CSV or TSV file that has no column of texts."""
     corpus, named_queries = _QUERIES.subn("corpus", uri.rpartition("/")[2])
     if named_queries and has_sibling(corpus):
         raise NoRowsError(_QUESTIONS)
-    table = table_rows(uri, stream, columns, encoding)
+    if not (delimited := open_delimited(uri, stream, columns, encoding)):
+        table = table_rows(uri, stream, columns, encoding)
+    elif plain := delimited.plain_table():
+        if named := columns.text_column:
+            log.warning("%s has no column %s, so it is read as one table of values", uri, named)
+        return plain
+    else:
+        table = delimited.rows()
+    return _row_documents(uri, table, columns, bool(named_queries))
+
+
+def _row_documents(
+    uri: str, table: Iterator[Row], columns: DocumentColumns, named_queries: bool = False
+) -> Iterator[TextRow | BadRow]:
+    """Returns the documents. The first row with known columns decides what the table holds."""
     head, values = _head(table, columns)
     if are_judgements(values):
         raise NoRowsError("it holds relevance judgements, which are never baked")
@@ -91,7 +106,8 @@ def sheet_documents(
     try:
         if columns.are_questions(names := table.names.values()):
             raise _unasked(next(name for name in ANSWER_COLUMNS if name in names))
-        return table_documents(uri, table.json_lines(columns.wanted), columns)
+        rows = table_rows(uri, table.json_lines(columns.wanted), columns)
+        return _row_documents(uri, rows, columns)
     except NoRowsError as error:
         log.warning("skipped %s: %s", uri, error)
         return iter(())

@@ -8,7 +8,7 @@ import pyarrow.parquet as pq
 
 from lorakiln.formats import limits, suffix_of
 from lorakiln.formats.tables.columns import Columns, check_header
-from lorakiln.formats.tables.delimited import delimited_rows
+from lorakiln.formats.tables.delimited import Delimited
 from lorakiln.formats.tables.json_rows import json_rows
 from lorakiln.formats.tables.rows import Row, check_distinct, column_name
 from lorakiln.formats.text import decode, lines
@@ -24,13 +24,22 @@ def table_rows(
         if is_gzipped(stream, uri):  # Parquet is read from its end
             stream = io.BytesIO(whole(stream, uri))
         return _parquet_rows(uri, stream, columns)
+    if delimited := open_delimited(uri, stream, columns, encoding):
+        return delimited.rows()
+    return json_rows(uri, lambda: _text(uri, stream, encoding), columns, any_json=suffix == ".json")
 
-    def text() -> Iterator[str]:
-        return decode(blocks(stream, uri, limits.TABLE), uri, encoding)
 
-    if suffix in (".csv", ".tsv"):
-        return delimited_rows(uri, lines(text()), columns)
-    return json_rows(uri, text, columns, any_json=suffix == ".json")
+def open_delimited(
+    uri: str, stream: BinaryIO, columns: Columns, encoding: str | None
+) -> Delimited | None:
+    """Starts to read a CSV or TSV file. Returns None for another format."""
+    if suffix_of(uri) not in (".csv", ".tsv"):
+        return None
+    return Delimited(uri, lines(_text(uri, stream, encoding)), columns)
+
+
+def _text(uri: str, stream: BinaryIO, encoding: str | None) -> Iterator[str]:
+    return decode(blocks(stream, uri, limits.TABLE), uri, encoding)
 
 
 def _parquet_rows(uri: str, stream: BinaryIO, columns: Columns) -> Iterator[Row]:

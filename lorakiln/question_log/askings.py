@@ -15,7 +15,7 @@ TOGETHER = timedelta(minutes=5)
 """Within this time, the same words in another mode are the same asking."""
 
 
-class Reply(NamedTuple):
+class LoggedAnswer(NamedTuple):
     time: datetime
     id: str
     asked: str
@@ -29,18 +29,18 @@ class Askings:
     """Collects a log's answers. An asking has at most one of each mode, so a repeat is another."""
 
     def __init__(self) -> None:
-        self._replies: dict[str, list[Reply]] = defaultdict(list)
+        self._replies: dict[str, list[LoggedAnswer]] = defaultdict(list)
 
     def add(self, table: pa.Table) -> None:
         answers = table.filter(IS_ANSWER)
-        columns = answers.select(Reply._fields).to_pydict()
+        columns = answers.select(LoggedAnswer._fields).to_pydict()
         columns["asked"] = pc.coalesce(answers["asked"], answers["question"]).to_pylist()
-        for reply in starmap(Reply, zip(*columns.values(), strict=True)):
+        for reply in starmap(LoggedAnswer, zip(*columns.values(), strict=True)):
             self._replies[reply.asked].append(reply)
 
-    def __iter__(self) -> Iterator[list[Reply]]:
+    def __iter__(self) -> Iterator[list[LoggedAnswer]]:
         for replies in self._replies.values():
-            askings: list[list[Reply]] = []
+            askings: list[list[LoggedAnswer]] = []
             following = Counter[str]()  # for each mode, the first asking that it may still join
             for reply in sorted(replies, key=lambda each: each.time):
                 n = following[reply.mode]
@@ -53,7 +53,7 @@ class Askings:
             yield from askings
 
 
-def unanswered(asking: list[Reply]) -> str | None:
+def unanswered(asking: list[LoggedAnswer]) -> str | None:
     """Returns the question if a mode found no answer, and the others had no support for theirs."""
     if any(reply.supported and reply.answered for reply in asking):
         return None

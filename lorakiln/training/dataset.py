@@ -11,6 +11,7 @@ from lorakiln.models.chat import Chat, Sample
 from lorakiln.models.prompts import reading_pair
 from lorakiln.schemas.config import Train
 from lorakiln.schemas.records import Augmentation, titled
+from lorakiln.text.pair_index import PairIndex
 from lorakiln.training.distillation import SoftTargets
 from lorakiln.training.packing import Trees, as_trees
 from lorakiln.training.recitation import Recitation
@@ -81,9 +82,10 @@ class AdapterDataset:
         dataset = cls(pairs, texts if pairs else texts * TEXT_ONLY_REPEATS, seed, pairs, probes)
         if not (recipe.vary_questions and pairs):
             return dataset
-        rng = random.Random(seed)
+        rng, text = random.Random(seed), augmentation.text
+        index = PairIndex((pair.question, pair.answer) for pair in augmentation.pairs)
         varied = {
-            sample: [chat.pair(q, pair.answer) for q in variants(pair, augmentation.text, rng)]
+            sample: [chat.pair(q, pair.answer) for q in variants(pair, text, index, rng)]
             for sample, pair in zip(pairs, augmentation.pairs, strict=True)
         }
         return replace(dataset, variants=varied)

@@ -3,7 +3,9 @@
 import random
 import re
 
+from lorakiln.queries.wording import wording
 from lorakiln.schemas.records import Pair
+from lorakiln.text.pair_index import PairIndex
 from lorakiln.text.sentences import sentences, words
 
 AS_WRITTEN, THINNED, QUOTING = 4, 4, 3
@@ -12,23 +14,28 @@ _KEPT = 0.75
 _ASKING = re.compile(r"\b(?:(?:how|what|which) \w+|who|when|where|why)\b", re.IGNORECASE)
 
 
-def variants(pair: Pair, text: str, rng: random.Random) -> list[str]:
+def variants(pair: Pair, text: str, pairs: PairIndex, rng: random.Random) -> list[str]:
     """Returns the question as it is, with words left out, and in the words of the text.
 
-    A yes, a no or a near miss keeps its question, since one word may be all that decides it.
+    A yes, a no or a near miss keeps its question, since one word may be all that decides it. Nor
+    does any other lose its negation, or what tells it from a question with another answer.
     """
     found = re.compile(rf"(?<!\w){re.escape(pair.answer)}(?!\w)", re.IGNORECASE)
     if set(words(pair.answer)[:1]) & {"yes", "no", "not"}:
         return [pair.question]
     questions = [pair.question] * AS_WRITTEN
-    questions += [_thinned(pair.question, rng) for _ in range(THINNED)]
+    for thinned in (_thinned(pair.question, rng) for _ in range(THINNED)):
+        same, other = pairs.nearness(thinned, pair.answer)
+        questions.append(thinned if same > other else pair.question)
     asked = set(words(pair.question))
-    having = [s for s in sentences(text) if found.search(s) and len(pair.answer) < 0.6 * len(s)]
+    prose = (each for each in sentences(text) if not each.startswith("|"))
+    having = [s for s in prose if found.search(s) and len(pair.answer) < 0.6 * len(s)]
     if having:
         sentence = max(having, key=lambda each: len(asked.intersection(words(each))))
         before, after = found.split(sentence, maxsplit=1)
         questions += [_quoting(pair.question, before, after, rng) for _ in range(QUOTING)]
-    return questions
+    is_negated = wording(pair.question).is_negated
+    return [each for each in questions if wording(each).is_negated or not is_negated]
 
 
 def _thinned(question: str, rng: random.Random) -> str:

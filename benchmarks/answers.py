@@ -7,7 +7,7 @@ the store's top passage. Rows without answers count only for the time and for `d
 import argparse
 import json
 import time
-from collections.abc import Callable, Iterable, Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from dataclasses import asdict, dataclass
 from itertools import pairwise
 from pathlib import Path
@@ -17,7 +17,7 @@ import torch
 from transformers import AutoModelForSeq2SeqLM, AutoTokenizer
 
 import lorakiln
-from benchmarks.tables import header, row
+from benchmarks.tables import count, header, row
 from lorakiln.corpus.questions import read_questions
 from lorakiln.evaluation.metrics import score
 from lorakiln.evaluation.summary import RIGHT_F1
@@ -113,17 +113,17 @@ def _quality(by_mode: dict[str, list[Reply]]) -> None:
     header("answers from", "F1", "less reader's", "of the better baseline's", "right")
     for mode, mean in f1.items():
         share = f"{mean / best:.0%}" if best else "-"
-        right = _count(each.is_right for each in scored[mode])
+        right = count(each.is_right for each in scored[mode])
         row(mode, f"{mean:.1f}", f"{mean - f1['reader']:+.1f}", share, right)
     header("mode", "by adapters", "right of those", "supported", "right of those", "declined")
     for mode in MODES:
         row(
             mode,
-            _count(each.by_adapter for each in scored[mode]),
-            _count(each.is_right for each in scored[mode] if each.by_adapter),
-            _count(each.supported for each in scored[mode]),
-            _count(each.is_right for each in scored[mode] if each.supported),
-            _count(not each.supported for each in by_mode[mode] if not each.answers),
+            count(each.by_adapter for each in scored[mode]),
+            count(each.is_right for each in scored[mode] if each.by_adapter),
+            count(each.supported for each in scored[mode]),
+            count(each.is_right for each in scored[mode] if each.supported),
+            count(not each.supported for each in by_mode[mode] if not each.answers),
         )
 
 
@@ -139,12 +139,7 @@ def _calibration(replies: Sequence[Reply]) -> None:
     for low, high in pairwise(BINS):
         if inside := [each for each in replies if low <= each.confidence < high]:
             confidence = fmean(each.confidence for each in inside)
-            row(str(low), f"{confidence:.2f}", _count(each.is_right for each in inside))
-
-
-def _count(outcomes: Iterable[bool]) -> str:
-    found = list(outcomes)
-    return f"{sum(found)} of {len(found)} ({fmean(found):.0%})" if found else "-"
+            row(str(low), f"{confidence:.2f}", count(each.is_right for each in inside))
 
 
 @torch.inference_mode()

@@ -1,6 +1,7 @@
 """Prints figures as Markdown."""
 
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
+from statistics import fmean
 
 from lorakiln.evaluation.statistics import estimate
 from lorakiln.evaluation.summary import percent
@@ -15,6 +16,11 @@ def header(*names: str) -> None:
 
 def row(*cells: str) -> None:
     print(f"| {' | '.join(cells)} |", flush=True)
+
+
+def count(outcomes: Iterable[bool]) -> str:
+    found = list(outcomes)
+    return f"{sum(found)} of {len(found)} ({fmean(found):.0%})" if found else "-"
 
 
 def interval(score: Estimate | None, factor: float = 1) -> str:

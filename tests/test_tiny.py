@@ -35,6 +35,6 @@ def test_the_judges_tell_a_rewording_from_another_question(config):
     asked, reworded = "Who keeps the bees?", "The bees: who keeps them?"
     assert entailment.same_question(asked, reworded) > -0.5
     assert entailment.same_question(asked, "Who keeps the lamps?") < -3.5
+    assert Seq2SeqReader(Path(config["ask.paraphrase_judge"])).same_question(asked, reworded) > 0.5
     second = Seq2SeqReader(Path(config["ask.second_reader"]))
-    assert second.same_question(asked, reworded) > 0.5
-    assert second.answer(asked, "Zuzu keeps the bees.") == ""
+    assert second.read(asked, "Zuzu keeps the bees.", 8)[:2] == ("", True)

@@ -150,14 +150,14 @@ def save(model, folder, own_tokenizer=None):
 
 def save_ask_models(folder):
     """Returns the settings that name a tiny model for each role that the default recipe fills."""
-    seq2seq = str(save(seq2seq_model(), folder / "seq2seq"))
+    second = seq2seq_model({"yes": -0.5, "unanswerable": 4.2})
     words = word_tokenizer()
     return {
         "ask.reader": str(save(span_reader(), folder / "reader", words)),
         "ask.segment_ranker": str(save(ranker(), folder / "ranker", words)),
         "ask.entailment_judge": str(save(entailment_judge(), folder / "entailment", words)),
-        "ask.second_reader": seq2seq,
-        "ask.paraphrase_judge": seq2seq,
+        "ask.second_reader": str(save(second, folder / "second")),
+        "ask.paraphrase_judge": str(save(seq2seq_model({"yes": 2}), folder / "seq2seq")),
     }
 
 
@@ -189,14 +189,14 @@ def entailment_judge():
     return _share_scorer({"neutral": (0, 0), "entailment": (50, -44)})
 
 
-def seq2seq_model():
-    """Gives an empty answer, and prefers yes to no: it never overrules the reader or the judge."""
+def seq2seq_model(logits):
+    """Gives an empty answer, and these words these logits, whatever it is asked."""
     sizes = {"d_model": 4, "d_kv": 4, "d_ff": 4, "num_layers": 1, "num_heads": 1}
     tokens = {"vocab_size": VOCABULARY, "decoder_start_token_id": 0, "eos_token_id": 2}
     model = _zeroed(AutoModelForSeq2SeqLM, AutoConfig.for_model("t5", **sizes | tokens))
     model.decoder.final_layer_norm.weight.fill_(1)
-    yes = tokenizer().encode("yes", add_special_tokens=False)[0]
-    model.shared.weight[[0, yes, 2], 0] = torch.tensor([1.0, 2.0, 3.0])
+    firsts = [tokenizer().encode(word, add_special_tokens=False)[0] for word in logits]
+    model.shared.weight[[0, 2, *firsts], 0] = torch.tensor([1.0, 3.0, *logits.values()])
     return model
 
 

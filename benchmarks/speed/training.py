@@ -14,9 +14,9 @@ from torch.nn.functional import pad
 from transformers import AutoModelForCausalLM, PreTrainedModel
 
 from benchmarks.speed.timing import by_turns, report, seconds
-from lorakiln.augmentation.backends.decoding import padded
 from lorakiln.models.architectures import feed_forward_projections
 from lorakiln.models.chat import Chat, Sample
+from lorakiln.models.decoding import padded
 from lorakiln.models.hardware import best_device, compute_dtype, training_tokens
 from lorakiln.models.loading import load_language_model, load_tokenizer
 from lorakiln.schemas.adapter import Adapter

@@ -3,17 +3,17 @@
 from dataclasses import replace
 
 from lorakiln.answering.candidate import OUTRANKED, Candidate, HitUse
-from lorakiln.answering.citations import citation
 from lorakiln.answering.driver import Load, Read, Steps, generated
+from lorakiln.answering.own_words import checked
 from lorakiln.answering.readers.base import Reader
 from lorakiln.answering.readers.calibration import for_own_words
 from lorakiln.answering.request import Query
 from lorakiln.answering.snapshot import SnapshotView
 from lorakiln.generation.request import close_hits
 from lorakiln.queries.forms import form_of, parts_of, wants_sentences
-from lorakiln.queries.rewording import confidence_of
 from lorakiln.schemas.asking import Why
 from lorakiln.schemas.records import Hit
+from lorakiln.text.pair_index import Nearness
 
 SHORT_ANSWER_TOKENS = 48
 """An adapter's answer that runs longer is left to the reader."""
@@ -37,7 +37,7 @@ def adapter_or_reader(view: SnapshotView, query: Query) -> Steps:
     found = yield from read(view, query, view.reader())
     uses = list(found.uses)
     for n in (n for n, use in enumerate(found.uses) if use.route == "text"):
-        if attempt and (weight := attempt.uses[n].weight):
+        if attempt and n < len(attempt.uses) and (weight := attempt.uses[n].weight):
             uses[n] = HitUse("both", "retried", weight)
         else:
             uses[n] = HitUse("text", distrust.get(n, "retried" if attempt else "read"))
@@ -54,30 +54,6 @@ def read(view: SnapshotView, query: Query, reader: Reader) -> Steps:
     if not (found.supported or found.overflow) and query.relevance < DOUBTFUL_RELEVANCE * least:
         return Candidate("", "uncovered", found.hits, found.uses)
     return found
-
-
-def checked(view: SnapshotView, query: Query, own: Candidate) -> Candidate:
-    """Calibrates an adapter's own words, which are supported from `ask.min_adapter_confidence`.
-
-    They also need a stored sentence that bears them out. A user's own pair must be given exactly.
-    """
-    if not own.sources:
-        return own
-    hit, evidence = own.hits[source := own.sources[0]], own.evidence
-    if hit.passage.kind == "pair":
-        is_exact = own.text == hit.passage.text.strip()
-        evidence = [citation(source, hit.passage, 0, len(hit.passage.text))] if is_exact else []
-        confidence = confidence_of(hit.passage.title, query.question) if is_exact else 0
-    else:
-        known, cited = view.catalog.vocabulary(hit), " ".join(each.sentence for each in evidence)
-        confidence = for_own_words(query.question, known, own.logprob, cited)
-    is_sure = evidence and confidence >= view.settings.min_adapter_confidence
-    return replace(
-        own,
-        verdict="supported" if is_sure else "unsupported",
-        evidence=evidence,
-        confidence=round(confidence, 2),  # later digits depend on its batch mates
-    )
 
 
 def _distrust(view: SnapshotView, hit: Hit) -> Why | None:
@@ -101,7 +77,8 @@ def _suits_an_adapter(view: SnapshotView, query: Query) -> bool:
     form = form_of(question)
     if form == "verdict" or (form != "fact" and view.snapshot.recipe.train.recite):
         return False
-    at_best = for_own_words(question, view.catalog.vocabulary(best), 0, best.passage.text)
+    nearest = max(view.catalog.pairs(best).nearness(question, ""))
+    at_best = for_own_words(question, 0, Nearness(nearest, 0), best.passage.text)
     return at_best >= view.settings.min_adapter_confidence and view.pass_rate.is_worth_a_try()
 
 

@@ -54,12 +54,13 @@ def topic(retriever: Retriever, question: str, query: Query, keeps: Keeps) -> tu
 
 def without_repeating(query: Query, answer: Callable[[Query], Candidate]) -> Candidate:
     """Answers a "Why?". If that only quotes a recent reply again, it reads the rest of the text."""
-    found, replies = answer(query), (m for m in query.history[-RECENT:] if m.role == "assistant")
-    said = " ".join(reply.content for reply in replies)
+    found = answer(query)
+    replies = [m.content for m in query.history[-RECENT:] if m.role == "assistant"]
+    said = " ".join(replies)
     known = [each.sentence for each in found.evidence if _has(said, each.sentence)]
     steps = [each for each in known if "\n" in unwrapped(each)]
-    # A clause of a sentence that was quoted before may well be the reason.
-    repeated = [each for each in known if each in steps or _has(claim(found), each)]
+    # A part of an earlier reply may well be the reason.
+    repeated = steps or (known if any(_has(claim(found), reply) for reply in replies) else [])
     if not repeated or query.correction:
         return found
     hits, stored, documents = [], {}, {each.document for each in found.evidence}

@@ -11,6 +11,7 @@ from lorakiln.answering.conversation import without_repeating
 from lorakiln.answering.driver import Driver
 from lorakiln.answering.erasures import Erasures
 from lorakiln.answering.modes import MODES, ReaderOf, answer
+from lorakiln.answering.readers.generative import rewritten
 from lorakiln.answering.render import as_stated, render, source
 from lorakiln.answering.request import AskRequest, Query
 from lorakiln.answering.snapshot import SnapshotView
@@ -192,7 +193,7 @@ def _answer(view: SnapshotView, request: AskRequest, on_text: OnText) -> Answer:
         if (reply := small_talk_reply(asked)) and not view.matcher.find(asked, query.filter, []):
             return Answer(reply, False, mode, view.snapshot.number, [], small_talk=True)
         history, bare = without_small_talk(request.history), without_greeting(asked)
-        question = standalone(bare, as_stated(history))
+        question = _standalone(view, bare, as_stated(history), method.reads)
         query = replace(query, question=question, history=history, asked=asked)
         query = view.retrieve(query, method.reads)
     if method.reader and (part := _part_to_read(view, query, method.reader)):
@@ -209,6 +210,15 @@ def _answer(view: SnapshotView, request: AskRequest, on_text: OnText) -> Answer:
         raise TooLongError(f"{found.overflow}; {advice}")
     rendered = render(view, query, mode, found)
     return replace(rendered, standalone_question=query.question if query.question != bare else None)
+
+
+def _standalone(view: SnapshotView, question: str, history: Sequence[Message], reads: bool) -> str:
+    """Rewrites a follow-up: by the generative reader if the mode has one, or else by rules."""
+    if reads and history and view.settings.reader:
+        require_named(view.settings.endpoint)
+        if (writer := view.writer) and (whole := rewritten(writer, question, history)):
+            return whole
+    return standalone(question, history)
 
 
 def candidates(

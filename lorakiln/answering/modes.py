@@ -7,11 +7,12 @@ from operator import attrgetter
 from typing import NamedTuple
 
 from lorakiln.answering.candidate import OUTRANKED, Candidate, HitUse, unused
-from lorakiln.answering.cascade import adapter_or_reader, checked, read
+from lorakiln.answering.cascade import adapter_or_reader, read
 from lorakiln.answering.citations import citation
 from lorakiln.answering.disagreement import compared
 from lorakiln.answering.driver import Generate, Load, Steps, generated
 from lorakiln.answering.hops import Answerer, bridged, by_title, joined
+from lorakiln.answering.own_words import checked, unless_contested
 from lorakiln.answering.readers.extractive import ExtractiveReader
 from lorakiln.answering.recital import own_words, recited
 from lorakiln.answering.request import Query
@@ -54,7 +55,7 @@ def parametric(view: SnapshotView, query: Query) -> Steps:
     if recital_reader := _recital_reader(view):
         own = yield from own_words(query)
         if found := (yield from recited(recital_reader, query, own)):
-            return found
+            return unless_contested(query, found)
     else:
         own = yield from generated(query, query.prompt(query.hits))
     return checked(view, query, own) if view.settings.reader else own

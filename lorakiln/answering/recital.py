@@ -11,7 +11,8 @@ from typing import Any
 from lorakiln.answering.candidate import Candidate
 from lorakiln.answering.citations import citation
 from lorakiln.answering.driver import Action, Generate, Read, Steps, generated
-from lorakiln.answering.readers.extractive import ExtractiveReader, segments_of
+from lorakiln.answering.readers.context import segments_of
+from lorakiln.answering.readers.extractive import ExtractiveReader
 from lorakiln.answering.request import Query
 from lorakiln.generation.request import GenerationRequest
 from lorakiln.queries.forms import form_of
@@ -52,7 +53,7 @@ def recited(
     if not text:
         return None
     recital = replace(hit, passage=replace(hit.passage, text=text))
-    read = yield Read(replace(reader, second=None), replace(query, hits=[recital]))
+    read = yield Read(replace(reader, second=None), replace(query, hits=[recital], neighbours=()))
 
     stored = {each.of(hit.passage.text): each for each in segments_of(hit.passage)}
     found = [stored.get(each.sentence) for each in read.evidence]

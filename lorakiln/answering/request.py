@@ -60,6 +60,8 @@ class Query:
     background: str = ""
     """The earlier turns that a follow-up leans on."""
     hits: Sequence[Hit] = ()
+    neighbours: Sequence[Hit] = ()
+    """The passages around each hit, in its document."""
     relevance: float = 0
     correction: Hit | None = None
     """The operator's answer to this question, which comes before any hit."""

@@ -10,8 +10,11 @@ from typing import TYPE_CHECKING, Self, get_args
 from lorakiln.answering.conversation import topic
 from lorakiln.answering.pass_rate import PassRate
 from lorakiln.answering.readers.base import Reader
+from lorakiln.answering.readers.base_model import BaseModelReader
 from lorakiln.answering.readers.extractive import ExtractiveReader
-from lorakiln.answering.readers.generative import BaseModelReader, EndpointReader
+from lorakiln.answering.readers.generative import GenerativeReader
+from lorakiln.answering.readers.verification import Verifier
+from lorakiln.answering.readers.writers import EndpointWriter, LocalWriter, Writer
 from lorakiln.answering.request import Query
 from lorakiln.models.ask_models import ModelLoader, loader_for
 from lorakiln.models.compute import Runtime
@@ -30,7 +33,6 @@ from lorakiln.store.store import Store
 
 if TYPE_CHECKING:
     from lorakiln.generation.generator import Generator
-    from lorakiln.models.endpoint import Endpoint
 
 ENDPOINT_TIMEOUT, ENDPOINT_RETRIES = 60, 1
 
@@ -104,6 +106,8 @@ class SnapshotView:
         before, keeps = topic(self.retriever, question, query, self.matcher.keeps(question))
         hits, relevance = self.retriever.find(question, query.k, filter, before, judged, keeps)
         found = replace(query, question=question, background=before, hits=hits, relevance=relevance)
+        texts = (hit.passage for hit in hits if hit.passage.kind == "text")
+        found = replace(found, neighbours=[n for p in texts for n in self.catalog.neighbours(p)])
         return replace(found, correction=self.matcher.find(question, filter, hits))
 
     def reader(self, extractive: bool = False) -> Reader:
@@ -114,9 +118,7 @@ class SnapshotView:
         local = self.load_extractive() if extractive else self.extractive
         if local is None:
             return BaseModelReader(self.generator)
-        if self._endpoint:
-            return EndpointReader(self._endpoint, replace(local, second=None))
-        return local
+        return GenerativeReader(writer, local) if (writer := self.writer) else local
 
     @property
     def extractive(self) -> ExtractiveReader | None:
@@ -127,10 +129,11 @@ class SnapshotView:
 
     def load_extractive(self) -> ExtractiveReader:
         """Returns the extractive reader, or raises the reason why its models don't load."""
+        second = self.loader("second_reader").load() if self.settings.second_reader else None
         return ExtractiveReader(
             spans=self.loader("reader").require(),
             ranker=self.loader("segment_ranker").require(),
-            second=self.loader("second_reader").load() if self.settings.second_reader else None,
+            second=second and Verifier(second, self.runtime.compute),
             compute=self.runtime.compute,
             min_confidence=self.settings.min_confidence,
         )
@@ -139,14 +142,17 @@ class SnapshotView:
         return loader_for(role, self.settings, self.runtime)
 
     @property
-    def _endpoint(self) -> "Endpoint | None":
-        url, model = self.settings.endpoint, self.settings.endpoint_model
-        if not (url and model):
-            return None
+    def writer(self) -> Writer | None:
+        """Returns the instruction model that writes the reader's answers, if there is one."""
+        url, name = self.settings.endpoint, self.settings.endpoint_model
+        if not (url and name):
+            model = self.settings.generative_reader and self.loader("generative_reader").load()
+            return LocalWriter(model, self.runtime.compute) if model else None
         from lorakiln.models.endpoint import Endpoint
 
-        given = url, model, "ask.endpoint_model", ENDPOINT_TIMEOUT, ENDPOINT_RETRIES
-        return self.runtime.models.get("endpoint", (type(url), given), lambda: Endpoint(*given))
+        given = url, name, "ask.endpoint_model", ENDPOINT_TIMEOUT, ENDPOINT_RETRIES
+        endpoint = self.runtime.models.get("endpoint", (type(url), given), lambda: Endpoint(*given))
+        return EndpointWriter(endpoint)
 
     @property
     def base(self) -> ModelFiles:

@@ -19,7 +19,11 @@ took long."""
 _ROLES: dict[AskRole, tuple[str, str]] = {
     "reader": ("span_reader:SpanReader", "answers are worse without a reader"),
     "segment_ranker": ("reranker:Reranker", "answers are worse without a reader"),
-    "second_reader": ("seq2seq_reader:Seq2SeqReader", "answers are worse without a second reader"),
+    "second_reader": (
+        "seq2seq_reader:Seq2SeqReader",
+        "no answer is verified without a second reader",
+    ),
+    "generative_reader": ("chat_model:ChatModel", "answers are quotations"),
     "reranker": ("reranker:Reranker", "nothing can be retrieved without the reranker"),
     "entailment_judge": ("entailment:Entailment", "rewordings are missed without a judge"),
     "paraphrase_judge": ("seq2seq_reader:Seq2SeqReader", "rewordings are missed without a judge"),

@@ -1,47 +1,84 @@
-"""Has an instruction-tuned sequence-to-sequence model read a text, or compare two questions."""
+"""Has an instruction-tuned sequence-to-sequence model read a text, or say yes or no."""
 
+import math
+from collections.abc import Sequence
 from pathlib import Path
+from typing import NamedTuple
 
 import torch
 
+from lorakiln.models import t5
+from lorakiln.models.decoding import CachedDecoder, Decoder, Prompt
+from lorakiln.models.hardware import prefers_int8
 from lorakiln.models.loading import load_language_model, load_tokenizer
+from lorakiln.models.ops.int8 import CALIBRATION_TEXT
 from lorakiln.schemas.errors import ConfigError
 
-MAX_PROMPT_TOKENS, MAX_ANSWER_TOKENS = 768, 48
+MAX_PROMPT_TOKENS = 768
+"""A longer prompt loses its start, since it ends with what it asks."""
+_UNANSWERABLE = "unanswerable"
+
+
+class Rereading(NamedTuple):
+    text: str
+    """The likeliest answer, were there one."""
+    is_whole: bool
+    """Whether it ended within the limit."""
+    answerable: float
+    """The log odds that the text has an answer."""
 
 
 class Seq2SeqReader:
+    """Words its prompts as Flan's training did. Only one thread may call it at a time."""
+
     def __init__(self, folder: Path) -> None:
-        self._tokenizer, self._model = load_tokenizer(folder), load_language_model(folder, "auto")
-        if not self._model.config.is_encoder_decoder:
+        self._tokenizer, model = load_tokenizer(folder), load_language_model(folder, "auto")
+        if not model.config.is_encoder_decoder:
             raise ConfigError(
                 "ask.second_reader and ask.paraphrase_judge take sequence-to-sequence models"
             )
+        self._end = model.generation_config.eos_token_id
+        self._decoder: Decoder
+        if kernels := t5.supported_kernels(model):
+            int8 = prefers_int8("auto", model.device)
+            calibration = self._encode(CALIBRATION_TEXT) if int8 else None
+            self._decoder = t5.T5Decoder(model, kernels, calibration, caches=False)
+        else:
+            self._decoder = CachedDecoder(model)
 
     @torch.inference_mode()
-    def answer(self, question: str, text: str) -> str | None:
-        """Returns the answer from the text, or None if the text is too long to be read whole."""
-        prompt = f"Answer the question from the text.\nText: {text}\nQuestion: {question}"
-        if (tokens_1t := self._encode(prompt)).shape[1] > MAX_PROMPT_TOKENS:
-            return None
-        (reply_t,) = self._model.generate(
-            tokens_1t,
-            attention_mask=torch.ones_like(tokens_1t),
-            max_new_tokens=MAX_ANSWER_TOKENS,
-            pad_token_id=self._tokenizer.pad_token_id,
-        )
-        return self._tokenizer.decode(reply_t, skip_special_tokens=True)
+    def read(self, question: str, text: str, max_tokens: int) -> Rereading:
+        asked = f'If the question is {_UNANSWERABLE}, say "{_UNANSWERABLE}". {question}'
+        prompt = self._encode(f"{text}\n\nPlease answer a question about this article. {asked}")
+        logits_v = self._decoder.prefill([prompt])[0].float()
+        declining = logits_v[declines := self._first_token(_UNANSWERABLE)].item()
+        logits_v[declines] = -math.inf
+        answerable = logits_v.logsumexp(0).item() - declining
+        tokens: list[int] = []
+        while len(tokens) < max_tokens and (token := int(logits_v.argmax())) != self._end:
+            tokens.append(token)
+            logits_v = self._decoder.decode([0], [token])[0]
+        self._decoder.release()
+        said = self._tokenizer.decode(tokens, skip_special_tokens=True)
+        return Rereading(said, len(tokens) < max_tokens, answerable)
 
     @torch.inference_mode()
+    def affirms(self, prompts: Sequence[str]) -> list[float]:
+        """Returns for each prompt the log odds of yes against no."""
+        encoded = [self._encode(f"{prompt}\nOPTIONS:\n- no\n- yes") for prompt in prompts]
+        logits_nv = self._decoder.prefill(encoded).float()
+        self._decoder.release()
+        yes, no = self._first_token("yes"), self._first_token("no")
+        return (logits_nv[:, yes] - logits_nv[:, no]).tolist()
+
     def same_question(self, one: str, other: str) -> float:
         """Returns the log odds that the two questions are the same."""
-        asked = "Would you say that these questions are the same?\nOPTIONS:\n- no\n- yes"
-        tokens_1t = self._encode(f'"{one}"\n"{other}"\n\n{asked}')
-        start_11 = tokens_1t.new_full((1, 1), self._model.config.decoder_start_token_id)
-        logits_v = self._model(tokens_1t, decoder_input_ids=start_11).logits[0, 0]
-        yes, no = (self._tokenizer.encode(w, add_special_tokens=False)[0] for w in ("yes", "no"))
-        return logits_v[yes].item() - logits_v[no].item()
+        asked = "Would you say that these questions are the same?"
+        return self.affirms([f'"{one}"\n"{other}"\n\n{asked}'])[0]
 
-    def _encode(self, prompt: str) -> torch.Tensor:
+    def _first_token(self, word: str) -> int:
+        return self._tokenizer.encode(word, add_special_tokens=False)[0]
+
+    def _encode(self, prompt: str) -> Prompt:
         tokens = self._tokenizer.encode(prompt, split_special_tokens=True, verbose=False)
-        return torch.tensor([tokens], device=self._model.device)
+        return tuple(tokens[-MAX_PROMPT_TOKENS:])

@@ -41,7 +41,7 @@ class SpanReader:
         self._tokenizer = load_tokenizer(folder)
         self._lock = threading.Lock()  # truncation is a switch on the tokenizer, not an argument
         advice = "ask.reader must be a model for extractive question answering"
-        self._model = load_model(AutoModelForQuestionAnswering, folder, advice=advice)
+        self._model = load_model(AutoModelForQuestionAnswering, folder, "auto", advice)
 
     def token_ends(self, text: str) -> list[int]:
         with self._lock:
@@ -71,7 +71,7 @@ class SpanReader:
             names = self._tokenizer.model_input_names
             inputs = {k: torch.tensor([windows[k][n]], device=self._model.device) for k in names}
             output = self._model(**inputs)
-            logits_2t = torch.cat([output.start_logits, output.end_logits]).cpu().numpy()
+            logits_2t = torch.cat([output.start_logits, output.end_logits]).float().cpu().numpy()
             places = [t for t, part in enumerate(windows.sequence_ids(n)) if part == 1]
             scores.append(_scores(logits_2t, places, windows["offset_mapping"][n]))
         return max(scores, key=lambda each: each.log_odds), sum(map(len, windows["input_ids"]))

@@ -36,7 +36,7 @@ def bake(options: BakeOptions) -> BakeReport:
     """Makes the store hold exactly the documents in `sources`, training only what it lacks.
 
     `config` is a mapping of settings, the path of a YAML file, or a list of those in which later
-    ones win. It overrides `preset`, or without one the store's recipe, or else `laptop-2`.
+    ones win. It overrides `preset`, or without one the store's recipe, or else `laptop-3`.
     `changed` may also be a list of ids. Within the failure budget, documents that can't be read
     raise nothing: the rest is committed, and the report's `stale` counts those that stay as stored.
     """

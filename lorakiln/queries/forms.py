@@ -14,15 +14,16 @@ Form = Literal["fact", "steps", "verdict", "list", "comparison", "reason", "over
 """A fact is a span, and a reason may be one. All others are whole segments."""
 
 _CUES: dict[Form, str] = {
-    "comparison": r"\b(?:differen(?:ce|ces|t from)|differs?|^compare|versus|vs\.?)\s",
-    "steps": r"\bhow (?:do|can|should|would|could) (?:i|we|you|one)\b|\bhow to\b|\bthe steps\b"
+    "comparison": r"\b(?:differen(?:ce|ces|t from)|differs?|compare[ds]?|versus|vs\.?)\s",
+    "steps": r"\bhow (?:do|can|should|would|could) (?:i|we|you|one)\b|\bhow to\b"
+    r"|\b(?:steps|procedure)\b"
     r"|\bwhat (?:do|should|must) (?:i|we) (?:do|run|type)\b"
     r"|\b(?:what|which)(?:'s| is)? (?:the )?command\b",
     "list": r"^(?:list|enumerate)\b|\b(?:what|which) (?:are (?:all )?the )?(?:\w+ )?"
     r"(?:options|ways|flags|commands|settings)\b",
     "overview": r"^(?:explain|describe|summari[sz]e|tell me about)\b",
-    "verdict": r"(?:^|[.,] )(?:is|are|was|were|do|does|did|can|could|should|must|will|may|has|have)"
-    r"(?:n't)? (?!.{0,400}\b(?:or|what|which|whom?)\b)",
+    "verdict": r"(?:^|[.,] )(?:am|is|are|was|were|do|does|did|can|could|should|must"
+    r"|will|may|has|have)(?:n't)? (?!.{0,400}\b(?:or|what|which|whom?)\b)",
 }
 _WANTS_ONE = re.compile(r"(?:who|when|where|how many)\b")
 _ASKS_FOR_A_REASON = re.compile(
@@ -37,6 +38,7 @@ _WANTS_BREVITY = re.compile(
 _WANTS_A_PLACE = re.compile(r"where\b|what (?:is|was) (?:the|.*'s) (?:birth)?place\b", re.I)
 _MONTH = r"(?:Jan|Feb|Mar|Apr|May|Jun|Jul|Aug|Sep|Oct|Nov|Dec)[a-z]*"
 _DATE = re.compile(rf"(?:\d\d? )?(?:{_MONTH} (?:\d\d?, )?)?(?:1\d|20)\d\d")
+_PAST = re.compile(r"\b(?:was|were|did|had|used to|previous(?:ly)?|former(?:ly)?)\b", re.IGNORECASE)
 
 MAX_PARTS = 3
 _AUXILIARY = "(?:is|are|was|were|do|does|did|can|could|should|must|will|would|may|has|have)"
@@ -78,6 +80,10 @@ def form_of(question: str) -> Form:
 def may_answer(question: str, span: str) -> bool:
     """Says no to a date where a place is asked for, which "born" often makes a reader choose."""
     return not (_WANTS_A_PLACE.match(question) and _DATE.fullmatch(span.strip("(), ")))
+
+
+def asks_of_the_past(question: str) -> bool:
+    return bool(_PAST.search(question))
 
 
 def clauses(message: str) -> list[tuple[str, bool]]:

@@ -10,28 +10,29 @@ from typing import Any
 from lorakiln.schemas.asking import Why
 from lorakiln.schemas.errors import InputError, LorakilnError
 from lorakiln.schemas.records import File, Hit, ManifestRow, Passage
-from lorakiln.schemas.snapshot import Snapshot, part_and_row, part_number
+from lorakiln.schemas.snapshot import Snapshot, part_and_row, part_number, vector_id
 from lorakiln.store.artefacts import augmentation_name
 from lorakiln.store.cache import Cache
 from lorakiln.store.store import Store
-from lorakiln.text.english import stems
+from lorakiln.text.pair_index import PairIndex
 
+SECTION_REACH = 4
+"""A list or a procedure is followed through so many passages each way."""
 TABLE_BYTES = 128 << 20
 _ROW_BYTES = 1000
 """About what Python spends on a manifest's row, or on a passage beside its text."""
-_STEM_BYTES = 100
+_PAIR_BYTES = 2000
 
 
 def table_cache(store: Store, timeout: float = math.inf) -> Cache[Any]:
-    """Makes a cache of parts' tables and pairs' stems, which snapshots' catalogs may share."""
+    """Makes a cache of parts' tables and passages' pairs, which snapshots' catalogs may share."""
 
     def read(file: File) -> tuple[Any, int]:
         if file.uri.startswith("manifests/"):
             return (rows := store.parts.manifest(file)), _ROW_BYTES * len(rows)
         if file.uri.startswith("augmentations/"):
             pairs = store.augmentations.read(PurePath(file.uri).stem).pairs
-            known = stems(" ".join(f"{pair.question} {pair.answer}" for pair in pairs))
-            return known, _STEM_BYTES * len(known)
+            return PairIndex((p.question, p.answer) for p in pairs), _PAIR_BYTES * len(pairs)
         passages = store.parts.passages(file)
         return passages, sum(_ROW_BYTES + len(passage.text) for passage in passages)
 
@@ -62,12 +63,23 @@ class Catalog:
             hits.append(Hit(passage, score, log_odds, file, row.augmentation_key, recall, why))
         return hits
 
-    def vocabulary(self, hit: Hit) -> set[str]:
-        """Returns the stems of a baked hit's passage, and of its pairs if those can be read."""
-        own = stems(hit.passage.titled)
+    def neighbours(self, passage: Passage) -> list[Hit]:
+        """Returns the passages just before and after this one, and those near it in its section."""
+
+        def is_near(other: Passage) -> bool:
+            reach = SECTION_REACH if other.title == passage.title else 1
+            distance = abs(other.position - passage.position)
+            return other.document == passage.document and 0 < distance <= reach
+
+        number = part_number(passage.document, len(self._parts))
+        rows = enumerate(self._tables(self._parts[number].passages))
+        return self.hits([(vector_id(number, n), 0, 0) for n, each in rows if is_near(each)])
+
+    def pairs(self, hit: Hit) -> PairIndex:
+        """Returns the pairs that a baked hit's adapter learned, or none if they can't be read."""
         with suppress(LorakilnError):
-            return own | self._tables(File(augmentation_name(hit.augmentation_key), "", 0))
-        return own
+            return self._tables(File(augmentation_name(hit.augmentation_key), "", 0))
+        return PairIndex([])
 
     def document(self, id: str) -> list[ManifestRow]:
         if not (rows := self.rows_of(id)):

@@ -263,14 +263,16 @@ class Train(Section):
 
 
 AskRole = Literal[
-    "reader", "segment_ranker", "second_reader", "reranker", "entailment_judge", "paraphrase_judge"
-]
+    "reader", "segment_ranker", "second_reader", "generative_reader",
+    "reranker", "entailment_judge", "paraphrase_judge",
+]  # fmt: skip
 DEFAULT_READER = "deepset/tinyroberta-squad2"
 """The model of the mode `reader` in a store that names none."""
 FITTED = {
     DEFAULT_READER: "12b287c9df677e28b07f0a023850dba68c997dbf",
     "cross-encoder/ms-marco-MiniLM-L6-v2": "233902d25c440f23af6f7d6e94d2946bac0bee0a",
     "google/flan-t5-base": "7bcac572ce56db69c1ea7c8af255c5d7c9672fc2",
+    "google/flan-t5-large": "0613663d0d48ea86ba8cb3d7a44f0f65dc596a2a",
     "cross-encoder/nli-MiniLM2-L6-H768": "b95119ce93d3e065de6214e38cd4a97b0f2f2c6d",
 }
 """The confidence and the judges' thresholds hold for these commits of the default models."""
@@ -297,7 +299,9 @@ class Ask(Section):
     segment_ranker: str = "cross-encoder/ms-marco-MiniLM-L6-v2"
     """Names the cross-encoder with which the reader chooses the segments of a long answer."""
     second_reader: str | None = None
-    """Names a sequence-to-sequence model that rereads where the reader is only fairly sure."""
+    """Names a sequence-to-sequence model that rereads, and verifies each answer."""
+    generative_reader: str | None = None
+    """Names a local instruction model that writes answers from the text, if no endpoint does."""
     endpoint: Url = None
     endpoint_model: str | None = None
     """Names the model at the OpenAI-compatible `endpoint` that writes answers from the text."""
@@ -316,6 +320,7 @@ class Ask(Section):
     reader_revision: str | None = None
     segment_ranker_revision: str | None = None
     second_reader_revision: str | None = None
+    generative_reader_revision: str | None = None
     reranker_revision: str | None = None
     entailment_judge_revision: str | None = None
     paraphrase_judge_revision: str | None = None
@@ -337,6 +342,8 @@ class Ask(Section):
     def _names_its_model(self) -> Self:
         if self.endpoint and not (self.endpoint_model and self.reader):
             raise ValueError("an endpoint needs ask.endpoint_model, and ask.reader to check it")
+        if self.generative_reader and not self.reader:
+            raise ValueError("ask.generative_reader needs ask.reader to check it")
         return self
 
 

@@ -17,8 +17,8 @@ from lorakiln.schemas.config import Ask, Config, Recipe
 from lorakiln.schemas.errors import ConfigError
 from lorakiln.schemas.trust import marked
 
-PRESETS = ("laptop-2", "gpu-2", "teacher", "gpu-teacher", "laptop", "gpu", "paper")
-DEFAULT_PRESET = "laptop-2"
+PRESETS = ("laptop-3", "teacher", "gpu-teacher", "laptop-2", "gpu-2", "laptop", "gpu", "paper")
+DEFAULT_PRESET = "laptop-3"
 _EXTRA_BODY = "augment.extra_body"
 """The one setting whose fields can be set one by one, under any names."""
 _OF_A_MODEL = ("revision", "query_prompt", "passage_prompt", "windows")

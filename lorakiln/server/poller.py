@@ -103,6 +103,8 @@ def _loaders(view: SnapshotView) -> dict[AskRole, ModelLoader]:
     settings, roles = view.settings, list[AskRole](["reranker"])
     if settings.reader:
         roles += ["reader", "segment_ranker", "second_reader"]
+    if settings.reader and not settings.endpoint:
+        roles.append("generative_reader")
     if view.matcher.needs_judges:
         roles += ["entailment_judge", "paraphrase_judge"]
     return {role: view.loader(role) for role in roles if getattr(settings, role)}

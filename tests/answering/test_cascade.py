@@ -9,7 +9,8 @@ from lorakiln.answering.pass_rate import RECHECK_EVERY
 from lorakiln.answering.readers.calibration import for_own_words
 from lorakiln.answering.readers.extractive import ExtractiveReader
 from lorakiln.generation.generator import Generator
-from lorakiln.text.english import stems
+from lorakiln.text.pair_index import PairIndex
+from tests.corpora import write
 
 QUESTION = "What is after Zuzu?"
 
@@ -46,7 +47,7 @@ def test_a_sure_answer_takes_one_decode_and_no_reader(baked, spy):
 
 @pytest.mark.parametrize(
     "reply",
-    [{"logprob": -2}, {"text": "wasps"}, {"text": "Not stated"}, {"truncated": True}],
+    [{"logprob": -8}, {"text": "wasps"}, {"text": "Not stated"}, {"truncated": True}],
     ids=["unsure", "invented", "declined", "cut off"],
 )
 def test_any_other_answer_is_left_to_the_reader(baked, spy, reply):
@@ -66,16 +67,41 @@ def test_any_other_answer_is_left_to_the_reader(baked, spy, reply):
     ],
 )
 def test_no_adapter_is_asked_where_its_answer_could_not_stand(baked, spy, question):
-    answer = Engine(baked, config={"ask.min_adapter_confidence": 0.92}).ask(question)
+    answer = Engine(baked, config={"ask.min_adapter_confidence": 0.97}).ask(question)
     assert (answer.sources[0].route, spy) == ("text", ["reader"])
 
 
-def test_a_near_miss_lowers_the_confidence():
-    cited = "The directive was adopted in 1996."
-    known = stems(cited)
-    assert for_own_words("When was the directive adopted?", known, -0.04, cited) > 0.8
-    for question in ("When was the directive rejected?", "When was the directive not adopted?"):
-        assert for_own_words(question, known, -0.04, cited) < 0.75
+def test_a_near_miss_or_a_nearer_pair_with_another_answer_lowers_the_confidence():
+    cited = "The directive was adopted in 1996, and repealed in 2004."
+    pairs = PairIndex(
+        [
+            ("When was the directive adopted?", "1996"),
+            ("When was the directive repealed?", "2004"),
+            ("Who proposed the directive?", "The Commission"),
+        ]
+    )
+
+    def confidence(question):
+        return for_own_words(question, -0.04, pairs.nearness(question, "1996"), cited)
+
+    assert confidence("When was the directive adopted?") > 0.9
+    for verb in ("rejected", "not adopted", "repealed"):
+        assert confidence(f"When was the directive {verb}?") < 0.75
+
+
+@pytest.mark.parametrize(
+    ("more", "stands"),
+    [("They sleep at dusk.", True), ("That changed in May.", False), ("They are not hers.", False)],
+)
+def test_an_answer_that_the_next_sentence_may_take_back_is_read(
+    bake, tmp_path, store, spy, more, stands
+):
+    corpus = write(tmp_path / "notes", {"bees.md": f"Zuzu keeps fuzzy bumblebees. {more}"})
+    bake(corpus, store, {"train.recite": False, "ask.min_probe_recall": 0})
+    spy.reply = {"text": "keeps", "logprob": -0.001, "truncated": False}
+    engine = Engine(store, config={"ask.min_adapter_confidence": 0.7})
+    assert engine.ask(QUESTION, "parametric").supported == stands
+    assert (engine.ask(QUESTION).sources[0].route == "adapter") == stands
 
 
 def test_adapters_that_rarely_pass_are_rarely_tried_until_they_do(baked, spy):
@@ -88,16 +114,16 @@ def test_adapters_that_rarely_pass_are_rarely_tried_until_they_do(baked, spy):
             engine.ask(QUESTION)
         return spy.count("adapter")
 
-    assert tries(-3, 15) == 15
-    tries(-3, 5)
-    assert tries(-3, 2 * RECHECK_EVERY) == 2
+    assert tries(-8, 15) == 15
+    tries(-8, 5)
+    assert tries(-8, 2 * RECHECK_EVERY) == 2
     tries(-0.001, 2 * RECHECK_EVERY)
     assert tries(-0.001, 3) == 3
 
 
 def test_parametric_without_recitals_is_the_adapter_alone(bake, corpus, store, spy):
     bake(corpus, store, {"train.recite": False})
-    spy.reply, engine = {"text": "keeps", "logprob": -3}, Engine(store)
+    spy.reply, engine = {"text": "keeps", "logprob": -8}, Engine(store)
     answer = engine.ask(QUESTION, "parametric")
     assert (answer.answer, answer.supported, spy) == ("keeps", False, ["adapter"])
     assert engine.view.loader("reader").model is None

@@ -84,7 +84,8 @@ def test_a_place_is_never_a_date(engine):
     hits = [replace(hit, passage=replace(hit.passage, title="", text=text))]
 
     def confidence(question):
-        return engine.view.extractive.extract(Query(question, 1, "route", 8, hits=hits)).confidence
+        (found,) = engine.view.extractive.read([Query(question, 1, "route", 8, hits=hits)], list)
+        return found.confidence
 
     assert confidence("Where was Ivo Brandt born?") < 0.6 < confidence("When was Ivo Brandt born?")
 

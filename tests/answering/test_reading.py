@@ -1,13 +1,11 @@
 """The reader, with its pretrained models, on a store that is indexed and not baked."""
 
 import json
-from unittest.mock import Mock
 
 import pytest
 
 import lorakiln
-from lorakiln.answering.readers.second_opinion import reconsidered
-from lorakiln.answering.render import NEAREST, UNSURE
+from lorakiln.answering.render import NEAREST
 from lorakiln.cli.scoring import eval_summary
 from lorakiln.queries.forms import form_of
 from tests.conversations import turns
@@ -48,7 +46,7 @@ def engine(indexed):
         ("How do I drain the tank?", STEPS),
         ("How do I print the lamp's fault log?", f"{HEADER}\n{ROWS[1]}"),
         ("What commands does the lamp have?", "\n".join([HEADER, *ROWS])),
-        ("Was the ferry built by Oskar Lind?", FACT),
+        ("Was the ferry built by Oskar Lind?", f"Yes. {FACT}"),
         ("May I swim there?", "Never. It is deep."),
     ],
 )
@@ -62,8 +60,7 @@ def test_an_answer_has_the_form_that_its_question_needs(engine, question, expect
 
 def test_a_covered_question_without_an_answer_gets_doubt_and_the_nearest_text(engine):
     answer = engine.ask("How many passengers does the ferry carry?")
-    assert answer.answer.startswith(NEAREST) or answer.answer.endswith(UNSURE)
-    assert answer.doubt == ("nearest" if answer.answer.startswith(NEAREST) else "guess")
+    assert (answer.answer.startswith(NEAREST), answer.doubt) == (True, "nearest")
     nearest = engine.ask("How do I paint the tank?")
     assert (nearest.answer.startswith(NEAREST), nearest.doubt) == (True, "nearest")
     assert engine.ask(BUILDER).doubt is None
@@ -73,23 +70,6 @@ def test_a_covered_question_without_an_answer_gets_doubt_and_the_nearest_text(en
     assert engine.ask("Which enzyme unwinds DNA?").abstained
 
 
-@pytest.mark.parametrize(
-    ("said", "expected", "supported"),
-    [
-        ("oskar lind", "Oskar Lind", True),
-        ("mondays", "Mondays", False),
-        ("Nils", "Oskar Lind", False),
-    ],
-)
-def test_a_second_reader_confirms_a_span_or_replaces_it_only_by_stored_text(
-    said, expected, supported
-):
-    text, second = DOCUMENTS["ferry.md"], Mock(answer=lambda question, text: said)
-    (start, end), confidence = reconsidered(second, BUILDER, text, (23, 33), 0.7)
-    assert (text[start:end], confidence >= 0.6) == (expected, supported)
-    assert confidence != 0.7
-
-
 def test_a_system_prompt_stops_and_limits_are_honoured(engine):
     history = [{"role": "system", "content": "Answer in full sentences."}]
     assert engine.ask(BUILDER, history=history).answer == FACT
@@ -97,23 +77,6 @@ def test_a_system_prompt_stops_and_limits_are_honoured(engine):
     assert stopped.answer == "The ferry was built"
     cut = engine.ask(BUILDER, history=history, max_tokens=2)
     assert (cut.answer, cut.truncated) == ("The ferry", True)
-
-
-def test_an_endpoint_reads_and_is_checked(indexed, endpoint, caplog):
-    engine = lorakiln.Engine(
-        indexed, config={"ask.endpoint": endpoint.url, "ask.endpoint_model": "m"}
-    )
-    for reply, said, supported in [
-        ("Oskar Lind built the ferry.", "Oskar Lind built the ferry.", True),
-        ("Nils Berg built the ferry.", "Nils Berg built the ferry.", False),
-        ("NOT IN THE TEXT", NEAREST + FACT, False),
-        ((401, {}), "Oskar Lind", True),
-    ]:
-        endpoint.script = lambda prompt, reply=reply: reply
-        answer = engine.ask(BUILDER)
-        assert (answer.answer, answer.supported) == (said, supported)
-    assert FACT in endpoint.requests[0]["messages"][-1]["content"]
-    assert "ask.endpoint failed" in caplog.text
 
 
 def test_without_its_reader_a_store_uses_its_base_model_and_eval_goes_on(baked, tmp_path, caplog):

@@ -8,12 +8,12 @@ import torch
 from transformers import AutoConfig, AutoModelForSeq2SeqLM
 
 from lorakiln import ConfigError, UnavailableError
-from lorakiln.augmentation.backends import t5
 from lorakiln.augmentation.backends.base import LLMReply, LLMRequest
-from lorakiln.augmentation.backends.decoding import CachedDecoder
 from lorakiln.augmentation.backends.openai import OpenAIBackend
 from lorakiln.augmentation.backends.transformers import TransformersBackend
+from lorakiln.models import t5
 from lorakiln.models.chat import Chat
+from lorakiln.models.decoding import CachedDecoder
 from lorakiln.schemas.settings import resolve
 from tests import servers, tiny
 

@@ -8,13 +8,13 @@ from torch.nn.functional import gelu
 from torch.nn.functional import scaled_dot_product_attention as sdpa
 from transformers.models.llama.modeling_llama import LlamaRMSNorm
 
-from lorakiln.augmentation.backends.t5 import T5Decoder
 from lorakiln.models.hardware import prefers_int8
 from lorakiln.models.ops.fused import fuse_layers, token_losses
 from lorakiln.models.ops.int8 import Int8Matrix
 from lorakiln.models.ops.lora import LoRAOps, NativeLoRAOps, lora_linear
 from lorakiln.models.ops.native import Kernels, kernels_for
 from lorakiln.models.ops.ragged import TreeAttention
+from lorakiln.models.t5 import T5Decoder
 from lorakiln.training.model import PackedModel
 from lorakiln.training.packing import pack
 from tests import tiny

@@ -6,10 +6,10 @@ import pytest
 import torch
 from transformers import AttentionInterface
 
-from lorakiln.augmentation.backends.decoding import CachedDecoder
 from lorakiln.experiments.tracing import analyze
 from lorakiln.generation.model_runner import ModelRunner
 from lorakiln.models.chat import Sample
+from lorakiln.models.decoding import CachedDecoder
 from lorakiln.models.loading import load_language_model
 from lorakiln.training.model import PackedModel
 from lorakiln.training.packing import as_trees, pack

@@ -130,7 +130,7 @@ def test_an_augmenter_that_no_passage_needs_is_not_looked_for(bake, corpus, stor
 def test_later_bakes_keep_the_pairs_until_they_are_dropped(bake, corpus, store, file):
     bake(corpus, store, augmentations=(path := file(LAMP)))
     path.unlink()
-    assert not bake(corpus, store, preset="laptop-2").committed
+    assert not bake(corpus, store, preset="laptop-3").committed
     bake(corpus, store, {"train.rank": 2, "augment.questions": 2}, allow_retrain=True)
     assert said(printed(store, "lamp.txt")) == said(LAMP)
     assert bake(corpus, store, {"augment.questions": 2}, drop_augmentations=True).committed

@@ -33,7 +33,7 @@ def augmentations(store):
     return len(list(store.glob("augmentations/*/*")))
 
 
-@pytest.mark.parametrize("settings", [PLAIN, {}], ids=["laptop", "laptop-2"])
+@pytest.mark.parametrize("settings", [PLAIN, {}], ids=["laptop", "laptop-3"])
 def test_a_bad_reply_is_a_failure_that_is_retried(bake, tmp_path, store, endpoint, settings):
     bad = {
         "empty": (" ", "empty reply"),

@@ -56,7 +56,7 @@ def test_an_update_on_the_hub_changes_no_answer_until_it_is_asked_for(bake, corp
     publish(NEW)
     assert scores(store) == scores(store, RERANKED) == before
     assert scores(store, {"ask.reranker_revision": "main"}) != before
-    assert not bake(corpus, store, RERANKED, preset="laptop-2").committed
+    assert not bake(corpus, store, RERANKED, preset="laptop-3").committed
     assert bake(corpus, store, {"ask.reranker_revision": "main"}).passages.trained == 0
     assert recorded(store)["reranker"] == NEW
     assert scores(store) != before
@@ -79,7 +79,7 @@ def test_the_defaults_have_their_fitted_commits_with_no_hub_or_cache(bake, corpu
     assert recorded(store).keys() == ROLES
     assert recorded(store)["reader"].startswith("12b287c9")
     bake(corpus, store, DEFAULTS | {"ask.reader_revision": NEW})
-    assert not bake(corpus, store, DEFAULTS, preset="laptop-2").committed
+    assert not bake(corpus, store, DEFAULTS, preset="laptop-3").committed
     assert recorded(store)["reader"] == NEW
 
 

@@ -92,7 +92,7 @@ def test_a_recipe_that_retrains_the_store_needs_consent(bake, tmp_path, store, c
             bake(corpus, store, change, max_passages=limit)
     assert names(store) == written
     assert bake(corpus, store, change | ONE_BY_ONE, allow_retrain=True).snapshot == 2
-    assert bake(corpus, store, preset="laptop-2").passages.trained == 0  # going back is free
+    assert bake(corpus, store, preset="laptop-3").passages.trained == 0  # going back is free
 
 
 def test_only_the_named_files_and_rows_are_read(bake, corpus, store, files_read):

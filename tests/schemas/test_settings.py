@@ -8,10 +8,11 @@ from lorakiln.schemas.keys import Fingerprints, Keys, digest
 from lorakiln.schemas.settings import PRESETS, merged, parse_assignments, resolve
 
 RELEASED = {
+    "laptop-3": "01b1fdac5d2937f77b4309b4d19a1a16",
     "laptop-2": "c4d7b5e61113ecb149e2a354320a3bd7",
     "gpu-2": "8b3142d5f77bb4fabac1f08729f7fad9",
-    "teacher": "82fbf8f7ac07a329d0ebd579c12744a6",
-    "gpu-teacher": "39d8a75f45e8ccc210d4c7a0962147d2",
+    "teacher": "d33dfb47b4af672bb4019bf829f54780",
+    "gpu-teacher": "264e24acab2074817f56cd04b4f87507",
     "laptop": "364de01b3c185138cb02c2cfbef4c369",
     "gpu": "0b4e279327f26294bdbbe66cbcf1e8f4",
     "paper": "b323e8a4c7a55a6972d074c426aa6d7d",
@@ -35,7 +36,7 @@ def test_a_file_overrides_the_preset_and_set_overrides_the_file(tmp_path):
 def test_a_stores_recipe_replaces_the_default_preset_but_not_a_named_one():
     remembered = resolve(None, None, {"train.rank": 11}).recipe
     assert resolve(None, remembered, None).train.rank == 11
-    assert resolve("laptop-2", remembered, None) == resolve(None, None, None)
+    assert resolve("laptop-3", remembered, None) == resolve(None, None, None)
 
 
 def test_a_revision_does_not_outlive_its_model():

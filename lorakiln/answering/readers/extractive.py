@@ -1,72 +1,48 @@
-"""The reader that quotes: a cross-encoder ranks passages and segments, and a model picks a span."""
+"""The reader that quotes: it chooses the passage, and words what is found there."""
 
 import re
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
 from functools import partial
 from heapq import nlargest
-from typing import TYPE_CHECKING, NamedTuple
+from typing import TYPE_CHECKING
 
-from lorakiln.answering.candidate import Candidate, HitUse, Verdict
+from lorakiln.answering.candidate import Candidate, HitUse
 from lorakiln.answering.citations import citation, quote
 from lorakiln.answering.readers.calibration import Features
-from lorakiln.answering.readers.second_opinion import GUESS, reconsidered
-from lorakiln.answering.readers.selection import select
+from lorakiln.answering.readers.context import Piece, pieces_of, prose, surroundings
+from lorakiln.answering.readers.finding import Finder, Finding
+from lorakiln.answering.readers.tables import named_row
+from lorakiln.answering.readers.verification import Verifier
 from lorakiln.answering.request import Query
 from lorakiln.models.compute import ComputeThread
 from lorakiln.queries.followups import standalone
-from lorakiln.queries.forms import MAX_PARTS, Form, form_of, may_answer, parts_of, wants_sentences
-from lorakiln.queries.rewording import confidence_of
+from lorakiln.queries.forms import MAX_PARTS, form_of, parts_of, wants_sentences
 from lorakiln.schemas.asking import Message
-from lorakiln.schemas.records import Passage
-from lorakiln.schemas.results import Citation, Usage
-from lorakiln.text.english import CODE, plain, with_whole_code
-from lorakiln.text.segments import Segment, segments
-from lorakiln.text.wraps import flowed
+from lorakiln.schemas.records import titled
+from lorakiln.schemas.results import Usage
 
 if TYPE_CHECKING:
     from lorakiln.models.reranker import Reranker
-    from lorakiln.models.seq2seq_reader import Seq2SeqReader
-    from lorakiln.models.span_reader import ScoredSpan, SpanReader, SpanScores
+    from lorakiln.models.span_reader import SpanReader
 
 PRIOR_WEIGHT = 0.25
 """A passage's rank is the cross-encoder's logit, plus this share of the retriever's."""
 READ_CLOSELY = 5
-"""The cross-encoder reads every passage whole, and the segments of so many of the best."""
+"""The cross-encoder reads every passage whole, and the segments of at most so many of the best."""
 RIVALS = 3.0
-"""The span reader also reads the passages whose ranks trail the best by less than this."""
-SPAN_WEIGHT = 3.0
-"""A segment's score is the cross-encoder's logit, plus this times its share of the spans."""
-SURE_SPAN = 0.7
-"""With this confidence, a clause may answer why or how."""
-
-
-@dataclass(frozen=True)
-class Extract:
-    segments: list[Citation]
-    """The whole segments that answer, in order."""
-    confidence: float
-    tokens: int
-    features: Features
-    span: Citation | None = None
-    """The stretch of those segments that is answer enough, if any is."""
-
-
-class _Choice(NamedTuple):
-    """The passage that likeliest has the answer, as the two models have scored it."""
-
-    source: int
-    logit: float
-    segments: dict[Segment, float]
-    scores: "SpanScores"
-    tokens: int
+"""The span reader reads the passages whose ranks trail the best by less than this."""
+NAMED_ROW = 3.0
+"""Raises the rank of the passage with a row that the question names."""
+OUT_OF_REACH = 6.0
+"""No segment makes up for a passage that trails the best by this much as a whole."""
 
 
 @dataclass(frozen=True)
 class ExtractiveReader:
     spans: "SpanReader"
     ranker: "Reranker"
-    second: "Seq2SeqReader | None"
+    second: Verifier | None
     compute: ComputeThread
     """Each model call takes a turn of its own on this thread, so that other requests get theirs."""
     min_confidence: float
@@ -75,121 +51,92 @@ class ExtractiveReader:
         candidates = []
         for query in queries:
             between_passes()
-            candidates.append(self.candidate(query, self.extract(query)))
+            candidates.append(self.candidate(query, self._find(query)))
         return candidates
 
-    def candidate(self, query: Query, extract: Extract) -> Candidate:
-        """Answers with the span on one line, or else with the segments as they are written."""
-        text = quote([hit.passage for hit in query.hits], extract.segments)
-        verdict: Verdict = "nearest"
-        if (
-            extract.span
-            and extract.segments != [extract.span]
-            and not wants_sentences(query.history)
-        ):
-            text = extract.span.sentence
-            text = text if "\n\n" in text else re.sub(r"\s*\n\s*", " ", text)
-            if extract.confidence >= GUESS and not CODE.search(text):
-                verdict = "guess"
+    def candidate(self, query: Query, found: Finding) -> Candidate:
+        """Answers in a few words or with whole segments. In doubt it shows those around them."""
+        is_sure = found.confidence >= self.min_confidence
+        pieces, hits = found.pieces if is_sure else found.shown, list(query.hits)
+        for hit in query.neighbours:
+            is_cited = any(piece.passage == hit.passage for piece in pieces)
+            if is_cited and all(hit.passage != each.passage for each in hits):
+                hits.append(hit)
+        passages = [hit.passage for hit in hits]
+        evidence = [citation(passages.index(p.passage), p.passage, *p.segment[:2]) for p in pieces]
+        text = quote(passages, evidence)
+        if is_sure and found.verdict:
+            text = found.verdict + ("\n\n" if "\n" in text else " ") + text
+        elif is_sure and found.short and not wants_sentences(query.history):
+            text = found.short if "\n\n" in found.short else re.sub(r"\s*\n\s*", " ", found.short)
         return Candidate(
             text=text,
-            verdict="supported" if extract.confidence >= self.min_confidence else verdict,
-            hits=query.hits,
-            uses=[HitUse("text", "mode")] * len(query.hits),
-            evidence=extract.segments,
-            confidence=extract.confidence,
-            usage=Usage(extract.tokens),
+            verdict="supported" if is_sure else "nearest",
+            hits=hits,
+            uses=[HitUse("text", "mode")] * len(hits),
+            evidence=evidence,
+            confidence=found.confidence,
+            usage=Usage(found.tokens),
             token_ends=self.spans.token_ends,
         )
 
-    def extract(self, query: Query) -> Extract:
+    def _find(self, query: Query) -> Finding:
         """Finds the answer. Of several questions in one, each gets whole segments."""
         first, *others = parts_of(query.question)
         if not 0 < len(others) < MAX_PARTS:
-            return self._extract(query, form_of(query.question))
+            return self.finder(query).find(form_of(query.question))
         before = [Message("user", first)]  # for "when does it sail?", and for a bare "when?"
         later = (standalone(p, before) if p.split()[2:] else f"{first} {p}" for p in others)
         level = [replace(hit, log_odds=0) for hit in query.hits]
         parts = [replace(query, question=part, hits=level) for part in (first, *later)]
-        each = [self._extract(part, "steps") for part in parts]
-        found = list(dict.fromkeys(segment for extract in each for segment in extract.segments))
-        weakest = min(each, key=lambda extract: extract.confidence)
-        return replace(weakest, segments=found, tokens=sum(extract.tokens for extract in each))
-
-    def _extract(self, query: Query, form: Form) -> Extract:
-        source, logit, logits, scores, tokens = self._choose(query)
-        question, passage = query.question, query.hits[source].passage
-        text = passage.text
-        fitting = [s for s in scores.spans if may_answer(question, text[s.start : s.end])]
-        span, agreement = _consensus(fitting)
-        features = Features.of(question, passage.titled, logit, scores.log_odds, agreement)
-
-        def extract(chosen: Sequence[Segment], confidence: float) -> Extract:
-            cited = [citation(source, passage, each.start, each.end) for each in chosen]
-            return Extract(cited, confidence, tokens, features)
-
-        def around(start: int, end: int) -> list[Segment]:
-            return [each for each in logits if each.start < end and start < each.end]
-
-        if passage.kind == "pair":
-            return extract([*logits], confidence_of(passage.title, question))
-        chosen, confidence = around(span.start, span.end) if span else [], features.for_span()
-        is_clause = form == "reason" and "`" not in text and confidence >= SURE_SPAN
-        is_prose = chosen and all(each.kind != "code" for each in chosen)
-        if span and is_prose and (form == "fact" or is_clause):
-            ends = first = with_whole_code(text, span.start, span.end)
-            if self.second and [ends] != [(each.start, each.end) for each in chosen]:
-                again = partial(reconsidered, self.second, question, text, ends, confidence)
-                ends, confidence = self.compute.run(again)
-            found = extract(chosen if ends == first else around(*ends), confidence)
-            return replace(found, span=citation(source, passage, *ends))
-        for each in logits:
-            share = sum(s.probability for s in scores.spans if each.start <= s.start < each.end)
-            logits[each] += SPAN_WEIGHT * share
-        return extract(select(form, question, text, logits), features.for_quote())
-
-    def _choose(self, query: Query) -> _Choice:
-        asked = f"{query.background} {query.question}".strip()
-        passages = [hit.passage for hit in query.hits]
-        shown = [replace(each, text=plain(each.text)).titled for each in passages]
-        wholes = self.ranker.log_odds(asked, shown, self.compute)
-        priors = [PRIOR_WEIGHT * hit.log_odds for hit in query.hits]
-        best = sorted(nlargest(READ_CLOSELY, range(len(shown)), lambda n: wholes[n] + priors[n]))
-        scored = {n: self._score_segments(asked, passages[n]) for n in best}
-        logits = {n: (wholes[n] + max(scored[n].values())) / 2 for n in best}
-        ranks = {n: logits[n] + priors[n] for n in best}
-        read = {
-            n: self.compute.run(partial(self.spans.read, query.question, passages[n].text))
-            for n in best
-            if ranks[n] > max(ranks.values()) - RIVALS
-        }
-        n = max(read, key=lambda n: ranks[n] + max(-4, min(read[n][0].log_odds, 4)) / 2)
-        return _Choice(
-            n, logits[n], scored[n], read[n][0], sum(count for _, count in read.values())
+        each = [self.finder(part).find(form_of(part.question)) for part in parts]
+        return replace(
+            min(each, key=lambda found: found.confidence),
+            pieces=list(dict.fromkeys(piece for found in each for piece in found.pieces)),
+            shown=list(dict.fromkeys(piece for found in each for piece in found.shown)),
+            short="",
+            verdict="",
+            tokens=sum(found.tokens for found in each),
         )
 
-    def _score_segments(self, asked: str, passage: Passage) -> dict[Segment, float]:
-        found, heading = segments_of(passage), passage.title.rpartition(" > ")[2]
-        texts = (plain(each.of(passage.text)) for each in found)
-        shown = [replace(passage, title=heading, text=text).titled for text in texts]
-        return dict(zip(found, self.ranker.log_odds(asked, shown, self.compute), strict=True))
+    def finder(self, query: Query) -> Finder:
+        """Returns what finds an answer in the hit that likeliest has one."""
+        asked = f"{query.background} {query.question}".strip()
+        passages = [hit.passage for hit in query.hits]
+        pieces = list(map(pieces_of, passages))
+        shown = [p.titled if p.kind == "pair" else prose(pieces[n]) for n, p in enumerate(passages)]
+        wholes = self.ranker.log_odds(asked, shown, self.compute)
+        first = [
+            whole + PRIOR_WEIGHT * h.log_odds for whole, h in zip(wholes, query.hits, strict=True)
+        ]
+        best = sorted(nlargest(READ_CLOSELY, range(len(first)), first.__getitem__))
+        scored = {
+            n: self._score(asked, pieces[n]) for n in best if first[n] > max(first) - OUT_OF_REACH
+        }
+        logits = {n: (wholes[n] + max(own.values())) / 2 for n, own in scored.items()}
+        ranks = {n: first[n] - wholes[n] + logit for n, logit in logits.items()}
+        if row := named_row(query.question, [piece for own in scored.values() for piece in own]):
+            ranks[passages.index(row.passage)] += NAMED_ROW
+        read = {
+            n: self.compute.run(partial(self.spans.read, query.question, passages[n].text))
+            for n, rank in ranks.items()
+            if rank > max(ranks.values()) - RIVALS
+        }
+        n = max(read, key=lambda n: ranks[n] + max(-4, min(read[n][0].log_odds, 4)) / 2)
+        passage, spans = passages[n], read[n][0]
+        known = titled(passage.about, passage.text)
+        return Finder(
+            question=query.question,
+            passage=passage,
+            scores=scored[n],
+            others={piece: score for own in scored.values() for piece, score in own.items()},
+            around=surroundings(passage, query.neighbours),
+            spans=spans.spans,
+            features=Features.of(query.question, known, logits[n], spans.log_odds),
+            tokens=sum(count for _, count in read.values()),
+            verifier=self.second,
+        )
 
-
-def segments_of(passage: Passage) -> list[Segment]:
-    """Returns the passage's segments. The answer of a user's own pair is never split."""
-    if passage.kind == "pair":
-        return [Segment(0, len(passage.text), "sentence")]
-    return segments(flowed(passage.text))
-
-
-def _consensus(spans: Sequence["ScoredSpan"]) -> tuple["ScoredSpan | None", float]:
-    """Returns the span that overlaps most with all the likely ones, and the mass that agrees."""
-
-    def overlap(a: "ScoredSpan", b: "ScoredSpan") -> float:
-        shared = max(0, min(a.end, b.end) - max(a.start, b.start))
-        return 2 * shared / max(1, a.end - a.start + b.end - b.start)
-
-    if not spans:
-        return None, 0
-    best = max(spans, key=lambda a: sum(b.probability * overlap(a, b) for b in spans))
-    return best, sum(each.probability for each in spans if overlap(best, each) >= 0.5)
+    def _score(self, asked: str, pieces: Sequence[Piece]) -> dict[Piece, float]:
+        shown = [titled(each.about.rpartition(" > ")[2], each.prose) for each in pieces]
+        return dict(zip(pieces, self.ranker.log_odds(asked, shown, self.compute), strict=True))

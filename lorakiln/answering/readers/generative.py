@@ -1,110 +1,100 @@
-"""Readers that write their answer: the store's base model, or a model at an endpoint."""
+"""The generative reader: an instruction model writes, and the local models verify what it wrote."""
 
-import logging
 import re
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
-from typing import TYPE_CHECKING
 
-from lorakiln.answering.candidate import OUTRANKED, Candidate, HitUse
-from lorakiln.answering.citations import cite, excerpt
+from lorakiln.answering.candidate import Candidate
+from lorakiln.answering.citations import cite, quote
 from lorakiln.answering.readers.extractive import ExtractiveReader
+from lorakiln.answering.readers.finding import Finder, Finding
+from lorakiln.answering.readers.writers import Writer
 from lorakiln.answering.request import Query
-from lorakiln.generation.request import close_hits
-from lorakiln.schemas.asking import Message
-from lorakiln.schemas.errors import LorakilnError, brief
+from lorakiln.queries.forms import form_of
+from lorakiln.schemas.asking import Message, Sampling
+from lorakiln.schemas.records import titled
+from lorakiln.text.english import stems
+from lorakiln.text.sentences import words
 
-if TYPE_CHECKING:
-    from lorakiln.generation.generator import Generator
-    from lorakiln.models.endpoint import Endpoint
-
-log = logging.getLogger(__name__)
-
-UNCITED = 0.5
-"""Multiplies the confidence of an endpoint's answer that goes beyond the passages' words."""
+REWRITING_TOKENS, RECENT = 96, 6
+"""A follow-up is rewritten in so many tokens, from so many of the last messages."""
+PERHAPS = "The nearest text says:\n\n{}\n\nSo perhaps: {}"
 _DECLINED = "NOT IN THE TEXT"
 _INSTRUCTION = (
-    "Answer the question from the passages below alone. For a fact give a few words, and for a "
-    "how-to the steps or the command, copied exactly. Follow any system message on the answer's "
-    f"form. If the passages don't answer the question, reply {_DECLINED}."
+    "Answer the question from the passages above alone, in the language of the question. For a "
+    "fact give a few words, and for a how-to every step and any warning, copied exactly. Begin "
+    "with yes or no where that is asked. Follow any system message on the answer's form. If the "
+    f"passages don't answer the question, reply {_DECLINED}."
 )
-_YES_OR_NO = re.compile(r"\A(?:yes|no)\b[.,:;]\s*(?=\S)", re.IGNORECASE)
+_REWRITING = (
+    "Rewrite the last question so that it can be understood without the conversation, in its own "
+    "language. If it already can, repeat it. Reply with the question alone."
+)
+_YES_OR_NO = re.compile(r"\A(?:yes|no)\b[.,:;!]?\s*", re.IGNORECASE)
+_LITERAL = re.compile(r"`[^`\n]+`|(?<!^)\b\w*\d[\w.,]*", re.MULTILINE)
+"""Matches what no language words otherwise: code, and numbers but for those of a list's items."""
 
 
 @dataclass(frozen=True)
-class BaseModelReader:
-    """Reads the close hits. Of a baked one, it reads only the sentences that could be cited."""
-
-    generator: "Generator"
-
-    def read(self, queries: Sequence[Query], between_passes: Callable[[], None]) -> list[Candidate]:
-        """Answers in one batch, within the first query's limits, which all of them share."""
-        shown = [self._fitting(query) for query in queries]
-        requests = [query.prompt(texts=query.texts or ()) for query in shown]
-        limits = queries[0].max_tokens, queries[0].sampling
-        replies = self.generator.generate(requests, *limits, lambda text: between_passes())
-        found = map(Candidate.generated, shown, requests, replies)
-        return list(map(_with_unread_hits, queries, found))
-
-    def _fitting(self, query: Query) -> Query:
-        """Returns the query with the best hits whose texts fit the prompt, and at least one."""
-        hits = query.hits[: len(close_hits(dict(enumerate(query.hits))))]
-        shown = (excerpt(query.question, h.passage) if h.adapter else h.passage for h in hits)
-        texts = [passage.titled for passage in shown]
-        while len(texts) > 1 and not self.generator.fits(query.prompt(texts=texts)):
-            texts.pop()
-        return replace(query, hits=hits[: len(texts)], texts=texts)
-
-
-def _with_unread_hits(query: Query, found: Candidate) -> Candidate:
-    close = len(close_hits(dict(enumerate(query.hits))))
-    unread = [HitUse("unused", "too-long")] * (close - len(found.hits))
-    unread += [OUTRANKED] * (len(query.hits) - close)
-    return replace(found, hits=query.hits, uses=[*found.uses, *unread])
-
-
-@dataclass(frozen=True)
-class EndpointReader:
-    endpoint: "Endpoint"
+class GenerativeReader:
+    writer: Writer
     local: ExtractiveReader
-    """Gives the confidence, and the answer too if the endpoint fails."""
+    """Verifies the answer, and gives its own if the writer fails."""
 
     def read(self, queries: Sequence[Query], between_passes: Callable[[], None]) -> list[Candidate]:
         return [self._read(query, between_passes) for query in queries]
 
     def _read(self, query: Query, between_passes: Callable[[], None]) -> Candidate:
-        import openai
-
         between_passes()
-        extract = self.local.extract(query)
-        quoted = self.local.candidate(query, extract)
-        passages = [hit.passage for hit in query.hits]
-        question = f"Question: {query.asked or query.question}"
-        asked = "\n\n".join([_INSTRUCTION, *(each.titled for each in passages), question])
-        sampling = {name: value for name, value in vars(query.sampling).items() if value}
-        sampling.pop("top_k", None)  # OpenAI's API has none
-        if query.sampling.seed is not None:
-            sampling["seed"] = query.sampling.seed
-        try:
-            messages = [*query.history, Message("user", asked)]
-            reply = self.endpoint.complete(
-                messages, query.max_tokens, **{"temperature": 0} | sampling
-            )
-        except (LorakilnError, openai.APIError, ValueError) as error:
-            log.warning("the local reader answered, since ask.endpoint failed: %s", brief(error))
+        finder = self.local.finder(query)
+        found = finder.find(form_of(query.question))
+        quoted = self.local.candidate(query, found)
+        passages = [hit.passage for hit in quoted.hits]
+        texts = [
+            titled(each.about, each.text) if each.kind == "text" else each.titled
+            for each in passages
+        ]
+        asked = "\n\n".join([*texts, _INSTRUCTION, f"Question: {query.asked or query.question}"])
+        messages = [*query.history, Message("user", asked)]
+        if not (reply := self.writer.write(messages, query.max_tokens, query.sampling)):
             return quoted
         if not reply.text or _DECLINED in reply.text.upper():
-            return replace(quoted, verdict="nearest", confidence=0, usage=reply.usage)
+            declined = self.local.candidate(query, replace(found, confidence=0))
+            return replace(declined, verdict="nearest", usage=reply.usage)
+
         evidence = cite(query.question, _YES_OR_NO.sub("", reply.text), dict(enumerate(passages)))
-        confidence = extract.features.for_quote() * (1 if evidence else UNCITED)
-        is_sure = evidence and confidence >= self.local.min_confidence
-        return Candidate(
-            text=reply.text,
-            verdict="supported" if is_sure else "unsupported",
-            hits=query.hits,
-            uses=quoted.uses,
-            evidence=evidence,
-            confidence=confidence,
-            usage=reply.usage,
-            truncated=reply.truncated,
-        )
+        verified = _verified(finder, found, reply.text, "\n".join(texts), is_cited=bool(evidence))
+        checked = self.local.candidate(query, verified)
+        written = replace(checked, usage=reply.usage, truncated=reply.truncated, token_ends=None)
+        if not checked.supported:
+            shown = quote([hit.passage for hit in checked.hits], checked.evidence)
+            return replace(written, text=PERHAPS.format(shown, reply.text), verdict="guess")
+        lacking = [p.text for p in found.warnings if not stems(p.prose) <= stems(reply.text)]
+        return replace(written, text="\n\n".join([*lacking, reply.text]))
+
+
+def _verified(finder: Finder, found: Finding, said: str, read: str, is_cited: bool) -> Finding:
+    """Returns the local reader's finding, with the confidence that the written answer deserves.
+
+    An answer in other words than the text's needs the second reader, and the text's own literals.
+    """
+    is_literal = set(words(" ".join(_LITERAL.findall(said)))) <= {
+        *words(f"{read} {finder.question}")
+    }
+    if opening := _YES_OR_NO.match(said) if found.verdict else None:
+        agrees = words(opening[0]) == words(found.verdict)
+        return found if agrees and is_literal else replace(found, confidence=0)
+    if not (is_literal and (is_cited or finder.verifier)):
+        return replace(found, confidence=0)
+    return finder.reconsidered(found, said, is_cited)
+
+
+def rewritten(writer: Writer, question: str, history: Sequence[Message]) -> str | None:
+    """Has the model make a follow-up stand alone. Returns None if its reply is no such question."""
+    turns = [f"{m.role}: {m.content}" for m in history if m.role != "system"][-RECENT:]
+    if not turns:
+        return None
+    asked = "\n\n".join(["\n".join(turns), f"Last question: {question}", _REWRITING])
+    reply = writer.write([Message("user", asked)], REWRITING_TOKENS, Sampling())
+    is_one_line = reply and reply.text and not reply.truncated and "\n" not in reply.text
+    return reply.text if reply and is_one_line and stems(question) <= stems(reply.text) else None

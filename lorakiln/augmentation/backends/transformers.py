@@ -13,11 +13,10 @@ import torch
 from torch import Tensor
 from transformers import PreTrainedModel, PreTrainedTokenizerBase
 
-from lorakiln.augmentation.backends import t5
 from lorakiln.augmentation.backends.base import TOP_K, LLMReply, LLMRequest, OnReplies
-from lorakiln.augmentation.backends.decoding import CachedDecoder, Decoder, Prompt
-from lorakiln.models import hardware
+from lorakiln.models import hardware, t5
 from lorakiln.models.chat import Chat, end_tokens
+from lorakiln.models.decoding import CachedDecoder, Decoder, Prompt
 from lorakiln.models.device_errors import is_out_of_memory
 from lorakiln.models.loading import load_language_model, load_tokenizer
 from lorakiln.models.ops.fused import fuse_layers

@@ -1,4 +1,4 @@
-# The default's counterpart for a GPU, with larger models.
+# laptop-2's counterpart for a GPU, with larger models.
 # docs/configuration.md explains each key.
 chunking:
   method: structure

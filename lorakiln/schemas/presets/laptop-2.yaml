@@ -1,4 +1,4 @@
-# The default for new stores: models that bake on two CPU cores.
+# As laptop-3, but a cut may part a list, and a smaller model verifies answers.
 # docs/configuration.md explains each key.
 chunking:
   method: structure

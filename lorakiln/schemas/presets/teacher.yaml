@@ -1,7 +1,7 @@
 # For a strong augmenter: a tiny adapter learns many pairs, and answers in its own words.
 # docs/configuration.md explains each key.
 chunking:
-  method: structure
+  method: blocks
   words: 100
 base:
   model: HuggingFaceTB/SmolLM2-135M-Instruct
@@ -78,7 +78,7 @@ train:
   alpha: 32
   learning_rate: 0.002
   batch_size: 4
-  passes: 5
+  passes: 8
   target_recall: 0.95
   max_rounds: 3
   seed: 0
@@ -89,8 +89,8 @@ ask:
   retriever: hybrid
   combine_strength: 0.5
   reader: deepset/tinyroberta-squad2
-  second_reader: google/flan-t5-base
+  second_reader: google/flan-t5-large
   min_relevance: 0.12
   min_probe_recall: 0  # each answer is checked instead
   min_adapter_confidence: 0.75
-  max_tokens: 256
+  max_tokens: 512

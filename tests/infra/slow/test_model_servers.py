@@ -51,6 +51,20 @@ def test_the_servers_replies_become_pairs_about_the_passage(boats):
     assert sum(any(fact in pair.answer for pair in pairs) for fact in FACTS) >= 3
 
 
+def test_the_server_is_a_reader_whose_answers_are_verified(boats, tmp_path, caplog):
+    model = quantized(converted(AUGMENTER, tmp_path / "reader.gguf"))
+    with llama_server(model, "--ctx-size", "2048") as url:
+        settings = {"ask.endpoint": f"{url}/v1", "ask.endpoint_model": AUGMENTER}
+        engine = lorakiln.Engine(boats, config=settings)
+        named, absent = (
+            engine.ask(question, "reader", max_tokens=32)
+            for question in ("What is the rescue launch called?", "Who built the rescue launch?")
+        )
+    assert "ask.endpoint failed" not in caplog.text
+    assert named.supported and "Old Pepper" in named.answer
+    assert not absent.supported
+
+
 @contextmanager
 def in_llama_cpp(adapter):
     """Yields the URL, and the fields that choose the adapter and the bare base."""

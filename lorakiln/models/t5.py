@@ -1,7 +1,7 @@
-"""Runs T5's forward pass on the CPU kernels, for the augmenter's many short prompts.
+"""Runs T5's forward pass on the CPU kernels, for the augmenter and the second reader.
 
-Unlike transformers, it pads nothing, never reorders its KV cache, can multiply in int8, caches the
-encoder's outputs, and keeps one copy of a prompt's keys and values for all its samples.
+Unlike transformers, it pads nothing, never reorders its KV cache, can multiply in int8, can cache
+the encoder's outputs, and keeps one copy of a prompt's keys and values for all its samples.
 """
 
 from collections.abc import Callable, Sequence
@@ -13,7 +13,7 @@ from cachetools import LRUCache
 from torch import Tensor, nn
 from torch.nn.functional import linear
 
-from lorakiln.augmentation.backends.decoding import Prompt
+from lorakiln.models.decoding import Prompt
 from lorakiln.models.ops.fused import fuse_layers
 from lorakiln.models.ops.int8 import Int8Matrix, recording
 from lorakiln.models.ops.native import Kernels, kernels_for
@@ -67,8 +67,11 @@ class _Layer:
 class T5Decoder:
     """Implements `Decoder` for T5. t counts tokens, n sequences, h heads, and k a head's width."""
 
-    def __init__(self, model: Any, kernels: Kernels, calibration: Prompt | None = None) -> None:
+    def __init__(
+        self, model: Any, kernels: Kernels, calibration: Prompt | None = None, caches: bool = True
+    ) -> None:
         """Modifies the model in place. Given `calibration` tokens, it multiplies in int8."""
+        self._caches = caches
         fuse_layers(model, kernels)
         self._kernels, self._start = kernels, model.generation_config.decoder_start_token_id
         samples = _linear_inputs(model, calibration, self._start) if calibration else {}
@@ -142,7 +145,7 @@ class T5Decoder:
             some, new = new[:size], new[size:]
             outputs = self._encode(some).split(list(map(len, some)))
             cached.update(zip(some, map(torch.clone, outputs), strict=True))
-        self._encoder_cache.update(cached)
+        self._encoder_cache.update(cached if self._caches else {})
         return [cached[prompt] for prompt in prompts]
 
     def _encode(self, prompts: Sequence[Prompt]) -> Tensor:

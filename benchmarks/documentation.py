@@ -6,6 +6,7 @@ or "No" there must be its first word. A row without answers must not get a suppo
 
 import argparse
 import json
+import unicodedata
 from dataclasses import asdict, dataclass
 from pathlib import Path
 from statistics import fmean
@@ -40,14 +41,15 @@ class Graded:
 
 def graded(engine: lorakiln.Engine, asked: dict[str, Any], mode: Mode) -> Graded:
     said, answers = engine.ask(question := asked["question"], mode), asked.get("answers", [])
+    text = unicodedata.normalize("NFKC", said.answer)  # as `locate` does to what it seeks
     verdicts = [each.lower() for each in answers if each in VERDICTS]
-    found = [bool(locate(each, said.answer)) for each in answers if each not in VERDICTS]
+    found = [bool(locate(each, text)) for each in answers if each not in VERDICTS]
     if verdicts and said.supported:
         is_right = words(said.answer)[:1] == verdicts
     else:
         is_right = any(found) and (all(found) or not asked.get("all"))
     top = engine.search(question, 1).sources[0].text
-    f1, top_f1 = (score(text, answers).f1 if answers else 0 for text in (said.answer, top))
+    f1, top_f1 = (score(each, answers).f1 if answers else 0 for each in (said.answer, top))
     return Graded(
         question, answers, said.answer, said.supported, said.confidence, is_right, f1, top_f1
     )

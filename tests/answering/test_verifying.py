@@ -24,6 +24,8 @@ PAGES = {
     "rack.md": "# Drying rack\n\nThe drying rack must never be oiled with linseed.",
     "leave.md": "# Study leave\n\nEmployees may take study leave. Contractors are excluded.",
     "hoists.md": f"# Hoists\n\n{HOISTS}",
+    "cranes.md": "# Cranes\n\n| Crane | Rent in EUR |\n| --- | --- |\n| Stork | 310 |\n"
+    "| Ibis | 480 |\n\nThese rents are no longer valid. Ask the yard for the new ones.",
     "press.md": f"# Label press\n\n{WARNING}\n\nTo swap the ribbon:\n\n"
     "1. Lift the lid.\n2. Pull the spool.",
     "kit.md": "# Survey kit\n\nThe survey kit contains:\n\n- a compass\n- a tape\n- two flags",
@@ -56,6 +58,7 @@ def engine(tmp_path_factory):
         ("What do I oil the drying rack with?", "never"),
         ("How much does a mailbox hold?", "50 GB"),
         ("What is the reach of the Hornet hoist?", "| Hoist | Load (kg)"),
+        ("What is the rent of the Ibis crane?", "no longer valid"),
         ("What is the load of the Wasp hoist?", ""),
         ("How long is the warranty of the Beaver pump?", ""),
         ("Is the Beaver pump waterproof?", ""),

@@ -131,7 +131,7 @@ class ExtractiveReader:
             scores=scored[n],
             others={piece: score for own in scored.values() for piece, score in own.items()},
             around=surroundings(passage, query.neighbours),
-            spans=spans.spans,
+            spans=[each for each in spans.spans if passage.text[each.start : each.end].strip()],
             features=Features.of(query.question, known, logits[n], spans.log_odds),
             tokens=sum(count for _, count in read.values()),
             verifier=self.second,

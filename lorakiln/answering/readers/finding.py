@@ -86,18 +86,12 @@ class Finder:
 
     def _fact(self) -> Finding:
         """Answers with a span, unless that would be a part of a list, a row or a block of code."""
-        text, ends, features, is_whole = (
-            self.passage.text,
-            consensus(self.spans),
-            self.features,
-            True,
-        )
+        text, ends = self.passage.text, consensus(self.spans)
+        features, is_whole = self.features, True
         if self.verifier:
             said, is_whole, answerable = self.verifier.read(self.question, self._focused())
-            ends, features = (
-                self._place_of(said, ends) or ends,
-                features._replace(reread=answerable),
-            )
+            ends = self._place_of(said, ends) or ends
+            features = features._replace(reread=answerable)
         start, end = whole_words(text, *ends)
         features = features._replace(agreement=agreement(self.spans, start, end))
         cited = self._pieces_at(start, end)
@@ -118,9 +112,8 @@ class Finder:
         if not self.verifier:
             return replace(self._finding("span", features, cited), short=said)
         correct = self.verifier.correct(self.question, said, window(self.around, cited, BEFORE, 0))
-        found = replace(
-            self._finding("span", features._replace(correct=correct), cited), short=said
-        )
+        found = self._finding("span", features._replace(correct=correct), cited)
+        found = replace(found, short=said)
         is_revoked = self.verifier.is_revoked(self.question, said, cited, self.around)
         return self._taken_back(found) if is_revoked else found
 
@@ -128,18 +121,25 @@ class Finder:
         """Answers with the cell, or with the row if the question names no column."""
         cell = tables.named_cell(self.question, row)
         found = self._finding("quote" if cell is None else "cell", self._reread(row), [row])
-        return replace(found, confidence=0) if cell == "" else replace(found, short=cell or "")
+        if cell == "":
+            return replace(found, confidence=0)
+        alone = [p for p in self.around if p == row or (p.about == row.about and not p.is_listing)]
+        verifier = self.verifier if alone[-1] != row else None  # only a later note can revoke it
+        if cell and verifier and verifier.is_revoked(self.question, cell, [row], alone):
+            shown = selection.completed(window(alone, [row], 0, AFTER), self.around)
+            return replace(self._taken_back(found), shown=shown)
+        return replace(found, short=cell or "")
 
     def _verdict(self, verifier: Verifier, row: Piece | None) -> Finding:
-        chosen = [row] if row else selection.select("verdict", self.scores, self.around)
+        chosen = [row] if row else selection.select("verdict", self._weighed(), self.around)
+        chosen += [] if row else selection.other_sides(self.question, chosen, self.scores)
         read = window(self.around, self._focused(row), 0, 0 if row else 1)
         odds = verifier.verdict(self.question, read)
         found = self._finding("verdict", self._reread(row)._replace(correct=abs(odds)), chosen)
         return replace(found, verdict="Yes." if odds > 0 else "No.")
 
     def _quote(self, form: Form) -> Finding:
-        scores = {p: score + SPAN_WEIGHT * self._share(p) for p, score in self.scores.items()}
-        chosen = selection.select(form, scores, self.around)
+        chosen = selection.select(form, self._weighed(), self.around)
         warnings = self.verifier.warnings(chosen, self.around) if self.verifier else []
         kind: Kind = "reason" if form == "reason" else "quote"
         found = self._finding(kind, self._reread(), [*chosen, *warnings])
@@ -177,8 +177,7 @@ class Finder:
 
     def _focused(self, row: Piece | None = None) -> list[Piece]:
         """Returns what the second reader is to read. Given a row, it gets no other."""
-        kept, words = set[Piece](), 0.0
-        scores = {p: score + SPAN_WEIGHT * self._share(p) for p, score in self.scores.items()}
+        kept, words, scores = set[Piece](), 0.0, self._weighed()
         for piece in sorted(scores, key=lambda p: (p == row, scores[p]), reverse=True):
             if words < READ_WORDS and not (row and piece.header and piece != row):
                 kept.add(piece)
@@ -203,6 +202,10 @@ class Finder:
         features = self.features._replace(agreement=agreement(self.spans, *consensus(self.spans)))
         return "`" not in self.passage.text and features.confidence("span") >= SURE_SPAN
 
-    def _share(self, piece: Piece) -> float:
-        start, end, _ = piece.segment
-        return sum(span.probability for span in self.spans if start <= span.start < end)
+    def _weighed(self) -> dict[Piece, float]:
+        """Returns the scores, raised for the pieces in which the span reader sees an answer."""
+
+        def share(start: int, end: int) -> float:
+            return sum(span.probability for span in self.spans if start <= span.start < end)
+
+        return {p: own + SPAN_WEIGHT * share(*p.segment[:2]) for p, own in self.scores.items()}

@@ -2,7 +2,7 @@
 
 import re
 from collections.abc import Iterable, Sequence
-from itertools import pairwise
+from itertools import accumulate, pairwise, takewhile
 
 from lorakiln.answering.readers.context import Piece
 from lorakiln.queries.forms import Form
@@ -19,6 +19,7 @@ _ROOM: dict[Form, tuple[int, float]] = {
     "overview": (50, 8),
 }
 """An answer takes pieces until it has so many words, of those within so much of the best."""
+_LISTED_WORDS = 120
 COMMAND_BONUS = 1.5
 POINTER_PENALTY = 99
 """Puts last a piece that only points to another, such as a table's header."""
@@ -86,14 +87,13 @@ def whole_list(piece: Piece, around: Sequence[Piece]) -> list[Piece]:
 def list_asked_for(question: str, piece: Piece, start: int, around: Sequence[Piece]) -> list[Piece]:
     """Returns the whole list that a span is in, unless the question singles out the span's line."""
     text, whole = piece.passage.text, whole_list(piece, around)
-    if not any(each.is_listing for each in whole):  # its items may be paragraphs
-        is_lead_in = ":\n\n" in piece.text and piece.segment.kind == "sentence"
-        later = around[around.index(piece) :]
-        whole = [
-            p for p in later if is_lead_in and (p.passage, p.about) == (piece.passage, piece.about)
-        ]
-    if not whole:
-        return []
+    if not any(each.is_listing for each in whole):
+        if ":\n\n" not in piece.text or piece.segment.kind != "sentence":
+            return []
+        # The items are paragraphs, and nothing marks the last of them.
+        section = list(takewhile(lambda p: p.about == piece.about, around[around.index(piece) :]))
+        sizes = accumulate((length(each.text) for each in section), initial=0)
+        whole = [each for each, size in zip(section, sizes, strict=False) if size < _LISTED_WORDS]
     lead_in, *items = (stems(each) for p in whole for each in p.text.splitlines() if each.strip())
     line = text[text.rfind("\n", 0, start) + 1 :].partition("\n")[0]
     telling = (stems(question) & stems(line)) - stems(piece.about) - lead_in

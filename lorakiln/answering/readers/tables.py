@@ -6,8 +6,8 @@ from collections.abc import Sequence
 from lorakiln.answering.readers.context import Piece
 from lorakiln.text.english import plain, stems
 
-_UNIT = re.compile(r"(.*?)\s*\(([^()]{1,12})\)")
-"""Matches a column's or row's name that ends in its unit, as "Memory (GiB)" does."""
+_UNIT = re.compile(r"(.*?)(?: ?\(([^()]{1,12})\)| in (\w?[A-Z]{1,6}\w{0,3}(?<![a-z]{3})))")
+"""Matches a name that ends in its unit, as "Memory (GiB)" and "Memory in GB" do."""
 
 
 def named_row(question: str, pieces: Sequence[Piece]) -> Piece | None:
@@ -32,7 +32,7 @@ def named_cell(question: str, row: Piece) -> str | None:
         return None
     name, value = values[shares.index(max(shares))]
     unit = _UNIT.fullmatch(name) or _UNIT.fullmatch(key)
-    return f"{value} {unit[2]}" if unit and value[-1:].isdigit() else value
+    return f"{value} {unit[2] or unit[3]}" if unit and value[-1:].isdigit() else value
 
 
 def _name(cell: str) -> set[str]:

@@ -21,6 +21,8 @@ from lorakiln.generation.request import GenerationRequest
 from lorakiln.schemas.asking import Mode
 from lorakiln.schemas.records import Hit
 
+NEEDS_NO_HOP = 0.97
+"""With this confidence in the reader's answer, `auto` looks up no name that it describes."""
 STALE = 0.5
 """Multiplies the confidence of a correction whose document has changed or gone."""
 
@@ -68,7 +70,8 @@ def reader(view: SnapshotView, query: Query) -> Steps:
 def auto(view: SnapshotView, query: Query) -> Steps:
     """Answers by an adapter or else by reading, in hops if need be, and looks for disagreement."""
     direct = yield from _auto_hop(view, query)
-    is_sure = view.extractive and direct.supported and direct.is_by_adapter
+    is_settled = direct.is_by_adapter or direct.confidence >= NEEDS_NO_HOP
+    is_sure = view.extractive and direct.supported and is_settled
     legs = [] if is_sure else (yield from bridged(view, query, _auto_hop, _look_up))
     *earlier, (last, found) = legs or [(query, direct)]
     found = yield from compared(view, last, found, _look_up)

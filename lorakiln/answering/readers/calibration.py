@@ -31,7 +31,7 @@ _UNVERIFIED: dict[Kind, tuple[float, ...]] = {
     "reason": _QUOTED,
     "quote": _QUOTED,
 }
-_OWN_WORDS = (-1.0, 0.3, 3.2, -6, -4.6, -1.6)
+_OWN_WORDS = (-1.45, 0.3, 3.7, -3, -5, -1)
 _CLOSE = 0.1
 """A pair with another answer counts against a reply once it is nearer by more than this."""
 _ASKING = stems(

@@ -93,5 +93,5 @@ ask:
   generative_reader: Qwen/Qwen2.5-1.5B-Instruct
   min_relevance: 0.12
   min_probe_recall: 0  # each answer is checked instead
-  min_adapter_confidence: 0.75
+  min_adapter_confidence: 0.8
   max_tokens: 512

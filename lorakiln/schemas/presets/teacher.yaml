@@ -92,5 +92,5 @@ ask:
   second_reader: google/flan-t5-large
   min_relevance: 0.12
   min_probe_recall: 0  # each answer is checked instead
-  min_adapter_confidence: 0.75
+  min_adapter_confidence: 0.8
   max_tokens: 512

@@ -60,6 +60,8 @@ def _distrust(view: SnapshotView, hit: Hit) -> Why | None:
     """Returns the reason to read the hit in place of using its adapter, if there is one."""
     if hit.adapter is None:
         return hit.why_unbaked
+    if view.extractive and hit.passage.kind == "text" and not view.catalog.pairs(hit):
+        return "unloadable"  # its answer would be compared with them
     has_failed = hit.probe_recall is not None and hit.probe_recall < view.settings.min_probe_recall
     return "failed-probes" if has_failed else None
 
@@ -77,7 +79,7 @@ def _suits_an_adapter(view: SnapshotView, query: Query) -> bool:
     form = form_of(question)
     if form == "verdict" or (form != "fact" and view.snapshot.recipe.train.recite):
         return False
-    nearest = max(view.catalog.pairs(best).nearness(question, ""))
+    nearest = max(pairs.nearness(question, "")) if (pairs := view.catalog.pairs(best)) else 0
     at_best = for_own_words(question, 0, Nearness(nearest, 0), best.passage.text)
     return at_best >= view.settings.min_adapter_confidence and view.pass_rate.is_worth_a_try()
 

@@ -10,6 +10,7 @@ from lorakiln.answering.readers.context import prose, surroundings, window
 from lorakiln.answering.readers.verification import AFTER, TAKEN_BACK
 from lorakiln.answering.request import Query
 from lorakiln.answering.snapshot import SnapshotView
+from lorakiln.generation.request import close_hits
 from lorakiln.queries.forms import asks_of_the_past
 from lorakiln.queries.rewording import confidence_of
 from lorakiln.queries.wording import wording
@@ -37,8 +38,9 @@ def checked(view: SnapshotView, query: Query, own: Candidate) -> Candidate:
         evidence = [citation(source, hit.passage, 0, len(hit.passage.text))] if is_exact else []
         confidence = confidence_of(hit.passage.title, query.question) if is_exact else 0
     else:
-        baked = (view.catalog.pairs(each) for each in query.hits if each.adapter)
-        nearest = [pairs.nearness(query.question, own.text) for pairs in baked]
+        close = [hit, *close_hits(dict(enumerate(own.hits))).values()]
+        baked = (view.catalog.pairs(each) for each in dict.fromkeys(close) if each.adapter)
+        nearest = [pairs.nearness(query.question, own.text) for pairs in baked if pairs]
         nearness = Nearness(*map(max, zip(*nearest, (0, 0), strict=True)))
         cited = " ".join(each.sentence for each in evidence)
         confidence = for_own_words(query.question, own.logprob, nearness, cited)

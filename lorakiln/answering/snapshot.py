@@ -129,10 +129,11 @@ class SnapshotView:
 
     def load_extractive(self) -> ExtractiveReader:
         """Returns the extractive reader, or raises the reason why its models don't load."""
+        spans, ranker = self.loader("reader").require(), self.loader("segment_ranker").require()
         second = self.loader("second_reader").load() if self.settings.second_reader else None
         return ExtractiveReader(
-            spans=self.loader("reader").require(),
-            ranker=self.loader("segment_ranker").require(),
+            spans=spans,
+            ranker=ranker,
             second=second and Verifier(second, self.runtime.compute),
             compute=self.runtime.compute,
             min_confidence=self.settings.min_confidence,

@@ -75,11 +75,11 @@ class Catalog:
         rows = enumerate(self._tables(self._parts[number].passages))
         return self.hits([(vector_id(number, n), 0, 0) for n, each in rows if is_near(each)])
 
-    def pairs(self, hit: Hit) -> PairIndex:
-        """Returns the pairs that a baked hit's adapter learned, or none if they can't be read."""
+    def pairs(self, hit: Hit) -> PairIndex | None:
+        """Returns the pairs that a baked hit's adapter learned, or None if they can't be read."""
         with suppress(LorakilnError):
             return self._tables(File(augmentation_name(hit.augmentation_key), "", 0))
-        return PairIndex([])
+        return None
 
     def document(self, id: str) -> list[ManifestRow]:
         if not (rows := self.rows_of(id)):

@@ -70,7 +70,7 @@ USER = {"role": "user", "content": "Hi"}
     [
         (ChatBody, {"messages": [{"role": "user", "content": [{}] * MANY}]}),
         (ChatBody, {"messages": [{}] * MANY}),
-        (ChatBody, {"messages": [USER], "tools": [0] * MANY}),
+        (ChatBody, {"messages": [USER | {"tool_calls": [0] * MANY}]}),
         (ChatBody, {"messages": [USER], "filter": {"documents": [0] * MANY}}),
         (ChatBody, {"messages": [USER]} | dict.fromkeys(map(str, range(MANY)), 0)),
         (CompletionBody, {"prompt": [0] * MANY}),

@@ -9,7 +9,7 @@ import pytest
 BARE = """
 import importlib.metadata as metadata, runpy, sys
 
-for name in ("ray", "faiss", "s3fs", "boto3", "botocore", "openai", "fastapi", "mammoth"):
+for name in "ray faiss s3fs boto3 botocore openai fastapi mammoth spellchecker".split():
     sys.modules[name] = None
 version = metadata.version
 metadata.version = lambda name: version("not-installed" if name == "lorakiln" else name)

@@ -8,7 +8,8 @@ from itertools import pairwise
 
 from lorakiln.queries.roles import swap_roles
 from lorakiln.queries.wording import Wording, wording
-from lorakiln.text.english import content_words, dictionary
+from lorakiln.text.dictionary import dictionary
+from lorakiln.text.english import content_words
 
 REWORDED_CONFIDENCE = 0.95
 _ALSO_NAMES = ("a", "us", "it", "who", "in", "or", "me")

@@ -9,7 +9,8 @@ from collections.abc import Callable
 from dataclasses import dataclass
 from string import ascii_lowercase
 
-from lorakiln.text.english import content_words, dictionary
+from lorakiln.text.dictionary import dictionary
+from lorakiln.text.english import content_words
 
 _PIECE = re.compile(
     r'`[^`]*`|"[^"]*"|\u201c[^\u201d]*\u201d'

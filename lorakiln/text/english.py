@@ -4,9 +4,6 @@ Augmentations depend on the results, which must never change.
 """
 
 import re
-from functools import cache
-
-from spellchecker import SpellChecker
 
 from lorakiln.text.sentences import words
 
@@ -33,12 +30,6 @@ def content_words(text: str) -> list[str]:
 def stems(text: str) -> set[str]:
     """Stems the content words roughly, so that "died" and "die" go together."""
     return {_ENDING.sub("", word)[:5] if word.isalpha() else word for word in content_words(text)}
-
-
-@cache
-def dictionary() -> dict[str, int]:
-    """Maps English words, and many names, to how often they are used."""
-    return SpellChecker().word_frequency.dictionary
 
 
 def plain(markdown: str) -> str:

@@ -37,12 +37,13 @@ def topic(retriever: Retriever, question: str, query: Query, keeps: Keeps) -> tu
     def touching(question: str, before: str) -> list[Passage]:
         hits = retriever.find(question, SEARCHED, query.filter, before).hits
         texts = (hit.passage for hit in hits if hit.passage.kind == "text")
-        near = {passage: retriever.similarity(before, passage.titled) for passage in texts}
+        to_topic, to_question = map(retriever.similarity_to, (before, question))
+        near = {passage: to_topic(passage.titled) for passage in texts}
         return [
             passage
             for passage in near
             if near[passage] >= ON_TOPIC * max(near.values())
-            and any(retriever.similarity(question, s) >= TOUCHES for s in _sentences(passage))
+            and any(to_question(s) >= TOUCHES for s in _sentences(passage))
         ]
 
     before = background(question, as_stated(query.history), lambda *a: bool(touching(*a)))

@@ -27,7 +27,7 @@ SHORTENED = '\n\n(The message was too long to read whole. This answers only: "{}
 def render(view: "SnapshotView", query: Query, mode: Mode, found: Candidate) -> Answer:
     text, usage, truncated = worded(found), found.usage, found.truncated
     if found.token_ends:
-        text = text[: min((text.index(s) for s in query.sampling.stop if s in text), default=None)]
+        text = text[: min(query.sampling.stops_in(text), default=None)]
         ends = found.token_ends(text)
         if len(ends) > query.max_tokens:
             text, truncated = text[: ends[query.max_tokens - 1]], True

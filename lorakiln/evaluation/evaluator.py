@@ -120,7 +120,7 @@ class Evaluator:
             confidence=answer.confidence,
             supported=answer.supported,
             faithfulness=grounding.faithfulness(claimed, hits),
-            answer_relevance=view.retriever.similarity(question.text, claimed),
+            answer_relevance=view.retriever.similarity_to(question.text)(claimed),
             context_precision=precision,
             context_recall=grounding.context_recall(question, hits),
             grades=self._judge.grade(question, answer.answer, hits) if self._judge else None,

@@ -130,7 +130,7 @@ class Sequence:
             self.tokens.append(token)
             self._decoded = self._detokenizer.add(token)
         text, stops = self._decoded, self.prompt.sampling.stop
-        cuts = [text.index(stop) for stop in stops if stop in text]
+        cuts = self.prompt.sampling.stops_in(text)
         if self.prompt.quoted and (quote := QUOTES.search(text)):
             cuts.append(quote.start())
         self.truncated = not (stopped or cuts) and len(self.output_tokens) >= self.prompt.max_tokens

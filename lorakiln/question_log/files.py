@@ -19,6 +19,7 @@ from lorakiln.schemas.errors import ConfigError, LorakilnError, StoreError, brie
 from lorakiln.schemas.keys import digest
 from lorakiln.schemas.questions import LOG_SUFFIXES
 from lorakiln.schemas.snapshot import KnownLog
+from lorakiln.store import migrations
 from lorakiln.store.files import Files
 from lorakiln.store.store import Store
 
@@ -102,9 +103,7 @@ class LogFiles:
             return None
         try:
             file = pq.ParquetFile(pa.BufferReader(data), page_checksum_verification=True)
-            table = file.read(use_threads=False)
-            if "asked" not in table.column_names:  # the one column that a file may lack
-                table = table.append_column("asked", pa.nulls(len(table), pa.string()))
+            table = migrations.question_log(file.read(use_threads=False))
             table = table.select(SCHEMA.names).cast(SCHEMA)
             table.validate(full=True)
         except (pa.ArrowException, OSError, ValueError, KeyError) as error:

@@ -108,11 +108,16 @@ class Retriever:
         """Says whether the filter lets a question draw on any of these passages."""
         return bool(np.isin([row.vector_id for row in rows], self._admitted(filter)).any())
 
-    def similarity(self, one: str, other: str) -> float:
-        """Returns the cosine of two texts' embeddings, scaled so that unrelated texts have 0."""
+    def similarity_to(self, text: str) -> Callable[[str], float]:
+        """Returns what gives another text's cosine with this one, with 0 for an unrelated one."""
         embedder = self.embedder
-        cosine = self._compute.run(lambda: embedder.question(one) @ embedder.question(other))
-        return max(0, float(cosine) - embedder.baseline_cosine) / (1 - embedder.baseline_cosine)
+        own_d, least = self._compute.run(partial(embedder.question, text)), embedder.baseline_cosine
+
+        def similarity(other: str) -> float:
+            cosine = own_d @ self._compute.run(partial(embedder.question, other))
+            return max(0, float(cosine) - least) / (1 - least)
+
+        return similarity
 
     def _best(
         self, method: str, query: Weighted, count: int, among_m: Ids, keeps: Callable[[Hit], bool]

@@ -88,6 +88,10 @@ class Sampling:
             raise ConfigError(f"stop takes a text or a list of texts, not {self.stop!r}")
         object.__setattr__(self, "stop", stops)
 
+    def stops_in(self, text: str) -> list[int]:
+        """Returns where each stop that the text has first begins."""
+        return [text.index(stop) for stop in self.stop if stop in text]
+
 
 def only_adapters(routes: Iterable[Route | None]) -> bool:
     """Says whether some source was used, and each of those as an adapter alone."""

@@ -67,6 +67,13 @@ def embeddings(table: pa.Table) -> pa.Table:
     return pa.table({"key": table["key"], "vectors": lists})
 
 
+def question_log(table: pa.Table) -> pa.Table:
+    """Returns a log's rows with the column `asked`, which is empty where they had none."""
+    if "asked" in table.column_names:
+        return table
+    return table.append_column("asked", pa.nulls(len(table), pa.string()))
+
+
 def passage(row: Json) -> Json:
     """Returns a passage's row with its `kind`, which was a mark at the start of its title."""
     if "kind" in row or not row["title"].startswith(PAIR_MARK):

@@ -22,7 +22,7 @@ _LONGEST_BULLET_LIST = 80
 """The items of a bullet list with more words than this are segments by themselves."""
 
 _FENCE = re.compile(r"\s*(`{3,}|~{3,})[^`]*$")
-_ITEM = re.compile(r"[ \t]*(?:([-*+\u2022])|\d+[.)]) ")
+ITEM = re.compile(r"[ \t]*(?:([-*+\u2022])|\d+[.)]) ")
 _TABLE_RULE = re.compile(r"[ |:]*-[ |:-]*")
 _HEADING = re.compile(r"(?:#{1,6}|!!!|\?\?\?|===) .*")
 
@@ -70,7 +70,7 @@ def _pieces(text: str) -> Iterator[Segment]:
         elif kind == "row":
             cuts = [line.start for line in lines[1:]]
         elif kind == "list" and length(text[start:end]) > _LONGEST_BULLET_LIST:
-            items = ((line, _ITEM.match(line.of(text))) for line in lines[1:])
+            items = ((line, ITEM.match(line.of(text))) for line in lines[1:])
             cuts = [line.start for line, m in items if m and m[1] and m.start(1) == 0]
         for left, right in pairwise([start, *cuts, end]):
             if piece := text[left:right].strip():
@@ -94,7 +94,7 @@ def _lines(text: str) -> Iterator[Segment]:
         elif line.lstrip().startswith("|"):
             is_header = _TABLE_RULE.fullmatch(line) or _TABLE_RULE.fullmatch(after)
             kind = "header" if is_header else "row"
-        elif _ITEM.match(line):
+        elif ITEM.match(line):
             kind = "list"
         elif line.strip() and not (kind == "list" and (is_indented or before.strip())):
             kind = "sentence"

@@ -68,21 +68,8 @@ class Features(NamedTuple):
 
     def confidence(self, kind: Kind) -> float:
         bias, *weights = (_UNVERIFIED if self.reread is None else _VERIFIED)[kind]
-        return _logistic(bias, weights, self.values()[: len(weights)])
-
-    def values(self) -> list[float]:
-        return [max(-_LIMIT, min(value or 0, _LIMIT)) for value in self]
-
-
-def own_features(question: str, logprob: float, nearness: Nearness, cited: str) -> list[float]:
-    odds = math.exp(logprob) / max(-math.expm1(logprob), 1e-9)
-    return [
-        max(-_LIMIT, min(math.log(max(odds, 1e-9)), _SURE)),
-        nearness.same,
-        max(0, nearness.other - nearness.same - _CLOSE),
-        wording(question).is_negated and not wording(cited).is_negated,
-        not cited,
-    ]
+        values = [max(-_LIMIT, min(value or 0, _LIMIT)) for value in self[: len(weights)]]
+        return _logistic(bias, weights, values)
 
 
 def for_own_words(question: str, logprob: float, nearness: Nearness, cited: str) -> float:
@@ -91,8 +78,16 @@ def for_own_words(question: str, logprob: float, nearness: Nearness, cited: str)
     An adapter is as sure of a near miss as of its own question. What gives that away is that no
     pair with this answer asks the same, or a negation that the `cited` sentences lack.
     """
+    odds = math.exp(logprob) / max(-math.expm1(logprob), 1e-9)
+    values = [
+        max(-_LIMIT, min(math.log(max(odds, 1e-9)), _SURE)),
+        nearness.same,
+        max(0, nearness.other - nearness.same - _CLOSE),
+        wording(question).is_negated and not wording(cited).is_negated,
+        not cited,
+    ]
     bias, *weights = _OWN_WORDS
-    return _logistic(bias, weights, own_features(question, logprob, nearness, cited))
+    return _logistic(bias, weights, values)
 
 
 def _logistic(bias: float, weights: Sequence[float], values: Sequence[float]) -> float:

@@ -7,11 +7,10 @@ from typing import NamedTuple
 
 from lorakiln.schemas.records import Hit, Passage
 from lorakiln.text.english import plain
-from lorakiln.text.segments import Segment, segments
+from lorakiln.text.segments import ITEM, Segment, segments
 from lorakiln.text.wraps import flowed
 
-_ITEM = re.compile(r"[ \t]*(?:[-*+\u2022]|\d+[.)]) ")
-_LIST = re.compile(rf"\n{_ITEM.pattern}")
+_LIST = re.compile(rf"\n{ITEM.pattern}")
 _HEADING = re.compile(r"\A#{1,6} (.*)")
 _MARKS = re.compile(r"[`*]|^[>+]+ ", re.MULTILINE)
 _CELL_EDGE = re.compile(r"(?<!\\)\|")
@@ -38,7 +37,7 @@ class Piece(NamedTuple):
     @property
     def is_item(self) -> bool:
         """Says whether it begins with a list's item or a table's line."""
-        return self.text.startswith("|") or bool(_ITEM.match(self.text))
+        return self.text.startswith("|") or bool(ITEM.match(self.text))
 
     @property
     def is_listing(self) -> bool:

@@ -84,9 +84,9 @@ def _verified(finder: Finder, found: Finding, said: str, read: str, is_cited: bo
     if opening := _YES_OR_NO.match(said) if found.verdict else None:
         agrees = words(opening[0]) == words(found.verdict)
         return found if agrees and is_literal else replace(found, confidence=0)
-    if not (is_literal and (is_cited or finder.verifier)):
-        return replace(found, confidence=0)
-    return finder.reconsidered(found, said, is_cited)
+    return (
+        finder.reconsidered(found, said, is_cited) if is_literal else replace(found, confidence=0)
+    )
 
 
 def rewritten(writer: Writer, question: str, history: Sequence[Message]) -> str | None:

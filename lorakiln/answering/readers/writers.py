@@ -66,5 +66,5 @@ class LocalWriter:
         except InputError as error:
             log.warning("the span reader answered in place of ask.generative_reader: %s", error)
             return None
-        end = min((text.index(stop) for stop in sampling.stop if stop in text), default=None)
+        end = min(sampling.stops_in(text), default=None)
         return Written(text[:end], usage, truncated and end is None)

@@ -18,6 +18,12 @@ HOISTS = """\
 | Hornet | 900 | | yellow |"""
 WARNING = "Never do this while the press runs, since it can crush your hand."
 BUILDER, FACT = "Who built the ferry?", "The ferry was built by Oskar Lind in 1962."
+STATES = {
+    "filling": "The lock takes in water.",
+    "level": "The lock is ready for a boat.",
+    "draining": "The water runs out through the lower sluices. No gate may be opened.",
+    "jammed": "Somebody has to call the keeper.",
+}
 PAGES = {
     "gate.md": "# Yard gate\n\nThe code of the yard gate is 4417. That code has been replaced; "
     "type 8052 instead.",
@@ -40,6 +46,10 @@ PAGES = {
     "beaver.md": "# Beaver pump\n\nThe Beaver pump moves 75 litres a minute.",
     "beacon.md": "\n".join(["# Beacon\n\nTo realign the beacon:\n", *STEPS]),
     "ferry.md": f"{FACT} It sails on Mondays.",
+    "lock.md": "# Canal lock\n\nThe canal lock can be in one of these states:\n\n"
+    + "\n\n".join(f"`{state}`  \n{meaning}" for state, meaning in STATES.items()),
+    "tariffs.md": "# Parcel tariffs\n\n## Obsolete tariffs\n\nA Swift parcel costs 9 euros. "
+    "A Snail parcel costs 4 euros.",
 }
 
 
@@ -64,6 +74,7 @@ def engine(tmp_path_factory):
         ("Is the Beaver pump waterproof?", ""),
         ("Where was the builder of the ferry born?", ""),
         ("Why does the ferry sail on Mondays?", ""),
+        ("Compare the cost of Swift and Snail parcels", "9 euros"),
     ],
 )
 def test_what_the_text_takes_back_or_never_says_is_neither_supported_nor_guessed(
@@ -79,6 +90,7 @@ def test_what_the_text_takes_back_or_never_says_is_neither_supported_nor_guessed
     [
         ("What is in the survey kit?", ["compass", "tape", "two flags"]),
         ("How do I swap the ribbon of the label press?", [WARNING, "Lift the lid", "the spool"]),
+        ("What are the four states of canal locks?", list(STATES)),
         ("What is the mooring fee?", ["summer", "30 euros", "winter", "12 euros"]),
         ("What is the difference between the Otter and the Beaver pump?", ["40", "75"]),
     ],
@@ -92,6 +104,7 @@ def test_an_answer_is_whole(engine, question, parts):
     ("question", "expected"),
     [
         ("What is the load of the Hornet hoist?", "900 kg"),
+        ("In which state is the canal lock ready for a boat?", "`level`"),
         ("What is the phone extension of Ragna Ost?", "3391"),
     ],
 )
@@ -128,6 +141,8 @@ def instructed(engine, endpoint):
         (BUILDER, "Oskar Lind built the ferry.", True),
         ("Wer baute the ferry?", "Die Fähre wurde 1962 von Oskar Lind gebaut.", True),
         (BUILDER, "Nils Berg built the ferry.", False),
+        (f"{BUILDER} When does it sail?", "Oskar Lind built it, and it sails on Mondays.", True),
+        (f"{BUILDER} What colour is it?", "Oskar Lind", False),
         (BUILDER, "Oskar Lind built the ferry in 1975.", False),
         ("What is the code of the yard gate?", "4417", False),
         ("May contractors take study leave?", "Yes.", False),

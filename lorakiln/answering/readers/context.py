@@ -12,6 +12,8 @@ from lorakiln.text.wraps import flowed
 
 _LIST = re.compile(rf"\n{ITEM.pattern}")
 _HEADING = re.compile(r"\A#{1,6} (.*)")
+_TERM = re.compile(r"^(`[^`\n]+` *|\*\*[^*\n]+\*\* *)\n(?!\s*\n)", re.MULTILINE)
+"""Begins an item of a definition list: a line of code or in bold, right above its meaning."""
 _MARKS = re.compile(r"[`*]|^[>+]+ ", re.MULTILINE)
 _CELL_EDGE = re.compile(r"(?<!\\)\|")
 
@@ -36,13 +38,15 @@ class Piece(NamedTuple):
 
     @property
     def is_item(self) -> bool:
-        """Says whether it begins with a list's item or a table's line."""
-        return self.text.startswith("|") or bool(ITEM.match(self.text))
+        """Says whether it begins with a list's item or a table's line, or in a definition."""
+        is_marked = self.text.startswith("|") or bool(ITEM.match(self.text))
+        return is_marked or self._is_defining(self.segment.start)
 
     @property
     def is_listing(self) -> bool:
         """Says whether it has a list or table, or a part of one."""
-        return self.is_item or self.segment.kind == "header" or bool(_LIST.search(self.text))
+        leads_to_one = bool(_LIST.search(self.text)) or self._is_defining(self.segment.end)
+        return self.is_item or self.segment.kind == "header" or leads_to_one
 
     @property
     def cells(self) -> list[tuple[str, str]]:
@@ -63,6 +67,10 @@ class Piece(NamedTuple):
         else:
             text = self.text
         return _MARKS.sub("", plain(_HEADING.sub("", text))).strip()
+
+    def _is_defining(self, offset: int) -> bool:
+        earlier, gap, _ = self.passage.text[:offset].rpartition("\n\n")
+        return bool(_TERM.match(self.passage.text, len(earlier + gap)))
 
 
 def segments_of(passage: Passage) -> list[Segment]:
@@ -108,6 +116,11 @@ def prose(pieces: Iterable[Piece]) -> str:
     for about, own in groupby(pieces, lambda piece: piece.about):
         lines += [f"{about}:" if about else "", *(piece.prose for piece in own)]
     return "\n".join(filter(None, lines))
+
+
+def one_line_an_item(text: str) -> str:
+    """Joins each defined term to its meaning. Offsets stay as they are."""
+    return _TERM.sub(r"\1 ", text)
 
 
 def _cells(row: str) -> list[str]:

@@ -51,7 +51,7 @@ class ExtractiveReader:
         candidates = []
         for query in queries:
             between_passes()
-            candidates.append(self.candidate(query, self._find(query)))
+            candidates.append(self.candidate(query, self.find(query)[1]))
         return candidates
 
     def candidate(self, query: Query, found: Finding) -> Candidate:
@@ -80,17 +80,19 @@ class ExtractiveReader:
             token_ends=self.spans.token_ends,
         )
 
-    def _find(self, query: Query) -> Finding:
-        """Finds the answer. Of several questions in one, each gets whole segments."""
+    def find(self, query: Query) -> tuple[Finder, Finding]:
+        """Returns the finding and its finder. Of several questions, each gets whole segments."""
         first, *others = parts_of(query.question)
         if not 0 < len(others) < MAX_PARTS:
-            return self.finder(query).find(form_of(query.question))
+            finder = self._finder(query)
+            return finder, finder.find(form_of(query.question))
         before = [Message("user", first)]  # for "when does it sail?", and for a bare "when?"
         later = (standalone(p, before) if p.split()[2:] else f"{first} {p}" for p in others)
         level = [replace(hit, log_odds=0) for hit in query.hits]
         parts = [replace(query, question=part, hits=level) for part in (first, *later)]
-        each = [self.finder(part).find(form_of(part.question)) for part in parts]
-        return replace(
+        finders = list(map(self._finder, parts))
+        each = [finder.find(form_of(finder.question)) for finder in finders]
+        return replace(finders[0], question=query.question), replace(
             min(each, key=lambda found: found.confidence),
             pieces=list(dict.fromkeys(piece for found in each for piece in found.pieces)),
             shown=list(dict.fromkeys(piece for found in each for piece in found.shown)),
@@ -99,7 +101,7 @@ class ExtractiveReader:
             tokens=sum(found.tokens for found in each),
         )
 
-    def finder(self, query: Query) -> Finder:
+    def _finder(self, query: Query) -> Finder:
         """Returns what finds an answer in the hit that likeliest has one."""
         asked = f"{query.background} {query.question}".strip()
         passages = [hit.passage for hit in query.hits]

@@ -9,7 +9,7 @@ from lorakiln.answering.readers.calibration import Features, Kind
 from lorakiln.answering.readers.context import Piece, prose, window
 from lorakiln.answering.readers.spans import agreement, consensus, whole_words
 from lorakiln.answering.readers.verification import AFTER, BEFORE, TAKEN_BACK, Verifier
-from lorakiln.queries.forms import Form, may_answer
+from lorakiln.queries.forms import Form, may_answer, parts_of
 from lorakiln.queries.rewording import confidence_of
 from lorakiln.schemas.records import Passage
 from lorakiln.text.english import locate, stems
@@ -76,7 +76,7 @@ class Finder:
         """Returns what was found, with the confidence in another's wording of the answer."""
         if self.passage.kind == "pair" or not self.verifier:
             return found if is_cited else replace(found, confidence=0)
-        ends = self._place_of(said, (-1, -1))
+        ends = None if parts_of(self.question)[1:] else self._place_of(said, (-1, -1))
         if ends and (cited := self._pieces_at(*ends)) and not cited[0].is_listing:
             features = self._reread()._replace(agreement=agreement(self.spans, *ends))
             return self._verified(said, cited, features)
@@ -151,7 +151,16 @@ class Finder:
         sides = selection.other_sides(self.question, chosen, self.others)
         pieces = [*dict.fromkeys([*chosen, *(p for s in sides for p in (s.header, s) if p)])]
         features = Features.of(self.question, prose(pieces), *self.features[:2])
-        return Finding(pieces, pieces, features.confidence("quote"), self.tokens)
+        found = Finding(pieces, pieces, features.confidence("quote"), self.tokens)
+        if not (verifier := self.verifier):
+            return found
+        reread = verifier.read(self.question, pieces, answers=False).answerable
+        found = replace(found, confidence=features._replace(reread=reread).confidence("quote"))
+        sections = {piece.about: piece for piece in pieces}.values()
+        is_outdated = any(verifier.is_outdated(self.question, piece) for piece in sections)
+        return (
+            replace(found, confidence=min(found.confidence, TAKEN_BACK)) if is_outdated else found
+        )
 
     def _finding(self, kind: Kind, features: Features, chosen: Sequence[Piece]) -> Finding:
         pieces = selection.completed(chosen, self.around)

@@ -10,7 +10,6 @@ from lorakiln.answering.readers.extractive import ExtractiveReader
 from lorakiln.answering.readers.finding import Finder, Finding
 from lorakiln.answering.readers.writers import Writer
 from lorakiln.answering.request import Query
-from lorakiln.queries.forms import form_of
 from lorakiln.schemas.asking import Message, Sampling
 from lorakiln.schemas.records import titled
 from lorakiln.text.english import stems
@@ -46,8 +45,7 @@ class GenerativeReader:
 
     def _read(self, query: Query, between_passes: Callable[[], None]) -> Candidate:
         between_passes()
-        finder = self.local.finder(query)
-        found = finder.find(form_of(query.question))
+        finder, found = self.local.find(query)
         quoted = self.local.candidate(query, found)
         passages = [hit.passage for hit in quoted.hits]
         texts = [

@@ -4,7 +4,7 @@ import re
 from collections.abc import Iterable, Sequence
 from itertools import accumulate, pairwise, takewhile
 
-from lorakiln.answering.readers.context import Piece
+from lorakiln.answering.readers.context import Piece, one_line_an_item
 from lorakiln.queries.forms import Form
 from lorakiln.text.english import stems
 from lorakiln.text.sentences import length
@@ -86,7 +86,7 @@ def whole_list(piece: Piece, around: Sequence[Piece]) -> list[Piece]:
 
 def list_asked_for(question: str, piece: Piece, start: int, around: Sequence[Piece]) -> list[Piece]:
     """Returns the whole list that a span is in, unless the question singles out the span's line."""
-    text, whole = piece.passage.text, whole_list(piece, around)
+    text, whole = one_line_an_item(piece.passage.text), whole_list(piece, around)
     if not any(each.is_listing for each in whole):
         if ":\n\n" not in piece.text or piece.segment.kind != "sentence":
             return []
@@ -94,7 +94,8 @@ def list_asked_for(question: str, piece: Piece, start: int, around: Sequence[Pie
         section = list(takewhile(lambda p: p.about == piece.about, around[around.index(piece) :]))
         sizes = accumulate((length(each.text) for each in section), initial=0)
         whole = [each for each, size in zip(section, sizes, strict=False) if size < _LISTED_WORDS]
-    lead_in, *items = (stems(each) for p in whole for each in p.text.splitlines() if each.strip())
+    lines = (line for each in whole for line in one_line_an_item(each.text).splitlines())
+    lead_in, *items = (stems(line) for line in lines if line.strip())
     line = text[text.rfind("\n", 0, start) + 1 :].partition("\n")[0]
     telling = (stems(question) & stems(line)) - stems(piece.about) - lead_in
     is_singled_out = any(2 * sum(stem in item for item in items) <= len(items) for stem in telling)

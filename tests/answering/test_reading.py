@@ -5,6 +5,7 @@ import json
 import pytest
 
 import lorakiln
+from lorakiln.answering.readers.spans import whole_words
 from lorakiln.answering.render import NEAREST
 from lorakiln.cli.scoring import eval_summary
 from lorakiln.queries.forms import form_of
@@ -152,3 +153,9 @@ def test_an_answer_loses_its_wraps_and_a_wrapped_year_begins_no_list(handbook):
     assert cited.sentence == "The turbine was installed in\n2009."
     answer = engine.ask("Must the gauge be cleaned with almond oil?").answer
     assert "The gauge must be cleaned with almond oil." in answer
+
+
+def test_a_span_keeps_both_of_its_brackets():
+    text = "The size is (name) + (one byte)."
+    start, end = whole_words(text, text.index("name"), text.index(")."))
+    assert text[start:end] == "(name) + (one byte)"

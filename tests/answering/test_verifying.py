@@ -48,6 +48,10 @@ PAGES = {
     "ferry.md": f"{FACT} It sails on Mondays.",
     "lock.md": "# Canal lock\n\nThe canal lock can be in one of these states:\n\n"
     + "\n\n".join(f"`{state}`  \n{meaning}" for state, meaning in STATES.items()),
+    "dyes.md": "# Dyeing wool\n\n**Vat dyeing**\n\nThe wool is soaked in a cold tub overnight.\n\n"
+    "**Kettle dyeing**\n\nThe wool is simmered for an hour.",
+    "marina.md": "# Marina quotas\n\nEach club has these quotas:\n- Berths per club: 14\n"
+    "- Boats per berth: 2\n- Keys per berth: 3",
     "tariffs.md": "# Parcel tariffs\n\n## Obsolete tariffs\n\nA Swift parcel costs 9 euros. "
     "A Snail parcel costs 4 euros.",
 }
@@ -74,6 +78,7 @@ def engine(tmp_path_factory):
         ("Is the Beaver pump waterproof?", ""),
         ("Where was the builder of the ferry born?", ""),
         ("Why does the ferry sail on Mondays?", ""),
+        ("On which day does the tugboat sail?", FACT),
         ("Compare the cost of Swift and Snail parcels", "9 euros"),
     ],
 )
@@ -91,6 +96,7 @@ def test_what_the_text_takes_back_or_never_says_is_neither_supported_nor_guessed
         ("What is in the survey kit?", ["compass", "tape", "two flags"]),
         ("How do I swap the ribbon of the label press?", [WARNING, "Lift the lid", "the spool"]),
         ("What are the four states of canal locks?", list(STATES)),
+        ("What are the two types of dyeing?", ["Vat", "Kettle"]),
         ("What is the mooring fee?", ["summer", "30 euros", "winter", "12 euros"]),
         ("What is the difference between the Otter and the Beaver pump?", ["40", "75"]),
     ],
@@ -104,6 +110,7 @@ def test_an_answer_is_whole(engine, question, parts):
     ("question", "expected"),
     [
         ("What is the load of the Hornet hoist?", "900 kg"),
+        ("What is the maximum number of berths per club?", "14"),
         ("In which state is the canal lock ready for a boat?", "`level`"),
         ("What is the phone extension of Ragna Ost?", "3391"),
     ],

@@ -14,6 +14,7 @@ _LIST = re.compile(rf"\n{ITEM.pattern}")
 _HEADING = re.compile(r"\A#{1,6} (.*)")
 _TERM = re.compile(r"^(`[^`\n]+` *|\*\*[^*\n]+\*\* *)\n(?!\s*\n)", re.MULTILINE)
 """Begins an item of a definition list: a line of code or in bold, right above its meaning."""
+_LEANS_BACK = re.compile(r"(?:This|These|That|It|They|Instead|However|The (?:former|latter))\b")
 _MARKS = re.compile(r"[`*]|^[>+]+ ", re.MULTILINE)
 _CELL_EDGE = re.compile(r"(?<!\\)\|")
 
@@ -47,6 +48,11 @@ class Piece(NamedTuple):
         """Says whether it has a list or table, or a part of one."""
         leads_to_one = bool(_LIST.search(self.text)) or self._is_defining(self.segment.end)
         return self.is_item or self.segment.kind == "header" or leads_to_one
+
+    @property
+    def leans_back(self) -> bool:
+        """Says whether it can't be understood without the piece before it."""
+        return bool(_LEANS_BACK.match(self.text))
 
     @property
     def cells(self) -> list[tuple[str, str]]:

@@ -66,7 +66,7 @@ class ExtractiveReader:
         evidence = [citation(passages.index(p.passage), p.passage, *p.segment[:2]) for p in pieces]
         text = quote(passages, evidence)
         if is_sure and found.verdict:
-            text = found.verdict + ("\n\n" if "\n" in text else " ") + text
+            text = found.verdict + ("\n\n" if "\n" in text or pieces[0].is_item else " ") + text
         elif is_sure and found.short and not wants_sentences(query.history):
             text = found.short if "\n\n" in found.short else re.sub(r"\s*\n\s*", " ", found.short)
         return Candidate(

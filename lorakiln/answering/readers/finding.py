@@ -164,7 +164,8 @@ class Finder:
 
     def _finding(self, kind: Kind, features: Features, chosen: Sequence[Piece]) -> Finding:
         pieces = selection.completed(chosen, self.around)
-        near = window(self.around, pieces, 0, 0 if pieces[-1].is_listing else 1)
+        before, after = int(pieces[0].leans_back), int(not pieces[-1].is_listing)
+        near = window(self.around, pieces, before, after)
         shown = [each for each in near if each in pieces or each.about == pieces[-1].about]
         found = Finding(pieces, shown, features.confidence(kind), self.tokens)
         is_outdated = self.verifier and self.verifier.is_outdated(self.question, chosen[0])

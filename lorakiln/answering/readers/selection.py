@@ -23,7 +23,8 @@ _LISTED_WORDS = 120
 COMMAND_BONUS = 1.5
 POINTER_PENALTY = 99
 """Puts last a piece that only points to another, such as a table's header."""
-_LEANS_BACK = re.compile(r"(?:This|These|That|It|They|Instead|However|The (?:former|latter))\b")
+_LABEL = re.compile(r"^\*\*[^*\n]+\*\*$(?!\n.)", re.MULTILINE)
+"""Matches a paragraph in bold. Those of one section name its parts, as a list's items would."""
 
 
 def select(form: Form, scores: dict[Piece, float], around: Sequence[Piece]) -> list[Piece]:
@@ -45,7 +46,7 @@ def select(form: Form, scores: dict[Piece, float], around: Sequence[Piece]) -> l
         is_on_it = each in section or form == "comparison"
         if has_room and is_on_it and score(each) > score(best) - within:
             chosen.add(each)
-    if form != "fact" and place and _LEANS_BACK.match(best.text):
+    if form != "fact" and place and best.leans_back:
         chosen.add(around[place - 1])
     if form == "steps" and not any(each.segment.kind in ("code", "list") for each in chosen):
         later = (p for p in around[place + 1 : place + 4] if p.about == best.about)
@@ -87,19 +88,24 @@ def whole_list(piece: Piece, around: Sequence[Piece]) -> list[Piece]:
 def list_asked_for(question: str, piece: Piece, start: int, around: Sequence[Piece]) -> list[Piece]:
     """Returns the whole list that a span is in, unless the question singles out the span's line."""
     text, whole = one_line_an_item(piece.passage.text), whole_list(piece, around)
-    if not any(each.is_listing for each in whole):
+    line_start = text.rfind("\n", 0, start) + 1
+    line = text[line_start:].partition("\n")[0]
+    if text[start].isdigit() and text[line_start:start].rstrip("` ").endswith(":"):
+        return []  # the value of a named setting
+    if _LABEL.fullmatch(line):
+        whole = [p for p in around if p.about == piece.about and _LABEL.search(p.text)]
+    elif not any(each.is_listing for each in whole):
         if ":\n\n" not in piece.text or piece.segment.kind != "sentence":
             return []
         # The items are paragraphs, and nothing marks the last of them.
         section = list(takewhile(lambda p: p.about == piece.about, around[around.index(piece) :]))
         sizes = accumulate((length(each.text) for each in section), initial=0)
         whole = [each for each, size in zip(section, sizes, strict=False) if size < _LISTED_WORDS]
-    lines = (line for each in whole for line in one_line_an_item(each.text).splitlines())
-    lead_in, *items = (stems(line) for line in lines if line.strip())
-    line = text[text.rfind("\n", 0, start) + 1 :].partition("\n")[0]
+    lines = (each for p in whole for each in one_line_an_item(p.text).splitlines())
+    lead_in, *items = [stems(each) for each in lines if each.strip()] or [set()]
     telling = (stems(question) & stems(line)) - stems(piece.about) - lead_in
     is_singled_out = any(2 * sum(stem in item for item in items) <= len(items) for stem in telling)
-    return [] if is_singled_out else whole
+    return whole if items and not is_singled_out else []
 
 
 def twins(answer: str, cited: Sequence[Piece], around: Sequence[Piece]) -> list[Piece]:

@@ -25,9 +25,11 @@ def agreement(spans: Sequence["ScoredSpan"], start: int, end: int) -> float:
 
 
 def whole_words(text: str, start: int, end: int) -> tuple[int, int]:
-    """Widens a span to its sign, its currency, its closing bracket and the rest of any code."""
+    """Widens a span to its sign, its currency, its brackets and the rest of any code."""
     sign, suffix = _SIGN.search(text, max(0, start - 4), start), _SUFFIX.match(text, end)
     start, end = sign.start() if sign else start, suffix.end() if suffix else end
+    if text[start - 1 : start] == "(" and re.match(r"[^(]*\)", text[start:end]):
+        start -= 1
     if text.count("(", start, end) > text.count(")", start, end) and text[end : end + 1] == ")":
         end += 1
     return with_whole_code(text, start, end)

@@ -27,7 +27,7 @@ test test-slow: .venv/dev-installed
 test-infra: $(if $(filter .venv/bin,$(BIN)),.venv/dev-installed) \
   .tools/airflow/installed .tools/dagster/installed .tools/linters/installed \
   .tools/clients/installed .tools/mc/bin/mc .tools/llama/bin/llama-server \
-  .tools/prometheus/bin/promtool
+  .tools/prometheus/bin/promtool .tools/emulators/installed .tools/azurite/installed
 	@sh tests/install_s3_server.sh .tools
 	PATH="$(TOOLS)/s3/bin:$(TOOLS)/mc/bin:$$PATH" $(BIN)/pytest $(or $(ARGS),tests/infra/slow)
 
@@ -70,9 +70,14 @@ $(BIN)/pip:
 	$(@D)/bin/pip install --quiet --no-deps --editable .
 	@touch $@
 
-.tools/linters/installed .tools/clients/installed: .tools/%/installed: tests/infra/%.txt
+.tools/linters/installed .tools/clients/installed .tools/emulators/installed: \
+  .tools/%/installed: tests/infra/%.txt
 	$(PYTHON) -m venv --clear $(@D)
 	$(@D)/bin/pip install --quiet --requirement $<
+	@touch $@
+
+.tools/azurite/installed:
+	npm install --silent --ignore-scripts --no-audit --prefix $(@D) azurite@3.35.0
 	@touch $@
 
 # MinIO's client makes the users that try the policies.

@@ -20,6 +20,7 @@ hypothesis_settings.register_profile("seeded", derandomize=True, deadline=None, 
 hypothesis_settings.load_profile("seeded")
 
 _FOREIGN = ("AWS_", "OPENAI_", "RAY_A", "LORAKILN_A", "LORAKILN_S", "LORAKILN_LOG", "LORAKILN_Q")
+_FOREIGN += ("OPENLINEAGE_", "PYICEBERG_", "AZURE_", "GOOGLE_", "FSSPEC_")
 # No test may reach a real cloud, cluster or endpoint through the developer's environment.
 for name in [name for name in os.environ if name.startswith(_FOREIGN)]:
     del os.environ[name]

@@ -12,7 +12,7 @@ from lorakiln.schemas.settings import PRESETS, Settings, parse_assignments
 
 Sources = Annotated[
     list[str],
-    Argument(metavar="SOURCE", help="The whole corpus: files, folders, s3:// prefixes."),
+    Argument(metavar="SOURCE", help="The whole corpus: files, folders, URLs, tables."),
 ]
 StoreUri = Annotated[str, Option("--store", metavar="URI", help="A folder, or s3://BUCKET/PREFIX.")]
 Preset = Annotated[

@@ -7,7 +7,7 @@ from dataclasses import dataclass, replace
 
 from lorakiln.corpus.chunking import passages
 from lorakiln.corpus.pairs import OwnPair
-from lorakiln.corpus.sources import SourceFile
+from lorakiln.corpus.source_file import SourceFile
 from lorakiln.corpus.spool import Spool
 from lorakiln.schemas.config import Chunking
 from lorakiln.schemas.keys import digest
@@ -41,6 +41,8 @@ class Claims:
     def __init__(self, spool: Spool, chunking: Chunking, pairs: Pairs) -> None:
         self.spool, self._chunking, self.pairs = spool, chunking, pairs
         self.all: list[Claim] = []
+        self.tables: list[SourceFile] = []
+        """Lists the Delta and Iceberg tables among the files."""
         self.damaged: dict[str, set[SourceFile | None]] = defaultdict(set)
         """Lists by origin the files that may hide documents. None is an unlistable entry."""
         self._problems: list[tuple[Claim | None, Problem]] = []
@@ -48,6 +50,8 @@ class Claims:
     def add_file(self, file: SourceFile, items: Iterable[Document | Problem]) -> None:
         claims: dict[str, Claim] = {}
         empty = set()
+        if file.table:
+            self.tables.append(file)
         for item in items:
             if isinstance(item, Problem):
                 if (id := item.document) is None:

@@ -10,7 +10,7 @@ from functools import cache
 from lorakiln.formats import limits
 from lorakiln.formats.converted import Converted
 from lorakiln.formats.errors import FormatError
-from lorakiln.schemas.errors import ConfigError, brief
+from lorakiln.schemas.errors import ConfigError, brief, install_extra
 from lorakiln.schemas.trust import require_named
 
 
@@ -27,7 +27,7 @@ def _imported(name: str) -> Callable[[bytes, str], object]:
     except (Exception, SystemExit) as error:
         fix = "install its package or add its folder to PYTHONPATH"
         if name == "docling":
-            fix = "install the extra docling: in a clone, pip install '.[docling]'"
+            fix = install_extra("docling")
         raise ConfigError(
             f"source.converter: can't load {name} ({_described(error)}); {fix}, "
             "or unset it with --set source.converter="

@@ -33,7 +33,7 @@ class IdAssigner:
     def assign(self) -> None:
         wanted: dict[str, list[Claim]] = defaultdict(list)
         for claim in self.claims.all:
-            wanted[self._former_id(claim)].append(claim)
+            wanted[self.former_id(claim)].append(claim)
         for id, rivals in wanted.items():
             for claim in self._keepers(id, rivals):
                 claim.id = id
@@ -60,7 +60,7 @@ class IdAssigner:
                     if passages_version(own + keys) in versions:
                         claim.id = id
 
-    def _former_id(self, claim: Claim) -> str:
+    def former_id(self, claim: Claim) -> str:
         """Returns the qualified id under which it was stored or erased, or else its plain id."""
         known, origin = self.known, claim.file.name
         is_plain = self.is_partial and known.origin(claim.plain) == origin

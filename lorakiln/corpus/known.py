@@ -17,6 +17,10 @@ class Known:
     """Returns the first row of every document."""
     passages: Callable[[str], Iterable[Passage]] = lambda _: ()
     tombstones: Mapping[str, Collection[str]] = field(default_factory=dict)
+    seals: Collection[str] = ()
+    """Has the seal of each Delta or Iceberg table that a bake has read whole."""
+    settings: str = ""
+    """Hashes all else on which it depends what the store gets from such a table."""
 
     def origin(self, document: str) -> str | None:
         return row.origin if (row := self.row(document)) else None

@@ -7,18 +7,25 @@ from itertools import islice
 from typing import Any, BinaryIO
 
 from lorakiln.corpus.converters import convert, load_converter
-from lorakiln.corpus.sources import SourceFile, cause
+from lorakiln.corpus.source_file import SourceFile
+from lorakiln.corpus.sources import cause, may_have_rows
 from lorakiln.formats import is_table, suffix_of
 from lorakiln.formats.converted import Converted
 from lorakiln.formats.errors import NoRowsError
 from lorakiln.formats.front_matter import front_matter
 from lorakiln.formats.reader import read_document
 from lorakiln.formats.tables.columns import DocumentColumns
-from lorakiln.formats.tables.documents import BadRow, TextRow, sheet_documents, table_documents
+from lorakiln.formats.tables.documents import (
+    BadRow,
+    TextRow,
+    row_documents,
+    sheet_documents,
+    table_documents,
+)
 from lorakiln.formats.text import normalized, one_line
 from lorakiln.formats.unpacking import whole
 from lorakiln.schemas.config import Reading
-from lorakiln.schemas.errors import LorakilnError
+from lorakiln.schemas.errors import InputError, LorakilnError
 from lorakiln.schemas.keys import digest
 from lorakiln.schemas.records import Document, Metadata, Problem, metadata_name, metadata_value
 
@@ -38,23 +45,31 @@ def read_file(file: SourceFile, reading: Reading) -> Items:
     except UnicodeEncodeError:
         yield Problem(ascii(file.name), f"{file.uri!a}: the file's name is not UTF-8; rename it")
         return
+    columns = DocumentColumns(
+        reading.id_column, reading.title_column, reading.text_column, reading.metadata_columns
+    )
     try:
-        with file.objects.open(file.name) as stream:
-            yield from _contents(file, stream, reading)
+        if file.table:
+            rows = file.table.rows(columns)
+            yield from _rows(file.name, row_documents(file.uri, rows, columns))
+        else:
+            with file.objects.open(file.name) as stream:
+                yield from _contents(file, stream, reading, columns)
     except NoRowsError as error:
         log.warning("skipped %s: %s", file.uri, error)
     except LorakilnError:
         raise
     except Exception as error:  # whatever a parser raises, silence would look like a deletion
-        document = None if is_table(file.name) else file.name
+        if file.table and file.is_lone:  # like a source that can't be listed
+            raise InputError(f"{file.uri}: {cause(error)}") from error
+        document = None if file.table or may_have_rows(file.name, reading) else file.name
         yield Problem(file.name, f"{file.uri}: {cause(error)}", document)
 
 
-def _contents(file: SourceFile, stream: BinaryIO, reading: Reading) -> Items:
+def _contents(
+    file: SourceFile, stream: BinaryIO, reading: Reading, columns: DocumentColumns
+) -> Items:
     suffix = suffix_of(file.name)
-    columns = DocumentColumns(
-        reading.id_column, reading.title_column, reading.text_column, reading.metadata_columns
-    )
     if reading.converter and reading.converts(file.name):
         converted = convert(reading.converter, whole(stream, file.name), file.name)
         yield _document(file, converted, ".md")

@@ -1,7 +1,7 @@
 """Reads a corpus, or the changed part of it, into documents, passages and problems."""
 
 import sys
-from collections.abc import Container, Iterator, Sequence
+from collections.abc import Container, Iterable, Iterator, Sequence
 from contextlib import closing, contextmanager
 from dataclasses import dataclass, field
 from functools import cached_property
@@ -14,8 +14,10 @@ from lorakiln.corpus.known import Known
 from lorakiln.corpus.pairs import ORIGIN, read_pairs
 from lorakiln.corpus.readers import read_file
 from lorakiln.corpus.selection import Found, Selection
+from lorakiln.corpus.source_file import SourceFile
 from lorakiln.corpus.sources import SourceLocation, list_files, names_above
 from lorakiln.corpus.spool import Spool
+from lorakiln.corpus.unchanged import have_rivals, unchanged_tables
 from lorakiln.formats import is_table
 from lorakiln.objects.locate import Location
 from lorakiln.schemas.config import Chunking, Reading
@@ -46,6 +48,10 @@ class Corpus:
     failures: Failures = field(default_factory=Failures)
     held_back: list[str] = field(default_factory=list)
     """Names the documents that were skipped as near copies of erased ones."""
+    tables: list[SourceFile] = field(default_factory=list)
+    """Lists the Delta and Iceberg tables that the scan met."""
+    unchanged: dict[str, str] = field(default_factory=dict)
+    """Has the source of each document that wasn't read, as the store has its table's version."""
 
     @cached_property
     def failed_ids(self) -> set[str]:
@@ -57,7 +63,14 @@ class Corpus:
 
     def was_skipped(self, document: str, origin: str) -> bool:
         """Returns whether the scan looked only for other documents."""
-        return bool(self.selection and not self.selection.covers(document, origin))
+        is_unnamed = self.selection and not self.selection.covers(document, origin)
+        return bool(is_unnamed) or document in self.unchanged
+
+    def whole_tables(self) -> list[SourceFile]:
+        """Returns the Delta and Iceberg tables of which this scan knows every row."""
+        failed = {problem.origin for problem in self.problems}
+        names = {table.name for table in self.tables if not self.was_skipped("", table.name)}
+        return [table for table in self.tables if table.name in names - failed]
 
     def has_missed(self, row: ManifestRow) -> bool:
         """Returns whether the scan looked for a stored document, and hasn't read it."""
@@ -94,15 +107,23 @@ def scan(
     pairs: Pairs = {}
     for pair in read_pairs(reading.pairs, reading.encoding) if reading.pairs else ():
         pairs.setdefault(pair.document or pair.id, []).append(pair)
-    files = selection.read(reading) if selection else _everything(sources, reading)
     known = known or Known()
+    listed = [] if selection else list_files(sources)
+    unchanged = {} if pairs else unchanged_tables(listed, known)
+    files = selection.read(reading) if selection else _read(listed, reading, but=unchanged)
     with closing(Spool()) as spool:
         claims = Claims(spool, chunking, pairs)
         rowless = _add_files(claims, files, selection.retried if selection else ())
         if not selection:
             known.rows()  # reading all parts at once is quicker than one by one
-        IdAssigner(claims, known, is_partial=bool(selection) and len(sources) == 1).assign()
+        assigner = IdAssigner(claims, known, is_partial=bool(selection) and len(sources) == 1)
+        if have_rivals(unchanged, assigner):
+            rowless |= _add_files(claims, _read(unchanged, reading))
+            unchanged = {}
+        assigner.assign()
         corpus = Corpus(spool, selection, sources, problems=claims.problems())
+        corpus.tables = [*unchanged, *claims.tables]
+        corpus.unchanged = {id: table.source for table, ids in unchanged.items() for id in ids}
         _add_documents(corpus, claims.all, pairs)
         _add_pairs_left(corpus, claims.all, pairs)
         if selection:
@@ -110,16 +131,20 @@ def scan(
         stored = known.rows() if corpus.problems or rowless else ()
         unread = (row for row in stored if corpus.has_missed(row))
         corpus.failures = count_failures(corpus.problems, rowless, unread)
-        del claims  # the bake goes on inside this block, and needs the memory
+        del claims, assigner, unchanged  # the bake goes on inside this block, and needs the memory
         yield corpus
 
 
-def _everything(sources: Sequence[SourceLocation], reading: Reading) -> Iterator[Found]:
-    for file in list_files(sources):
+def _read(
+    files: Iterable[SourceFile | Problem], reading: Reading, but: Container[object] = ()
+) -> Iterator[Found]:
+    for file in (file for file in files if file not in but):
         yield file if isinstance(file, Problem) else (file, read_file(file, reading))
 
 
-def _add_files(claims: Claims, files: Iterator[Found], retried: Container[str]) -> dict[str, str]:
+def _add_files(
+    claims: Claims, files: Iterator[Found], retried: Container[str] = ()
+) -> dict[str, str]:
     """Returns the tables that gave no rows, each with a message that says so."""
     rowless = {}
     for each in files:
@@ -128,7 +153,8 @@ def _add_files(claims: Claims, files: Iterator[Found], retried: Container[str]) 
             continue
         file, before = each[0], len(claims.all)
         claims.add_file(*each)
-        if is_table(file.name) and len(claims.all) == before and file.name not in claims.damaged:
+        has_rows = file.table or is_table(file.name)
+        if has_rows and len(claims.all) == before and file.name not in claims.damaged:
             rowless[file.name] = f"{file.uri}: it has no rows of documents"
             if file.name in retried:  # nobody has asked for its rows to go
                 claims.add_damage(Problem(file.name, rowless[file.name]), file)

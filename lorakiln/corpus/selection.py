@@ -8,12 +8,13 @@ from functools import cached_property
 
 from lorakiln.corpus.known import Known
 from lorakiln.corpus.readers import read_file
+from lorakiln.corpus.source_file import SourceFile
 from lorakiln.corpus.sources import (
-    SourceFile,
     SourceLocation,
     composed,
     is_readable,
     list_files,
+    may_have_rows,
     names_above,
 )
 from lorakiln.formats import is_table
@@ -42,6 +43,7 @@ class Selection:
         self._ids: set[str] = set()  # plain ones
         self._included: set[str] = set()
         self._found: set[str] = set()
+        self._reads_lakehouse = False
         self._new: set[str] = set()  # found in a file from which the store doesn't have them
 
     @property
@@ -51,7 +53,9 @@ class Selection:
 
     @property
     def _has_table(self) -> bool:
-        return any(map(is_table, self._files))
+        return self._reads_lakehouse or any(
+            may_have_rows(name, self._sources[0].reading) for name in self._files
+        )
 
     def covers(self, document: str, origin: str) -> bool:
         """Returns whether `read` looked for the document."""
@@ -85,7 +89,7 @@ class Selection:
             for each in self._listing:
                 if isinstance(each, Problem):
                     yield from {each} - self._unlistable
-                elif is_table(each.name) and each.name not in read:
+                elif (each.table or is_table(each.name)) and each.name not in read:
                     yield each, self._items(each, reading)
         for name in sorted(self._unmatched - self._found):
             log.warning("passed over %r: neither the sources nor the store have it", name)
@@ -95,15 +99,18 @@ class Selection:
 
         A name is taken in every sense that fits, since to read too much does no harm.
         """
-        self._sources, unsure = sources, defaultdict(set)
+        self._sources, unsure = sources, defaultdict[str, set[str]](set)
         for name in self._names:
             is_id = self._add_stored(name)
             paths = {path for source in sources for path in source.names_of(name)}
-            if "" in paths and not is_id:
+            tables = {source.table_holding(path) for source in sources for path in paths}
+            if ("" in paths and not is_id) or "" in tables:
                 return False
+            for table in filter(None, tables):
+                unsure.setdefault(composed(table), set())
             if any(map(self._is_file, paths)):
                 self._files |= {path for path in paths if is_readable(path, sources[0].reading)}
-            elif not is_id and not self._is_ignored(paths):
+            elif not is_id and not any(tables) and not self._is_ignored(paths):
                 self._unmatched.add(name)
                 for path in paths:
                     unsure[composed(path)].add(name)
@@ -131,7 +138,8 @@ class Selection:
     def _is_file(self, path: str) -> bool:
         """Says whether the path is surely a file's, as the sources and the store spell it."""
         is_stored = self._origin(path) == path or bool(self._stored_ids(path))
-        is_there = any(source.find(path) for source in self._sources)
+        found = (s.find(path) for s in self._sources if is_readable(path, s.reading))
+        is_there = any(file and not file.table for file in found)
         return (is_stored and is_there) if _has_accents(path) else (is_stored or is_there)
 
     def _is_ignored(self, paths: set[str]) -> bool:
@@ -179,6 +187,7 @@ class Selection:
     def _items(
         self, file: SourceFile, reading: Reading, had_ids: bool = False
     ) -> Iterator[Document | Problem]:
+        self._reads_lakehouse |= bool(file.table) and file.name in self._files
         for item in read_file(file, reading):
             if had_ids and isinstance(item, Document) and item.id.startswith(f"{file.name}/"):
                 self._files.add(file.name)  # it has lost its id column, and any row may be meant

@@ -2,55 +2,28 @@
 
 import logging
 import os
+import posixpath
 import unicodedata
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager, suppress
-from dataclasses import dataclass
-from functools import cached_property
+from functools import cache, cached_property
 from itertools import accumulate, product
-from pathlib import Path, PurePosixPath
+from pathlib import Path
 
-from lorakiln.formats import FORMATS, is_known
+from lorakiln.corpus.lakehouse import folders
+from lorakiln.corpus.lakehouse.base import LakehouseTable
+from lorakiln.corpus.lakehouse.iceberg import CATALOG, METADATA, CatalogTable, IcebergTable
+from lorakiln.corpus.source_file import SourceFile
+from lorakiln.formats import FORMATS, is_known, is_table
 from lorakiln.formats.errors import FormatError
 from lorakiln.objects.base import STORE_MARKER, Entry, Objects
 from lorakiln.objects.locate import Location, absolute, locate, reason
 from lorakiln.schemas.config import Reading
-from lorakiln.schemas.errors import InputError, brief
+from lorakiln.schemas.errors import ConfigError, InputError, brief
 from lorakiln.schemas.questions import LOG_SUFFIXES
 from lorakiln.schemas.records import Problem
 
 log = logging.getLogger(__name__)
-
-
-@dataclass(frozen=True)
-class SourceFile:
-    objects: Objects
-    name: str  # the path below the source, or the name of a source that is one file
-    folder: str = ""  # the source's `full_name`, or its folder's
-    is_lone: bool = False  # the file is itself the source
-
-    @property
-    def source(self) -> str:
-        return f"{self.folder}/{self.name}" if self.is_lone else self.folder
-
-    @property
-    def uri(self) -> str:
-        return f"{self.objects.uri}/{self.name}"
-
-    @cached_property
-    def qualifiers(self) -> list[str]:
-        """Returns ever longer ends of the file's path: `@a.md`, `@hr/a.md`, `@corp/hr/a.md`."""
-        names = [*self.folder.split("/"), self.name]
-        return ["@" + "/".join(names[-count:]) for count in range(1, len(names) + 1)]
-
-    def has_sibling(self, name: str) -> bool:
-        return bool(self.objects.entry(str(PurePosixPath(self.name).with_name(name))))
-
-    def qualified_ids(self, plain: str) -> list[str]:
-        """Returns the other ids that its document with this plain id may get, shortest first."""
-        if f"{plain}/".startswith(f"{self.name}/"):  # the name is in it, and tells nothing apart
-            return [each + plain.removeprefix(self.name) for each in self.qualifiers[1:]]
-        return [f"{each}/{plain}" for each in self.qualifiers]
 
 
 class SourceLocation:
@@ -65,13 +38,16 @@ class SourceLocation:
                 f"{self.given} is both a source and the store; give the store its own folder"
             )
         with self._listing_errors():
-            self._lone = lone_file(self.given)
+            self._lone = _named_table(self.given) or lone_file(self.given)
         self._folder = self._lone.folder if self._lone else full_name(self.given)
         self.is_file = bool(self._lone)
         self.name = self._lone.source if self._lone else self._folder
+        self._may_be_table = cache(self._probe)
         if self._lone:
             self.objects = self._lone.objects
-            if not is_readable(self._lone.name, reading):
+        if not (self._lone and self._lone.table):
+            self._refuse_part_of_table()
+            if self._lone and not is_readable(self._lone.name, reading):
                 raise InputError(f"{self.given} is of an unknown format; {FORMATS}")
 
     def file(self, name: str) -> SourceFile:
@@ -81,17 +57,22 @@ class SourceLocation:
         """Returns a file's path in the user's spelling of the source."""
         return self.given if self.is_file else f"{self.given.rstrip('/')}/{name}"
 
-    def entries(self) -> list[Entry]:
+    def contents(self) -> tuple[list[Entry], list[SourceFile]]:
+        """Lists the loose files, and the Delta and Iceberg tables."""
         with self._listing_errors():
+            if self._lone and self._lone.table:
+                return [], [self._lone]
             if self._lone:
                 entry = self.objects.entry(self._lone.name) or Entry(self._lone.name)
-                return [entry] if self.reading.wants(entry.name) else []
+                return [entry] if self.reading.wants(entry.name) else [], []
             entries = list(self.objects.entries())
         if not entries and not os.path.isdir(self.objects.uri):  # noqa: PTH112 (it may be a URI)
             raise InputError(f"{self.given}: no such file, folder or prefix")
         markers = (e.name for e in entries if f"/{e.name}".endswith(f"/{STORE_MARKER}"))
         stores = tuple(name.removesuffix(STORE_MARKER) for name in markers)
-        return [e for e in entries if self._includes(e) and not e.name.startswith(stores)]
+        loose, tables = folders.split_tables([e for e in entries if not e.name.startswith(stores)])
+        wanted = (self._table(table) for table in tables if self._includes_table(table))
+        return list(filter(self._includes, loose)), list(wanted)
 
     def is_there(self) -> bool:
         """Returns False for a missing source, and for an empty one such as an unmounted disk."""
@@ -100,24 +81,36 @@ class SourceLocation:
 
     def find(self, name: str) -> SourceFile | None:
         """Returns the file only if a listing would give it, so no name leads out of the source."""
-        *folders, _ = parts = name.split("/")
-        if self._lone:
-            return self._lone if name == self._lone.name and self.reading.wants(name) else None
-        is_sound = all(parts) and "\0" not in name and is_readable(name, self.reading)
-        if not (is_sound and self._includes(Entry(name))):
+        if lone := self._lone:
+            return lone if name == lone.name and (lone.table or self.reading.wants(name)) else None
+        if not _is_sound(name):
             return None
-        markers = ("/".join([*folders[:n], STORE_MARKER]) for n in range(len(parts)))
+        markers = (posixpath.join(each, STORE_MARKER) for each in folders.folders_above(name))
         try:
-            if not self.objects.entry(name) or any(map(self.objects.entry, markers)):
-                return None
-        except OSError:
-            pass  # it may be there, and reading it will say what is wrong
-        return self.file(name)
+            if self.objects.entry(name) and self.table_holding(name) is None:
+                is_read = is_readable(name, self.reading) and self._includes(Entry(name))
+                is_in_store = is_read and any(map(self.objects.entry, markers))
+                return self.file(name) if is_read and not is_in_store else None
+        except OSError as error:  # it may be there, and reading it will say what is wrong
+            return self.file(name) if self._includes(Entry(name, error=reason(error))) else None
+        is_own_name = name == posixpath.basename(self.name)
+        places = (name, "" if is_own_name else None, self.table_holding(name))
+        if not any(self._may_be_table(place) for place in places if place is not None):
+            return None
+        return next((f for f in self._files if isinstance(f, SourceFile) and f.name == name), None)
+
+    def table_holding(self, name: str) -> str | None:
+        """Returns the folder of the table whose own file this may be. "" is the source."""
+        if self._lone or not (_is_sound(name) and folders.is_own(name)):
+            return None
+        if (marked := folders.marked_folder(name)) is not None:  # even if the table is gone
+            return marked
+        return next(filter(self._may_be_table, folders.folders_above(name)), None)
 
     def has(self, name: str) -> bool:
         """Returns whether there is such a file, be it hidden, excluded or of an unknown format."""
         with suppress(OSError, ValueError):
-            return bool(self.objects.entry(name))
+            return not self.name.startswith(CATALOG) and bool(self.objects.entry(name))
         return False
 
     def names_of(self, path: str) -> set[str]:
@@ -141,6 +134,43 @@ class SourceLocation:
                 names.add("/".join(spelling.split("/")[root.count("/") + 1 :]))
         return {self._lone.name for name in names if not name} if self._lone else names
 
+    @cached_property
+    def _files(self) -> list[SourceFile | Problem]:
+        return list_files([self], warn=False)
+
+    def _table(self, folder: folders.TableFolder) -> SourceFile:
+        table = folder.open(self.objects)
+        if folder.name:
+            return SourceFile(self.objects, folder.name, self._folder, table=table)
+        return _lone_table(self.objects, self.name, table)
+
+    def _probe(self, folder: str) -> bool:
+        """Says whether the folder may be a table. If it can't be examined, a listing will tell."""
+        with suppress(OSError):
+            return folders.is_table_folder(self.objects, folder)
+        return True
+
+    def _refuse_part_of_table(self) -> None:
+        for folder in folders.folders_around(self.name):
+            with suppress(OSError):  # it may be allowed to list the source alone
+                if folders.is_table_folder(locate(folder), ""):
+                    raise InputError(
+                        f"{self.given} is part of a table, and may hold deleted rows; give {folder}"
+                    )
+
+    def _includes_table(self, table: folders.TableFolder) -> bool:
+        """Goes by the data files, which a pattern for the table's folder matches too."""
+        if "/." in f"/{table.name}":
+            return False
+        names = [name for name in table.data_files() if _is_sound(name)]
+        wanted = set(map(self.reading.wants, names or [f"{table.name}/*.parquet".lstrip("/")]))
+        if len(wanted) > 1:
+            raise ConfigError(
+                f"source.include and source.exclude choose some files of the table "
+                f"{self.path(table.name)}, which is read whole; choose all of it, or none"
+            )
+        return wanted.pop()
+
     def _includes(self, entry: Entry) -> bool:
         if "/." in f"/{entry.name}" or entry.name.endswith(LOG_SUFFIXES):
             return False
@@ -161,7 +191,10 @@ def list_files(sources: Sequence[SourceLocation], warn: bool = True) -> list[Sou
     """Returns each file of a known format once, and a Problem for each unreadable entry."""
     files: dict[str, SourceFile | Problem] = {}
     for source in sources:
-        for entry in source.entries():
+        entries, tables = source.contents()
+        for table in tables:
+            files.setdefault(table.uri, table)
+        for entry in entries:
             file = source.file(entry.name)
             if is_readable(entry.name, source.reading) and not entry.error:
                 files.setdefault(file.uri, file)
@@ -178,13 +211,41 @@ def is_readable(name: str, reading: Reading) -> bool:
     return is_known(name) or reading.converts(name)
 
 
+def may_have_rows(name: str, reading: Reading) -> bool:
+    """Says whether documents from a file of this name are rows. A table's folder has any name."""
+    return is_table(name) or not is_readable(name, reading)
+
+
 def lone_file(source: str) -> SourceFile | None:
     parent, slash, name = source.rpartition("/")
-    if not name or parent == "s3:/":
+    scheme, _, rest = absolute(source).partition("://") if source else ("", "", "")
+    is_archive = scheme != "s3" and "::" in rest  # as in zip://::docs.zip
+    if not name or parent.endswith(":/") or is_archive:
         return None
     folder = parent + slash or "."
     file = SourceFile(locate(folder), name, full_name(folder), is_lone=True)
     return file if file.objects.entry(name) else None
+
+
+def _named_table(source: str) -> SourceFile | None:
+    """Returns the Iceberg table that a source names in a catalog, or by a metadata file."""
+    name = full_name(source)
+    if name.startswith(CATALOG):
+        return _lone_table(locate(name), name, CatalogTable(name))
+    if (metadata := METADATA.search(name)) and (folder := folders.marked_folder(name)):
+        objects = locate(folder)
+        return _lone_table(objects, folder, IcebergTable(objects, "", [Entry(metadata[0])]))
+    return None
+
+
+def _lone_table(objects: Objects, source: str, table: LakehouseTable) -> SourceFile:
+    folder, _, name = source.rpartition("/")
+    return SourceFile(objects, name, folder, is_lone=True, table=table)
+
+
+def _is_sound(name: str) -> bool:
+    """Says whether it is a path below a source, and not a hidden one."""
+    return all(name.split("/")) and "\0" not in name and "/." not in f"/{name}"
 
 
 def names_above(name: str) -> Iterator[str]:

@@ -1,1 +1,1 @@
-"""Reads and writes named bytes in a folder or an S3 bucket, for sources and stores alike."""
+"""Reads and writes named bytes in a folder or an S3 bucket, and reads fsspec's other URLs."""

@@ -1,6 +1,7 @@
 """Reads the S3 settings of the sources and of the store, where they differ from AWS's defaults."""
 
 import os
+import re
 from dataclasses import dataclass, field, fields
 from typing import Literal, Self
 
@@ -46,6 +47,11 @@ class Access:
             method = self.sse or "aws:kms"
             return {"ServerSideEncryption": method, "SSEKMSKeyId": self.sse_kms_key_id}
         return {"ServerSideEncryption": self.sse} if self.sse else {}
+
+
+def without_secrets(message: str) -> str:
+    """Returns a library's message without the passwords and query strings of its URLs."""
+    return re.sub(r"(?<=://)[^/\s]*:[^/\s]*@|\?[\w-]+=[^\s'\"]*", "", message)
 
 
 def shared_variables() -> dict[str, str]:

@@ -12,8 +12,8 @@ import s3fs
 from aiohttp import ClientError as TransportError
 from botocore import exceptions as aws
 from botocore.parsers import ResponseParserError
-from fsspec.asyn import sync  # type: ignore[import-untyped]
-from fsspec.spec import AbstractBufferedFile  # type: ignore[import-untyped]
+from fsspec.asyn import sync
+from fsspec.spec import AbstractBufferedFile
 
 from lorakiln.objects.access import Access
 from lorakiln.objects.base import Entry

@@ -93,7 +93,7 @@ class _Bake:
     @contextmanager
     def scan(self, baseline: Baseline, config: Config) -> Iterator[Corpus]:
         """Reads the sources, and tells the reporter what couldn't be read."""
-        sources, known = self.options.locations, baseline.known()
+        sources, known = self.options.locations, baseline.known(config)
         only = baseline.selection(self.changed, config, sources)
         with ExitStack() as stack:
             try:

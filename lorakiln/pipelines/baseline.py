@@ -12,6 +12,7 @@ from lorakiln.corpus.sources import full_name
 from lorakiln.objects.locate import Location
 from lorakiln.schemas.config import Recipe
 from lorakiln.schemas.errors import DamagedError
+from lorakiln.schemas.keys import digest
 from lorakiln.schemas.records import File, ManifestRow, Passage
 from lorakiln.schemas.snapshot import Part, Snapshot, part_and_row, part_number
 from lorakiln.store.parallel import in_parallel
@@ -81,7 +82,7 @@ class Baseline:
                     found[passage.document].append(passage)
         return found
 
-    def known(self) -> Known:
+    def known(self, recipe: Recipe) -> Known:
         def row(document: str) -> ManifestRow | None:
             if document not in self.documents and len(self.opened) < len(self.parts):
                 self.open([part_number(document, len(self.parts))])
@@ -92,7 +93,9 @@ class Baseline:
             return (first for first, *_ in self.documents.values())
 
         tombstones = {each.id: each.versions for each in self.tombstones}
-        return Known(row, rows, lambda id: self.passages([id])[id], tombstones)
+        seals = () if self.damaged else self.sources.tables.values()
+        settings = digest(recipe.source.model_dump(), recipe.chunking.model_dump(), tombstones)
+        return Known(row, rows, lambda id: self.passages([id])[id], tombstones, seals, settings)
 
     @cached_property
     def sources(self) -> SourceMap:
@@ -121,7 +124,8 @@ class Baseline:
         elif len(set(map(full_name, locations))) < len(self.sources.given):
             why = "a source is left out"
         else:
-            return Selection(changed, self.known(), [each.file for each in self.store.runs.stale()])
+            stale = [each.file for each in self.store.runs.stale()]
+            return Selection(changed, self.known(recipe), stale)
         log.warning("reading all documents, because %s", why)
         return None
 

@@ -37,12 +37,13 @@ def check_readable(
     problems, sources = [problem.message for problem in corpus.problems], options.source_names
     retried = corpus.selection.retried if corpus.selection else ()  # they hold up no other change
     failures = sum(n for file, n in corpus.failures.by_file.items() if file not in retried)
-    total = len(corpus.documents) + failures
+    readable = len(corpus.documents) + len(corpus.unchanged)
+    total = readable + failures
     if previous and corpus.selection:
         total = max(total, previous.documents)
-    elif not corpus.documents and problems:
+    elif not readable and problems:
         raise InputError(f"no document in {sources} can be read; the first problem: {problems[0]}")
-    elif not corpus.documents and previous is None:
+    elif not readable and previous is None:
         raise InputError(f"no documents in {sources}; there is nothing to bake")
     if failures > _tolerated(total, budget):
         raise _past_budget(f"{failures} of {total} documents", problems)

@@ -8,6 +8,7 @@ from itertools import count
 from time import sleep
 from typing import Any
 
+from lorakiln.corpus.source_file import SourceFile
 from lorakiln.corpus.sources import SourceLocation, is_readable, lone_file
 from lorakiln.objects.locate import Location
 from lorakiln.pipelines.bake import bake
@@ -31,7 +32,7 @@ _ONCE = ("allow_mass_delete", "allow_retrain", "retry_failed")
 """The options that hold for the first bake alone: the caller has not seen later changes."""
 
 Listing = dict[tuple[str, str], str]
-"""Each file's tag, by its source and name."""
+"""Each file's tag, by its source and name. A Delta or Iceberg table's name ends in a slash."""
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -65,7 +66,8 @@ def watch(options: WatchOptions) -> Iterator[BakeReport]:
                 unfinished = bool(bake(**trial).passages.trained)
             if baked is None or due or unfinished:
                 # A folder that can't be listed, or can be again, is for a full scan to make out.
-                named = baked is not None and all(is_readable(name, reading) for _, name in due)
+                known = (name.endswith("/") or is_readable(name, reading) for _, name in due)
+                named = baked is not None and all(known)
                 documents = due - _lone_listing(options.augmentations).keys()
                 arguments["changed"] = sorted({name for _, name in documents}) if named else None
                 report = bake(**arguments)
@@ -92,13 +94,22 @@ def _reading(options: BakeOptions) -> Reading:
 
 def _listing(options: BakeOptions, reading: Reading) -> Listing:
     """Lists the sources' files of known formats, and the files of pairs."""
-    listing = {}
+    listing: Listing = {}
     for location in options.locations:
         source = SourceLocation(location, reading)
-        for entry in source.entries():
+        entries, tables = source.contents()
+        listing |= {(table.uri, f"{table.name}/"): _tag(table) for table in tables}
+        for entry in entries:
             if entry.error or is_readable(entry.name, reading):
                 listing[source.objects.uri, entry.name] = entry.error or entry.tag
     return listing | _lone_listing(reading.pairs) | _lone_listing(options.augmentations)
+
+
+def _tag(table: SourceFile) -> str:
+    try:
+        return table.version.tag if table.version else "damaged"
+    except ConfigError as error:  # for the bake to raise, unless it leaves the table out
+        return str(error)
 
 
 def _lone_listing(location: Location | None) -> Listing:

@@ -65,6 +65,10 @@ def error_of(kind: str, message: str) -> LorakilnError:
     return classes.get(kind, LorakilnError)(message)
 
 
+def install_extra(name: str) -> str:
+    return f"install the extra {name}: in a clone, pip install '.[{name}]'"
+
+
 def brief(error: BaseException) -> str:
     """Returns a library's exception as one line, to quote inside one of our messages."""
     lines = str(error).strip().splitlines()

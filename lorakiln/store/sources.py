@@ -23,6 +23,8 @@ class SourceMap(BaseModel):
     """Names the largest source, from which all other documents came."""
     given: list[str] = []
     """Lists the sources of the last bake."""
+    tables: dict[str, str] = {}
+    """Has a seal for each Delta or Iceberg table, by which a bake sees that it is unchanged."""
 
 
 def short_hash(name: str) -> str:

@@ -124,4 +124,4 @@ def test_a_missing_bucket_is_not_taken_for_an_empty_one(bucket):
 @pytest.mark.parametrize("uri", ["gs://bucket/x", "s3://", "s3:///x", ""])
 def test_an_unusable_uri_is_refused(uri):
     with pytest.raises(ConfigError):
-        locate(uri)
+        locate(uri, "STORE")

@@ -73,10 +73,10 @@ def table_documents(
         return plain
     else:
         table = delimited.rows()
-    return _row_documents(uri, table, columns, bool(named_queries))
+    return row_documents(uri, table, columns, bool(named_queries))
 
 
-def _row_documents(
+def row_documents(
     uri: str, table: Iterator[Row], columns: DocumentColumns, named_queries: bool = False
 ) -> Iterator[TextRow | BadRow]:
     """Returns the documents. The first row with known columns decides what the table holds."""
@@ -107,7 +107,7 @@ def sheet_documents(
         if columns.are_questions(names := table.names.values()):
             raise _unasked(next(name for name in ANSWER_COLUMNS if name in names))
         rows = table_rows(uri, table.json_lines(columns.wanted), columns)
-        return _row_documents(uri, rows, columns)
+        return row_documents(uri, rows, columns)
     except NoRowsError as error:
         log.warning("skipped %s: %s", uri, error)
         return iter(())

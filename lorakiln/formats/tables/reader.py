@@ -7,10 +7,11 @@ from typing import BinaryIO
 import pyarrow.parquet as pq
 
 from lorakiln.formats import limits, suffix_of
-from lorakiln.formats.tables.columns import Columns, check_header
+from lorakiln.formats.tables.arrow import arrow_rows, wanted_columns
+from lorakiln.formats.tables.columns import Columns
 from lorakiln.formats.tables.delimited import Delimited
 from lorakiln.formats.tables.json_rows import json_rows
-from lorakiln.formats.tables.rows import Row, check_distinct, column_name
+from lorakiln.formats.tables.rows import Row
 from lorakiln.formats.text import decode, lines
 from lorakiln.formats.unpacking import blocks, is_gzipped, whole
 
@@ -45,13 +46,8 @@ def _text(uri: str, stream: BinaryIO, encoding: str | None) -> Iterator[str]:
 def _parquet_rows(uri: str, stream: BinaryIO, columns: Columns) -> Iterator[Row]:
     limits.check_size(stream.seek(0, io.SEEK_END), limits.TABLE)
     table = pq.ParquetFile(stream)
-    names = table.schema_arrow.names
-    check_header([column_name(name) for name in names], columns)
-    check_distinct(names, columns.wanted)
+    wanted = wanted_columns(table.schema_arrow.names, columns)
     for group in map(table.metadata.row_group, range(table.num_row_groups)):
         if group.total_byte_size > 4 * limits.ROW * max(1, group.num_rows):  # 4 bytes a character
             raise limits.too_long("a row")
-    wanted = [name for name in names if column_name(name) in columns.wanted]
-    rows = (row for batch in table.iter_batches(1024, columns=wanted) for row in batch.to_pylist())
-    for number, row in enumerate(rows, start=1):
-        yield f"{uri}, row {number}", {column_name(name): value for name, value in row.items()}
+    yield from arrow_rows(uri, table.iter_batches(1024, columns=wanted))

@@ -41,4 +41,6 @@ def make_plan(
     work, additions = Workload(baseline, layout, options), inherit(baseline, layout)
     warn(additions.problems)
     forecast = make_forecast(baseline, layout, work)
-    return Plan(layout, work, additions, provenance.next_map(), forecast)
+    seals = provenance.seals(layout.versions, context.config)
+    sources = provenance.next_map().model_copy(update={"tables": seals})
+    return Plan(layout, work, additions, sources, forecast)

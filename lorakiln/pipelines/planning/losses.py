@@ -9,13 +9,12 @@ from itertools import chain, islice
 from lorakiln.corpus.ids import ALIKE, likeness, words_of
 from lorakiln.corpus.pairs import ORIGIN
 from lorakiln.corpus.scan import Corpus
-from lorakiln.formats import is_table
 from lorakiln.pipelines.baseline import Baseline
 from lorakiln.pipelines.planning.layout import Layout
 from lorakiln.pipelines.planning.provenance import Provenance
 from lorakiln.schemas.errors import RefusedError
 from lorakiln.schemas.records import ManifestRow
-from lorakiln.store.sources import UNKNOWN
+from lorakiln.store.sources import UNKNOWN, short_hash
 
 Group = tuple[str, str]
 """Is a source's key and one of its tables, or the source as a whole if the name is empty."""
@@ -33,6 +32,7 @@ class Losses:
         self._baseline, self._corpus, self._layout = baseline, corpus, layout
         self._provenance = provenance
         self._stored = {id: rows[0] for id, rows in baseline.documents.items()}
+        self._lone_tables = {(short_hash(t.source), t.name) for t in corpus.tables if t.is_lone}
 
     def check(self, sources: str) -> None:
         """Raises if too much would go. A rename, move or edit is no loss."""
@@ -88,8 +88,8 @@ class Losses:
         yield (key := self._provenance.recorded(row.document)), ""
         source = self._provenance.given.get(key)
         is_folder = not source.is_file if source else self._provenance.may_have_moved(key)
-        is_row = is_table(row.origin) and row.document.rpartition(row.origin)[2]  # not a workbook
-        if is_folder and is_row:
+        is_whole_file = _ends_in(row.document, row.origin)
+        if is_folder and not is_whole_file and (key, row.origin) not in self._lone_tables:
             yield key, row.origin
 
     def _gives_way(self, key: str, table: str) -> bool:
@@ -112,7 +112,7 @@ class Losses:
         removed = []
         for id, row in stored.items():
             is_gone = id not in now and id not in self._corpus.documents  # or else it was erased
-            if is_gone or self._is_displaced(row):
+            if (is_gone or self._is_displaced(row)) and not self._provenance.is_in_table(row):
                 arrivals[row.document_hash] -= 1
                 if arrivals[row.document_hash] < 0:
                     removed.append(row)
@@ -195,14 +195,19 @@ def _listed(items: list[str], separator: str, more: str) -> str:
 
 def _lasting_name(document: str, origin: str) -> str:
     """Returns what an edit leaves alone: the id, or the table's name if the id is from the text."""
-    return origin if _has_no_id(document) else document
+    return origin if _has_no_id(document, origin) else document
 
 
 def _last_name(document: str, origin: str) -> str:
     return _lasting_name(document, origin).rpartition("/")[2]
 
 
-def _has_no_id(document: str) -> bool:
+def _has_no_id(document: str, origin: str) -> bool:
     """Says whether it is a row whose id was made from its text."""
     table, _, end = document.rpartition("/")
-    return is_table(table) and bool(re.fullmatch(r"[0-9a-f]{16}", end))
+    return _ends_in(table, origin) and bool(re.fullmatch(r"[0-9a-f]{16}", end))
+
+
+def _ends_in(id: str, origin: str) -> bool:
+    """Says whether the id is the file's name, plain or qualified."""
+    return id in (origin, f"@{origin}") or id.endswith(f"/{origin}")

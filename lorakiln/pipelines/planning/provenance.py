@@ -3,9 +3,11 @@
 from collections import Counter, defaultdict
 
 from lorakiln.corpus.pairs import ORIGIN
-from lorakiln.corpus.scan import Corpus
+from lorakiln.corpus.scan import Corpus, Version
 from lorakiln.corpus.sources import names_above
+from lorakiln.corpus.unchanged import seal
 from lorakiln.pipelines.baseline import Baseline
+from lorakiln.schemas.config import Recipe
 from lorakiln.schemas.records import ManifestRow
 from lorakiln.store.sources import UNKNOWN, SourceMap, short_hash
 
@@ -40,6 +42,7 @@ class Provenance:
         if corpus.selection and set(self._stored.given) - self.given.keys():
             return self._stored  # only a full scan can tell what became of the others
         read = {short_hash(id): v.source for id, v in corpus.documents.items() if v.source}
+        read |= {short_hash(id): source for id, source in corpus.unchanged.items()}
         keys = {name: short_hash(name) for name in {*read.values()}}
         known = dict(self._known)
         if read and not corpus.selection:
@@ -53,6 +56,25 @@ class Provenance:
         for document, key in sorted(item for item in known.items() if item[1] != rest):
             documents[key].append(document)
         return SourceMap(documents=documents, rest=rest, given=sorted(self.given))
+
+    def seals(self, versions: dict[str, Version], recipe: Recipe) -> dict[str, str]:
+        """Returns the tables' seals. One that wasn't read whole keeps its last."""
+        corpus, known = self._corpus, self._baseline.known(recipe)
+        keys = {short_hash(table.uri) for table in corpus.tables}
+        seals = {k: v for k, v in self._stored.tables.items() if corpus.selection or k in keys}
+        for table in () if corpus.held_back else corpus.whole_tables():
+            own = (
+                (id, v.hash, v.metadata)
+                for id, v in versions.items()
+                if (corpus.unchanged.get(id, v.source), v.origin) == (table.source, table.name)
+            )
+            seals[short_hash(table.uri)] = seal(table, known, own)
+        return seals
+
+    def is_in_table(self, row: ManifestRow) -> bool:
+        """Says whether it was read from a loose file that is now part of a table."""
+        tables = (table for table in self._corpus.tables if table.holds(row.origin))
+        return any(short_hash(table.source) == self.recorded(row.document) for table in tables)
 
     def _heirs(self) -> dict[str, str]:
         """Returns for each source that has moved the new one that has most of its documents."""

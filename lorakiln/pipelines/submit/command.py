@@ -35,7 +35,7 @@ def bake_command(options: BakeOptions, log_format: str | None = None) -> str:
 def _changes(options: BakeOptions) -> tuple[str, str | None]:
     """Returns what to pipe into the command, and its --changed."""
     changed = options.changed
-    if isinstance(changed, str) and changed.startswith("s3://"):
+    if isinstance(changed, str) and "://" in changed.removeprefix("file://"):
         return "", absolute(changed)
     if (names := options.changed_ids()) is None:
         return "", None

@@ -12,6 +12,7 @@ from lorakiln.pipelines.backlog import Backlog
 from lorakiln.pipelines.baseline import Baseline
 from lorakiln.pipelines.builder import SnapshotBuilder
 from lorakiln.pipelines.executor import EMBED, INDEX, Executor, StageRun, StageRunner
+from lorakiln.pipelines.openlineage import Datasets, run_events
 from lorakiln.pipelines.options import BakeOptions, called_with
 from lorakiln.pipelines.pins import pin_models
 from lorakiln.pipelines.planning import make_plan
@@ -43,6 +44,7 @@ def bake(options: BakeOptions) -> BakeReport:
     deadline, changed = options.end_time(), options.changed_ids()
     store, reporter = Store(options.store), Reporter()
     with (
+        run_events(options) as datasets,
         nullcontext() if options.dry_run else reporter.saving_to(store),
         Lease(store, "bake") as lease,
         StageRunner(lambda context: open_executor(context, lease), options.progress) as runner,
@@ -51,8 +53,11 @@ def bake(options: BakeOptions) -> BakeReport:
             lease.await_turn()
         for _ in range(ATTEMPTS):
             with suppress(OvertakenError):  # a writer that loses plans again, and keeps its work
-                builder = _Bake(options, changed, deadline, store, lease, runner, reporter).run()
-                return reporter.finish(builder, options.dry_run)
+                attempt = _Bake(
+                    options, changed, deadline, store, lease, runner, reporter, datasets
+                )
+                datasets.report = reporter.finish(attempt.run(), options.dry_run)
+                return datasets.report
         raise UnavailableError(
             f"other writers keep committing to {store.uri}; this one's work is kept"
         )
@@ -67,6 +72,7 @@ class _Bake:
     lease: Lease
     runner: StageRunner
     reporter: Reporter
+    datasets: Datasets
 
     def run(self) -> SnapshotBuilder:
         options, baseline = self.options, Baseline(self.store)
@@ -105,6 +111,7 @@ class _Bake:
                     everything = Stale("", baseline.snapshot.documents, str(error))
                     self.reporter.failures = Failures(stale=[everything])
                 raise
+            self.datasets.add_inputs(corpus.tables, config.source.pairs)
             self.reporter.problems(problem.message for problem in corpus.problems)
             self.reporter.failures = corpus.failures
             budget = config.resources.failure_budget

@@ -9,6 +9,7 @@ from typing import Any, TypeVar
 from pydantic import TypeAdapter
 
 from lorakiln.objects.access import shared_variables
+from lorakiln.pipelines.openlineage import job_variables
 from lorakiln.pipelines.options import BakeOptions, called_with
 from lorakiln.pipelines.submit.client import Job, JobsClient, UnknownJobError
 from lorakiln.pipelines.submit.command import bake_command
@@ -56,7 +57,8 @@ def submit(options: SubmitOptions) -> BakeReport:
     try:
         log.warning("%s the job %s", "attaching to" if attach else "starting", id)
         if not attach:
-            api.start(id, command, environment)
+            # A retry has another parent run, and must still find its job.
+            api.start(id, command, environment | job_variables())
         job, result = _follow(api, id, options.progress)
     except errors.LorakilnError:
         raise

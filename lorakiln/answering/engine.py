@@ -148,7 +148,7 @@ class Engine:
         request = AskRequest(question, mode, k, compose, max_tokens, earlier, filter, sampling)
         return self.answer(request)
 
-    def find(self, request: AskRequest) -> SearchResult:
+    def find(self, request: AskRequest, scope: Filter | None = None) -> SearchResult:
         """Does what `search` does, for a request that is already made."""
 
         def search(view: SnapshotView) -> SearchResult:
@@ -159,14 +159,18 @@ class Engine:
             sources = [replace(source(view, hit), weight=w) for hit, w in weighted]
             return SearchResult(view.snapshot.number, sources)
 
-        return self.from_one_snapshot(search)
+        return self.from_one_snapshot(search, scope)
 
-    def answer(self, request: AskRequest, on_text: OnText = lambda text: None) -> Answer:
+    def answer(
+        self, request: AskRequest, on_text: OnText = lambda text: None, scope: Filter | None = None
+    ) -> Answer:
         """Does what `ask` does, for a request that is already made, and can stream."""
-        return self.from_one_snapshot(lambda view: _answer(view, request, on_text))
+        return self.from_one_snapshot(lambda view: _answer(view, request, on_text), scope)
 
-    def from_one_snapshot(self, read: Callable[[SnapshotView], Result]) -> Result:
-        """Calls `read` on the view, and again on a later one if that has lost a file."""
+    def from_one_snapshot(
+        self, read: Callable[[SnapshotView], Result], scope: Filter | None = None
+    ) -> Result:
+        """Calls `read` on the view of the scope, and again on a later one if it has lost a file."""
         if not self._erasures.listed() <= erased_hashes(self.view.tombstones):
             with suppress(LorakilnError):  # it then leaves out what was erased, or sets `refusal`
                 self.refresh()
@@ -174,7 +178,7 @@ class Engine:
             if self.refusal:
                 raise StoreError(self.refusal)
             try:
-                return read(view := self.view)
+                return read((view := self.view).within(scope))
             except DamagedError:  # or removed by gc or erase, which both commit first
                 if not view.is_outdated():
                     raise

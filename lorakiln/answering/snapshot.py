@@ -2,10 +2,13 @@
 
 import copy
 import os
+import threading
 from contextlib import suppress
 from dataclasses import replace
 from functools import cached_property
 from typing import TYPE_CHECKING, Self, get_args
+
+from cachetools import LRUCache
 
 from lorakiln.answering.conversation import topic
 from lorakiln.answering.pass_rate import PassRate
@@ -20,9 +23,10 @@ from lorakiln.models.ask_models import ModelLoader, loader_for
 from lorakiln.models.compute import Runtime
 from lorakiln.models.hub import ModelFiles, find_exactly
 from lorakiln.objects.locate import Location
-from lorakiln.retrieval.catalog import Catalog, table_cache
+from lorakiln.retrieval.catalog import Catalog, ScopedCatalog, table_cache
+from lorakiln.retrieval.filtering import Filter
 from lorakiln.retrieval.matching import QuestionMatcher
-from lorakiln.retrieval.retriever import Retriever
+from lorakiln.retrieval.retriever import Retriever, ScopedRetriever
 from lorakiln.schemas.asking import require_choice
 from lorakiln.schemas.config import AskRole, Model, Precision
 from lorakiln.schemas.errors import LorakilnError, StoreError
@@ -35,6 +39,7 @@ if TYPE_CHECKING:
     from lorakiln.generation.generator import Generator
 
 ENDPOINT_TIMEOUT, ENDPOINT_RETRIES = 60, 1
+SCOPES_KEPT = 128
 
 
 class SnapshotView:
@@ -42,6 +47,7 @@ class SnapshotView:
 
     erased_since: list[Tombstone]
     """The erases that are known of, and that this view doesn't reflect."""
+    _generator_role = "generator"
 
     def __init__(
         self,
@@ -86,6 +92,18 @@ class SnapshotView:
         if own.commit_id != self.snapshot.commit_id or view._holds(self.erased_since):
             raise StoreError(f"snapshot {own.number} can't be had without what was erased")
         return view
+
+    def within(self, scope: Filter | None) -> Self:
+        """Returns a view that has only the documents which pass `scope`, or without one this view.
+
+        Nothing in it has learned from another document, or counts one. It shares the models.
+        """
+        if scope is None:
+            return self
+        with self._scoping:
+            if scope not in self._scoped:
+                self._scoped[scope] = self._narrowed(scope)
+            return self._scoped[scope]
 
     def is_outdated(self) -> bool:
         """Returns whether the store has another snapshot, and False if it can't say."""
@@ -172,7 +190,19 @@ class SnapshotView:
             return Generator(self.store, folder, *given)
 
         identity = (snapshot.fingerprints.base, snapshot.warmup)
-        return self.runtime.models.get("generator", identity, load)
+        return self.runtime.models.get(self._generator_role, identity, load)
+
+    def _narrowed(self, filter: Filter) -> Self:
+        view, scope = copy.copy(self), self.retriever.scope(filter)
+        view.snapshot, view.pass_rate, view._scoped = scope.snapshot, PassRate(), LRUCache(1)
+        if scope.is_warmed_up:  # the warm-up is part of the loaded model, so it takes another
+            vars(view).pop("generator", None)
+            view._generator_role = "generator without a warm-up"
+        view.catalog = ScopedCatalog(self.store, scope, self._tables)
+        view.retriever = ScopedRetriever(self.retriever, scope, view.catalog)
+        given = view.catalog, view.retriever, self.settings, self.runtime, scope
+        view.matcher = QuestionMatcher(self.store, scope.snapshot, *given)
+        return view
 
     def _reopened(self, snapshot: Snapshot, tombstones: list[Tombstone]) -> Self:
         view = copy.copy(self)
@@ -196,6 +226,7 @@ class SnapshotView:
         self.snapshot, self.tombstones, self.erased_since = snapshot, snapshot.tombstones, []
         self.settings = resolve_ask(snapshot.recipe, self._overrides)
         self.pass_rate = PassRate()
+        self._scoped, self._scoping = LRUCache[Filter, Self](SCOPES_KEPT), threading.Lock()
         self.catalog = Catalog(self.store, snapshot, self._tables)
         self.retriever = Retriever(self.store, snapshot, self.catalog, self.settings, self.runtime)
         given = self.catalog, self.retriever, self.settings, self.runtime

@@ -94,9 +94,13 @@ def _sources(sources: list[Source]) -> list[str]:
 def serve(
     store: options.StoreUri,
     host: Annotated[
-        str, Option(metavar="H", help="Any but loopback needs LORAKILN_API_KEY.")
+        str, Option(metavar="H", help="Any but loopback needs LORAKILN_API_KEY or --keys.")
     ] = "127.0.0.1",
     port: Annotated[int, Option(metavar="P", min=0, max=65535, help="0 is any.")] = 8000,
+    keys: Annotated[
+        str | None,
+        Option(metavar="FILE", help="A YAML list of keys, each with the documents that it opens."),
+    ] = None,
     k: options.K = None,
     compose: options.Compose = None,
     config: options.AskConfig = None,
@@ -155,5 +159,6 @@ def serve(
             citations_in_text=citations_in_text,
             question_log=question_log,
             question_log_days=question_log_days,
+            keys_file=keys,
         )
     )

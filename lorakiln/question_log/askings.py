@@ -12,7 +12,7 @@ import pyarrow.compute as pc
 from lorakiln.question_log.rows import IS_ANSWER
 
 TOGETHER = timedelta(minutes=5)
-"""Within this time, the same words in another mode are the same asking."""
+"""Within this time, the same words from one key in another mode are the same asking."""
 
 
 class LoggedAnswer(NamedTuple):
@@ -23,20 +23,21 @@ class LoggedAnswer(NamedTuple):
     mode: str
     answered: bool
     supported: bool
+    key_name: str | None
 
 
 class Askings:
     """Collects a log's answers. An asking has at most one of each mode, so a repeat is another."""
 
     def __init__(self) -> None:
-        self._replies: dict[str, list[LoggedAnswer]] = defaultdict(list)
+        self._replies: dict[tuple[str | None, str], list[LoggedAnswer]] = defaultdict(list)
 
     def add(self, table: pa.Table) -> None:
         answers = table.filter(IS_ANSWER)
         columns = answers.select(LoggedAnswer._fields).to_pydict()
         columns["asked"] = pc.coalesce(answers["asked"], answers["question"]).to_pylist()
         for reply in starmap(LoggedAnswer, zip(*columns.values(), strict=True)):
-            self._replies[reply.asked].append(reply)
+            self._replies[reply.key_name, reply.asked].append(reply)
 
     def __iter__(self) -> Iterator[list[LoggedAnswer]]:
         for replies in self._replies.values():

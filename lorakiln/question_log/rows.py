@@ -52,6 +52,7 @@ SCHEMA = pa.schema(
         "rating": pa.string(),
         "comment": pa.string(),
         "asked": pa.string(),
+        "key_name": pa.string(),
     }
 )
 IS_ANSWER = pc.field("kind") == "answer"
@@ -96,9 +97,12 @@ class Row:
     comment: str | None = None
     asked: str | None = None
     """Gives the user's own words, if `question` is a rewriting of them."""
+    key_name: str | None = None
 
 
-def answer_row(id: str, asked: str, answer: Answer, seconds: float) -> Row:
+def answer_row(
+    id: str, asked: str, answer: Answer, seconds: float, key_name: str | None = None
+) -> Row:
     used = _used(answer)
     passages = [_logged(source, n in used) for n, source in enumerate(answer.sources)]
     routes = {each.route for each in passages if each.used} - {"unused", None}
@@ -117,11 +121,13 @@ def answer_row(id: str, asked: str, answer: Answer, seconds: float) -> Row:
         snapshot=answer.snapshot,
         passages=passages,
         asked=answer.standalone_question and _storable(asked),
+        key_name=key_name,
     )
 
 
-def feedback_row(id: str, rating: Rating, comment: str) -> Row:
-    return Row(_storable(id), "feedback", rating=_storable(rating), comment=_storable(comment))
+def feedback_row(id: str, rating: Rating, comment: str, key_name: str | None) -> Row:
+    id, given, comment = map(_storable, (id, rating, comment))
+    return Row(id, "feedback", rating=given, comment=comment, key_name=key_name)
 
 
 def table_of(rows: Sequence[Row]) -> pa.Table:

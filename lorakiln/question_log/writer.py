@@ -76,11 +76,15 @@ class QuestionLogWriter:
     def pending(self) -> int:
         return len(self._rows)
 
-    def record(self, id: str, question: str, answer: Answer, seconds: float) -> None:
-        self._add(lambda: answer_row(id, question, answer, seconds))
+    def record(
+        self, id: str, question: str, answer: Answer, seconds: float, key_name: str | None = None
+    ) -> None:
+        self._add(lambda: answer_row(id, question, answer, seconds, key_name))
 
-    def feedback(self, id: str, rating: Rating, comment: str = "") -> None:
-        self._add(lambda: feedback_row(id, rating, comment))
+    def feedback(
+        self, id: str, rating: Rating, comment: str = "", key_name: str | None = None
+    ) -> None:
+        self._add(lambda: feedback_row(id, rating, comment, key_name))
 
     def forget(self, tombstones: Sequence[Tombstone]) -> None:
         """Has the rows of these erased documents removed, from the buffer and from the files."""

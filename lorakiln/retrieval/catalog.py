@@ -2,11 +2,13 @@
 
 import difflib
 import math
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from contextlib import suppress
+from dataclasses import replace
 from pathlib import PurePath
 from typing import Any
 
+from lorakiln.retrieval.scope import Scope
 from lorakiln.schemas.asking import Why
 from lorakiln.schemas.errors import InputError, LorakilnError
 from lorakiln.schemas.records import File, Hit, ManifestRow, Passage
@@ -56,12 +58,15 @@ class Catalog:
         hits = []
         for part, (id, score, log_odds) in zip(parts, scored, strict=True):
             passage: Passage = tables[part.passages].result()[part_and_row(id)[1]]
-            row: ManifestRow = tables[part.manifest].result()[part_and_row(id)[1]]
+            (row,) = self._shown([tables[part.manifest].result()[part_and_row(id)[1]]])
             file = row.adapter.file if row.adapter else None
             recall = row.adapter.fit.probe_recall if row.adapter else None
             why = self._why_unbaked(row)
             hits.append(Hit(passage, score, log_odds, file, row.augmentation_key, recall, why))
         return hits
+
+    def ids_in(self, part: int) -> Sequence[int]:
+        return range(vector_id(part, 0), vector_id(part, self._parts[part].sums.passages))
 
     def neighbours(self, passage: Passage) -> list[Hit]:
         """Returns the passages just before and after this one, and those near it in its section."""
@@ -90,12 +95,36 @@ class Catalog:
 
     def rows_of(self, document: str) -> list[ManifestRow]:
         part = self._parts[part_number(document, len(self._parts))]
-        return [row for row in self._tables(part.manifest) if row.document == document]
+        return [*self._shown(r for r in self._tables(part.manifest) if r.document == document)]
 
     def rows(self) -> Iterator[ManifestRow]:
-        return (row for part in self._parts for row in self._tables(part.manifest))
+        return self._shown(row for part in self._parts for row in self._tables(part.manifest))
+
+    def _shown(self, rows: Iterable[ManifestRow]) -> Iterator[ManifestRow]:
+        """Returns the rows as callers get them. Every row and every hit passes here."""
+        return iter(rows)
 
     def _why_unbaked(self, row: ManifestRow) -> Why:
         if not self._reading.bakes(row.document):
             return "fast-changing"
         return "bake-failed" if row.state == "failed" else "unbaked"
+
+
+class ScopedCatalog(Catalog):
+    """Has only a scope's passages, and of their adapters only those that learned nothing else."""
+
+    def __init__(self, store: Store, scope: Scope, tables: Cache[Any]) -> None:
+        super().__init__(store, scope.snapshot, tables)
+        self._scope = scope
+
+    def ids_in(self, part: int) -> Sequence[int]:
+        return self._scope.ids_in(part)
+
+    def _shown(self, rows: Iterable[ManifestRow]) -> Iterator[ManifestRow]:
+        for row in (row for row in rows if self._scope.has(row.vector_id)):
+            if self._scope.withholds(row.vector_id):
+                row = replace(row, adapter=None, adapter_key="", augmentation_key="")
+            yield row
+
+    def _why_unbaked(self, row: ManifestRow) -> Why:
+        return "withheld" if self._scope.withholds(row.vector_id) else super()._why_unbaked(row)

@@ -18,6 +18,7 @@ from lorakiln.queries.rewording import (
 from lorakiln.retrieval.catalog import Catalog
 from lorakiln.retrieval.filtering import Filter
 from lorakiln.retrieval.retriever import Retriever
+from lorakiln.retrieval.scope import Scope
 from lorakiln.schemas.asking import Why
 from lorakiln.schemas.config import Ask, AskRole
 from lorakiln.schemas.records import Hit, Passage, StoredCorrection
@@ -57,9 +58,11 @@ class QuestionMatcher:
         retriever: Retriever,
         settings: Ask,
         runtime: Runtime,
+        scope: Scope | None = None,
     ) -> None:
         self._store, self._snapshot, self._catalog = store, snapshot, catalog
         self._retriever, self._settings, self._runtime = retriever, settings, runtime
+        self._scope = scope
 
     @property
     def needs_judges(self) -> bool:
@@ -95,8 +98,9 @@ class QuestionMatcher:
             if each.essence == own or overlap(asked, each.stems) >= MIN_OVERLAP
         )
         stale = None
-        for correction, _, _ in sorted(near, key=nearness):
-            if self._passes(correction, filter) and matches(correction.question):
+        for stored, _, _ in sorted(near, key=nearness):
+            correction = self._admitted(stored, filter)
+            if correction and matches(correction.question):
                 hit = self._hit(correction, confidence_of(correction.question, question))
                 if hit.why_unbaked == "correction":
                     return hit
@@ -121,12 +125,15 @@ class QuestionMatcher:
 
         return matches
 
-    def _passes(self, correction: StoredCorrection, filter: Filter) -> bool:
-        """Says whether the filter admits the correction's document. Without one, no filter does."""
-        if not filter:
-            return True
+    def _admitted(self, correction: StoredCorrection, filter: Filter) -> StoredCorrection | None:
+        """Returns the correction if the filter and the scope admit its document, if it has one."""
+        if not (filter or self._scope):
+            return correction
         rows = self._catalog.rows_of(correction.document) if correction.document else []
-        return self._retriever.admits(filter, rows)
+        if not (rows and self._retriever.admits(filter, rows)):
+            return None
+        is_stale = correction.document_hash != rows[0].document_hash
+        return self._scope.correction(correction, is_stale) if self._scope else correction
 
     def _rewords(self, stored: str, question: str) -> bool:
         """Says whether the judges that load at present take the two for the same question."""

@@ -15,6 +15,7 @@ from lorakiln.models.compute import Runtime
 from lorakiln.models.hub import find_exactly
 from lorakiln.retrieval.catalog import Catalog
 from lorakiln.retrieval.filtering import Facets, Filter
+from lorakiln.retrieval.scope import Lineage, Scope
 from lorakiln.retrieval.spelling import Speller
 from lorakiln.schemas.config import Ask
 from lorakiln.schemas.records import Hit, ManifestRow, Passage
@@ -62,6 +63,9 @@ class Retriever:
         self._settings, self._compute, self._models = settings, runtime.compute, runtime.models
         self._runtime = runtime
 
+    def scope(self, filter: Filter) -> Scope:
+        return self._lineage.scope(filter, self._facets, self._snapshot)
+
     def find(
         self,
         question: str,
@@ -75,7 +79,7 @@ class Retriever:
 
         One that `keeps` refuses is no hit, and gives no relevance.
         """
-        among_m = self._admitted(filter) if filter else None
+        among_m = self._among(filter)
         if not (searched := self._snapshot.passages if among_m is None else len(among_m)):
             return Retrieved([], 0)
         query = [(question, 1.0)]
@@ -95,7 +99,7 @@ class Retriever:
 
     def spelled(self, question: str, filter: Filter) -> str:
         """Returns the question without its typos, judged by the passages that the filter admits."""
-        among_m = self._admitted(filter) if filter else None
+        among_m = self._among(filter)
 
         def is_common(word: str) -> bool:
             if self._settings.retriever == "bm25":  # its searches need no model
@@ -118,6 +122,9 @@ class Retriever:
             return max(0, float(cosine) - least) / (1 - least)
 
         return similarity
+
+    def _among(self, filter: Filter | None) -> Ids:
+        return self._admitted(filter) if filter else None
 
     def _best(
         self, method: str, query: Weighted, count: int, among_m: Ids, keeps: Callable[[Hit], bool]
@@ -179,9 +186,18 @@ class Retriever:
     @cached_property
     def _admitted(self) -> Callable[[Filter], NDArray[np.int64]]:
         """Returns a cached lookup of a filter's vector ids, which each hop and correction needs."""
+        return lru_cache(FILTERS_KEPT)(self._facets.admitted)
+
+    @cached_property
+    def _facets(self) -> Facets:
         manifests = [part.manifest for part in self._snapshot.parts]
-        facets = self._models.get("facets", manifests, lambda: Facets(self._store, self._snapshot))
-        return lru_cache(FILTERS_KEPT)(facets.admitted)
+        read = partial(Facets.read, self._store, self._snapshot)
+        return self._models.get("facets", manifests, read)
+
+    @cached_property
+    def _lineage(self) -> Lineage:
+        manifests = [part.manifest for part in self._snapshot.parts]
+        return self._models.get("lineage", manifests, lambda: Lineage(self._store, self._snapshot))
 
     @cached_property
     def _index(self) -> Index:
@@ -214,6 +230,29 @@ class Retriever:
             return None
         embedder, read = self.embedder, self._store.encoders.read
         return self._models.get("query encoder", file, lambda: embedder.tuning(read(file)))
+
+
+class ScopedRetriever(Retriever):
+    """Searches a scope in the whole snapshot's indexes, as if they held nothing else."""
+
+    def __init__(self, whole: Retriever, scope: Scope, catalog: Catalog) -> None:
+        super().__init__(whole._store, scope.snapshot, catalog, whole._settings, whole._runtime)
+        self._whole, self._ids_m = whole, scope.ids_m
+
+    def _among(self, filter: Filter | None) -> Ids:
+        return self._admitted(filter) if filter else self._ids_m
+
+    @cached_property
+    def _facets(self) -> Facets:
+        return self._whole._facets.within(self._ids_m)
+
+    @cached_property
+    def _keywords(self) -> Keywords:
+        return self._whole._keywords.within(self._ids_m)
+
+    @cached_property
+    def _index(self) -> Index:
+        return self._whole._index
 
 
 def _luck(passages: int) -> float:

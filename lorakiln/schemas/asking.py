@@ -24,6 +24,7 @@ Why = Literal[
     "bake-failed",
     "failed-probes",
     "unloadable",
+    "withheld",
     "retried",
     "outranked",
     "irrelevant",

@@ -1,6 +1,6 @@
 """Decides who may call the server: by its key, or else by host and origin."""
 
-import hmac
+import asyncio
 import ipaddress
 import re
 from collections.abc import Sequence
@@ -13,6 +13,7 @@ from starlette.types import ASGIApp
 
 from lorakiln.schemas.errors import ConfigError
 from lorakiln.server.errors import ApiError
+from lorakiln.server.keys import Key, Keyring
 
 _ORIGIN = re.compile(r"\*|[a-z][a-z0-9+.-]*://[a-z0-9._:\[\]-]+")
 _FROM_A_PROXY = ("forwarded", "via", "x-forwarded-for", "x-forwarded-host", "x-real-ip")
@@ -27,14 +28,14 @@ def is_loopback(host: str) -> bool:
 
 @dataclass(frozen=True)
 class AccessPolicy:
-    key: str | None
+    keys: Keyring | None
     origins: Sequence[str] = ()
     """Pages of these origins may call the server from a browser."""
 
     def __post_init__(self) -> None:
-        if "*" in self.origins and self.key is None:
+        if "*" in self.origins and self.keys is None:
             raise ConfigError(
-                "--cors-origin '*' lets any site read the store; set LORAKILN_API_KEY"
+                "--cors-origin '*' lets any site read the store; set LORAKILN_API_KEY, or --keys"
             )
         for origin in self.origins:
             if not _ORIGIN.fullmatch(origin):
@@ -43,16 +44,17 @@ class AccessPolicy:
                     f"such as https://chat.example.com, not {origin!r}"
                 )
 
-    async def admit(self, request: Request) -> None:
+    async def admit(self, request: Request) -> Key:
+        """Returns the request's key, or raises."""
         headers = request.headers
-        if self.key is not None:
+        if self.keys is not None:
             scheme, _, given = headers.get("authorization", "").partition(" ")
-            right = hmac.compare_digest(given.strip().encode("latin-1"), self.key.encode())
-            if not (right and scheme.lower() == "bearer"):
+            key = await asyncio.to_thread(self.keys.find, given.encode("latin-1").strip())
+            if not (key and scheme.lower() == "bearer"):
                 cause = "the key is wrong" if given.strip() else "the request has no key"
-                remedy = "send LORAKILN_API_KEY as the bearer key"
+                remedy = "send LORAKILN_API_KEY, or a key of --keys, as the bearer key"
                 raise ApiError(401, "invalid_api_key", f"{cause}; {remedy}")
-            return
+            return key
         # Any site that the user visits can send to loopback, and under its own name can read too.
         host = headers.get("host", "localhost")
         try:
@@ -67,6 +69,7 @@ class AccessPolicy:
                 "and to its own page and those of --cors-origin"
             )
             raise ApiError(403, "foreign_host", cause)
+        return Key(None)
 
     def with_cors(self, app: ASGIApp) -> ASGIApp:
         if not self.origins:

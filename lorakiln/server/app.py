@@ -2,7 +2,7 @@
 
 from fastapi import APIRouter, Depends, FastAPI, Request
 from fastapi.responses import JSONResponse, Response
-from prometheus_client import CONTENT_TYPE_PLAIN_0_0_4, generate_latest
+from prometheus_client import CONTENT_TYPE_PLAIN_0_0_4, Gauge, generate_latest
 from starlette.exceptions import HTTPException
 from starlette.types import ASGIApp
 
@@ -10,11 +10,13 @@ from lorakiln.question_log.writer import QuestionLogWriter
 from lorakiln.schemas.errors import LorakilnError
 from lorakiln.server.access import AccessPolicy
 from lorakiln.server.admission import Admission
+from lorakiln.server.caller import Caller
 from lorakiln.server.errors import ApiError, api_error
 from lorakiln.server.metrics import ServerMetrics
 from lorakiln.server.page import add_page
+from lorakiln.server.page.samples import SampleQuestions
 from lorakiln.server.poller import SnapshotPoller
-from lorakiln.server.routes import APIS, Routes
+from lorakiln.server.routes import APIS, Admitted, Routes
 
 
 def make_app(
@@ -26,9 +28,17 @@ def make_app(
 ) -> ASGIApp:
     engine, admission = poller.engine, Admission(max_queue)
     metrics = ServerMetrics(poller, admission, question_log)
-    routes = Routes(engine, admission, metrics, question_log, citations_in_text)
+    samples = SampleQuestions(engine.view.store)
+    routes = Routes(samples, admission, metrics, question_log, citations_in_text)
     app = FastAPI(openapi_url=None, redirect_slashes=False)
-    guarded = APIRouter(dependencies=[Depends(access.admit)])
+    if keys := access.keys:
+        said = "lorakiln_keys_up", "Whether the keys are those of the file."
+        Gauge(*said, registry=metrics.registry).set_function(lambda: keys.is_current)
+
+    async def admit(request: Request) -> None:
+        request.state.caller = Caller(engine, await access.admit(request))
+
+    guarded = APIRouter(dependencies=[Depends(admit)])
     for path in APIS:
         guarded.post(path)(routes.answer)
     guarded.post("/v1/search")(routes.search)
@@ -41,7 +51,10 @@ def make_app(
     guarded.get("/v1/store/samples")(routes.samples)
 
     @guarded.get("/metrics")
-    async def figures() -> Response:
+    async def figures(caller: Admitted) -> Response:
+        if caller.scope is not None:
+            cause = "the metrics count every key's requests; use a key without a scope"
+            raise ApiError(403, "out_of_scope", cause)
         return Response(generate_latest(metrics.registry), media_type=CONTENT_TYPE_PLAIN_0_0_4)
 
     @app.api_route("/healthz", methods=["GET", "HEAD"])
@@ -70,4 +83,5 @@ async def _failure(request: Request, error: Exception) -> Response:
     if isinstance(error, HTTPException):
         cause = f"there is no route {request.method} {request.url.path:.100}"
         error = ApiError(error.status_code, "unknown_route", cause)
-    return api_error(error).response()
+    caller = getattr(request.state, "caller", None)
+    return api_error(error, is_scoped=bool(caller and caller.scope)).response()

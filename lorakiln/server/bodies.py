@@ -2,6 +2,7 @@
 
 import asyncio
 import json
+import re
 from collections.abc import Container
 from typing import Annotated, Any, ClassVar, TypeVar
 
@@ -91,6 +92,11 @@ class FeedbackBody(Body):
     id: str = Field(pattern=r"^(chatcmpl-|cmpl-|resp_)[0-9a-f]{32}(-[0-9]{1,2})?$")
     rating: Rating
     comment: str = Field("", max_length=limits.COMMENT_CHARACTERS)
+
+    @property
+    def bare_id(self) -> str:
+        """The id without its API's prefix, and without its place in a batch."""
+        return re.split("[-_]", self.id)[1]
 
 
 Kind = TypeVar("Kind", bound=Body)

@@ -40,8 +40,18 @@ class DisconnectedError(ApiError):
         super().__init__(499, "client_left", "the client has gone")
 
 
-def api_error(error: Exception) -> ApiError:
-    """Returns the error to send for a failure, and logs one that isn't the client's doing."""
+def api_error(error: Exception, is_scoped: bool) -> ApiError:
+    """Returns the error to send for a failure, and logs one that isn't the client's doing.
+
+    A key with a scope isn't told such a one's cause, which may be about another's file or request.
+    """
+    own = _classified(error)
+    if is_scoped and own.status == 503:
+        return ApiError(503, own.code, "the server can't answer at present; its log has the cause")
+    return own
+
+
+def _classified(error: Exception) -> ApiError:
     match error:
         case ApiError():
             return error

@@ -4,6 +4,7 @@ import logging
 import math
 import threading
 import time
+from functools import partial
 
 from lorakiln.answering.engine import Engine
 from lorakiln.answering.snapshot import SnapshotView
@@ -17,6 +18,7 @@ from lorakiln.schemas.config import AskRole
 from lorakiln.schemas.errors import brief
 from lorakiln.schemas.trust import require_named
 from lorakiln.server import limits
+from lorakiln.server.keys import Keyring
 
 log = logging.getLogger(__name__)
 
@@ -26,9 +28,13 @@ _BACKOFF = 4
 
 class SnapshotPoller:
     def __init__(
-        self, view: SnapshotView, seconds: float, question_log: QuestionLogWriter | None
+        self,
+        view: SnapshotView,
+        seconds: float,
+        question_log: QuestionLogWriter | None,
+        keys: Keyring | None,
     ) -> None:
-        self.engine = Engine.from_view(view, _warm)
+        self.engine = Engine.from_view(view, partial(_warm, keys))
         self._question_log, self._forgotten = question_log, view.tombstones
         self._problem: str | None = None
         self._asked = math.inf
@@ -110,7 +116,7 @@ def _loaders(view: SnapshotView) -> dict[AskRole, ModelLoader]:
     return {role: view.loader(role) for role in roles if getattr(settings, role)}
 
 
-def _warm(view: SnapshotView) -> None:
+def _warm(keys: Keyring | None, view: SnapshotView) -> None:
     """Loads the indexes and the models, so that no request waits for them."""
     require_named(view.settings.endpoint)
     view.retriever.find("Ready?", 1, Filter(("*",)), judged=True)
@@ -118,3 +124,11 @@ def _warm(view: SnapshotView) -> None:
     for loader in _loaders(view).values():
         loader.load()
     view.reader()  # for its endpoint
+    if keys and keys.file:
+        empty = view.within(Filter(()))  # it loads what all scopes share
+        if view.snapshot.warmup and keys.has_scopes:
+            empty.generator.generate([GenerationRequest("Ready?")], 1)
+            log.warning(
+                "keys with a scope get no adapter, since all build on a warm-up that may have "
+                "learned any document; bake with --set train.warmup=false"
+            )

@@ -23,6 +23,7 @@ from lorakiln.server import limits
 from lorakiln.server.access import AccessPolicy, is_loopback
 from lorakiln.server.app import make_app
 from lorakiln.server.connections import ACCEPTED_AT_ONCE, Listener, TimedConnection
+from lorakiln.server.keys import Keyring
 from lorakiln.server.poller import SnapshotPoller
 from lorakiln.store.store import Store
 
@@ -45,6 +46,7 @@ class ServerOptions:
     citations_in_text: bool = False
     question_log: str | None = None
     question_log_days: float = DEFAULT_LOG_DAYS
+    keys_file: str | None = None
 
 
 def serve(options: ServerOptions) -> None:
@@ -58,16 +60,15 @@ def serve(options: ServerOptions) -> None:
 @contextmanager
 def opened(options: ServerOptions) -> Iterator[tuple[uvicorn.Server, socket.socket]]:
     """Binds the socket and loads the models. Connections are refused until then."""
-    if not (options.key or is_loopback(options.host)):
-        raise ConfigError(
-            f"others could reach {options.host!r}; set LORAKILN_API_KEY, or serve on 127.0.0.1"
-        )
+    has_keys = options.key or options.keys_file is not None
+    keys = Keyring(options.key, options.keys_file) if has_keys else None
+    if not (keys or is_loopback(options.host)):
+        remedy = "set LORAKILN_API_KEY or --keys, or serve on 127.0.0.1"
+        raise ConfigError(f"others could reach {options.host!r}; {remedy}")
     seconds = max(0.05, argument_seconds("--refresh-every", options.refresh_every))
-    access = AccessPolicy(
-        options.key, [origin.removesuffix("/") for origin in options.cors_origins]
-    )
+    access = AccessPolicy(keys, [origin.removesuffix("/") for origin in options.cors_origins])
     with _bound(options.host, options.port) as listener, _question_log(options) as question_log:
-        poller = SnapshotPoller(_first_view(options), seconds, question_log)
+        poller = SnapshotPoller(_first_view(options), seconds, question_log, keys)
         protocol: Any = partial(TimedConnection, {})
         config = uvicorn.Config(
             make_app(poller, access, options.max_queue, question_log, options.citations_in_text),

@@ -1,11 +1,12 @@
 """Scores passages by BM25, from their word counts and from what the manifests say of them."""
 
+import copy
 import math
 import re
 from collections.abc import Sequence
 from dataclasses import dataclass
 from functools import cache
-from typing import Any
+from typing import Any, Self
 
 import numpy as np
 import pyarrow as pa
@@ -68,16 +69,26 @@ class Keywords:
             return csr_array((values, columns, starts), shape=(len(table), len(vocabulary)))
 
         counts_nw = matrix(table["words"], pc.list_flatten(table["counts"]).to_numpy())
-        length_n = counts_nw.sum(axis=1)
-        relative_n = np.minimum(length_n * len(table) / max(1, length_n.sum()), LONGEST)
-        self._length_norm_n = K1 * (1 - B + B * relative_n)
+        self._length_n = counts_nw.sum(axis=1)
         self._counts_nw = (counts_nw + matrix(labels, LABEL_COUNT)).tocsc()
+        self._count_only(np.ones(len(table), bool))
+
+    def within(self, ids_m: NDArray[np.int64]) -> Self:
+        """Returns the index of these passages alone, so that no score tells of another's words."""
+        keywords = copy.copy(self)
+        keywords._count_only(np.isin(self._ids_n, ids_m))
+        return keywords
+
+    def _count_only(self, is_counted_n: NDArray[np.bool_]) -> None:
+        self._is_counted_n, self._passages = is_counted_n, int(is_counted_n.sum())
+        self._words = max(1, self._length_n[is_counted_n].sum())
 
     def has(self, word: str, among_m: NDArray[np.int64] | None = None) -> bool:
         """Says whether any passage has the word, or any of those with these ids."""
-        if word not in self._columns or among_m is None:
-            return word in self._columns
-        return bool(np.isin(self._ids_n[self._postings(word)[0]], among_m).any())
+        if word not in self._columns:
+            return False
+        ids_m = self._ids_n[self._postings(word)[0]]
+        return bool(len(ids_m) if among_m is None else np.isin(ids_m, among_m).any())
 
     def match(self, query: Sequence[tuple[list[str], float]], scaled: bool = False) -> Matches:
         """Returns the weighted sum of the scores for several lists of words.
@@ -88,18 +99,20 @@ class Keywords:
         for asked, share in query:
             postings = list(map(self._postings, dict.fromkeys(asked)))
             counts = (max(1, len(row_m)) for row_m, _ in postings)
-            idfs = [math.log((len(scores_n) + 1) / (count + 0.5)) for count in counts]
+            idfs = [math.log((self._passages + 1) / (count + 0.5)) for count in counts]
             bound = sum(idfs) if scaled else 1
             for (row_m, count_m), idf in zip(postings, idfs, strict=True):
                 gain = share * idf / bound
-                scores_n[row_m] += gain * count_m / (count_m + self._length_norm_n[row_m])
+                length_m = np.minimum(self._length_n[row_m] * self._passages / self._words, LONGEST)
+                scores_n[row_m] += gain * count_m / (count_m + K1 * (1 - B + B * length_m))
         return Matches(self._ids_n, scores_n)
 
     def _postings(self, word: str) -> tuple[NDArray[np.int32], NDArray[np.float32]]:
         """Returns the rows of the passages that have the word, and its count in each."""
         column, counts = self._columns.get(word), self._counts_nw
         span = slice(0) if column is None else slice(*counts.indptr[column : column + 2])
-        return counts.indices[span], counts.data[span]
+        kept_m = self._is_counted_n[counts.indices[span]]
+        return counts.indices[span][kept_m], counts.data[span][kept_m]
 
 
 def _labels(facets: pa.Table, reading: Reading) -> pa.Array:

@@ -68,10 +68,11 @@ def embeddings(table: pa.Table) -> pa.Table:
 
 
 def question_log(table: pa.Table) -> pa.Table:
-    """Returns a log's rows with the column `asked`, which is empty where they had none."""
-    if "asked" in table.column_names:
-        return table
-    return table.append_column("asked", pa.nulls(len(table), pa.string()))
+    """Returns a log's rows with `asked` and `key_name`, which are empty where they had none."""
+    for name in ("asked", "key_name"):
+        if name not in table.column_names:
+            table = table.append_column(name, pa.nulls(len(table), pa.string()))
+    return table
 
 
 def passage(row: Json) -> Json:

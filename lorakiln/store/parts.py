@@ -64,8 +64,15 @@ class Parts:
 
     def facets(self, manifest: File) -> pa.Table:
         """Returns the manifest's columns that questions are filtered by, or find a passage by."""
+        return self._columns(manifest, "vector_id", "document", "origin", "metadata")
+
+    def lineage(self, manifest: File) -> pa.Table:
+        """Returns the manifest's columns that say which adapter has learned which text."""
+        names = "vector_id", "position", "text_key", "adapter_uri", "imported"
+        return self._columns(manifest, *names)
+
+    def _columns(self, manifest: File, *names: str) -> pa.Table:
         table = migrations.manifest(self._files.read_table(manifest))
-        names = ["vector_id", "document", "origin", "metadata"]
         return table.select(names).cast(pa.schema(map(tables.MANIFEST.field, names)))
 
     def versions(self, parts: Sequence[Part], documents: Iterable[str | None]) -> dict[str, str]:

@@ -77,10 +77,18 @@ def test_a_question_counts_once_in_however_many_modes(baked, tmp_path, monkeypat
     assert lorakiln.questions(baked, tmp_path).questions == 10
 
 
-def test_a_file_without_the_users_own_words_is_read(baked, tmp_path):
+def test_the_same_words_from_two_keys_are_two_questions(baked, tmp_path):
+    with QuestionLogWriter(tmp_path, Store(baked)) as log:
+        for key, mode in (("ash", "auto"), ("oak", "context")):
+            log.record(key, "Bees?", replace(answer(baked, "bees.md"), mode=mode), 0, key)
+    assert lorakiln.questions(baked, tmp_path).questions == 2
+
+
+def test_a_file_without_the_users_own_words_or_a_keys_name_is_read(baked, tmp_path):
     ask(tmp_path, baked, "bees.md", 2)
     for name in tables(tmp_path):
-        pq.write_table(pq.read_table(tmp_path / name).drop_columns("asked"), tmp_path / name)
+        older = pq.read_table(tmp_path / name).drop_columns(["asked", "key_name"])
+        pq.write_table(older, tmp_path / name)
     report = lorakiln.questions(baked, tmp_path)
     assert (report.questions, report.problems) == (2, [])
 

@@ -2,7 +2,6 @@
 
 import json
 import time
-import uuid
 from abc import ABC, abstractmethod
 from collections.abc import Container, Sequence
 from dataclasses import asdict
@@ -38,8 +37,8 @@ class Reply(ABC):
 
     ID_PREFIX: ClassVar[str]
 
-    def __init__(self, body: "AskingBody") -> None:
-        self.id = self.ID_PREFIX + uuid.uuid4().hex
+    def __init__(self, body: "AskingBody", id: str) -> None:
+        self.id = self.ID_PREFIX + id
         self._created, self._body, self._sent = int(time.time()), body, ""
 
     @abstractmethod

@@ -53,8 +53,8 @@ class ResponseBody(AskingBody):
 class ResponseReply(base.Reply):
     ID_PREFIX = "resp_"
 
-    def __init__(self, body: AskingBody) -> None:
-        super().__init__(body)
+    def __init__(self, body: AskingBody, id: str) -> None:
+        super().__init__(body, id)
         self._numbers = count()
         item_id = self.id.replace(self.ID_PREFIX, "msg_")
         self._place = {"item_id": item_id, "output_index": 0, "content_index": 0}

@@ -15,9 +15,10 @@ PAGE_PARTS = 4
 
 
 def documents(view: SnapshotView, start: int) -> dict[str, Any]:
-    """Returns the page of documents from the vector id `start` on: by part, and then by id.
+    """Returns the page of documents from `start` on: by part, and then by id.
 
-    Its `next` is the following page's `start` in the same snapshot, or None on the last page.
+    Its `next` is the following page's `start` in the same view, or None on the last page. That
+    holds a part, and a place among those of its passages that the view has.
     """
     first, row = part_and_row(start)
     listed: list[dict[str, Any]] = []
@@ -52,8 +53,7 @@ def passages(view: SnapshotView, document: str, start: int) -> dict[str, Any]:
 
 def by_document(view: SnapshotView, part: int, first_row: int = 0) -> Iterator[list[Hit]]:
     """Yields the passages of each of a part's documents."""
-    rows = range(first_row, sums(view, part).passages)
-    hits = view.catalog.hits([(vector_id(part, row), 0, 0) for row in rows])
+    hits = view.catalog.hits([(id, 0, 0) for id in view.catalog.ids_in(part)[first_row:]])
     return (list(own) for _, own in groupby(hits, lambda hit: hit.passage.document))
 
 

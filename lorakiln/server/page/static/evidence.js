@@ -22,6 +22,7 @@ const REASONS = {
   "bake-failed": "its bake failed",
   "failed-probes": "its adapter failed its probes",
   "unloadable": "its adapter couldn't be loaded",
+  "withheld": "its adapter has learned more than this key may see",
   "retried": "the adapter's answer was in doubt",
   "read": "no adapter was asked",
   "correction": "it is an operator's correction",

@@ -2,6 +2,7 @@
 
 import shutil
 import sys
+import uuid
 from functools import partial
 
 import deltalake
@@ -298,3 +299,13 @@ def test_two_iceberg_commits_of_one_number_are_left_to_the_catalog(lake):
     shutil.copy(last, last.with_name(f"{last.name[:6]}{'0' * 36}.metadata.json"))
     with pytest.raises(InputError, match="only its catalog knows"):
         read(lake / "faq")
+
+
+@pytest.mark.parametrize("name", ["v9.metadata.json", f"{uuid.UUID(int=1)}.metadata.json"])
+def test_other_writers_names_for_metadata_mark_an_iceberg_table(name, lake):
+    Iceberg(lake / "faq").delete(ROWS["r0"])
+    *earlier, last = sorted(lake.rglob("*.metadata.json"))
+    for path in earlier:
+        path.unlink()
+    last.rename(last.with_name(name))
+    assert read(lake / "faq") == without("r0")

@@ -14,7 +14,9 @@ from lorakiln.formats.tables.rows import Row
 from lorakiln.objects.base import Entry, Objects
 
 CATALOG = "iceberg://"
-METADATA = re.compile(r"metadata/v?(\d+)(?:-[0-9a-f-]{36})?(?:\.gz)?\.metadata\.json$")
+METADATA = re.compile(
+    r"metadata/(?:v?(\d+)(?:-[0-9a-f-]{36})?|[0-9a-f-]{36})(?:\.gz)?\.metadata\.json(?:\.gz)?$"
+)
 
 
 class _Iceberg:
@@ -73,7 +75,7 @@ class IcebergTable(_Iceberg):
         for entry in self._entries:
             if entry.error and entry.name.startswith("metadata"):
                 raise FormatError(f"its {entry.name} can't be listed: {entry.error}")
-        numbers = {e: int(m[1]) for e in self._entries if (m := METADATA.fullmatch(e.name))}
+        numbers = {e: int(m[1] or 0) for e in self._entries if (m := METADATA.fullmatch(e.name))}
         # A table that was dropped leaves its files, and one made in its place counts from 0 again.
         counts, newest = Counter(numbers.values()), max(numbers, key=lambda entry: entry.modified)
         highest = max(counts)

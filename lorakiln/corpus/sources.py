@@ -72,7 +72,9 @@ class SourceLocation:
         stores = tuple(name.removesuffix(STORE_MARKER) for name in markers)
         loose, tables = folders.split_tables([e for e in entries if not e.name.startswith(stores)])
         wanted = (self._table(table) for table in tables if self._includes_table(table))
-        return list(filter(self._includes, loose)), list(wanted)
+        loose = list(filter(self._includes, loose))
+        self._refuse_unreadable_tables(entries, loose)
+        return loose, list(wanted)
 
     def is_there(self) -> bool:
         """Returns False for a missing source, and for an empty one such as an unmounted disk."""
@@ -157,6 +159,16 @@ class SourceLocation:
                     raise InputError(
                         f"{self.given} is part of a table, and may hold deleted rows; give {folder}"
                     )
+
+    def _refuse_unreadable_tables(self, entries: list[Entry], wanted: list[Entry]) -> None:
+        formats = folders.unreadable_tables(entries)
+        data = (entry.name for entry in wanted if formats and entry.name.endswith(".parquet"))
+        for folder in (above for name in data for above in folders.folders_above(name)):
+            if folder in formats:
+                raise InputError(
+                    f"{self.path(folder)} is a {formats[folder]} table, whose files also hold its "
+                    "deleted rows; export it as Parquet, or leave it out with --exclude"
+                )
 
     def _includes_table(self, table: folders.TableFolder) -> bool:
         """Goes by the data files, which a pattern for the table's folder matches too."""

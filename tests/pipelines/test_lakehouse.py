@@ -309,3 +309,14 @@ def test_other_writers_names_for_metadata_mark_an_iceberg_table(name, lake):
         path.unlink()
     last.rename(last.with_name(name))
     assert read(lake / "faq") == without("r0")
+
+
+@pytest.mark.parametrize(
+    ("format", "marker"), [("Hudi", ".hoodie/hoodie.properties"), ("Paimon", "snapshot/snapshot-1")]
+)
+def test_a_table_of_another_format_is_refused_unless_it_is_excluded(lake, format, marker):
+    rows = parquet(id=["r"], text=["Deleted."])
+    write(lake / "faq", {marker: "", "bucket-0/old.parquet": rows})
+    with pytest.raises(InputError, match=f"lake/faq is a {format} table"):
+        read(lake)
+    assert read(lake, exclude=("faq/*",)) == NOTE

@@ -18,6 +18,7 @@ _OWN = re.compile(
     r"|\.(?:parquet|orc|avro|puffin|stats|bin)$"
 )
 _DATA = re.compile(rf"(?!(?:{LOG}|_change_data|metadata)/).*\.(?:parquet|orc|avro)")
+_UNREADABLE = re.compile(r"(?:^|/)(?:(?P<Hudi>\.hoodie/)|(?P<Paimon>snapshot/snapshot-\d+$))")
 _INSIDE = re.compile(rf"data|metadata|{LOG}|_change_data|.+=.*|.+\.parquet")
 
 
@@ -55,6 +56,12 @@ def split_tables(entries: list[Entry]) -> tuple[list[Entry], list[TableFolder]]:
         if entry.error and not is_own(entry.name):  # it may hide other files too
             loose.append(entry)
     return loose, [TableFolder(name, own) for name, own in owned.items()]
+
+
+def unreadable_tables(entries: list[Entry]) -> dict[str, str | None]:
+    """Maps the folders of the tables that no library here reads to their formats."""
+    markers = filter(None, (_UNREADABLE.search(entry.name) for entry in entries))
+    return {marker.string[: marker.start()]: marker.lastgroup for marker in markers}
 
 
 def marked_folder(name: str) -> str | None:

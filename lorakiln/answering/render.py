@@ -82,7 +82,7 @@ def as_stated(history: Sequence[Message]) -> list[Message]:
 def source(view: "SnapshotView", hit: Hit, use: HitUse | None = None) -> Source:
     passage = hit.passage
     uri = view.store.files.absolute(hit.adapter.uri) if hit.adapter else None
+    name = view.snapshot.adapter_name(hit.adapter) if hit.adapter else None
     found = Source(passage.document, passage.title, passage.text, hit.score, 0.0, uri)
-    return replace(
-        found, position=passage.position, kind=passage.kind, **asdict(use) if use else {}
-    )
+    found = replace(found, position=passage.position, kind=passage.kind, adapter_name=name)
+    return replace(found, **asdict(use)) if use else found

@@ -122,7 +122,11 @@ def erase(
 def export(
     store: options.StoreUri,
     out: Annotated[
-        str, Option(metavar="DIR", help="A local folder; {name} is the adapter's name.")
+        str,
+        Option(
+            metavar="DIR",
+            help="A local folder, where {name} is the adapter's name. A catalog may be on s3://.",
+        ),
     ],
     document: Annotated[
         str | None, Option(metavar="ID", help="Export this document's one adapter.")
@@ -131,8 +135,11 @@ def export(
         str | None, Option(metavar="TEXT", help="Export the one that answers this.")
     ] = None,
     format: Annotated[
-        Literal["peft", "gguf", "parquet"],
-        Option(help="gguf adds a file for llama.cpp. parquet is one table of all matrices."),
+        Literal["peft", "gguf", "parquet", "catalog"],
+        Option(
+            help="gguf adds a file for llama.cpp. parquet is one table of all matrices. "
+            "catalog keeps a PEFT folder for each adapter in step with the store."
+        ),
     ] = "peft",
     k: options.K = None,
     compose: options.Compose = None,
@@ -142,16 +149,22 @@ def export(
     base_model: options.BaseModel = None,
     json: options.Json = False,
 ) -> None:
-    """Write one adapter for PEFT, vLLM or llama.cpp, or all adapters as a Parquet table."""
+    """Write one adapter for PEFT, vLLM or llama.cpp, or all of them as a catalog or a table."""
     from lorakiln.answering.request import AskRequest
     from lorakiln.answering.snapshot import SnapshotView
+    from lorakiln.fleet.catalog import export_catalog
     from lorakiln.maintenance.export import export_document, export_question, export_table
     from lorakiln.retrieval.filtering import Filter
 
-    if (document is not None) + (question is not None) + (format == "parquet") != 1:
-        raise ConfigError("give either --document ID, --question TEXT or --format parquet")
+    if (document is not None) + (question is not None) + (format in ("parquet", "catalog")) != 1:
+        raise ConfigError("give either --document ID, --question TEXT or --format parquet|catalog")
     if question is None and (k is not None or compose or metadata or config or settings):
         raise ConfigError("-k, --compose, --metadata, --config and --set go with --question")
+    if format == "catalog":
+        report = export_catalog(SnapshotView(store, base_model), out)
+        changes = f"{report.written} written, {report.removed} removed"
+        has = f"{report.out} has the {counted(report.adapters, 'adapter')}"
+        return show(asdict(report), [f"{has} of snapshot {report.snapshot}: {changes}"], json)
     if "://" in out:
         raise ConfigError(f"--out takes a local folder, not {out}")
     view = SnapshotView(store, base_model, config=options.layers(config, settings))

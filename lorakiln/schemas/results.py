@@ -278,6 +278,8 @@ class Source(Numbered):
     reason: Why | None = None
     """`route` and `reason` say how the passage was used, and why. A search has neither."""
     kind: PassageKind = "text"
+    adapter_name: str | None = None
+    """Names its adapter in a catalog, and to vLLM."""
 
 
 @dataclass(frozen=True)

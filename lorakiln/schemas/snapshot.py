@@ -15,6 +15,8 @@ from lorakiln.schemas.keys import Fingerprints, digest
 from lorakiln.schemas.records import File, ManifestRow, Warmup
 
 FORMAT_VERSION = 2
+ADAPTER_NAME = "lorakiln-[0-9a-f]{32}"
+"""Matches what `Snapshot.adapter_name` returns."""
 
 Operation = Literal["bake", "rollback", "gc", "erase", "correct", "tune-retriever"]
 
@@ -203,6 +205,12 @@ class Snapshot(BaseModel):
         fields = {name: value for name, value in self if name not in renewed}
         fields |= {"number": self.number + 1, "operation": operation}
         return self.model_validate(fields | changes)
+
+    def adapter_name(self, file: File) -> str:
+        """Names an adapter by all that is in its PEFT folder, since engines cache by name."""
+        base, warmup = self.recipe.base, self.warmup and self.warmup.file.checksum
+        content = digest(self.fingerprints.base, base.model, base.revision, warmup, file.checksum)
+        return f"lorakiln-{content}"
 
     def files(self) -> list[File]:
         """Returns every file that the record names. Its tables name the adapters."""

@@ -20,6 +20,7 @@ from lorakiln.question_log import writer
 from lorakiln.retrieval.retriever import Retriever
 from lorakiln.schemas.asking import Mode
 from lorakiln.schemas.errors import UnavailableError
+from lorakiln.schemas.snapshot import ADAPTER_NAME
 from lorakiln.server import app
 from lorakiln.server.page import contents
 from lorakiln.store.artefacts import Adapters
@@ -143,6 +144,7 @@ def comparable(text):
     text = re.sub(r'(created|created_at|snapshot)"?:? ?\d+', "", text)
     text = re.sub(r"(cmpl-|resp_|msg_|\"version\":\")[0-9a-f]{32}", "", text)
     text = re.sub(r'"[^"]*/adapters/', "", text)
+    text = re.sub(ADAPTER_NAME, "a name", text)  # an adapter that was trained twice has two
     return re.sub(r"\d\.\d{5,}(e-\d+)?", lambda number: f"{float(number[0]):.4f}", text)
 
 

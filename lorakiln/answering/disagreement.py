@@ -41,7 +41,7 @@ def compared(view: SnapshotView, query: Query, first: Candidate, look_up: Answer
         both,
         text=", or ".join(f"{e.text} ({e.citations[0].document})" for e in (first, second)),
         confidence=min(both.confidence, CONFIDENCE),
-        token_ends=both.token_ends or view.generator.token_ends,
+        token_ends=both.token_ends or view.token_ends,
         hops=[],
         disagreement=True,
     )

@@ -4,20 +4,22 @@ import logging
 from collections import defaultdict
 from collections.abc import Callable, Generator, Sequence
 from dataclasses import replace
-from itertools import islice
+from itertools import compress, islice
+from operator import not_
 from typing import TYPE_CHECKING, Any, NamedTuple
 
 from lorakiln.answering.candidate import Candidate
 from lorakiln.answering.readers.base import Reader
 from lorakiln.answering.request import Query
 from lorakiln.answering.snapshot import SnapshotView
-from lorakiln.generation.request import GenerationRequest, GenerationResult
+from lorakiln.generation.request import GenerationRequest, GenerationResult, UndecodedError
 from lorakiln.schemas.asking import Sampling
 from lorakiln.schemas.errors import DamagedError, LorakilnError
 from lorakiln.schemas.records import File
 
 if TYPE_CHECKING:
     from lorakiln.generation.generator import Adapters
+    from lorakiln.generation.remote import RemoteGenerator
 
 log = logging.getLogger(__name__)
 
@@ -60,9 +62,31 @@ Steps = Generator[Action, Any, Candidate]
 
 
 class Driver:
-    def __init__(self, view: SnapshotView, on_text: Callable[[str], None]) -> None:
-        self._view, self._on_text = view, on_text
+    def __init__(
+        self,
+        view: SnapshotView,
+        on_text: Callable[[str], None],
+        remote: "RemoteGenerator | None" = None,
+    ) -> None:
+        """Has `remote` decode all that it can."""
+        self._view, self._on_text, self._remote = view, on_text, remote
         self._loaded: Adapters = {}
+        self._untried: set[File] = set()
+        """The adapters of `Load`s that `remote` isn't known to lack."""
+        self._lacking: set[File] = set()
+
+    def do_without(self, error: UndecodedError) -> bool:
+        """Has `Load` report the failed adapters. Returns whether a new run would differ for it."""
+        newly = error.files & self._untried
+        if self._remote and not self._remote.client.problem:  # an outage is logged once
+            if self._view.is_outdated():  # vLLM has only the latest snapshot's adapters
+                number = self._view.snapshot.number
+                raise DamagedError(f"snapshot {number} isn't the latest, and {error}") from error
+            if newly:
+                log.warning("used a text in place of its adapter, since %s", error)
+        self._lacking |= newly
+        self._untried -= newly
+        return bool(newly)
 
     def run(self, questions: Sequence[Steps]) -> list[Candidate]:
         """Returns each question's candidate, with the prompt tokens of all its attempts."""
@@ -101,6 +125,9 @@ class Driver:
 
     def _load(self, actions: list[Load]) -> list[set[File]]:
         files, lost = [file for action in actions for file in action.files], set()
+        if self._remote:  # vLLM loads them as it decodes
+            self._untried |= set(files) - self._lacking
+            return [self._lacking if self._remote.client.is_up() else set(files)] * len(actions)
         timeout = ADAPTER_TIMEOUT * len(actions)
         fetched = self._view.generator.adapters.fetch(files, self._between_passes, timeout)
         self._loaded = {**self._loaded, **fetched}
@@ -118,8 +145,16 @@ class Driver:
         _, max_tokens, sampling, streams = actions[0]
         requests = [request for action in actions for request in action.requests]
         on_text = self._on_text if streams else lambda text: self._between_passes()
-        generate = self._view.generator.generate
-        replies = iter(generate(requests, max_tokens, sampling, on_text, self._loaded))
+        view, given = self._view, (max_tokens, sampling or Sampling(), on_text)
+        is_remote = [bool(self._remote and self._remote.takes(each)) for each in requests]
+        theirs = list(compress(requests, is_remote))
+        ours = list(compress(requests, map(not_, is_remote)))
+        far, near = list[GenerationResult](), list[GenerationResult]()
+        if self._remote and theirs:
+            far = self._remote.generate(theirs, view.snapshot.adapter_name, *given)
+        if ours:
+            near = view.generator.generate(ours, *given, self._loaded)
+        replies = ((far if each else near).pop(0) for each in is_remote)
         return [list(islice(replies, len(action.requests))) for action in actions]
 
 

@@ -15,7 +15,7 @@ from lorakiln.answering.readers.generative import rewritten
 from lorakiln.answering.render import as_stated, render, source
 from lorakiln.answering.request import AskRequest, Query
 from lorakiln.answering.snapshot import SnapshotView
-from lorakiln.generation.request import weights_of
+from lorakiln.generation.request import UndecodedError, weights_of
 from lorakiln.objects.locate import Location
 from lorakiln.queries.followups import asks_why, standalone
 from lorakiln.queries.forms import asking_part, require_few_parts
@@ -231,8 +231,16 @@ def candidates(
     """Runs the mode on queries whose hits were retrieved from the view, in one batch."""
     if (method := MODES[mode]).reads:
         require_named(view.settings.endpoint)
-    driver = Driver(view, (lambda text: on_text("")) if method.reads else on_text)
-    return driver.run([answer(view, query, method.answer) for query in queries])
+    # Of `reader`'s answers, only a correction's is decoded.
+    decoded = (query for query in queries if mode != "reader" or query.correction)
+    remote = next(map(view.remote_for, decoded), None)
+    driver = Driver(view, (lambda text: on_text("")) if method.reads else on_text, remote)
+    while True:
+        try:
+            return driver.run([answer(view, query, method.answer) for query in queries])
+        except UndecodedError as error:
+            if not driver.do_without(error):
+                raise
 
 
 def _part_to_read(view: SnapshotView, query: Query, reader_of: ReaderOf) -> str | None:

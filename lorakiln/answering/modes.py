@@ -138,7 +138,7 @@ def _iterative_hop(if_unbaked: Answerer) -> Answerer:
 
 def _corrected(view: SnapshotView, query: Query, correction: Hit) -> Steps:
     """Quotes the correction. Its route is `adapter` if its adapter says just the same."""
-    passage, token_ends = correction.passage, view.generator.token_ends
+    passage, token_ends = correction.passage, view.token_ends
     use = HitUse("text", correction.why_unbaked)
     if correction.adapter and correction.adapter not in (yield Load([correction.adapter])):
         request = GenerationRequest(query.question, hits=[correction])

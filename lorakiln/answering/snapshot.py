@@ -19,6 +19,7 @@ from lorakiln.answering.readers.generative import GenerativeReader
 from lorakiln.answering.readers.verification import Verifier
 from lorakiln.answering.readers.writers import EndpointWriter, LocalWriter, Writer
 from lorakiln.answering.request import Query
+from lorakiln.generation.request import GenerationRequest, runs_alone
 from lorakiln.models.ask_models import ModelLoader, loader_for
 from lorakiln.models.compute import Runtime
 from lorakiln.models.hub import ModelFiles, find_exactly
@@ -32,11 +33,13 @@ from lorakiln.schemas.config import AskRole, Model, Precision
 from lorakiln.schemas.errors import LorakilnError, StoreError
 from lorakiln.schemas.settings import Layers, merged, resolve_ask
 from lorakiln.schemas.snapshot import Snapshot, Tombstone, erased_hashes
+from lorakiln.schemas.trust import require_named
 from lorakiln.store.erasure import Erasure
 from lorakiln.store.store import Store
 
 if TYPE_CHECKING:
     from lorakiln.generation.generator import Generator
+    from lorakiln.generation.remote import RemoteGenerator
 
 ENDPOINT_TIMEOUT, ENDPOINT_RETRIES = 60, 1
 SCOPES_KEPT = 128
@@ -204,9 +207,38 @@ class SnapshotView:
         view.matcher = QuestionMatcher(self.store, scope.snapshot, *given)
         return view
 
+    @cached_property
+    def remote(self) -> "RemoteGenerator | None":
+        """Returns what decodes at `ask.adapter_endpoint`, if that is set."""
+        if not (url := self.settings.adapter_endpoint):
+            return None
+        require_named(url)
+        from lorakiln.generation.remote import RemoteGenerator
+
+        base = self.snapshot.fingerprints.base
+        return self.runtime.models.get(
+            "remote", (url, base), lambda: RemoteGenerator(url, self.base.folder, base)
+        )
+
+    def remote_for(self, query: Query) -> "RemoteGenerator | None":
+        """Returns `remote`, unless the query's rule merges adapters."""
+        return self.remote if runs_alone(query.rule, query.k) else None
+
+    def token_ends(self, text: str) -> list[int]:
+        """Returns where in the text each of the base model's tokens ends."""
+        return (self.remote or self.generator).token_ends(text)
+
+    def warm_generator(self, query: Query) -> None:
+        """Gets ready whatever would decode the query, so that no question waits for that."""
+        if remote := self.remote_for(query):
+            remote.client.is_up()
+        else:
+            self.generator.generate([GenerationRequest("Ready?")], 1)
+
     def _reopened(self, snapshot: Snapshot, tombstones: list[Tombstone]) -> Self:
         view = copy.copy(self)
         own_generator = vars(view).pop("generator", None)
+        vars(view).pop("remote", None)
         if tombstones != self.tombstones:  # what was erased leaves memory too
             self._tables.clear()
             view._tables = table_cache(self.store, self.runtime.store_timeout)

@@ -60,6 +60,7 @@ def status(
         "warmup": snapshot.fingerprints.warmup,
         "scope": snapshot.recipe.train.scope,
         "ask_endpoint": snapshot.recipe.ask.endpoint,
+        "adapter_endpoint": snapshot.recipe.ask.adapter_endpoint,
         "augment_endpoint": snapshot.recipe.augment.endpoint,
         "converter": snapshot.recipe.source.converter,
         "pairs_file": snapshot.recipe.source.pairs,

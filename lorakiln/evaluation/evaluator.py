@@ -17,7 +17,6 @@ from lorakiln.evaluation import grounding
 from lorakiln.evaluation.controls import ANSWERED_AS, Controls
 from lorakiln.evaluation.metrics import Scores, score
 from lorakiln.evaluation.summary import QuestionTime
-from lorakiln.generation.request import GenerationRequest
 from lorakiln.schemas.asking import Control, Mode
 from lorakiln.schemas.records import Question
 from lorakiln.schemas.scores import Prediction, Used
@@ -58,7 +57,7 @@ class Evaluator:
         if reader_of := MODES[ANSWERED_AS[mode]].reader:
             reader_of(self._view)
             if mode != "reader" and self._view.snapshot.baked:
-                self._view.generator.generate([GenerationRequest("Ready?")], 1)
+                self._view.warm_generator(self._settings)
 
     def predict(
         self, mode: Mode | Control, show: Callable[[float], None] = lambda done: None

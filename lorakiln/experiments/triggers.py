@@ -87,7 +87,7 @@ def triggered(view: SnapshotView, query: Query) -> Steps:
                 break
         else:
             whole = joined([*legs, (searched, draft)])
-            return replace(whole, text=text, token_ends=view.generator.token_ends)
+            return replace(whole, text=text, token_ends=view.token_ends)
         kept = _first_words(text, cut.kept)
         if own := kept[len(prefill) :].strip():
             legs.append((searched, _shortened(draft, query.question, own)))

@@ -42,13 +42,14 @@ class Composition:
         hits = one_per_adapter(dict(enumerate(request.hits)))
         hits = close_hits(hits) if request.rule == "route" else hits
         weights = zip(hits, weights_of([*hits.values()], request.rule), strict=True)
-        self._shares = {n: weight for n, weight in weights if weight}
+        self.shares = {n: weight for n, weight in weights if weight}
+        """The weight of each adapter that is in the running, by the place of its hit."""
         self._limit = context_length
-        if request.rule == "rag-token" and len(self._shares) > 1:  # each row holds the whole prompt
-            self._limit = min(context_length, MAX_KV_TOKENS // len(self._shares))
+        if request.rule == "rag-token" and len(self.shares) > 1:  # each row holds the whole prompt
+            self._limit = min(context_length, MAX_KV_TOKENS // len(self.shares))
         self._tokens = _trimmed_prompt(request, chat, self._limit)
         self.fits = len(self._tokens) < self._limit
-        self.files = {n: file for n in self._shares if (file := hits[n].adapter)}
+        self.files = {n: file for n in self.shares if (file := hits[n].adapter)}
         self.loaded: dict[int, LoadedAdapter] = {}
         """The adapters of `files`, by the place of their hits."""
 
@@ -59,8 +60,14 @@ class Composition:
         is_prefix = self._tokens[: len(routing.tokens)] == routing.tokens
         return None if is_prefix and self._request.strength == 1 else routing
 
-    def decide(self, routing: Sequence) -> None:
-        self._shares = {list(self._shares)[routing.live_rows[0]]: 1.0}
+    def decide(self, row: int) -> None:
+        self.shares = {list(self.shares)[row]: 1.0}
+
+    def prompt(self, max_tokens: int, sampling: Sampling) -> Prompt:
+        """Returns the answer's prompt, without adapters."""
+        room = min(max_tokens, self._limit - len(self._tokens))
+        allowed = [label_token(self._chat, label) for label in self._request.labels]
+        return Prompt(self._tokens, [], room, bool(self._request.texts), sampling, allowed=allowed)
 
     def prompts(
         self,
@@ -68,10 +75,8 @@ class Composition:
         sampling: Sampling,
         tied: abc.Callable[[abc.Sequence[LoadedAdapter]], LoadedAdapter],
     ) -> list[Prompt]:
-        request, shares, loaded = self._request, self._shares, self.loaded
-        room = min(max_tokens, self._limit - len(self._tokens))
-        allowed = [label_token(self._chat, label) for label in request.labels]
-        blank = Prompt(self._tokens, [], room, bool(request.texts), sampling, allowed=allowed)
+        request, shares, loaded = self._request, self.shares, self.loaded
+        blank = self.prompt(max_tokens, sampling)
         if routing := self._routing_prompt():
             routed = replace(blank, rows=routing.rows, shares=routing.shares)
             return [replace(routed, routing_tokens=routing.routing_tokens)]
@@ -94,21 +99,24 @@ class Composition:
                 f"the prompt has {len(self._tokens)} tokens, and there is room for {self._limit}"
             )
             return GenerationResult("", [0.0 for _ in places], Usage(), overflow=cause)
-        best = seqs[0] if len(seqs) == 1 else _likeliest(seqs, [*self._shares.values()])
+        best = seqs[0] if len(seqs) == 1 else _likeliest(seqs, [*self.shares.values()])
         if best.prompt.routing_tokens:
-            self.decide(best)
-        weights = [self._shares.get(n, 0.0) * self._request.strength for n in places]
+            self.decide(best.live_rows[0])
+        weights = [self.shares.get(n, 0.0) * self._request.strength for n in places]
         usage = Usage(len(self._tokens), len(best.output_tokens))
         return GenerationResult(best.text, weights, usage, best.truncated, logprob=best.logprob)
 
-    def _routing_prompt(self) -> Prompt | None:
-        """Has each adapter score the question, which the right one finds the likeliest."""
-        if self._request.rule != "route" or len(self._shares) < 2:
+    def routing_prompt(self) -> Prompt | None:
+        """Returns the question for each adapter to score. The right one finds it the likeliest."""
+        if self._request.rule != "route" or len(self.shares) < 2:
             return None
         asking = self._chat.question_sample(self._request.question, MAX_ROUTING_TOKENS)
-        rows = [[(self.loaded[n], 1.0)] for n in self._shares]
-        scored, shares = range(asking.first_target, len(asking.tokens)), [*self._shares.values()]
-        return Prompt([*asking.tokens], rows, 0, shares=shares, routing_tokens=scored)
+        scored, shares = range(asking.first_target, len(asking.tokens)), [*self.shares.values()]
+        return Prompt([*asking.tokens], [], 0, shares=shares, routing_tokens=scored)
+
+    def _routing_prompt(self) -> Prompt | None:
+        routing = self.routing_prompt()
+        return routing and replace(routing, rows=[[(self.loaded[n], 1.0)] for n in self.shares])
 
 
 def _trimmed_prompt(request: GenerationRequest, chat: Chat, limit: int) -> list[int]:

@@ -67,7 +67,7 @@ class Generator:
         routing = {each: prompt for each in fitting if (prompt := each.separate_routing_prompt())}
         routed = self._scheduler.complete([*routing.values()], show)
         for each, seq in zip(routing, routed, strict=True):
-            each.decide(seq)
+            each.decide(seq.live_rows[0])
 
         given = max_tokens, sampling or Sampling(), self.runner.tied
         prompts = {each: each.prompts(*given) if each.fits else [] for each in compositions}

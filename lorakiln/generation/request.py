@@ -7,7 +7,8 @@ from dataclasses import dataclass
 from lorakiln.models.merging import weigh
 from lorakiln.schemas import asking
 from lorakiln.schemas.asking import Message, Rule
-from lorakiln.schemas.records import Hit
+from lorakiln.schemas.errors import UnavailableError
+from lorakiln.schemas.records import File, Hit
 from lorakiln.schemas.results import Usage
 
 CLOSE_LOG_ODDS = 3
@@ -42,6 +43,18 @@ class GenerationResult:
     overflow: str | None = None
     """Why there is no reply, if the prompt was too long."""
     logprob: float = -math.inf
+
+
+class UndecodedError(UnavailableError):
+    """`ask.adapter_endpoint` is down, or has refused an adapter."""
+
+    files: set[File]
+    """Has the adapters of the requests that failed."""
+
+
+def runs_alone(rule: Rule, adapters: int) -> bool:
+    """Says whether each pass has one adapter, which is all that vLLM takes."""
+    return adapters == 1 or rule in ("route", "rag-sequence")
 
 
 def weights_of(hits: Sequence[Hit], rule: Rule) -> list[float]:

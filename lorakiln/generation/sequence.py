@@ -120,12 +120,12 @@ class Sequence:
         if self.prompt.routing_tokens:
             self.live_rows = [self.live_rows[int(winner)]]
         if self.prompt.max_tokens:
-            self.logprob += logprob
-            self._append(int(token))
+            self.append(int(token), logprob)
         else:
             self.ended = True
 
-    def _append(self, token: int) -> None:
+    def append(self, token: int, logprob: float) -> None:
+        self.logprob += logprob
         if not (stopped := token in self._chat.stop_tokens):
             self.tokens.append(token)
             self._decoded = self._detokenizer.add(token)

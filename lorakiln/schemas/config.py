@@ -305,6 +305,8 @@ class Ask(Section):
     endpoint: Url = None
     endpoint_model: str | None = None
     """Names the model at the OpenAI-compatible `endpoint` that writes answers from the text."""
+    adapter_endpoint: Url = None
+    """Names a vLLM server that has the store's adapters, and decodes under them."""
     min_confidence: Share = 0.6
     """With a reader, an answer needs this confidence to be `supported`."""
     min_adapter_confidence: Share = 0.92

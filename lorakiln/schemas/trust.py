@@ -19,6 +19,7 @@ from lorakiln.schemas.escaping import escaped_line
 ALLOW = "LORAKILN_ALLOW"
 GUARDED = {
     "ask.endpoint": "would be sent OPENAI_API_KEY, questions and passages",
+    "ask.adapter_endpoint": "would be sent VLLM_API_KEY or OPENAI_API_KEY, and questions",
     "augment.endpoint": "would be sent OPENAI_API_KEY and passages",
     "source.converter": "would be imported and run",
     "source.pairs": "would be read into the store",

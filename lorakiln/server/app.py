@@ -70,6 +70,9 @@ def make_app(
         body: dict[str, object] = {"ready": poller.is_ready, "snapshot": engine.snapshot}
         if missing := [role for role, is_up in poller.models.items() if not is_up]:
             body["missing_models"] = missing
+        # It stays ready: all replicas would leave at once, though `auto` can read.
+        if (is_up := poller.is_adapter_endpoint_up) is not None:
+            body["adapter_endpoint"] = "up" if is_up else "down"
         return JSONResponse(body, 200 if body["ready"] else 503)
 
     add_page(app.router)

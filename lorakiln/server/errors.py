@@ -6,6 +6,7 @@ from typing import Any
 from fastapi.responses import JSONResponse
 
 from lorakiln.answering.engine import TooLongError
+from lorakiln.generation.request import UndecodedError
 from lorakiln.models.device_errors import DeviceError, is_out_of_memory
 from lorakiln.schemas.errors import ConfigError, InputError, LorakilnError
 
@@ -62,6 +63,9 @@ def _classified(error: Exception) -> ApiError:
         case DeviceError():
             log.error("%s; restart the server", error)
             return ApiError(503, "device_failed", str(error))
+        case UndecodedError():
+            log.warning("a request failed: %s", error)
+            return ApiError(503, "adapter_endpoint_unavailable", str(error))
         case LorakilnError():
             log.warning("a request failed: %s", error)
             if isinstance(error, ConfigError):  # a client's own settings are checked with its body

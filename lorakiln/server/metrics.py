@@ -2,6 +2,7 @@
 
 import time
 from collections.abc import Iterator
+from types import SimpleNamespace
 
 from prometheus_client import CollectorRegistry, Counter, Histogram, Metric, ProcessCollector
 from prometheus_client.core import CounterMetricFamily, GaugeMetricFamily
@@ -14,6 +15,8 @@ from lorakiln.server.admission import Admission
 from lorakiln.server.poller import SnapshotPoller
 
 _SECONDS = (0.025, 0.05, 0.1, 0.25, 0.5, 1, 2.5, 5, 10, 30, 60)
+_NO_CACHE = SimpleNamespace(bytes=0, hits=0, misses=0)
+"""Stands in while vLLM does all the decoding."""
 
 
 class ServerMetrics:
@@ -72,7 +75,8 @@ class ServerMetrics:
 
     def collect(self) -> Iterator[Metric]:
         view, count = self._poller.engine.view, len(self._admission.under_way)
-        cache, compute = view.generator.adapters, view.runtime.compute
+        generator, compute = view.runtime.models.peek("generator"), view.runtime.compute
+        cache = generator.adapters if generator else _NO_CACHE
         gauges = {
             "snapshot": ("The snapshot that new requests get.", view.snapshot.number),
             "snapshot_created_timestamp_seconds": (
@@ -91,6 +95,10 @@ class ServerMetrics:
             "passes": ("Forward passes of the base model.", compute.passes),
             "pass_sequences": ("Answers in each pass, summed.", compute.sequences),
         }
+        if remote := view.remote:
+            gauges["adapter_endpoint_up"] = "Whether vLLM decodes.", not remote.client.problem
+            counters["adapter_endpoint_decoded"] = "Prompts that vLLM answered.", remote.decoded
+            counters["adapter_endpoint_failed"] = "Prompts that it failed.", remote.failed
         if log := self._question_log:
             gauges["question_log_pending"] = "Rows that are yet to be written.", log.pending
             counters["question_log_written"] = "Rows written.", log.written

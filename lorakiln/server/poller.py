@@ -7,6 +7,7 @@ import time
 from functools import partial
 
 from lorakiln.answering.engine import Engine
+from lorakiln.answering.request import AskRequest, Query
 from lorakiln.answering.snapshot import SnapshotView
 from lorakiln.generation.request import GenerationRequest
 from lorakiln.models import ask_models
@@ -22,6 +23,8 @@ from lorakiln.server.keys import Keyring
 
 log = logging.getLogger(__name__)
 
+ENDPOINT_CHECK_SECONDS = 2.5
+"""Shorter than the client's pause after a failure, so that no request has to make the check."""
 _BACKOFF = 4
 """After a failure it waits so many times as long."""
 
@@ -57,9 +60,14 @@ class SnapshotPoller:
         """Says of each `ask` model that the served snapshot needs whether it is loaded."""
         return {role: each.model is not None for role, each in _loaders(self.engine.view).items()}
 
+    @property
+    def is_adapter_endpoint_up(self) -> bool | None:
+        """Whether `ask.adapter_endpoint` decodes, or None if there is none."""
+        return not remote.client.problem if (remote := self.engine.view.remote) else None
+
     def __enter__(self) -> None:
         # Each has its own thread, since a download must not hold up an erase.
-        for work in (self._poll, self._retry_models):
+        for work in (self._poll, self._retry_models, self._check_adapter_endpoint):
             threading.Thread(target=work, name=f"lorakiln{work.__name__}", daemon=True).start()
 
     def __exit__(self, *_: object) -> None:
@@ -90,6 +98,11 @@ class SnapshotPoller:
                 except Exception as error:  # nothing may end the retrying
                     log.warning("ask.%s didn't load: %s", role, brief(error))
 
+    def _check_adapter_endpoint(self) -> None:
+        while not self._ended.wait(ENDPOINT_CHECK_SECONDS):
+            if remote := self.engine.view.remote:
+                remote.client.check()
+
     def _pass_on_erases(self, view: SnapshotView) -> None:
         tombstones = [*view.tombstones, *view.erased_since]
         if self._question_log and tombstones != self._forgotten:
@@ -119,8 +132,10 @@ def _loaders(view: SnapshotView) -> dict[AskRole, ModelLoader]:
 def _warm(keys: Keyring | None, view: SnapshotView) -> None:
     """Loads the indexes and the models, so that no request waits for them."""
     require_named(view.settings.endpoint)
+    if remote := view.remote:
+        remote.client.is_up()
     view.retriever.find("Ready?", 1, Filter(("*",)), judged=True)
-    view.generator.generate([GenerationRequest("Ready?")], 1)
+    view.warm_generator(Query.of(AskRequest("Ready?"), view.settings))
     for loader in _loaders(view).values():
         loader.load()
     view.reader()  # for its endpoint

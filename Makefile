@@ -27,7 +27,8 @@ test test-slow: .venv/dev-installed
 test-infra: $(if $(filter .venv/bin,$(BIN)),.venv/dev-installed) \
   .tools/airflow/installed .tools/dagster/installed .tools/linters/installed \
   .tools/clients/installed .tools/mc/bin/mc .tools/llama/bin/llama-server \
-  .tools/prometheus/bin/promtool .tools/emulators/installed .tools/azurite/installed
+  .tools/prometheus/bin/promtool .tools/emulators/installed .tools/azurite/installed \
+  $(if $(LORAKILN_TEST_VLLM),,.tools/vllm/installed)
 	@sh tests/install_s3_server.sh .tools
 	PATH="$(TOOLS)/s3/bin:$(TOOLS)/mc/bin:$$PATH" $(BIN)/pytest $(or $(ARGS),tests/infra/slow)
 
@@ -78,6 +79,11 @@ $(BIN)/pip:
 
 .tools/azurite/installed:
 	npm install --silent --ignore-scripts --no-audit --prefix $(@D) azurite@3.35.0
+	@touch $@
+
+.tools/vllm/installed: tests/infra/install_vllm.sh infra/vllm/requirements.txt
+	$(PYTHON) -m venv --clear $(@D)
+	sh $< $(@D)
 	@touch $@
 
 # MinIO's client makes the users that try the policies.

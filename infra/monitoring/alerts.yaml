@@ -26,6 +26,26 @@ groups:
         labels: {severity: critical}
         annotations: {summary: "{{ $labels.instance }} isn't ready, since it can't load ask.{{ $labels.role }}."}
 
+      - alert: LorakilnKeysStale
+        expr: lorakiln_keys_up == 0
+        for: 5m
+        labels: {severity: critical}
+        annotations: {summary: "{{ $labels.instance }} can't load its keys file, so a revoked key still works."}
+
+      - alert: LorakilnVllmDown
+        expr: lorakiln_adapter_endpoint_up == 0
+        for: 2m
+        labels: {severity: critical}
+        annotations: {summary: "{{ $labels.instance }} can't decode on vLLM, so `auto` only reads."}
+
+      - alert: LorakilnVllmFailing
+        expr: >-
+          sum(rate(lorakiln_adapter_endpoint_failed_total[10m]))
+          > 0.05 * sum(rate(lorakiln_adapter_endpoint_decoded_total[10m]))
+        for: 15m
+        labels: {severity: warning}
+        annotations: {summary: "vLLM fails over one prompt in 20, and may lack the store's adapters."}
+
       # By time, since a rebuilt store's numbers start again.
       - alert: LorakilnSnapshotStuck
         expr: >-

@@ -82,6 +82,7 @@ spec:
             - --host=0.0.0.0
             - --port=8000
             - --log-format=json
+            # - --set=ask.adapter_endpoint=http://lorakiln-vllm:8000/v1
           ports:
             - {name: http, containerPort: 8000}
           env:
@@ -92,6 +93,9 @@ spec:
             - name: LORAKILN_QUESTION_LOG
               valueFrom:
                 configMapKeyRef: {name: lorakiln-questions, key: log, optional: true}
+            - name: VLLM_API_KEY
+              valueFrom:
+                secretKeyRef: {name: lorakiln-vllm, key: api-key, optional: true}
             - {name: HF_HOME, value: /models}
             - name: HF_TOKEN
               valueFrom:

@@ -26,9 +26,9 @@ def manifest(name, bucket="corp"):
     return last
 
 
-def server_objects(bucket="corp"):
+def server_objects(bucket="corp", name="server"):
     """By kind."""
-    objects = yaml.safe_load_all(filled("infra/server/server.yaml", bucket))
+    objects = yaml.safe_load_all(filled(f"infra/{name}/{name}.yaml", bucket))
     return {each["kind"]: each for each in objects}
 
 

@@ -166,6 +166,24 @@ def test_the_servers_objects_name_each_other_and_hold_no_key():
     assert pod["terminationGracePeriodSeconds"] > sleep + SHUTDOWN_SECONDS
 
 
+def test_vllm_has_the_presets_base_and_only_the_servers_reach_it():
+    vllm, server = server_objects(name="vllm"), server_objects()["Deployment"]
+    pod, recipe = container(vllm["Deployment"]), resolve(GPU_PRESET, None, None)
+    assert pod["args"][0] == recipe.base.model
+    assert f"--max-lora-rank={recipe.train.rank + recipe.warmup.rank}" in pod["args"]
+    labels = vllm["Deployment"]["spec"]["template"]["metadata"]["labels"]
+    policy = vllm["NetworkPolicy"]["spec"]
+    assert vllm["Service"]["spec"]["selector"] == policy["podSelector"]["matchLabels"] == labels
+    assert policy["ingress"][0]["from"] == [{"podSelector": server["spec"]["selector"]}]
+    url = f"http://{vllm['Service']['metadata']['name']}:8000/v1"
+    assert f"# - --set=ask.adapter_endpoint={url}\n" in filled("infra/server/server.yaml")
+    secrets = {"lorakiln-vllm": {"api-key": "theirs"}, "lorakiln-server": {"api-key": "ours"}}
+    keys = [variables(each, secrets)["VLLM_API_KEY"] for each in (pod, container(server))]
+    assert keys == ["theirs", "theirs"]
+    account = vllm["Deployment"]["spec"]["template"]["spec"]["serviceAccountName"]
+    assert f"ServiceAccount: {account}\n" in filled("infra/aws/accounts.yaml")
+
+
 def test_the_operators_guide_explains_every_alert():
     guide = filled("docs/operating.md")
     assert [name for name in alerts() if f"`{name}`" not in guide] == []
@@ -185,9 +203,8 @@ def test_the_retry_script_retries_only_exit_75(status, tries):
 
 
 def test_the_build_context_has_all_that_the_image_copies():
-    copies = [
-        line.split() for line in filled("infra/Dockerfile").splitlines() if line[:4] == "COPY"
-    ]
+    lines = (filled("infra/Dockerfile") + filled("infra/vllm/Dockerfile")).splitlines()
+    copies = [line.split() for line in lines if line[:4] == "COPY"]
     copied = {name for words in copies for name in words[1:-1] if not name.startswith("--")}
     allowed = {line[1:].rstrip("/") for line in filled(".dockerignore").split() if line[0] == "!"}
     assert copied == allowed

@@ -21,6 +21,7 @@ from tests.infra.files import ROOT
 from tests.servers import free_port
 
 TOOLS = ROOT / ".tools"
+VLLM = os.environ.get("LORAKILN_TEST_VLLM") or TOOLS / "vllm/bin/vllm"
 
 
 class Site:

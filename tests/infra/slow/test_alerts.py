@@ -53,6 +53,10 @@ HEALTHY = {
     server("up", "b"): gauge(1),
     server("lorakiln_store_up"): gauge(1),
     server("lorakiln_model_up", role="reader"): gauge(1),
+    server("lorakiln_keys_up"): gauge(1),
+    server("lorakiln_adapter_endpoint_up"): gauge(1),
+    server("lorakiln_adapter_endpoint_decoded_total"): counter(60),
+    server("lorakiln_adapter_endpoint_failed_total"): counter(1),
     server(CREATED): gauge(100),
     server(CREATED, "b"): gauge(100),
     requests(200): counter(100),
@@ -81,6 +85,12 @@ CASES = {
     "a model is missing": (
         {server("lorakiln_model_up", role="reader"): gauge(1, 0)},
         "ModelMissing",
+    ),
+    "the keys file is broken": ({server("lorakiln_keys_up"): gauge(1, 0)}, "KeysStale"),
+    "vLLM is away": ({server("lorakiln_adapter_endpoint_up"): gauge(1, 0)}, "VllmDown"),
+    "vLLM lacks adapters": (
+        {server("lorakiln_adapter_endpoint_failed_total"): counter(1, 30)},
+        "VllmFailing",
     ),
     "a server is loading": ({server(CREATED): gauge(100, 200, 5)}, ""),
     "a server is behind": ({server(CREATED): gauge(100, 200)}, "SnapshotStuck"),

@@ -1,6 +1,5 @@
 """A bake of the real SmolLM2 that llama.cpp's server augments, and its export in real servers."""
 
-import os
 import re
 from contextlib import contextmanager
 
@@ -15,11 +14,9 @@ from tests import corpora
 from tests.in_process import stages_in_process
 from tests.infra.files import ROOT
 from tests.infra.slow.llama import converted, llama_server, quantized
-from tests.infra.slow.rig import call, model_server
+from tests.infra.slow.rig import VLLM, call, model_server
 
 BASE, AUGMENTER = (f"HuggingFaceTB/SmolLM2-{size}-Instruct" for size in ("135M", "360M"))
-VLLM = os.environ.get("LORAKILN_TEST_VLLM")
-NEEDS_VLLM = pytest.mark.skipif(not VLLM, reason="set LORAKILN_TEST_VLLM to a `vllm` program")
 TEXT = (ROOT / "examples/handbook/boats.md").read_text()
 FACTS = ("Marigold Wren", "Thursday", "five hours", "Old Pepper", "violet", "Yusra Pellam")
 
@@ -86,7 +83,7 @@ def in_vllm(adapter):
         yield url, {"model": "boats"}, {"model": "base"}
 
 
-@pytest.mark.parametrize("server", [in_llama_cpp, pytest.param(in_vllm, marks=NEEDS_VLLM)])
+@pytest.mark.parametrize("server", [in_llama_cpp, in_vllm])
 def test_an_export_answers_as_lorakiln_does_and_the_bare_base_does_not(boats, server, tmp_path):
     def ask(question, fields):
         body = {"messages": [{"role": "user", "content": question}], "temperature": 0}

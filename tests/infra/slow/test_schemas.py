@@ -18,14 +18,14 @@ def run(*command):
     return done.stdout
 
 
-def test_the_dockerfile_passes_hadolint():
-    run(TOOLS / "linters/bin/hadolint", ROOT / "infra/Dockerfile")
+def test_the_dockerfiles_pass_hadolint():
+    run(TOOLS / "linters/bin/hadolint", ROOT / "infra/Dockerfile", ROOT / "infra/vllm/Dockerfile")
 
 
 def test_kubernetes_objects_and_rays_pods_fit_the_schema(tmp_path):
     names = ("account", "cronjob", "events", "gc", "models")
     texts = [filled(f"infra/kuberay/{name}.yaml") for name in names]
-    texts.append(filled("infra/server/server.yaml"))
+    texts += [filled("infra/server/server.yaml"), filled("infra/vllm/vllm.yaml")]
     objects = [each for text in texts for each in yaml.safe_load_all(text)]
     spec = manifest("raycluster")["spec"]
     submitter = {"template": manifest("rayjob")["spec"]["submitterPodTemplate"]}

@@ -32,9 +32,10 @@ def pod_of(site, **objects):
 
 
 @contextmanager
-def serving(site, **objects):
+def serving(site, *flags, **objects):
     pod, command, environment = pod_of(site, server={"api-key": KEY}, **objects)
     url = f"http://127.0.0.1:{(port := free_port())}"
+    command += flags
     with site.running(environment, *command, "--host=127.0.0.1", f"--port={port}") as process:
         until(lambda: process.poll() is not None or call(url + probed(pod, "startup")))
         assert process.poll() is None, (site.folder / "-m.log").read_text()
@@ -64,11 +65,17 @@ def test_a_reader_serves_passes_its_probes_and_stops_cleanly(site, become):
 
 
 def test_prometheus_finds_what_the_alerts_read_and_the_log_outlives_the_pod(
-    site, become, config, plain_bake
+    site, become, config, plain_bake, monkeypatch
 ):
-    plain_bake(site.source, site.store, {"ask.reader": config["ask.reader"]})  # for `model_up`
+    monkeypatch.setenv("LORAKILN_ALLOW", closed := f"http://127.0.0.1:{free_port()}/v1")
+    settings = {"ask.reader": config["ask.reader"], "ask.adapter_endpoint": closed}
+    plain_bake(site.source, site.store, settings)  # each has metrics of its own
     s3 = become("reader", "questions")
-    with serving(site, questions={"log": f"s3://{site.bucket}/questions"}) as (_, url, process):
+    (keys := site.folder / "keys.yaml").write_text(
+        "- {name: other, key: another-key-for-this-test}"
+    )
+    log = {"log": f"s3://{site.bucket}/questions"}
+    with serving(site, f"--keys={keys}", questions=log) as (_, url, process):
         call(f"{url}/v1/chat/completions", QUESTION, token=KEY)
         with prometheus(site, url) as api:
             until(lambda: call(f"{api}/query?query=up==1")["data"]["result"], 60)

@@ -315,6 +315,18 @@ def test_the_key_unbaked_passages_and_text_that_stays_text(page, serve, bake, tm
     assert (page.locator("body img, body script").count(), page.title()) == (0, "lorakiln")
 
 
+def test_a_key_with_a_scope_is_shown_only_its_documents(page, serve, baked, tmp_path):
+    write(tmp_path, {"keys.yaml": "- {name: bees, key: s3cret, documents: bees.md}"})
+    visit(page, serve(baked, keys_file=str(tmp_path / "keys.yaml")).url, "auto")
+    page.get_by_label("API key").fill("s3cret")
+    press(page, "Unlock")
+    expect(page.locator("#counts")).to_contain_text("1 document · 1 passage · 1 baked")
+    expect(page.locator("#documents button")).to_have_text(["bees.md"])
+    expect(page.locator("#samples button")).to_have_count(1)
+    ask(page, QUESTION)
+    expect(page.locator(".answer")).to_have_text("keeps")
+
+
 def test_a_document_opens_in_pages_and_says_if_it_changed_or_went(
     page, serve, baked, bake, tmp_path, monkeypatch
 ):

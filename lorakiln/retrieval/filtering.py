@@ -77,10 +77,10 @@ class Facets:
 
     def admitted(self, filter: Filter) -> NDArray[np.int64]:
         """Returns the vector ids that pass the filter, in order. A name must be some document's."""
-        for name in (name for name, _ in filter.metadata if name not in self._names):
+        if unknown := [name for name, _ in filter.metadata if name not in self._names]:
             raise InputError(
-                f"no document has the metadata {name!r}; to keep a table's column, bake with "
-                "--set source.metadata_columns=NAME, which trains nothing"
+                f"no document has the metadata {unknown[0]!r}; to keep a table's column, bake "
+                "with --set source.metadata_columns=NAME, which trains nothing"
             )
         return self._ids_n[self.passing(filter)]
 

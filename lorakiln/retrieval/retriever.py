@@ -15,7 +15,7 @@ from lorakiln.models.compute import Runtime
 from lorakiln.models.hub import find_exactly
 from lorakiln.retrieval.catalog import Catalog
 from lorakiln.retrieval.filtering import Facets, Filter
-from lorakiln.retrieval.scope import Lineage, Scope
+from lorakiln.retrieval.scope import LearnedTexts, Scope
 from lorakiln.retrieval.spelling import Speller
 from lorakiln.schemas.config import Ask
 from lorakiln.schemas.records import Hit, ManifestRow, Passage
@@ -64,7 +64,7 @@ class Retriever:
         self._runtime = runtime
 
     def scope(self, filter: Filter) -> Scope:
-        return self._lineage.scope(filter, self._facets, self._snapshot)
+        return self._learned.scope(filter, self._facets, self._snapshot)
 
     def find(
         self,
@@ -195,9 +195,11 @@ class Retriever:
         return self._models.get("facets", manifests, read)
 
     @cached_property
-    def _lineage(self) -> Lineage:
+    def _learned(self) -> LearnedTexts:
         manifests = [part.manifest for part in self._snapshot.parts]
-        return self._models.get("lineage", manifests, lambda: Lineage(self._store, self._snapshot))
+        return self._models.get(
+            "learned", manifests, lambda: LearnedTexts(self._store, self._snapshot)
+        )
 
     @cached_property
     def _index(self) -> Index:

@@ -46,12 +46,12 @@ class Scope:
         return replace(stored, adapter=None) if self.is_warmed_up else stored
 
 
-class Lineage:
+class LearnedTexts:
     """Holds which text each passage has, and which adapter has learned it."""
 
     def __init__(self, store: Store, snapshot: Snapshot) -> None:
         manifests = [part.manifest for part in snapshot.parts]
-        table = pa.concat_tables(in_parallel(store.parts.lineage, manifests))
+        table = pa.concat_tables(in_parallel(store.parts.learned, manifests))
         self._ids_n = table["vector_id"].to_numpy()
         self._text_n, self._adapter_n = (
             _numbered(table["text_key"]),

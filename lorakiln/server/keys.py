@@ -65,10 +65,10 @@ class Keyring:
         content = _settled(file)
         try:
             self._keys, self.is_current = _parsed(file, content, self._single), True
-            log.info("%s now has %d keys", file, len(self._keys) - len(self._single))
+            log.info("reloaded %s; entries: %d", file, len(self._keys) - len(self._single))
         except ConfigError as error:
             self.is_current = False
-            log.error("%s. Until it is mended, the keys stay as they were", error)
+            log.error("keeping the earlier keys: %s", error)
         self._content = content
 
 
@@ -181,5 +181,6 @@ def _label(entry: Node) -> str:
     """Returns an entry's name in brackets, if it has one that is safe to show."""
     pairs = entry.value if isinstance(entry, MappingNode) else []
     texts = {k.value: v.value for k, v in pairs if type(k) is type(v) is ScalarNode}
-    name = texts.get("name")
-    return f" ({name})" if name and _is_name(name) and name != texts.get("key") else ""
+    name, secret = texts.get("name", ""), texts.get("key")
+    may_hold_the_key = name == secret or (not secret and " " in name)
+    return f" ({name})" if name and _is_name(name) and not may_hold_the_key else ""

@@ -66,7 +66,7 @@ class Parts:
         """Returns the manifest's columns that questions are filtered by, or find a passage by."""
         return self._columns(manifest, "vector_id", "document", "origin", "metadata")
 
-    def lineage(self, manifest: File) -> pa.Table:
+    def learned(self, manifest: File) -> pa.Table:
         """Returns the manifest's columns that say which adapter has learned which text."""
         names = "vector_id", "position", "text_key", "adapter_uri", "imported"
         return self._columns(manifest, *names)

@@ -45,6 +45,7 @@ def test_values_are_text_as_written_and_an_empty_list_admits_nothing(file):
         ("- s3cret: ash", "unknown field; there are name, key"),
         ("- {name: ash, key:s3cret}", "unknown field"),
         ("- name: ash\n   key:s3cret", "entry 1, line 1: `key` needs a value"),
+        ("- name: ash\n   key s3cret", "entry 1, line 1: `key` needs a value"),
         ("- name: s3cret\n  key: s3cret", "not the key"),
         ("- name: ash\n  key: *s3cret", "not valid YAML in UTF-8 at line 2, column 8"),
         ("- name: ash\n  key: null", "`key` needs a value"),

@@ -52,6 +52,25 @@ ARCHITECTURES = {
     "phi": {},
     "phi3": {"sliding_window": 9},
 }
+_EXPERTS = {"num_experts_per_tok": 2, "num_local_experts": 4}
+_MAMBA = {"mamba_n_heads": 8, "mamba_d_head": 16, "mamba_d_state": 8, "mamba_chunk_size": 8}
+_GRANITE = {"shared_intermediate_size": 96, "num_local_experts": 0, "logits_scaling": 2} | _MAMBA
+_SHARED = {"num_experts": 4, "moe_intermediate_size": 32, "shared_expert_intermediate_size": 32}
+OTHER_FAMILIES = {
+    "gpt2": {},
+    "gpt_neox": {},
+    "opt": {"ffn_dim": 96, "word_embed_proj_dim": 32, "init_std": 0.15},
+    "olmo2": {},
+    "cohere": {"logit_scale": 0.5},
+    "falcon": {"head_dim": ...},
+    "bloom": {"max_position_embeddings": ...},
+    "mixtral": _EXPERTS,
+    "qwen2_moe": _SHARED | {"num_experts_per_tok": 2},
+    "gpt_oss": _EXPERTS | {"sliding_window": 9, "max_position_embeddings": ...},
+    "mamba": {"max_position_embeddings": ..., "state_size": 4, "intermediate_size": ...},
+    "granitemoehybrid": _GRANITE | {"layer_types": ["mamba", "attention"]},
+}
+"""An ellipsis leaves out a size that the family doesn't have."""
 VOCABULARY = 320
 _TEXT = "user assistant What comes after the keeper of harbour lamp is a Question Answer " * 3
 
@@ -89,8 +108,13 @@ def causal_model(model_type="llama", seed=0, **settings):
         "initializer_range": 0.15,
     }
     tokens = {"vocab_size": VOCABULARY, "pad_token_id": 0, "bos_token_id": 1, "eos_token_id": 2}
-    config = AutoConfig.for_model(model_type, **sizes | tokens | settings)
+    given = {name: v for name, v in (sizes | tokens | settings).items() if v is not ...}
+    config = AutoConfig.for_model(model_type, **given)
     return AutoModelForCausalLM.from_config(config, attn_implementation="eager").eval()
+
+
+def family(name):
+    return causal_model(name, **(ARCHITECTURES | OTHER_FAMILIES)[name])
 
 
 def embedding_model():

@@ -3,8 +3,6 @@
 from statistics import fmean
 from typing import Any
 
-import torch
-
 from benchmarks.gpu.generation_checks import QUESTIONS
 from benchmarks.gpu.rig import AUGMENTATIONS, Rig, random_adapter, tokenizer
 from benchmarks.speed.augmenting import PlainGenerate
@@ -53,7 +51,6 @@ def augmenting(rig: Rig) -> dict[str, Any]:
     return figures
 
 
-@torch.inference_mode()
 def first_token(rig: Rig) -> dict[str, Any]:
     """Three adapters compete for a question, against three passages in its prompt."""
     model, chat = rig.model(), rig.chat

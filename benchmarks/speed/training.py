@@ -14,11 +14,11 @@ from torch.nn.functional import pad
 from transformers import AutoModelForCausalLM, PreTrainedModel
 
 from benchmarks.speed.timing import by_turns, report, seconds
-from lorakiln.models.architectures import feed_forward_projections
 from lorakiln.models.chat import Chat, Sample
 from lorakiln.models.decoding import padded
 from lorakiln.models.hardware import best_device, compute_dtype, training_tokens
 from lorakiln.models.loading import load_language_model, load_tokenizer
+from lorakiln.models.projections import find_projections
 from lorakiln.schemas.adapter import Adapter
 from lorakiln.schemas.config import Precision, Train
 from lorakiln.schemas.records import Augmentation, Pair
@@ -38,7 +38,7 @@ class PlainPeft:
     """Trains one adapter in padded batches, as PEFT's documentation does."""
 
     def __init__(self, model: PreTrainedModel, recipe: Train) -> None:
-        targets = list(feed_forward_projections(model.config.model_type, ""))
+        targets = list(find_projections(model).shapes)
         lora = LoraConfig(r=recipe.rank, lora_alpha=recipe.alpha, target_modules=targets)
         self.model = get_peft_model(model, lora)
         trained = [p for p in model.parameters() if p.requires_grad]

@@ -214,6 +214,7 @@ def _work(report: BakeReport) -> Iterator[tuple[str, str]]:
     stages = {"augmenting": seconds.augment, "training": seconds.train, "indexing": seconds.index}
     yield "seconds", ", ".join(f"{spent:,.0f} {stage}" for stage, spent in stages.items())
     yield "devices", ", ".join(f"{stage} on {each}" for stage, each in report.devices.items())
+    yield from (("fallback", each.fallback) for each in report.devices.values() if each.fallback)
     if report.recall is not None:
         yield "recall", f"adapters answer {report.recall:.0%} of their training questions"
     if report.probe_recall is not None:

@@ -12,6 +12,7 @@ from lorakiln.generation.sequence import Row
 from lorakiln.models.hardware import to_device
 from lorakiln.models.ops.kv_cache import AttentionMetadata, KVCache
 from lorakiln.schemas.adapter import Matrix
+from lorakiln.schemas.errors import ConfigError
 
 MAX_QUESTION_WORDS = 100
 
@@ -56,6 +57,8 @@ def analyze(runner: ModelRunner, tokens: list[int], row: Row) -> tuple[Matrix, M
 
     The attention [t, t] is the last layer's, as a mean of its heads.
     """
+    if runner.plain:
+        raise ConfigError("the base model hides the attention that is traced; unset ask.trigger")
     cache, device = KVCache(), runner.model.device
     attn_metadata = AttentionMetadata(cache, [(cache.allocate(len(tokens)), len(tokens))], device)
     (tokens_t,) = to_device([tokens], device)

@@ -2,6 +2,7 @@
 
 from collections import abc
 from contextlib import AbstractContextManager, nullcontext
+from functools import partial
 from pathlib import Path
 from typing import Self
 
@@ -10,17 +11,20 @@ import torch
 from torch import Tensor
 from transformers import PreTrainedModel
 
+from lorakiln.generation.plain import PlainDecoder
 from lorakiln.generation.sequence import Row, Sequence
 from lorakiln.generation.slots import AdapterSlots, LoadedAdapter
 from lorakiln.models.chat import Chat
+from lorakiln.models.forward import paged_logits
 from lorakiln.models.hardware import to_device
 from lorakiln.models.loading import context_length, load_language_model
-from lorakiln.models.lora import MultiLoRA
+from lorakiln.models.lora import AdapterLayout, MultiLoRA
 from lorakiln.models.merging import ties
 from lorakiln.models.ops.fused import fuse_layers
 from lorakiln.models.ops.int8 import CALIBRATION_TEXT
 from lorakiln.models.ops.kv_cache import PAGED_ATTENTION, AttentionMetadata, KVCache
 from lorakiln.models.ops.transformer import Int8Transformer
+from lorakiln.models.parity import attempt, page
 from lorakiln.schemas.adapter import Adapter
 from lorakiln.schemas.config import Precision
 
@@ -32,11 +36,16 @@ class ModelRunner:
         self, model: PreTrainedModel, chat: Chat, warmup: Adapter | None, int8: bool = False
     ) -> None:
         """With `int8`, passes run on the CPU kernels, if there are any for the model."""
-        self.model = model
-        self.int8 = Int8Transformer.of(model, chat.prompt(CALIBRATION_TEXT)) if int8 else None
-        self.model.set_attn_implementation(PAGED_ATTENTION)
-        fuse_layers(self.model)
-        self._lora = MultiLoRA(self.model)
+        self.model, layout = model, AdapterLayout(model)
+        self.int8: Int8Transformer | None = None
+        self.plain: PlainDecoder | None = None
+        if int8 and (kernels := Int8Transformer.kernels(model)):
+            self.int8 = Int8Transformer(kernels, model, chat.prompt(CALIBRATION_TEXT))
+            model.set_attn_implementation(PAGED_ATTENTION)
+            fuse_layers(model)
+        elif attempt(model, partial(page, model)):
+            self.plain = PlainDecoder(model)
+        self._lora = MultiLoRA(model, layout)
         dtype = torch.float32 if self.int8 else self.model.dtype
         self._slots = AdapterSlots(self._lora.layout.width, dtype, self.model.device)
         self._warmup: Row = [(self.load(warmup), 1.0)] if warmup else []
@@ -84,8 +93,11 @@ class ModelRunner:
                 tokens += seq.tokens[start:end]
                 layouts.append((seq.slots[row], count))
                 rows.append(seq.prompt.rows[row])
-        tokens_t, wanted_l = to_device([tokens, wanted], self.model.device)
-        logits_lv = self._forward(tokens_t, wanted_l, layouts, rows)
+        if self.plain:
+            logits_lv = self._one_by_one(self.plain, counts, rows)
+        else:
+            tokens_t, wanted_l = to_device([tokens, wanted], self.model.device)
+            logits_lv = self._forward(tokens_t, wanted_l, layouts, rows)
         logprobs = logits_lv.log_softmax(-1, torch.float32).split(sizes)
         choices = {}
         for (seq, count), own_lv in zip(counts.items(), logprobs, strict=True):
@@ -109,13 +121,23 @@ class ModelRunner:
             return self.int8(tokens_t, wanted_l, self.kv_cache, layouts, *self.hold(rows, counts))
         attn_metadata = AttentionMetadata(self.kv_cache, layouts, self.model.device)
         with self.adapted(rows, counts):
-            return self.model(
-                input_ids=tokens_t[None],
-                position_ids=attn_metadata.positions_t[None],
-                logits_to_keep=wanted_l,
-                use_cache=False,
-                attn_metadata=attn_metadata,
-            ).logits[0]
+            return paged_logits(self.model, tokens_t, wanted_l, attn_metadata)
+
+    def _one_by_one(
+        self, plain: PlainDecoder, counts: dict[Sequence, int], rows: list[Row]
+    ) -> Tensor:
+        """Returns what `_forward` would. A chunk of a prompt waits until logits are wanted."""
+        weights_kp, gains_nk = (x.to(self.model.dtype) for x in self.hold(rows, [1] * len(rows)))
+
+        def adapted(gains_k: Tensor, count: int) -> AbstractContextManager[None]:
+            return self._lora.applied(weights_kp[None], gains_k.expand(1, count, -1))
+
+        keys, logits = [(seq, row) for seq in counts for row in seq.live_rows], []
+        for (seq, row), gains_k in zip(keys, gains_nk, strict=True):
+            if wanted := seq.wanted(counts[seq]):
+                tokens = seq.tokens[: seq.num_computed_tokens + counts[seq]]
+                logits.append(plain.logits((seq, row), tokens, wanted, partial(adapted, gains_k)))
+        return torch.cat(logits) if logits else gains_nk.new_empty(0, 1)
 
     @torch.inference_mode()
     def unload(self) -> None:
@@ -127,6 +149,8 @@ class ModelRunner:
         for row, slots in enumerate(seq.slots):
             if row not in kept:
                 self.kv_cache.free(slots)
+                if self.plain:
+                    self.plain.release((seq, row))
 
     def adapted(
         self, rows: abc.Sequence[Row], counts: abc.Sequence[int]

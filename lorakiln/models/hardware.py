@@ -91,8 +91,10 @@ def training_tokens(model: Any) -> int:
     """Returns the token budget of a training pass: on a GPU, what half its free memory holds."""
     if model.device.type != "cuda":
         return 768
-    config = model.config
-    per_layer = 12 * config.hidden_size + 4 * config.intermediate_size
+    config = model.config.get_text_config()
+    inner = getattr(config, "intermediate_size", None)
+    inner = inner if isinstance(inner, int) else 4 * config.hidden_size
+    per_layer = 12 * config.hidden_size + 4 * inner
     numbers = config.num_hidden_layers * per_layer + 2 * config.vocab_size
     # A power of two, so that a full pass is also a full bucket.
     return 1 << (_how_many_fit(model, numbers, low=256, high=8192).bit_length() - 1)

@@ -8,6 +8,7 @@ from collections.abc import Callable, Collection
 from contextlib import suppress
 from dataclasses import dataclass
 from pathlib import Path
+from typing import Any
 
 from huggingface_hub import is_offline_mode, snapshot_download
 from huggingface_hub.errors import HfHubHTTPError, HFValidationError
@@ -95,10 +96,24 @@ def commit_of(model: Model) -> str | None:
 
 
 def model_type(model: Model) -> str:
-    """Returns the `model_type` in the model's config.json, without downloading any weights."""
+    return str(_config(model)["model_type"])
+
+
+def require_causal(model: Model) -> None:
+    """Refuses a model whose config.json shows that it is no causal language model."""
+    if (config := _config(model)).get("is_encoder_decoder"):
+        raise ConfigError(
+            f"{model.model} is a sequence-to-sequence model, of type {config['model_type']}; "
+            "choose a causal language model"
+        )
+
+
+def _config(model: Model) -> dict[str, Any]:
+    """Returns the model's config.json, which has a `model_type`, without downloading weights."""
     path = (_on_this_machine(model) or _download(model, ("config.json",))) / "config.json"
     try:
-        return str(json.loads(path.read_bytes())["model_type"])
+        config = json.loads(path.read_bytes())
+        return {**config, "model_type": config["model_type"]}
     except (OSError, ValueError, TypeError, KeyError) as error:
         raise ConfigError(f"can't read a model_type from {path}: {brief(error)}") from error
 

@@ -6,6 +6,7 @@ from contextlib import contextmanager
 from pathlib import Path
 from typing import Any
 
+import torch
 import transformers
 from safetensors import safe_open
 from transformers import (
@@ -24,6 +25,9 @@ from lorakiln.models.hardware import best_device, compute_dtype
 from lorakiln.models.ops.upcast import with_float32_scores
 from lorakiln.schemas.config import Precision
 from lorakiln.schemas.errors import ConfigError, brief
+
+_UNSTATED_CONTEXT = 2048
+"""Models without positions, such as Bloom and Mamba, state no limit. They were trained at this."""
 
 
 @contextmanager
@@ -66,6 +70,7 @@ def load_model(
     return model.eval().requires_grad_(False)
 
 
+@torch.inference_mode(False)  # even under a caller's, since finding projections takes gradients
 def load_language_model(folder: Path, precision: Precision) -> PreTrainedModel:
     with loading(folder):
         kind = _language_model_class(folder)
@@ -102,10 +107,12 @@ def context_length(config: Any) -> int:
 
     Past its original length LongRoPE rescales a whole batch, its other sequences too.
     """
+    config = config.get_text_config()
     rope = getattr(config, "rope_parameters", None) or {}
     if rope.get("rope_type") == "longrope":
         return rope["original_max_position_embeddings"]
-    return config.max_position_embeddings
+    stated = getattr(config, "max_position_embeddings", 0) or getattr(config, "max_seq_len", 0)
+    return stated or _UNSTATED_CONTEXT
 
 
 def cache_argument(model: PreTrainedModel) -> str:

@@ -7,11 +7,13 @@ import numpy as np
 import torch
 from torch import Tensor, nn
 from transformers import PreTrainedModel
+from transformers.pytorch_utils import Conv1D
 
-from lorakiln.models.architectures import feed_forward_projections
 from lorakiln.models.ops.lora import LoRAOps, NativeLoRAOps, lora_linear
 from lorakiln.models.ops.native import Kernels
+from lorakiln.models.projections import find_projections, peft_options
 from lorakiln.schemas.adapter import Adapter, Factors
+from lorakiln.schemas.errors import RefusedError
 
 _Operands = list[tuple[Tensor, Tensor, Tensor]]
 
@@ -24,13 +26,9 @@ class AdapterLayout:
     """
 
     def __init__(self, model: PreTrainedModel) -> None:
-        names = feed_forward_projections(model.config.model_type, model.name_or_path)
-        self.shapes: dict[str, tuple[int, int]] = {
-            name: tuple(module.weight.shape[::-1])
-            for name, module in model.named_modules()
-            if name.split(".")[-1] in names
-        }
-        """Maps each projection to its input and output widths."""
+        found = find_projections(model)
+        self.shapes, self.is_feed_forward = found.shapes, found.are_feed_forward
+        self._peft_options = peft_options(model, self.shapes)
         self._widths = [width for shape in self.shapes.values() for width in shape]
         self.width = sum(self._widths)
 
@@ -44,10 +42,16 @@ class AdapterLayout:
         return torch.cat(pieces, dim=1)
 
     def to_adapter(self, weights_rp: Tensor, alpha: float) -> Adapter:
-        factors = zip(self.shapes, self.split(weights_rp.detach().cpu()), strict=True)
-        return Adapter(alpha, {name: Factors(a.numpy(), b.T.numpy()) for name, (a, b) in factors})
+        each = zip(self.shapes, self.split(weights_rp.detach().cpu()), strict=True)
+        factors = {name: Factors(a.numpy(), b.T.numpy()) for name, (a, b) in each}
+        return Adapter(alpha, factors, self._peft_options)
 
     def from_adapter(self, adapter: Adapter) -> Tensor:
+        if odd := adapter.factors.keys() ^ self.shapes.keys():
+            raise RefusedError(
+                f"an adapter and the base model disagree about the projection {min(odd)}; use the "
+                "version of transformers that baked it, which the store's runs/ records"
+            )
         factors = (adapter.factors[name] for name in self.shapes)
         pieces = [matrix for a_ri, b_or in factors for matrix in (a_ri, b_or.T)]
         return torch.from_numpy(np.concatenate(pieces, axis=1))
@@ -59,10 +63,12 @@ class AdapterLayout:
 
 
 class MultiLoRA:
-    """Wraps each of the model's feed-forward projections once, to apply adapters per token."""
+    """Wraps each of the layout's projections once, to apply adapters per token."""
 
-    def __init__(self, model: PreTrainedModel, kernels: Kernels | None = None) -> None:
-        self.layout = AdapterLayout(model)
+    def __init__(
+        self, model: PreTrainedModel, layout: AdapterLayout, kernels: Kernels | None = None
+    ) -> None:
+        self.layout = layout
         self._operands: _Operands = []
         for index, (name, shape) in enumerate(self.layout.shapes.items()):
             ops = NativeLoRAOps(kernels) if kernels and kernels.supports(*shape) else LoRAOps()
@@ -86,10 +92,18 @@ class MultiLoRA:
 class _LoRALinear(nn.Module):
     def __init__(self, base: nn.Module, ops: LoRAOps, operands: _Operands, index: int) -> None:
         super().__init__()
-        self.base = base
+        self.base = _as_linear(base) if isinstance(base, Conv1D) else base
+        self.weight, self.bias = self.base.weight, self.base.bias  # some models ask for a dtype
         self._ops, self._operands, self._index = ops, operands, index
 
     def forward(self, x: Tensor) -> Tensor:
         if not self._operands:
             return self.base(x)
         return lora_linear(self._ops, x, self.base, *self._operands[self._index])
+
+
+def _as_linear(conv: Conv1D) -> nn.Linear:
+    """Returns the linear layer that GPT-2's `Conv1D` is, whose weight is stored transposed."""
+    linear = nn.Linear(conv.nx, conv.nf, device="meta")
+    linear.weight, linear.bias = nn.Parameter(conv.weight.T, requires_grad=False), conv.bias
+    return linear

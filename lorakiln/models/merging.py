@@ -1,6 +1,7 @@
 """Weighs adapters and merges them into one."""
 
 from collections.abc import Sequence
+from dataclasses import replace
 
 import numpy as np
 
@@ -33,7 +34,7 @@ def compose(adapters: Sequence[Adapter], weights: Sequence[float]) -> Adapter:
         a_ki = np.concatenate([a_ri for a_ri, _ in each], dtype=np.float32)
         weighted = [g * b_or.astype(np.float32) for g, (_, b_or) in zip(gains, each, strict=True)]
         factors[module] = Factors(a_ki, np.concatenate(weighted, axis=1))
-    return Adapter(scale * sum(adapter.rank for adapter in adapters), factors)
+    return replace(adapters[0], alpha=scale * sum(each.rank for each in adapters), factors=factors)
 
 
 def ties(adapters: Sequence[Adapter]) -> Adapter:
@@ -42,7 +43,7 @@ def ties(adapters: Sequence[Adapter]) -> Adapter:
     for module in adapters[0].factors:
         a_nri, b_nor = zip(*(adapter.factors[module] for adapter in adapters), strict=True)
         factors[module] = Factors(_trim_elect_merge(a_nri), _trim_elect_merge(b_nor))
-    return Adapter(adapters[0].alpha, factors)
+    return replace(adapters[0], factors=factors)
 
 
 def _trim_elect_merge(matrices: Sequence[Matrix]) -> Matrix:

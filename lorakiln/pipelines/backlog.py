@@ -7,6 +7,7 @@ from itertools import islice, takewhile
 
 from lorakiln.pipelines.builder import SnapshotBuilder
 from lorakiln.pipelines.executor import (
+    CHECK,
     TRAIN,
     TRAIN_TOGETHER,
     StageResult,
@@ -16,10 +17,12 @@ from lorakiln.pipelines.executor import (
     augmenting,
 )
 from lorakiln.pipelines.ray.resources import CPU_SHARD
+from lorakiln.schemas.snapshot import Snapshot
 from lorakiln.schemas.work import Task, Unit
 
 MAX_RUN_TASKS = 200_000
 """Ray Data makes an object of each shard before it starts."""
+FEW_PASSAGES = 8
 
 
 class Backlog:
@@ -41,6 +44,17 @@ class Backlog:
         for stage, keys in ((self._augment, self._unaugmented), (TRAIN, self._untrained)):
             if keys and time.time() < self._context.deadline:
                 self._runner.executor(self._context).have_room([stage], self._context, len(keys))
+
+    def check_base(self, last: Snapshot | None) -> None:
+        """Raises if a base model that is new to the store can't be trained.
+
+        Each trainer checks that as it starts, which is soon enough if there is little to augment.
+        """
+        base = self._context.fingerprints.base
+        is_proven = last and last.baked and last.fingerprints.base == base
+        if len(self._unaugmented) > FEW_PASSAGES and not is_proven:
+            run = StageRun((CHECK,), [Task(base)], TimeBudget(deadline=self._context.deadline))
+            list(self._runner.run(run, self._context))
 
     def run(self) -> Iterator[StageResult]:
         """Yields the results of both stages, until no passage is left or the deadline has come."""

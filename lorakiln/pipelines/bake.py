@@ -90,6 +90,7 @@ class _Bake:
             self.write_passages(builder)
         backlog = Backlog(self.runner, builder, has_log=options.question_log is not None)
         backlog.check_room()
+        backlog.check_base(last)
         # The index comes first, so that each later commit takes only manifests and a record.
         self.embed_and_index(builder)
         self.augment_and_train(builder, backlog)

@@ -32,6 +32,7 @@ AUGMENT = Stage("Augmenting", "augment", "lorakiln.workers.augment:AugmentWorker
 AUGMENT_REMOTELY = replace(AUGMENT, path="lorakiln.workers.endpoint:EndpointWorker", computes=False)
 TRAIN = Stage("Training", "train", "lorakiln.workers.train:TrainWorker")
 TRAIN_TOGETHER = replace(TRAIN, path="lorakiln.workers.corpus:CorpusWorker", data_parallel=True)
+CHECK = replace(TRAIN, label="Checking", path="lorakiln.workers.train:CheckWorker")
 EMBED = Stage("Embedding", "embed", "lorakiln.workers.embed:EmbedWorker")
 INDEX = Stage("Indexing", "index", "lorakiln.workers.index:IndexWorker")
 

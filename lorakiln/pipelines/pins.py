@@ -4,9 +4,8 @@ import logging
 from dataclasses import replace
 from typing import TypeVar, get_args
 
-from lorakiln.models.architectures import feed_forward_projections
 from lorakiln.models.embedder_prompts import prompts_of
-from lorakiln.models.hub import commit_of, find_model, model_type, stamp
+from lorakiln.models.hub import commit_of, find_model, require_causal, stamp
 from lorakiln.models.templates import base_fingerprint
 from lorakiln.schemas.config import Ask, AskRole, Augment, Config, Embed, Model
 from lorakiln.schemas.errors import ConfigError, UnavailableError
@@ -73,7 +72,7 @@ def pin(
             return pinned, getattr(previous.fingerprints, role), frozenset()
     try:
         if role == "base":
-            feed_forward_projections(model_type(model), model.model)
+            require_causal(model)
         files = find_model(model)
         identity = files.identity()  # first, so that a change during the hashing voids the stamp
         fingerprint = files.fingerprint()

@@ -1,7 +1,7 @@
 """Holds a LoRA adapter as plain arrays, and converts it to and from PEFT's tensors and config."""
 
 from collections.abc import Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from typing import Any, NamedTuple, Self
 
 import numpy as np
@@ -10,6 +10,7 @@ from numpy.typing import NDArray
 Matrix = NDArray[np.floating[Any]]
 
 _PREFIX, _A, _B = "base_model.model.", ".lora_A.weight", ".lora_B.weight"
+_OPTIONS = ("target_modules", "fan_in_fan_out")
 
 
 class Factors(NamedTuple):
@@ -23,6 +24,8 @@ class Adapter:
 
     alpha: float
     factors: Mapping[str, Factors]
+    peft_options: Mapping[str, Any] = field(default_factory=dict)
+    """Holds the settings of PEFT's that depend on the base model."""
 
     @property
     def rank(self) -> int:
@@ -51,6 +54,7 @@ class Adapter:
             "bias": "none",
             "target_modules": sorted({module.rpartition(".")[2] for module in self.factors}),
             "inference_mode": True,
+            **self.peft_options,
         }
 
     @classmethod
@@ -60,4 +64,4 @@ class Adapter:
             stem.removeprefix(_PREFIX): Factors(tensors[stem + _A], tensors[stem + _B])
             for stem in stems
         }
-        return cls(config["lora_alpha"], factors)
+        return cls(config["lora_alpha"], factors, {n: config[n] for n in _OPTIONS if n in config})

@@ -67,6 +67,8 @@ class Device:
     """Names the GPU."""
     backend: str | None = None
     """Names the augmenter's back end."""
+    fallback: str | None = None
+    """Says which of the usual ways don't apply to the base model, and what is done instead."""
 
     def __str__(self) -> str:
         details = (self.name, self.precision, self.backend)

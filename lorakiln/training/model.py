@@ -1,23 +1,31 @@
-"""Runs the frozen base model for training: on packed rows, with many adapters."""
+"""Runs the frozen base model for training with many adapters: on packed rows, if it allows that."""
 
+from collections import defaultdict
 from collections.abc import Sequence
-from typing import Self
+from dataclasses import replace
+from functools import partial
+from typing import Any, Self
 
+import numpy as np
 import torch
 from torch import Tensor
 from torch.nn.functional import cross_entropy, pad
 from transformers import PreTrainedModel
 
-from lorakiln.models.chat import Chat
-from lorakiln.models.hardware import describe, prefers_int8
-from lorakiln.models.lora import MultiLoRA
+from lorakiln.models.chat import Chat, Sample
+from lorakiln.models.forward import forward
+from lorakiln.models.hardware import describe, prefers_int8, to_device
+from lorakiln.models.lora import AdapterLayout, MultiLoRA
 from lorakiln.models.ops.attention import PACKED_ATTENTION
 from lorakiln.models.ops.fused import fuse_layers
 from lorakiln.models.ops.int8 import CALIBRATION_TEXT, Int8Linear, recording
 from lorakiln.models.ops.native import Kernels, kernels_for
+from lorakiln.models.ops.transformer import Int8Transformer
+from lorakiln.models.parity import attempt, is_half, page, restorer, unsuitable
 from lorakiln.schemas.adapter import Adapter
 from lorakiln.schemas.config import Precision
 from lorakiln.training.packing import Pack
+from lorakiln.training.parity import PeftReference
 
 
 class PackedModel:
@@ -30,16 +38,17 @@ class PackedModel:
         calibration: Sequence[int] | None = None,
         stop_tokens: Sequence[int] = (),
     ) -> None:
-        """Modifies the model in place. Given `calibration` tokens, it trains in int8 if it can."""
-        self._kernels = kernels = kernels_for(model.device, model.dtype)
-        fuse_layers(model.requires_grad_(False), kernels)
-        int8 = bool(kernels and calibration and _quantize(model, kernels, calibration))
-        model.set_attn_implementation(PACKED_ATTENTION)
-        self.base, self.stop_tokens = model, stop_tokens
-        self.device = describe(model.device, model.dtype, int8)
-        self._lora = MultiLoRA(model, kernels)
-        self.layout = self._lora.layout
-        self._warmup = None
+        """Modifies the model in place, to train in the fastest way that agrees with PEFT.
+
+        If none does, it raises ConfigError. Given `calibration` tokens, it tries int8 too.
+        """
+        self.base, self.stop_tokens = model.requires_grad_(False), stop_tokens
+        self.layout = AdapterLayout(model)
+        self._kernels = kernels_for(model.device, model.dtype)
+        self._warmup: tuple[Tensor, float] | None = None
+        self.packs = self._in_int8 = False
+        fallback = "; ".join(self._choose_path(calibration)) or None
+        self.device = replace(describe(model.device, model.dtype, self._in_int8), fallback=fallback)
         if warmup:
             weights_rp = self.layout.from_adapter(warmup).to(model.device, model.dtype)
             self._warmup = weights_rp, warmup.scale
@@ -55,29 +64,108 @@ class PackedModel:
 
     def logits(self, weights_srp: Tensor, scale: float, row: Pack) -> Tensor:
         """Returns the logits for the row's targets. The row's slots index `weights_srp`."""
-        (chunks, columns), (_, rank, width) = row.slots_cg.shape, weights_srp.shape
+        return (self._packed if self.packs else self._padded)(weights_srp, scale, row)
+
+    def _choose_path(self, calibration: Sequence[int] | None) -> list[str]:
+        """Prepares the model, and returns what had to be done in a plainer way, and why."""
+        model, own_attention = self.base, self.base.config._attn_implementation
+        reference = PeftReference(model, self.layout)
+        if why := attempt(model, reference.compute):
+            raise unsuitable(model, f"PEFT fails on it ({why})")
+
+        def packed() -> None:
+            fuse_layers(model, self._kernels)
+            model.set_attn_implementation(PACKED_ATTENTION)
+            self._lora = MultiLoRA(model, self.layout, self._kernels)
+            reference.check(self._packed)
+
+        def padded() -> None:
+            self._lora = MultiLoRA(model, self.layout)
+            reference.check(self._padded)
+
+        def in_int8(kernels: Kernels, tokens: Sequence[int]) -> None:
+            model.set_attn_implementation(own_attention)
+            _quantize(model, kernels, tokens)
+            model.set_attn_implementation(PACKED_ATTENTION)
+            reference.check(self._packed, int8=True)
+            self._in_int8 = True
+
+        fallbacks, restore = [], restorer(model)
+        if not self.layout.is_feed_forward:
+            fallbacks.append("adapts attention or its like, for lack of dense feed-forward layers")
+        unpaged = attempt(model, partial(page, model))
+        restore()
+        if why := unpaged or attempt(model, packed):
+            if failure := attempt(model, padded):
+                hint = ", which resources.precision=float32 may mend" if is_half(model) else ""
+                raise unsuitable(model, f"training it here differs from PEFT ({failure}){hint}")
+            answers = ", and answers one sequence at a time" if unpaged else ""
+            return [*fallbacks, f"trains on padded batches, without kernels{answers} ({why})"]
+        self.packs = True
+        if self._kernels and calibration:
+            if why := attempt(model, partial(in_int8, self._kernels, calibration)):
+                fallbacks.append(f"trains without int8 ({why})")
+            if not Int8Transformer.kernels(model):
+                fallbacks.append("answers without the int8 kernels")
+        return fallbacks
+
+    def _packed(self, weights_srp: Tensor, scale: float, row: Pack) -> Tensor:
+        return self._forward(
+            *(weights_srp, scale, row.slots_cg, row.column_t, row.tokens_t[None], row.predictors_l),
+            position_ids=row.positions_t[None],
+            blocks=row.blocks,
+            kernels=self._kernels,
+        )
+
+    def _padded(self, weights_srp: Tensor, scale: float, row: Pack) -> Tensor:
+        """Gives each sample a row of the model's own batch. Those of like length share a pass."""
+        groups: dict[int, list[tuple[int, Sample]]] = defaultdict(list)
+        for slot, sample in dict.fromkeys(row.samples):
+            groups[len(sample.tokens).bit_length()].append((slot, sample))
+        logits: dict[tuple[int, Sample], Tensor] = {}
+        for group in groups.values():
+            slots, samples = zip(*group, strict=True)
+            width = max(len(sample.tokens) for sample in samples) - 1
+            # Padding comes last, where no token of a causal model sees it.
+            tokens = [
+                np.pad(s.tokens[:-1], (0, width + 1 - len(s.tokens)), "edge") for s in samples
+            ]
+            places = [np.arange(s.first_target, len(s.tokens)) - 1 for s in samples]
+            wanted = np.concatenate([own + n * width for n, own in enumerate(places)])
+            slots_g, column_n = np.unique(slots, return_inverse=True)
+            indices = [slots_g[None], column_n.repeat(width), np.stack(tokens), wanted]
+            logits_lv = self._forward(weights_srp, scale, *to_device(indices, weights_srp.device))
+            logits.update(zip(group, logits_lv.split([*map(len, places)]), strict=True))
+        logits_lv = torch.cat([logits[each] for each in row.samples])
+        return pad(logits_lv, (0, 0, 0, len(row.targets_l) - len(logits_lv)))
+
+    def _forward(
+        self,
+        weights_srp: Tensor,
+        scale: float,
+        slots_cg: Tensor,
+        column_t: Tensor,
+        tokens_nt: Tensor,
+        wanted_l: Tensor,
+        **options: Any,
+    ) -> Tensor:
+        """Runs one pass. `slots_cg` and `column_t` give each token's adapter, as in a `Pack`."""
+        (chunks, columns), (_, rank, width) = slots_cg.shape, weights_srp.shape
         weights_srp = weights_srp.to(self.base.dtype)
-        weights_ckp = weights_srp.index_select(0, row.slots_cg.flatten()).view(chunks, -1, width)
+        weights_ckp = weights_srp.index_select(0, slots_cg.flatten()).view(chunks, -1, width)
         column_k = torch.arange(columns * rank, device=weights_srp.device) // rank
-        gains_ctk = (row.column_t.view(chunks, -1, 1) == column_k).to(weights_ckp.dtype) * scale
+        gains_ctk = (column_t.view(chunks, -1, 1) == column_k).to(weights_ckp.dtype) * scale
         if self._warmup:
             warmup_rp, warmup_scale = self._warmup
             weights_ckp = torch.cat([weights_ckp, warmup_rp.expand(chunks, -1, -1)], dim=1)
             gains_ctk = pad(gains_ctk, (0, len(warmup_rp)), value=warmup_scale)
         with self._lora.applied(weights_ckp, gains_ctk):
-            return self.base(
-                input_ids=row.tokens_t[None],
-                position_ids=row.positions_t[None],
-                logits_to_keep=row.predictors_l,
-                use_cache=False,
-                blocks=row.blocks,
-                kernels=self._kernels,
-            ).logits.squeeze(0)
+            return forward(self.base, tokens_nt, wanted_l, **options)[0]
 
 
 @torch.enable_grad()
-def _quantize(model: PreTrainedModel, kernels: Kernels, tokens: Sequence[int]) -> int:
-    """Converts the linear layers to int8, and returns how many it converted.
+def _quantize(model: PreTrainedModel, kernels: Kernels, tokens: Sequence[int]) -> None:
+    """Converts the linear layers to int8.
 
     One forward and backward pass calibrates each on its inputs and gradients.
     """
@@ -89,7 +177,7 @@ def _quantize(model: PreTrainedModel, kernels: Kernels, tokens: Sequence[int]) -
         name: (x, y) for name, (x, y) in seen.items() if kernels.supports(x.shape[-1], y.shape[-1])
     }
     if not seen:
-        return 0
+        raise ValueError("no layer's widths are whole vectors")
     loss = cross_entropy(logits_tv.float(), tokens_t[1:])
     gradients = torch.autograd.grad(loss, [output for _, output in seen.values()])
     for (name, (x, _)), gradient in zip(seen.items(), gradients, strict=True):
@@ -98,4 +186,3 @@ def _quantize(model: PreTrainedModel, kernels: Kernels, tokens: Sequence[int]) -
         is_head = linear is model.get_output_embeddings()
         quantized = Int8Linear(kernels, linear, x.detach(), None if is_head else gradient)
         model.set_submodule(name, quantized)
-    return len(seen)

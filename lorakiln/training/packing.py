@@ -36,6 +36,8 @@ _Lane = list[range]
 class Trees:
     """Holds prefix trees depth first. t counts tokens, and l the predictions that have a loss."""
 
+    samples: list[Sample]
+    """Lists the samples in sorted order, which is that of their targets."""
     sizes: list[int]
     tokens_t: Integers
     positions_t: Integers
@@ -64,7 +66,7 @@ def as_trees(samples: Sequence[Sample]) -> Trees:
     targets: list[int] = []
     sample_of_target: list[int] = []
     path: list[int] = []
-    for number, sample in enumerate(in_tree_order(samples)):
+    for number, sample in enumerate(ordered := in_tree_order(samples)):
         inputs = sample.tokens[:-1]  # the last token predicts nothing
         same = [tokens[place] == token for place, token in zip(path, inputs, strict=False)]
         path = path[: [*same, False].index(False)]
@@ -83,7 +85,7 @@ def as_trees(samples: Sequence[Sample]) -> Trees:
         sample_of_target += [number] * (len(sample.tokens) - sample.first_target)
     columns = (tokens, positions, ends, predictors, targets, sample_of_target)
     sizes = np.diff([*roots, len(tokens)]).tolist()
-    return Trees(sizes, *(np.array(column, np.int64) for column in columns))
+    return Trees(ordered, sizes, *(np.array(column, np.int64) for column in columns))
 
 
 @dataclass(frozen=True)
@@ -103,6 +105,8 @@ class Pack:
     blocks: TreeBlocks
     bounds: list[int]
     """Says where each batch's targets begin, and where the last one's end."""
+    samples: list[tuple[int, Sample]]
+    """Lists each sample with its slot, in the order of the targets, for a model that can't pack."""
 
     @property
     def shares_l(self) -> Tensor:
@@ -152,7 +156,8 @@ def pack(batches: Sequence[Trees], slots: Sequence[int], device: torch.device) -
     *sent, sent_end_t = to_device([*fields.values(), *blocks, end_t], device)
     tensors = dict(zip(fields, sent, strict=False))
     layout = TreeBlocks(sent[len(fields) :], sent_end_t, tensors["positions_t"])
-    return Pack(**tensors, blocks=layout, bounds=np.cumsum([0, *counts]).tolist())
+    samples = [(slot, s) for slot, batch in zip(slots, batches, strict=True) for s in batch.samples]
+    return Pack(**tensors, blocks=layout, bounds=np.cumsum([0, *counts]).tolist(), samples=samples)
 
 
 def _bucket(size: int) -> int:

@@ -32,6 +32,11 @@ class TrainWorker:
         self._model = PackedModel.at(resources.precision, base, self._chat, warmup)
         self._trainers: dict[int, Trainer] = {}
         self._tokens_per_pass = resources.tokens_per_pass
+        if config.train.teacher == "base" and not self._model.packs:
+            raise ConfigError(
+                f"train.teacher: {config.base.model} can't teach, since questions can't share its "
+                "cache of a passage; unset train.teacher"
+            )
         self._teacher = _teacher(context, self._chat)
         self.device = self._model.device
         self._recipe = config.train
@@ -91,6 +96,14 @@ class TrainWorker:
         key = self._adapter_key(task)
         stored = self._store.adapters.put(key, adapter, fit, self._base, task.key)
         return Outcome(task.key, fit.tokens, stored.file, stored.fit)
+
+
+class CheckWorker(TrainWorker):
+    """Trains nothing. Loading the base model has checked it against PEFT."""
+
+    def __call__(self, tasks: list[Task], advance: Advance, until: float) -> list[Outcome]:
+        advance(len(tasks))
+        return [Outcome(task.key) for task in tasks]
 
 
 def _teacher(context: StageContext, student: Chat) -> Teacher | None:

@@ -36,10 +36,10 @@ def prompt(question, max_tokens=6, row=(), **more):
     return Prompt(CHAT.prompt(question), [row], max_tokens, **more)
 
 
-@pytest.mark.parametrize("architecture", ARCHITECTURES)
+@pytest.mark.parametrize("architecture", ARCHITECTURES | tiny.OTHER_FAMILIES)
 def test_each_row_gets_only_its_own_adapters_and_past(architecture, tmp_path, monkeypatch):
     def new():
-        return tiny.causal_model(architecture, **ARCHITECTURES[architecture])
+        return tiny.family(architecture)
 
     a, b, warmup = (random_adapter(new(), seed, rank) for seed, rank in ((1, 2), (2, 2), (3, 3)))
     rows = [[(a, 1.0)], [], [(a, 0.5), (b, 2.0)], [(b, 1.0)], [(a, 1.0)]]

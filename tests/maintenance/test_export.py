@@ -18,7 +18,7 @@ from lorakiln.cli.main import run
 from lorakiln.maintenance.export import export_document, export_question, export_table
 from lorakiln.models.chat import Chat
 from lorakiln.models.gguf import write_gguf
-from lorakiln.models.lora import MultiLoRA
+from lorakiln.models.lora import AdapterLayout, MultiLoRA
 from lorakiln.store.store import Store
 from tests import tiny
 from tests.corpora import manifest, write
@@ -38,7 +38,7 @@ def test_plain_peft_gives_equal_logits_from_an_equal_prompt(baked, tmp_path):
 
     files = [row.adapter.file for row in manifest(baked) if row.document == "bees.md"]
     adapters = [Store(baked).adapters.read(file) for file in files]
-    lora = MultiLoRA(model := tiny.causal_model())
+    lora = MultiLoRA(model := tiny.causal_model(), AdapterLayout(model))
     weights = torch.cat(list(map(lora.layout.from_adapter, adapters))).float()[None]
     gates = torch.full((1, prompt.shape[1], weights.shape[1]), adapters[0].scale)
     with torch.no_grad(), lora.applied(weights, gates):

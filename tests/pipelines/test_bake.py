@@ -3,7 +3,7 @@ from dataclasses import astuple
 
 import pyarrow.parquet as pq
 import pytest
-from transformers import GPT2Config
+from transformers import T5Config
 
 import lorakiln
 from lorakiln import ConfigError, InputError, RefusedError
@@ -198,11 +198,11 @@ def test_a_source_that_lost_most_documents_is_refused_unless_allowed(bake, corpu
     assert lorakiln.Engine(store).ask("Who?").sources == []
 
 
-def test_another_architecture_is_refused_before_anything_is_written(
+def test_a_seq2seq_base_is_refused_before_anything_is_written(
     bake, corpus, store, base_model, tmp_path
 ):
-    GPT2Config().save_pretrained(other := shutil.copytree(base_model, tmp_path / "gpt2"))
-    with pytest.raises(ConfigError, match=r"architecture 'gpt2'.*llama"):
+    T5Config().save_pretrained(other := shutil.copytree(base_model, tmp_path / "t5"))
+    with pytest.raises(ConfigError, match="of type t5; choose a causal"):
         bake(corpus, store, {"base.model": other})
     assert not store.exists()
 

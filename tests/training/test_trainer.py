@@ -37,7 +37,7 @@ def dataset(pairs, seed):
 
 
 def new_model(architecture="llama"):
-    return tiny.causal_model(architecture, **ARCHITECTURES[architecture]).to(best_device())
+    return tiny.family(architecture).to(best_device())
 
 
 def train(model, datasets, recipe, tokens_per_pass=None):
@@ -98,6 +98,18 @@ def test_each_adapter_equals_what_peft_trains_alone(architecture, shapes):
         assert_close(adapter.peft_tensors(), alone)
 
 
+@pytest.mark.parametrize(
+    ("family", "shapes"),
+    [*((family, "kernels") for family in tiny.OTHER_FAMILIES), ("bloom", "buckets")],
+    indirect=["shapes"],
+)
+def test_other_families_train_as_in_peft_too(family, shapes):
+    datasets = [dataset(3, seed=1), dataset(1, seed=2)]
+    trained = train(new_model(family), datasets, short := recipe(passes=1))
+    for own, (adapter, _) in zip(datasets, trained, strict=True):
+        assert_close(adapter.peft_tensors(), train_with_peft(new_model(family), own, short, 1))
+
+
 @pytest.mark.parametrize("tokens_per_pass", [1, 300, 5000])
 def test_batch_mates_and_the_size_of_a_pass_change_nothing(tokens_per_pass, shapes):
     own = dataset(4, seed=1)
@@ -110,14 +122,14 @@ def test_batch_mates_and_the_size_of_a_pass_change_nothing(tokens_per_pass, shap
 
 def test_adapters_share_passes_with_no_padding_and_no_needless_logits():
     model, datasets = new_model(), [dataset(4, seed) for seed in range(3)]
-    rows = {"tokens": [], "logits": []}
+    rows, trainer = {"tokens": [], "logits": []}, Trainer(PackedModel(model), recipe(), None)
     for name, module in {"tokens": model.model.layers[0].mlp, "logits": model.lm_head}.items():
         module.register_forward_hook(
             lambda _, inputs, out, seen=rows[name]: (
                 seen.append(out.shape[1]) if torch.is_grad_enabled() else None
             )
         )
-    fits = [fit for _, fit in train(model, datasets, recipe())]
+    fits = [fit for _, _, fit in trainer.fit(datasets, lambda done: None)]
     samples = [s for c in datasets for step in c.round(0, recipe()) for s in step.samples]
     assert len(rows["tokens"]) == fits[0].steps == 6
     assert sum(len(s.tokens) - 1 for s in samples) == sum(f.tokens for f in fits)
@@ -199,10 +211,10 @@ def test_probes_are_measured_and_change_nothing():
 
 
 def test_a_loss_that_is_not_finite_is_an_error():
-    model = new_model()
+    trainer = Trainer(PackedModel(model := new_model()), recipe(), None)
     model.lm_head.weight.data[0] = torch.nan
     with pytest.raises(FloatingPointError):
-        train(model, [dataset(2, seed=1)], recipe())
+        next(trainer.fit([dataset(2, seed=1)], lambda done: None))
 
 
 @pytest.mark.parametrize(

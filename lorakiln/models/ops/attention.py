@@ -115,13 +115,14 @@ def _packed_attention(
     *,
     blocks: TreeBlocks,
     kernels: Kernels | None,
-    scaling: float,
+    scaling: float | None = None,
     sliding_window: int | None = None,
     softcap: float | None = None,
     **_: Any,
 ) -> tuple[Tensor, None]:
     """Takes [1, heads, t, d] and returns [1, t, heads, d], as transformers expects."""
     heads, tokens, size = query.shape[1:]
+    scaling = scaling or size**-0.5
     if kernels and softcap is None and is_supported(kernels, size):
         qkv = (states.squeeze(0).transpose(0, 1) for states in (query, key, value))
         out_thd = TreeAttention.apply(kernels, *blocks.key_lists(sliding_window), scaling, *qkv)

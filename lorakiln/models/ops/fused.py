@@ -1,33 +1,38 @@
 """Computes RMSNorm, GELU and cross-entropy as transformers does, in fewer passes over memory."""
 
+import inspect
 from typing import Any
 
 import torch
 from torch import Tensor, nn
+from torch.func import functional_call
 from torch.nn.functional import rms_norm
 
 from lorakiln.models.ops.native import Kernels
-
-_RMS_NORMS = (
-    "LlamaRMSNorm",
-    "MistralRMSNorm",
-    "Phi3RMSNorm",
-    "Qwen2RMSNorm",
-    "Qwen3RMSNorm",
-    "T5LayerNorm",
-)
 
 
 def fuse_layers(model: nn.Module, kernels: Kernels | None = None) -> None:
     """Replaces a frozen model's RMSNorm and GELU layers with faster equivalents."""
     weight = next(model.parameters())
     for name, module in list(model.named_modules()):
-        if type(module).__name__ in _RMS_NORMS:
+        if _is_rms_norm(module):
             model.set_submodule(name, _RmsNorm(module, kernels))
         elif type(module).__name__ == "NewGELUActivation":
             # The two forms differ by less than bfloat16 rounds, and a CPU is slow at tanh.
             exact = (weight.device.type, weight.dtype) == ("cpu", torch.bfloat16)
             model.set_submodule(name, nn.GELU("none" if exact else "tanh"))
+
+
+def _is_rms_norm(module: Any) -> bool:
+    """Says whether the module computes what `_RmsNorm` does, as seen in float32."""
+    if not hasattr(module, "variance_epsilon") or [*module.state_dict()] != ["weight"]:
+        return False
+    if module.weight.ndim != 1 or len(inspect.signature(module.forward).parameters) != 1:
+        return False
+    weight_d = torch.linspace(1, 2, len(module.weight), dtype=torch.float32)
+    theirs = functional_call(module, {"weight": weight_d}, x_11d := weight_d[None, None].square())
+    ours = rms_norm(x_11d, weight_d.shape, weight_d, module.variance_epsilon)
+    return theirs.shape == ours.shape and torch.allclose(theirs, ours, rtol=1e-4)
 
 
 class _RmsNorm(nn.Module):

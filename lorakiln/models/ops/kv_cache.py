@@ -108,16 +108,22 @@ def _paged_attention(
     query: Tensor,
     key: Tensor,
     value: Tensor,
-    attention_mask: None,
+    attention_mask: Tensor | None,
     *,
-    attn_metadata: AttentionMetadata,
-    scaling: float,
+    attn_metadata: AttentionMetadata | None = None,
+    scaling: float | None = None,
     sliding_window: int | None = None,
     softcap: float | None = None,
-    **_: Any,
+    **others: Any,
 ) -> tuple[Tensor, None]:
     """Takes [1, heads, t, d] and returns [1, t, heads, d], as transformers expects."""
+    terms = (each for each in others.values() if isinstance(each, Tensor))
+    if attention_mask is not None or any(each.is_floating_point() for each in terms):
+        raise ValueError("its attention has a mask, a bias or sinks of its own")
+    if attn_metadata is None or value.shape != key.shape:
+        raise ValueError("its attention takes other arguments than the usual")
     heads, tokens, size = query.shape[1:]
+    scaling = scaling or size**-0.5
     attn_metadata.last_layer = query, key, scaling
     key_heads, group = key.shape[1], heads // key.shape[1]
     states_thd = torch.cat([key, value], dim=1)[0].transpose(0, 1)

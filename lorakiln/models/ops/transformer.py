@@ -7,7 +7,7 @@ rest is nearly exact: the inputs of products have 13 bits, and all other numbers
 import ctypes
 from collections.abc import Sequence
 from contextlib import AbstractContextManager
-from typing import Any, Self
+from typing import Any
 
 import numpy as np
 import torch
@@ -21,6 +21,7 @@ from lorakiln.models.ops.native import Kernels, kernels_for
 from lorakiln.models.ops.operands import OPERANDS
 
 _ARCHITECTURES = ("llama", "mistral", "qwen2")
+"""The kernel is these models' layer, written out in C."""
 _PROJECTIONS = (
     *(f"self_attn.{name}_proj" for name in ("q", "k", "v", "o")),
     *(f"mlp.{name}_proj" for name in ("gate", "up", "down")),
@@ -76,8 +77,8 @@ class Int8Transformer:
             layer.owners = matrices, norms  # keeps the addresses valid
             self._layers.append(layer)
 
-    @classmethod
-    def of(cls, model: PreTrainedModel, sample: Sequence[int]) -> Self | None:
+    @staticmethod
+    def kernels(model: PreTrainedModel) -> Kernels | None:
         """Returns None unless there are kernels for this machine and this model."""
         config = model.config
         if config.model_type not in _ARCHITECTURES or config.hidden_act != "silu":
@@ -87,7 +88,7 @@ class Int8Transformer:
         widths = config.hidden_size, config.intermediate_size, config.vocab_size, size // 2
         if not (kernels and kernels.supports(*widths) and ragged.is_supported(kernels, size)):
             return None
-        return None if getattr(config, "sliding_window", None) else cls(kernels, model, sample)
+        return None if getattr(config, "sliding_window", None) else kernels
 
     def threads(self, tokens: int) -> AbstractContextManager[None]:
         """Limits the calling thread's work, torch's too, to the threads that such a pass fills."""

@@ -11,7 +11,7 @@ import pytest
 import lorakiln
 from lorakiln.objects.locate import locate
 from lorakiln.store.store import Store
-from tests import servers
+from tests import servers, tiny
 from tests.corpora import DOCUMENTS, manifest, names, write
 from tests.watching import PRETEND_GPU, assert_contained, watch
 
@@ -46,6 +46,7 @@ def test_a_pool_of_actors_bakes_from_and_into_a_bucket(
     speakers = {line.partition(":")[0] for line in run.stderr.splitlines()} - {"lorakiln"}
     assert speakers == {"Embedding", "Indexing", "Baking"}, run.stderr
     on_cpu = {"device": "cpu", "precision": "float32", "name": None, "backend": None}
+    on_cpu["fallback"] = None
     assert report["devices"] == dict.fromkeys(("embed", "index", "train"), on_cpu) | {
         "augment": on_cpu | {"backend": "transformers"}
     }
@@ -170,3 +171,12 @@ def test_a_passage_that_kills_its_actor_fails_alone(tmp_path, corpus, store, con
     assert list(errors) == ["boats/ferry.txt"]
     assert "kills its worker even on its own" in errors["boats/ferry.txt"]
     assert_contained(run)
+
+
+def test_an_unfit_base_exits_2_before_anything_is_augmented(tmp_path, store, config):
+    many = write(tmp_path / "many", {f"{n}.txt": f"Zuzu keeps {n} bees." for n in range(9)})
+    base = tiny.save(tiny.causal_model("bert"), tmp_path / "base")
+    run = watch(tmp_path, *command(many, store, config | {"base.model": str(base)}))
+    assert run.status == 2, run.stderr
+    assert "isn't causal" in json.loads(run.stdout)["error"]["message"]
+    assert not list(store.glob("augmentations/*"))

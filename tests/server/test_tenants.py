@@ -13,7 +13,9 @@ from fastapi import FastAPI
 from fastapi.routing import iter_route_contexts
 
 import lorakiln
+from lorakiln.answering.snapshot import SnapshotView
 from lorakiln.experiments import query_encoder
+from lorakiln.fleet.catalog import export_catalog
 from lorakiln.pipelines.planning import layout
 from lorakiln.pipelines.ray import train
 from lorakiln.question_log import writer
@@ -27,6 +29,7 @@ from lorakiln.store.artefacts import Adapters
 from lorakiln.workers.warmup import train_warmup
 from tests import logs
 from tests.corpora import manifest, questions_file, write
+from tests.fleet.stand_in import stand_in
 from tests.in_process import stages_in_process
 from tests.server.conftest import served
 
@@ -324,6 +327,24 @@ def test_an_adapter_that_learned_from_outside_a_scope_is_neither_named_nor_used(
     rows = [r for r in manifest(store) if r.document == "ash/a.md"][: len(usable)]
     assert set(adapters_read) == {row.adapter.file.uri for row in rows}
     assert (replies[1]["sources"][0]["reason"] == "withheld") == ("Oskar" not in usable)
+
+
+@pytest.mark.parametrize(("scope", "is_usable"), [("document", True), ("corpus", False)])
+def test_vllm_is_asked_only_for_a_keys_own_adapters(
+    serve, bake, pair, store, keys, tmp_path, scope, is_usable
+):
+    def names_sent(key):
+        before = len(vllm.adapted())
+        ask(server, key, "What is after Zuzu?", "parametric")
+        return {each["model"] for each in vllm.adapted()[before:]}
+
+    bake(pair, store, {"train.scope": scope})
+    export_catalog(view := SnapshotView(store), tmp_path / "catalog")
+    own = view.snapshot.adapter_name(view.catalog.document("ash/a.md")[0].adapter.file)
+    with stand_in(tmp_path / "catalog") as vllm:
+        server = serve(store, keys_file=keys, config={"ask.adapter_endpoint": vllm.url})
+        assert names_sent("all")
+        assert names_sent("ash") == ({own} if is_usable else set())
 
 
 def test_a_warm_up_and_all_that_builds_on_it_are_only_for_keys_without_a_scope(

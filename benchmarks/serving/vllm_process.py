@@ -27,7 +27,7 @@ def reading(store: Path | str) -> dict[str, str]:
 
 @contextmanager
 def vllm_server(program: Path | str, *arguments: object, **variables: str) -> Iterator[str]:
-    """Yields the URL, up to `/v1`, and then kills the server."""
+    """Yields the URL, up to `/v1`, and then stops the server."""
     with socket.create_server(("127.0.0.1", 0)) as probe:
         port = probe.getsockname()[1]
     command = [program, "serve", *arguments, "--enable-lora", "--max-model-len=1024"]
@@ -42,7 +42,9 @@ def vllm_server(program: Path | str, *arguments: object, **variables: str) -> It
         yield f"http://127.0.0.1:{port}/v1"
     finally:
         with suppress(psutil.Error):
-            for member in [process, *process.children(recursive=True)]:
+            members = [process, *process.children(recursive=True)]
+            process.terminate()
+            for member in psutil.wait_procs(members, timeout=30)[1]:
                 with suppress(psutil.Error):
                     member.kill()
         process.wait()

@@ -75,9 +75,10 @@ def listed(url):
     return {each["id"] for each in call(f"{url}/models", token=KEY)["data"] if each["parent"]}
 
 
-def status(url, name):
+def status(url, name, tokens=1):
+    body = {"model": name, "prompt": "Hi", "max_tokens": tokens, "ignore_eos": True}
     try:
-        call(f"{url}/completions", {"model": name, "prompt": "Hi", "max_tokens": 1}, token=KEY)
+        call(f"{url}/completions", body | {"temperature": 0}, token=KEY)
     except HTTPError as error:
         return error.code
     return 200
@@ -126,12 +127,15 @@ def test_the_plugin_follows_a_store_on_s3_through_a_refresh_and_an_erase(
         assert (corrected.answer, corrected.sources[0].route) == ("Oskar", "adapter")
 
         (erased,), before = used(answers[:1]), set(disk.rglob(WEIGHTS))
-        assert status(url, erased) == 200
-        lorakiln.erase("bees.md", bucket)
+        with ThreadPoolExecutor(1) as pool:  # vLLM would die if its adapter's files went meanwhile
+            under_way = pool.submit(status, url, erased, tokens=150)
+            lorakiln.erase("bees.md", bucket)
+            assert under_way.result() == 200
         until(lambda: len(set(disk.rglob(WEIGHTS))) == len(before) - 1, 60)
         assert erased not in listed(url) and status(url, erased) == 404
         assert "keeps" not in [each.answer for each in same_answers(own, remote)]
 
+    assert list(disk.rglob(WEIGHTS)) == []
     answer = remote.ask(QUESTIONS[2])
     assert (answer.sources[0].route, answer.sources[0].reason) == ("text", "unloadable")
     assert answer.answer == own.ask(QUESTIONS[2], "reader").answer

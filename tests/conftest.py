@@ -126,6 +126,7 @@ def plain_config(config):
         "train.target_recall": 0.85,
         "ask.reader": None,
         "ask.second_reader": None,
+        "ask.generative_reader": None,
         "ask.min_relevance": 0.18,
         "ask.min_probe_recall": 0.25,
         "ask.max_tokens": 64,

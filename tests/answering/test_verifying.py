@@ -18,6 +18,8 @@ HOISTS = """\
 | Hornet | 900 | | yellow |"""
 WARNING = "Never do this while the press runs, since it can crush your hand."
 BUILDER, FACT = "Who built the ferry?", "The ferry was built by Oskar Lind in 1962."
+PURGE = "How do I empty the print queue?"
+PURGING = "To empty the print queue, run:\n\n```sh\nspool purge --all\n```"
 STATES = {
     "filling": "The lock takes in water.",
     "level": "The lock is ready for a boat.",
@@ -52,6 +54,7 @@ PAGES = {
     "**Kettle dyeing**\n\nThe wool is simmered for an hour.",
     "marina.md": "# Marina quotas\n\nEach club has these quotas:\n- Berths per club: 14\n"
     "- Boats per berth: 2\n- Keys per berth: 3",
+    "spool.md": f"# Spooler\n\n{PURGING}",
     "tariffs.md": "# Parcel tariffs\n\n## Obsolete tariffs\n\nA Swift parcel costs 9 euros. "
     "A Snail parcel costs 4 euros.",
 }
@@ -151,6 +154,10 @@ def instructed(engine, endpoint):
         (f"{BUILDER} When does it sail?", "Oskar Lind built it, and it sails on Mondays.", True),
         (f"{BUILDER} What colour is it?", "Oskar Lind", False),
         (BUILDER, "Oskar Lind built the ferry in 1975.", False),
+        (BUILDER, "Oskar Lind built the ferry. It runs on Mondays.", True),
+        (BUILDER, f"{FACT} He was a shipwright from the north.", False),
+        (PURGE, PURGING, True),
+        (PURGE, f"{PURGING}\n\nOr:\n\n```sh\nspool purge --queue\n```", False),
         ("What is the code of the yard gate?", "4417", False),
         ("May contractors take study leave?", "Yes.", False),
         ("May contractors take study leave?", "No, they are excluded.", True),

@@ -43,6 +43,10 @@ class Verifier:
         text = f'{prose(cited)}\n\nQuestion: "{question}"\n\nResponse: "{answer}"'
         return self._affirms(f"{text}\n\n{asked}")[0]
 
+    def follows(self, claim: str, text: str) -> bool:
+        asked = f'Based on the paragraph above can we conclude that "{claim}"?'
+        return self._affirms(f"{text}\n\n{asked}")[0] > 0
+
     def is_revoked(
         self, question: str, answer: str, cited: Sequence[Piece], around: Sequence[Piece]
     ) -> bool:

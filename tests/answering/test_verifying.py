@@ -157,7 +157,7 @@ def instructed(engine, endpoint):
         (BUILDER, "Oskar Lind built the ferry. It runs on Mondays.", True),
         (BUILDER, f"{FACT} He was a shipwright from the north.", False),
         (PURGE, PURGING, True),
-        (PURGE, f"{PURGING}\n\nOr:\n\n```sh\nspool purge --queue\n```", False),
+        (PURGE, PURGING.replace("--all", "-all"), False),
         ("What is the code of the yard gate?", "4417", False),
         ("May contractors take study leave?", "Yes.", False),
         ("May contractors take study leave?", "No, they are excluded.", True),

@@ -19,6 +19,8 @@ BEFORE, AFTER = 1, 2
 """An answer is verified with so many segments before and after its own."""
 TAKEN_BACK = 0.2
 """The highest confidence in an answer that the text takes back."""
+FOLLOWS = 2.0
+"""From these log odds up a claim follows from a text. A plausible invention gets almost as much."""
 REVOKED, OUTDATED, WARNING = -0.2, -0.2, 1.4
 """From these log odds up an answer is taken back, a heading archives it, and a sentence warns."""
 
@@ -44,8 +46,8 @@ class Verifier:
         return self._affirms(f"{text}\n\n{asked}")[0]
 
     def follows(self, claim: str, text: str) -> bool:
-        asked = f'Based on the paragraph above can we conclude that "{claim}"?'
-        return self._affirms(f"{text}\n\n{asked}")[0] > 0
+        asked = f"Hypothesis: {claim}\n\nDoes the premise entail the hypothesis?"
+        return self._affirms(f"Premise: {text}\n\n{asked}")[0] > FOLLOWS
 
     def is_revoked(
         self, question: str, answer: str, cited: Sequence[Piece], around: Sequence[Piece]

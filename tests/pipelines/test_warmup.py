@@ -31,11 +31,11 @@ def note(name, value):
         print(value, file=log)
 """
 SPIES = {
-    "lorakiln.models.loading": f"""{_NOTE}
-def load_language_model(*arguments, real=load_language_model):
-    model = real(*arguments)
-    model.lm_head.register_forward_hook(lambda _, x, logits: note("targets", logits.shape[1]))
-    return model
+    "lorakiln.training.model": f"""{_NOTE}
+def logits(*arguments, real=PackedModel.logits):
+    note("targets", len(logits_lv := real(*arguments)))
+    return logits_lv
+PackedModel.logits = logits
 """,
     "lorakiln.store.checkpoints": f"""{_NOTE}
 def put(*arguments, real=Checkpoints.put):

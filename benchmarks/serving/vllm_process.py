@@ -6,6 +6,7 @@ import time
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
 from pathlib import Path
+from tempfile import gettempdir
 from urllib.request import urlopen
 
 import psutil
@@ -32,7 +33,8 @@ def vllm_server(program: Path | str, *arguments: object, **variables: str) -> It
         port = probe.getsockname()[1]
     command = [program, "serve", *arguments, "--enable-lora", "--max-model-len=1024"]
     command += ["--host=127.0.0.1", f"--port={port}", "--disable-uvicorn-access-log"]
-    environment = os.environ | _PRIVATE | _SMALL | variables
+    sockets = {"VLLM_RPC_BASE_PATH": gettempdir()}  # a caller's TMPDIR may be too long for them
+    environment = os.environ | _PRIVATE | _SMALL | sockets | variables
     process = psutil.Popen(list(map(str, command)), env=environment, stdout=2)
     try:
         while not _answers(f"http://127.0.0.1:{port}/health"):

@@ -151,16 +151,14 @@ class Finder:
         sides = selection.other_sides(self.question, chosen, self.others)
         pieces = [*dict.fromkeys([*chosen, *(p for s in sides for p in (s.header, s) if p)])]
         features = Features.of(self.question, prose(pieces), *self.features[:2])
-        found = Finding(pieces, pieces, features.confidence("quote"), self.tokens)
-        if not (verifier := self.verifier):
-            return found
-        reread = verifier.read(self.question, pieces, answers=False).answerable
-        found = replace(found, confidence=features._replace(reread=reread).confidence("quote"))
-        sections = {piece.about: piece for piece in pieces}.values()
-        is_outdated = any(verifier.is_outdated(self.question, piece) for piece in sections)
-        return (
-            replace(found, confidence=min(found.confidence, TAKEN_BACK)) if is_outdated else found
-        )
+        highest = 1.0
+        if verifier := self.verifier:
+            reading = verifier.read(self.question, pieces, answers=False)
+            features = features._replace(reread=reading.answerable)
+            sections = {piece.about: piece for piece in pieces}.values()
+            if any(verifier.is_outdated(self.question, piece) for piece in sections):
+                highest = TAKEN_BACK
+        return Finding(pieces, pieces, min(features.confidence("quote"), highest), self.tokens)
 
     def _finding(self, kind: Kind, features: Features, chosen: Sequence[Piece]) -> Finding:
         pieces = selection.completed(chosen, self.around)

@@ -107,8 +107,10 @@ def _claims(said: str, texts: Sequence[str]) -> list[tuple[str, str]]:
     """
     lines = _CODE.sub(lambda code: code[2] or "", _YES_OR_NO.sub("", said)).splitlines()
     told = [each for line in lines for each in sentences(line) if not each.endswith(":")]
+    if len(told) < 2:
+        return []
     known = [stems(each) for text in texts for each in sentences(text)]
-    claims = [each for each in told if told[1:] and not any(stems(each) <= own for own in known)]
+    claims = [each for each in told if not any(stems(each) <= own for own in known)]
     return [(each, max(texts, key=lambda text: len(stems(text) & stems(each)))) for each in claims]
 
 

@@ -1,17 +1,11 @@
 """Lists a snapshot's adapters by their names, and makes each one's PEFT files."""
 
-import json
-
-import safetensors.numpy
-
 from lorakiln.models.merging import compose
+from lorakiln.models.peft_files import peft_files
 from lorakiln.schemas.records import File
 from lorakiln.schemas.snapshot import Snapshot
 from lorakiln.store.parallel import in_parallel
 from lorakiln.store.store import Store
-
-WEIGHTS, CONFIG = PEFT_FILES = "adapter_model.safetensors", "adapter_config.json"
-"""In the order of writing: engines take a folder for an adapter once it has the config."""
 
 
 class NamedAdapters:
@@ -43,7 +37,4 @@ class NamedAdapters:
         adapter, base = self._store.adapters.read(self.files[name]), self.snapshot.recipe.base
         if self._warmup:
             adapter = compose([adapter, self._warmup], [1, 1])
-        return {
-            WEIGHTS: safetensors.numpy.save(adapter.peft_tensors(), {"format": "pt"}),
-            CONFIG: json.dumps(adapter.peft_config(base.model, base.revision), indent=2).encode(),
-        }
+        return peft_files(adapter, base)

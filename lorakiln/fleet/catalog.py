@@ -15,7 +15,8 @@ from typing import Annotated
 from pydantic import BaseModel, Field, ValidationError
 
 from lorakiln.answering.snapshot import SnapshotView
-from lorakiln.fleet.adapters import PEFT_FILES, NamedAdapters
+from lorakiln.fleet.adapters import NamedAdapters
+from lorakiln.models.peft_files import PEFT_FILES
 from lorakiln.objects.base import STORE_MARKER, Objects
 from lorakiln.objects.folder import Folder
 from lorakiln.objects.locate import Location, locate, reason

@@ -1,6 +1,5 @@
 """Takes adapters out of a store: as a folder for PEFT or llama.cpp, or as one table of matrices."""
 
-import json
 import logging
 import tempfile
 from collections.abc import Iterator
@@ -11,7 +10,6 @@ from pathlib import Path
 import numpy as np
 import pyarrow as pa
 import pyarrow.parquet as pq
-import safetensors.numpy
 
 from lorakiln.answering.request import AskRequest, Query
 from lorakiln.answering.snapshot import SnapshotView
@@ -19,6 +17,7 @@ from lorakiln.generation.request import weights_of
 from lorakiln.models import hub
 from lorakiln.models.gguf import write_gguf
 from lorakiln.models.merging import compose, ties
+from lorakiln.models.peft_files import WEIGHTS, peft_files
 from lorakiln.objects.locate import reason
 from lorakiln.schemas.adapter import Adapter
 from lorakiln.schemas.errors import ConfigError, InputError, RefusedError
@@ -121,16 +120,16 @@ def _export(
     if snapshot.warmup:
         weighted = [*weighted, (view.store.adapters.read(snapshot.warmup.file), 1)]
     adapter = compose([each for each, _ in weighted], [weight for _, weight in weighted])
-    weights = safetensors.numpy.save(adapter.peft_tensors(), {"format": "pt"})
+    files = peft_files(adapter, base)
+    weights = files[WEIGHTS]
     name = f"lorakiln-{digest(snapshot.fingerprints.base, adapter.alpha, checksum(weights))[:16]}"
     out = out.parent / out.name.replace("{name}", name)
 
     from lorakiln.models.chat import Chat  # the table needs no torch
 
     with _staged(out) as staging:
-        config = json.dumps(adapter.peft_config(base.model, base.revision), indent=2)
-        (staging / "adapter_config.json").write_text(config)
-        (staging / "adapter_model.safetensors").write_bytes(weights)
+        for file, data in files.items():
+            (staging / file).write_bytes(data)
         Chat.load(folder, snapshot.fingerprints.base).save(staging)
         # One from an earlier export would be served as this adapter.
         if gguf or (out / GGUF_NAME).exists():

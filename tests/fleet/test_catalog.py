@@ -15,8 +15,8 @@ from lorakiln import ConfigError, Engine, RefusedError
 from lorakiln.answering.snapshot import SnapshotView
 from lorakiln.cli.main import run
 from lorakiln.fleet import catalog
-from lorakiln.fleet.adapters import CONFIG, PEFT_FILES, WEIGHTS
 from lorakiln.fleet.catalog import export_catalog
+from lorakiln.models.peft_files import CONFIG, PEFT_FILES, WEIGHTS
 from lorakiln.objects.locate import locate
 from lorakiln.schemas.records import Warmup
 from tests.corpora import manifest, overwrite, write

@@ -11,9 +11,9 @@ import pytest
 import lorakiln
 from lorakiln import Engine, RefusedError, StoreError
 from lorakiln.answering.snapshot import SnapshotView
-from lorakiln.fleet.adapters import PEFT_FILES
 from lorakiln.fleet.catalog import export_catalog
 from lorakiln.fleet.copies import LocalCopies
+from lorakiln.models.peft_files import PEFT_FILES
 from lorakiln.schemas.config import Model
 from tests import tiny
 from tests.corpora import QUESTIONS, write

@@ -10,8 +10,8 @@ import pytest
 import lorakiln
 from benchmarks.serving.vllm_process import ON_DEMAND, vllm_server
 from lorakiln.cli.main import run
-from lorakiln.fleet.adapters import WEIGHTS
 from lorakiln.models.hub import find_model
+from lorakiln.models.peft_files import WEIGHTS
 from lorakiln.objects.locate import locate
 from lorakiln.schemas.config import Model
 from tests import corpora

@@ -17,7 +17,7 @@ from lorakiln.models.forward import forward
 from lorakiln.models.hardware import describe, prefers_int8, to_device
 from lorakiln.models.lora import AdapterLayout, MultiLoRA
 from lorakiln.models.ops.attention import PACKED_ATTENTION
-from lorakiln.models.ops.fused import fuse_layers
+from lorakiln.models.ops.fused import fuse_layers, token_losses
 from lorakiln.models.ops.int8 import CALIBRATION_TEXT, Int8Linear, recording
 from lorakiln.models.ops.native import Kernels, kernels_for
 from lorakiln.models.ops.transformer import Int8Transformer
@@ -65,6 +65,10 @@ class PackedModel:
     def logits(self, weights_srp: Tensor, scale: float, row: Pack) -> Tensor:
         """Returns the logits for the row's targets. The row's slots index `weights_srp`."""
         return (self._packed if self.packs else self._padded)(weights_srp, scale, row)
+
+    def losses(self, weights_srp: Tensor, scale: float, row: Pack) -> Tensor:
+        """Returns the cross-entropy of each of the row's targets. It allows one backward pass."""
+        return token_losses(self.logits(weights_srp, scale, row), row.targets_l)
 
     def _choose_path(self, calibration: Sequence[int] | None) -> list[str]:
         """Prepares the model, and returns what had to be done in a plainer way, and why."""

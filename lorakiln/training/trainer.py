@@ -12,7 +12,6 @@ import torch
 from torch import Tensor
 
 from lorakiln.models.hardware import keep_freed_memory, to_device, training_tokens
-from lorakiln.models.ops.fused import token_losses
 from lorakiln.schemas.adapter import Adapter
 from lorakiln.schemas.config import Train
 from lorakiln.schemas.records import Fit
@@ -140,8 +139,7 @@ class Trainer:
         weights_srp = optimizer.weights_srp[span].detach().requires_grad_()
         row = pack([s.trees for s in steps], [n - span.start for n in slots], weights_srp.device)
 
-        loss_l = _cross_entropy(self._model.logits(weights_srp, self._scale, row), row, steps)
-        loss_l = loss_l * row.shares_l
+        loss_l = self._losses(weights_srp, row, steps) * row.shares_l
         (gradient_srp,) = torch.autograd.grad(loss_l.sum(), weights_srp)
         norm_s = torch.linalg.vector_norm(gradient_srp, dim=(1, 2))
         losses, norms = _on_host(loss_l, norm_s, row, states)
@@ -153,6 +151,13 @@ class Trainer:
             state.losses.append(loss)
         self._seconds_per_token = (time.monotonic() - began) / sum(step.tokens for step in steps)
         return states
+
+    def _losses(self, weights_srp: Tensor, row: Pack, steps: list[Step]) -> Tensor:
+        """Returns each target's loss: against its token, and any teacher's tokens."""
+        if not any(step.soft for step in steps):
+            return self._model.losses(weights_srp, self._scale, row)
+        logits_lv = self._model.logits(weights_srp, self._scale, row)
+        return soft_losses(logits_lv, row.targets_l, [(s.samples, s.soft) for s in steps])
 
     def _check(
         self, due: list[AdapterState], optimizer: MultiAdam
@@ -188,13 +193,6 @@ class Trainer:
                 state.steps.extend(dataset.round(state.rounds, recipe))
                 state.rounds += 1
         return done
-
-
-def _cross_entropy(logits_lv: Tensor, row: Pack, steps: list[Step]) -> Tensor:
-    """Returns each target's loss: against its token, and a teacher's tokens if there are any."""
-    if any(step.soft for step in steps):
-        return soft_losses(logits_lv, row.targets_l, [(s.samples, s.soft) for s in steps])
-    return token_losses(logits_lv, row.targets_l)
 
 
 def _on_host(

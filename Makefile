@@ -37,7 +37,8 @@ sanitize: .venv/dev-installed
 	SANITIZER_FLAGS="-g -fsanitize=address,undefined -fno-sanitize-recover=all" \
 	  LD_PRELOAD="$$(gcc -print-file-name=libasan.so) $$(gcc -print-file-name=libstdc++.so)" \
 	  ASAN_OPTIONS=detect_leaks=0 $(BIN)/pytest -s -k "native or haswell" $(ARGS) \
-	  tests/models/test_operands.py tests/models/test_native.py tests/generation/test_int8.py
+	  tests/models/test_operands.py tests/models/test_native.py \
+	  tests/models/test_training_layers.py tests/generation/test_int8.py
 
 lint: .venv/dev-installed
 	$(BIN)/ruff check

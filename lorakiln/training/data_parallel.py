@@ -14,7 +14,6 @@ from torch.nn.utils import clip_grad_norm_
 
 from lorakiln.models.chat import Sample
 from lorakiln.models.hardware import training_tokens
-from lorakiln.models.ops.fused import token_losses
 from lorakiln.schemas.errors import ConfigError
 from lorakiln.store.checkpoints import Checkpoints
 from lorakiln.training.budget import TokenBudget
@@ -118,9 +117,8 @@ class DataParallelRun:
         targets = sum(len(s.tokens) - s.first_target for group in batch for s in group)
         for samples in budget.passes([chain(*own)]):
             row = pack([as_trees(samples[0])], [0], weights_rp.device)
-            logits_lv = self.model.logits(weights_rp[None], self.alpha / len(weights_rp), row)
-            loss = token_losses(logits_lv, row.targets_l)[: row.bounds[-1]].sum() / targets
-            del logits_lv
+            loss_l = self.model.losses(weights_rp[None], self.alpha / len(weights_rp), row)
+            loss = loss_l[: row.bounds[-1]].sum() / targets
             gradient_rp += torch.autograd.grad(loss, weights_rp)[0]
             total += loss.detach()
         return gradient_rp, total

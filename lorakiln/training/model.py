@@ -9,7 +9,7 @@ from typing import Any, Self
 import numpy as np
 import torch
 from torch import Tensor
-from torch.nn.functional import cross_entropy, pad
+from torch.nn.functional import pad
 from transformers import PreTrainedModel
 
 from lorakiln.models.chat import Chat, Sample
@@ -18,8 +18,9 @@ from lorakiln.models.hardware import describe, prefers_int8, to_device
 from lorakiln.models.lora import AdapterLayout, MultiLoRA
 from lorakiln.models.ops.attention import PACKED_ATTENTION
 from lorakiln.models.ops.fused import fuse_layers, token_losses
-from lorakiln.models.ops.int8 import CALIBRATION_TEXT, Int8Linear, recording
+from lorakiln.models.ops.int8 import CALIBRATION_TEXT, calibrate, quantize
 from lorakiln.models.ops.native import Kernels, kernels_for
+from lorakiln.models.ops.training_layers import Int8Layers
 from lorakiln.models.ops.transformer import Int8Transformer
 from lorakiln.models.parity import attempt, is_half, page, restorer, unsuitable
 from lorakiln.schemas.adapter import Adapter
@@ -46,6 +47,7 @@ class PackedModel:
         self.layout = AdapterLayout(model)
         self._kernels = kernels_for(model.device, model.dtype)
         self._warmup: tuple[Tensor, float] | None = None
+        self._layers: Int8Layers | None = None
         self.packs = self._in_int8 = False
         fallback = "; ".join(self._choose_path(calibration)) or None
         self.device = replace(describe(model.device, model.dtype, self._in_int8), fallback=fallback)
@@ -64,10 +66,15 @@ class PackedModel:
 
     def logits(self, weights_srp: Tensor, scale: float, row: Pack) -> Tensor:
         """Returns the logits for the row's targets. The row's slots index `weights_srp`."""
+        if self._layers and torch.is_grad_enabled():
+            return self.base.lm_head(self._hidden(self._layers, weights_srp, scale, row))
         return (self._packed if self.packs else self._padded)(weights_srp, scale, row)
 
     def losses(self, weights_srp: Tensor, scale: float, row: Pack) -> Tensor:
         """Returns the cross-entropy of each of the row's targets. It allows one backward pass."""
+        if self._layers:
+            hidden_ld = self._hidden(self._layers, weights_srp, scale, row)
+            return self._layers.losses(hidden_ld, row.targets_l)
         return token_losses(self.logits(weights_srp, scale, row), row.targets_l)
 
     def _choose_path(self, calibration: Sequence[int] | None) -> list[str]:
@@ -89,9 +96,15 @@ class PackedModel:
 
         def in_int8(kernels: Kernels, tokens: Sequence[int]) -> None:
             model.set_attn_implementation(own_attention)
-            _quantize(model, kernels, tokens)
+            samples = calibrate(model, kernels, tokens)
             model.set_attn_implementation(PACKED_ATTENTION)
-            reference.check(self._packed, int8=True)
+            if self.layout.is_feed_forward and Int8Transformer.kernels(model):
+                layers = Int8Layers(kernels, model, samples)
+                reference.check(lambda *given: model.lm_head(self._hidden(layers, *given)), True)
+                self._layers = layers
+            else:
+                quantize(model, kernels, samples)
+                reference.check(self._packed, int8=True)
             self._in_int8 = True
 
         fallbacks, restore = [], restorer(model)
@@ -112,6 +125,17 @@ class PackedModel:
             if not Int8Transformer.kernels(model):
                 fallbacks.append("answers without the int8 kernels")
         return fallbacks
+
+    def _hidden(self, layers: Int8Layers, weights_srp: Tensor, scale: float, row: Pack) -> Tensor:
+        """Runs the kernels' layers, and returns what the head sees before each target."""
+        slot_t = row.slots_cg.gather(1, row.column_t.clamp(min=0).view(len(row.slots_cg), -1))
+        gains_k = torch.full(weights_srp.shape[1:2], float(scale))
+        if self._warmup:
+            warmup_rp, warmup_scale = self._warmup
+            weights_srp = torch.cat([weights_srp, warmup_rp.expand(len(weights_srp), -1, -1)], 1)
+            gains_k = pad(gains_k, (0, len(warmup_rp)), value=warmup_scale)
+        trees = row.tokens_t, row.positions_t, row.blocks.key_lists(None)
+        return layers.hidden(*trees, slot_t.flatten(), weights_srp, gains_k)[row.predictors_l]
 
     def _packed(self, weights_srp: Tensor, scale: float, row: Pack) -> Tensor:
         return self._forward(
@@ -165,28 +189,3 @@ class PackedModel:
             gains_ctk = pad(gains_ctk, (0, len(warmup_rp)), value=warmup_scale)
         with self._lora.applied(weights_ckp, gains_ctk):
             return forward(self.base, tokens_nt, wanted_l, **options)[0]
-
-
-@torch.enable_grad()
-def _quantize(model: PreTrainedModel, kernels: Kernels, tokens: Sequence[int]) -> None:
-    """Converts the linear layers to int8.
-
-    One forward and backward pass calibrates each on its inputs and gradients.
-    """
-    tokens_t = torch.tensor(tokens)
-    embedded_1td = model.get_input_embeddings()(tokens_t[None, :-1]).requires_grad_()
-    with recording(model) as seen:
-        logits_tv = model(inputs_embeds=embedded_1td, use_cache=False).logits[0]
-    seen = {
-        name: (x, y) for name, (x, y) in seen.items() if kernels.supports(x.shape[-1], y.shape[-1])
-    }
-    if not seen:
-        raise ValueError("no layer's widths are whole vectors")
-    loss = cross_entropy(logits_tv.float(), tokens_t[1:])
-    gradients = torch.autograd.grad(loss, [output for _, output in seen.values()])
-    for (name, (x, _)), gradient in zip(seen.items(), gradients, strict=True):
-        linear = model.get_submodule(name)
-        # The head's gradient is thousands of tiny probabilities, which would all round to zero.
-        is_head = linear is model.get_output_embeddings()
-        quantized = Int8Linear(kernels, linear, x.detach(), None if is_head else gradient)
-        model.set_submodule(name, quantized)

@@ -24,6 +24,7 @@ from tests.models.test_native import (  # noqa: F401
     pytestmark,
     with_gradients,
 )
+from tests.models.test_training_layers import in_layers, losses_and_gradient
 
 # ruff: noqa: F811
 
@@ -93,6 +94,7 @@ def test_each_tensor_of_each_kernel_is_checked(kernels, spoil, monkeypatch):
         with_gradients(adapted, (x, torch.ones(1, 3, 64)), kernels.dtype)
         attention = partial(TreeAttention.apply, kernels, *chain(6), 0.1)
         with_gradients(attention, torch.ones(3, 6, 2, 16), kernels.dtype)
+        ragged_attention(kernels, (x.view(6, 2, 16),) * 3, chain(6)[0])
         kernels("rms_norm", y, x, x[0, 0], 0.1, 6, 32)
         kernels("rms_norm_backward", y, x, x, x[0, 0], 0.1, 6, 32)
         kernels("gated_gelu", y[0, :3], x, 3, 32)
@@ -105,6 +107,7 @@ def test_each_tensor_of_each_kernel_is_checked(kernels, spoil, monkeypatch):
             )
             adapters = torch.ones(2, AdapterLayout(model).width), torch.ones(3, 2)
             layers(tokens, tokens, cache, [(cache.allocate(3), 3)], *adapters)
+            losses_and_gradient(in_layers(kernels, model), torch.ones(3, 2, len(adapters[0][0])))
             assert calls.keys() == OPERANDS.keys()
     for name, arguments in calls.items():
         for n in (n for n, each in enumerate(arguments) if torch.is_tensor(each)):

@@ -92,9 +92,11 @@ def test_a_projection_that_is_more_than_a_product_is_refused():
         PackedModel(model)
 
 
-def test_int8_that_loses_the_gradient_is_undone(monkeypatch):
+@pytest.mark.parametrize("head_size", [16, 32], ids=["in torch", "in the kernels' layers"])
+def test_int8_that_loses_the_gradient_is_undone(monkeypatch, head_size):
+    monkeypatch.setattr("lorakiln.models.ops.training_layers._Pass.backward", lambda _, dx, w: -w)
     monkeypatch.setattr(Int8Linear, "input_gradient", lambda self, dy: -dy @ self.weight)
-    packed = PackedModel(tiny.causal_model(), None, range(3, 30))
+    packed = PackedModel(tiny.causal_model(head_dim=head_size), None, range(3, 30))
     assert (packed.packs, packed.device.precision) == (True, "float32")
     assert not any(isinstance(module, Int8Linear) for module in packed.base.modules())
 

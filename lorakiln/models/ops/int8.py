@@ -10,7 +10,7 @@ from typing import Any
 
 import torch
 from torch import Tensor, nn
-from torch.nn.functional import pad
+from torch.nn.functional import cross_entropy, pad
 
 from lorakiln.models.ops.native import Kernels
 from lorakiln.models.ops.operands import FINE_GROUP, SPARE_ROWS
@@ -27,6 +27,9 @@ _FINE_ZERO_POINT = 64 * 128 + 64
 """Each of two digits gains 64, and the first counts 128 times."""
 _BLOCK = 512
 """So many rows of W are quantized at a time, since a whole float32 copy may take gigabytes."""
+
+Samples = dict[nn.Module, tuple[Tensor, Tensor]]
+"""Holds for each linear layer an input, and the gradient of its output."""
 
 
 class Int8Matrix:
@@ -130,6 +133,34 @@ def recording(model: nn.Module) -> Iterator[dict[str, tuple[Tensor, Tensor]]]:
     finally:
         for hook in hooks:
             hook.remove()
+
+
+@torch.enable_grad()
+def calibrate(model: Any, kernels: Kernels, tokens: Sequence[int]) -> Samples:
+    """Runs one forward and backward pass, for the linear layers that the kernels can take."""
+    tokens_t = torch.tensor(tokens)
+    embedded_1td = model.get_input_embeddings()(tokens_t[None, :-1]).requires_grad_()
+    with recording(model) as seen:
+        logits_tv = model(inputs_embeds=embedded_1td, use_cache=False).logits[0]
+    seen = {
+        name: (x, y) for name, (x, y) in seen.items() if kernels.supports(x.shape[-1], y.shape[-1])
+    }
+    if not seen:
+        raise ValueError("no layer's widths are whole vectors")
+    loss = cross_entropy(logits_tv.float(), tokens_t[1:])
+    gradients = torch.autograd.grad(loss, [output for _, output in seen.values()])
+    each = zip(seen.items(), gradients, strict=True)
+    return {model.get_submodule(name): (x.detach(), dy) for (name, (x, _)), dy in each}
+
+
+def quantize(model: Any, kernels: Kernels, samples: Samples) -> None:
+    """Replaces the linear layers that have samples."""
+    for name, linear in [*model.named_modules()]:
+        if linear in samples:
+            x_ti, dy_to = samples[linear]
+            # The head's gradient is thousands of tiny probabilities, which would all round to zero.
+            is_head = linear is model.get_output_embeddings()
+            model.set_submodule(name, Int8Linear(kernels, linear, x_ti, None if is_head else dy_to))
 
 
 def _row_absmax(x_ti: Tensor) -> Tensor:

@@ -85,6 +85,36 @@ def _transformer_layer(
     }
 
 
+def tree_scratch(size: int, room: int, threads: int) -> Operand:
+    """Each of `room` keys has two indices, two vectors of scores and six rows."""
+    return Operand(float32, threads * room, 2 + 2 * WIDTH_MULTIPLE + 6 * size)
+
+
+def _widest(layer: Any, a: Any) -> int:
+    return max(layer.width, 2 * layer.inner, (a.heads + 2 * a.key_heads) * a.size)
+
+
+def _training_layer(layer: Any, a: Any, n: Any) -> dict[str, Operand]:
+    t, widest = a.queries, _widest(layer, a)
+    return {
+        "x": Operand(None, t, layer.width),
+        "qkv": Operand(None, t, (a.heads + 2 * a.key_heads) * a.size),
+        "middle": Operand(None, t, layer.width),
+        "gate_up": Operand(None, 2 * t, layer.inner),
+        "hidden": Operand(float32, 3 * t, n.rank),
+        "factors": Operand(float32, n.slots * n.rank, 3 * (layer.width + layer.inner), n.stride),
+        "gains": Operand(float32, 1, n.rank),
+        "starts": Operand(int32, 1, n.runs + 1),
+        "slot": Operand(int32, 1, n.runs),
+        "bounds": Operand(int32, 1, n.trees + 1),
+        **dict.fromkeys(("cos", "sin"), Operand(None, t, a.size)),
+        "left": Operand(None, t, widest),
+        "bytes": Operand(torch.uint8, t + SPARE_ROWS, widest),
+        "step": Operand(float32, t, 1),
+        "scratch": tree_scratch(a.size, n.room, n.threads),
+    }
+
+
 OPERANDS: dict[str, Callable[..., dict[str, Operand]]] = {
     "rms_norm": lambda _, rows, width, **__: {
         **dict.fromkeys(("y", "x"), Operand(None, rows, width)),
@@ -118,12 +148,36 @@ OPERANDS: dict[str, Callable[..., dict[str, Operand]]] = {
     "int8_fine_linear": partial(_int8_linear, 2),
     "transformer_layer": _transformer_layer,
     "attention": lambda a, **_: {"out": Operand(None, a.queries * a.heads, a.size)},
-    "attention_backward": lambda a, trees, **_: {
-        "dq": Operand(None, a.queries * a.heads, a.size),
-        **dict.fromkeys(("dk", "dv"), Operand(None, a.queries * a.key_heads, a.size)),
-        "totals": Operand(float32, a.queries * a.key_heads, 2 * a.size),
-        "dout": Operand(None, a.queries * a.heads, a.size),
+    "tree_attention": lambda a, trees, room, threads, **_: {
+        "out": Operand(None, a.queries * a.heads, a.size),
+        "scratch": tree_scratch(a.size, room, threads),
         "bounds": Operand(int32, 1, trees + 1),
+    },
+    "tree_attention_backward": lambda a, trees, room, threads, **_: {
+        "dq": Operand(None, a.queries, a.heads * a.size, a.q_stride),
+        "dk": Operand(None, a.queries, a.key_heads * a.size, a.k_stride),
+        "dv": Operand(None, a.queries, a.key_heads * a.size, a.v_stride),
+        "dout": Operand(None, a.queries * a.heads, a.size),
+        "scratch": tree_scratch(a.size, room, threads),
+        "bounds": Operand(int32, 1, trees + 1),
+    },
+    "training_layer": lambda layer, a, n, **_: {
+        "y": Operand(None, a.queries, layer.width),
+        **_training_layer(layer, a, n),
+    },
+    "training_layer_backward": lambda layer, a, n, _, **__: {
+        "dx": Operand(None, a.queries, layer.width),
+        "gradient": _training_layer(layer, a, n)["factors"],
+        **dict.fromkeys(("right", "wide"), Operand(None, a.queries, _widest(layer, a))),
+        "dhidden": Operand(float32, a.queries, n.rank),
+        **_training_layer(layer, a, n),
+    },
+    "head_loss": lambda rows, vocabulary, width, **_: {
+        "loss": Operand(float32, rows, 1),
+        "dx": Operand(float32, rows, width),
+        "logits": Operand(None, rows, vocabulary),
+        "head": Operand(None, vocabulary, width),
+        "targets": Operand(int32, rows, 1),
     },
 }
 """Given a kernel's other arguments and the int8 `panel`, each lists its tensors, in order."""

@@ -1,6 +1,7 @@
 """Computes attention on a CPU, in which each query has its own list of keys."""
 
 import ctypes
+from collections.abc import Sequence
 from dataclasses import dataclass
 from functools import cached_property
 from typing import Any, Self
@@ -12,7 +13,7 @@ from torch import Tensor
 from torch.nn.functional import pad
 
 from lorakiln.models.ops.native import Kernels
-from lorakiln.models.ops.operands import WIDTH_MULTIPLE, Operand
+from lorakiln.models.ops.operands import WIDTH_MULTIPLE, Operand, tree_scratch
 
 MAX_HEAD_SIZE = 256
 
@@ -100,6 +101,14 @@ def ragged_attention(
     return out_thd
 
 
+def tree_sizes(lists: KeyLists, bounds_b: Tensor) -> tuple[int, int, int]:
+    """Returns the kernels' `trees`, `room` and `threads`, or raises ValueError at wrong bounds."""
+    if not lists.stay_within(bounds_b.numpy()):
+        raise ValueError("the bounds must cover all tokens, and no key lie outside its tree")
+    longest = int(np.diff(bounds_b.numpy()).max(initial=0))
+    return len(bounds_b) - 1, longest + -longest % WIDTH_MULTIPLE, torch.get_num_threads()
+
+
 class TreeAttention(torch.autograd.Function):
     """Computes self-attention and its gradient. `bounds_b` has each tree's start, then the end."""
 
@@ -108,22 +117,19 @@ class TreeAttention(torch.autograd.Function):
         ctx: Any, kernels: Kernels, lists: KeyLists, bounds_b: Tensor, scaling: float, *qkv: Tensor
     ) -> Any:
         q, k, v = (each.contiguous() for each in qkv)
-        if not lists.stay_within(bounds_b.numpy()):
-            raise ValueError("the bounds must cover all tokens, and no key lie outside its tree")
+        sizes = tree_sizes(lists, bounds_b)
+        arguments = attention_arguments(kernels, (q, k, v), lists, scaling, None)
+        scratch = tree_scratch(q.shape[2], *sizes[1:]).empty(kernels.dtype).zero_()
         ctx.save_for_backward(q, k, v)
-        ctx.given = kernels, lists, bounds_b.int(), scaling
-        return ragged_attention(kernels, (q, k, v), lists, scaling)
+        ctx.kernels, ctx.lists = kernels, lists  # `arguments` has the addresses of the lists
+        ctx.rest = scratch, arguments, bounds_b.int(), *sizes
+        kernels("tree_attention", out_thd := torch.empty_like(q), *ctx.rest)
+        return out_thd
 
     @staticmethod
     def backward(ctx: Any, dout_thd: Tensor) -> Any:
-        (kernels, lists, bounds_b, scaling), qkv = ctx.given, ctx.saved_tensors
-        gradients = [*map(torch.empty_like, qkv)]
-        scratch = dout_thd.new_empty(2 * qkv[1].numel(), dtype=torch.float32)
-        kernels(
-            "attention_backward",
-            *(*gradients, scratch, dout_thd.contiguous()),
-            *(attention_arguments(kernels, qkv, lists, scaling, None), bounds_b, len(bounds_b) - 1),
-        )
+        gradients = [*map(torch.empty_like, ctx.saved_tensors)]
+        ctx.kernels("tree_attention_backward", *gradients, dout_thd.contiguous(), *ctx.rest)
         return None, None, None, None, *gradients
 
 
@@ -141,7 +147,7 @@ class _Arguments(ctypes.Structure):
 
 def attention_arguments(
     kernels: Kernels,
-    qkv: tuple[Tensor, Tensor, Tensor],
+    qkv: Sequence[Tensor],
     lists: KeyLists,
     scaling: float,
     bias: PositionBias | None,

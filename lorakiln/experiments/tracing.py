@@ -11,6 +11,7 @@ from lorakiln.generation.model_runner import ModelRunner
 from lorakiln.generation.sequence import Row
 from lorakiln.models.hardware import to_device
 from lorakiln.models.ops.kv_cache import AttentionMetadata, KVCache
+from lorakiln.models.prompts import QUESTION_LABEL, reading_prompt
 from lorakiln.schemas.adapter import Matrix
 from lorakiln.schemas.errors import ConfigError
 
@@ -29,14 +30,20 @@ class TracedWord:
     """Lists the words before it, of the question too, with the attention that it gives each."""
 
 
-def trace(runner: ModelRunner, row: Row, question: str, answer: str) -> list[TracedWord]:
-    """Runs one forward pass over the question and the answer, with the adapters of `row`."""
+def trace(
+    runner: ModelRunner, row: Row, question: str, answer: str, reading: bool = False
+) -> list[TracedWord]:
+    """Runs one forward pass over the question and the answer, with the adapters of `row`.
+
+    With `reading`, the prompt is worded as one with texts is, though it has none.
+    """
     chat, asked, said = runner.chat, question.split()[:MAX_QUESTION_WORDS], answer.split()
-    prompt = chat.prompt(" ".join(asked))
-    tokens = [*prompt, *chat.reply(" ".join(said)), chat.end_of_turn]
+    prompt = reading_prompt(chat, " ".join(asked), []) if reading else chat.prompt(" ".join(asked))
+    label, reply = (QUESTION_LABEL, chat.text) if reading else ("", chat.reply)
+    tokens = [*prompt, *reply(" ".join(said)), chat.end_of_turn]
     logprob_t, entropy_t, attention_tt = analyze(runner, tokens, row)
-    spans = _spans(asked, lambda text: len(chat.question_sample(text, len(tokens)).tokens))
-    spans += _spans(said, lambda text: len(prompt) + (len(chat.reply(text)) if text else 0))
+    spans = _spans(asked, lambda text: len(chat.question_sample(label + text, len(tokens)).tokens))
+    spans += _spans(said, lambda text: len(prompt) + (len(reply(text)) if text else 0))
     words = list(zip([*asked, *said], spans, strict=True))
     return [
         TracedWord(

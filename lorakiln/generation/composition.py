@@ -136,7 +136,8 @@ def _trimmed_prompt(request: GenerationRequest, chat: Chat, limit: int) -> list[
 def _prompt(request: GenerationRequest, chat: Chat) -> list[int]:
     if request.texts:
         texts = order_for_prompt(request.texts)
-        return reading_prompt(chat, request.question, texts, request.history)
+        tokens = reading_prompt(chat, request.question, texts, request.history)
+        return tokens + (chat.text(request.prefill) if request.prefill else [])
     if request.recites:
         return reciting_prompt(chat, request.recites)
     if request.labels:

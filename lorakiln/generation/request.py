@@ -30,7 +30,7 @@ class GenerationRequest:
     recites: str = ""
     """The label of a segment, if the reply is to recite that in place of an answer."""
     prefill: str = ""
-    """The start of the model's turn, in a prompt without texts."""
+    """The start of the answer, which the reply continues."""
 
 
 @dataclass(frozen=True)

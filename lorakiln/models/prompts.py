@@ -7,6 +7,7 @@ from lorakiln.models.chat import Chat, Sample
 from lorakiln.schemas.asking import Message
 
 QUOTES = re.compile(r'[.,]?["\u201d]')
+QUESTION_LABEL = "Question: "
 _LEAD = 'The answer is "'
 """Prefills the reply. Told to be brief, small models still ramble, but they do close a quote."""
 _LOCATING_LEAD = "#"
@@ -38,7 +39,7 @@ def reading_prompt(
     chat: Chat, question: str, texts: Sequence[str], history: Sequence[Message] = ()
 ) -> list[int]:
     """Returns a prompt whose answer is what the model writes next, up to one of the QUOTES."""
-    message = "\n\n".join([*texts, f"Question: {question}"])
+    message = "\n\n".join([*texts, QUESTION_LABEL + question])
     return chat.prompt(message, history) + chat.reply(_LEAD)
 
 

@@ -10,6 +10,7 @@ from lorakiln.experiments import triggers
 from lorakiln.experiments.tracing import TracedWord, trace
 from lorakiln.experiments.triggers import Cut, dragin, flare
 from lorakiln.models.chat import Chat
+from lorakiln.models.prompts import reading_prompt
 from tests import tiny
 from tests.corpora import QUESTIONS
 
@@ -30,12 +31,14 @@ def test_dragin_cuts_at_an_uncertain_attended_content_word(monkeypatch):
     assert dragin("Who?", words, 4) is None
 
 
-def test_a_trace_has_the_logprobs_entropy_and_attention_of_plain_peft(baked):
+@pytest.mark.parametrize("reading", [False, True])
+def test_a_trace_has_the_logprobs_entropy_and_attention_of_plain_peft(baked, reading):
     view, chat = Engine(baked, precision="float32").view, Chat(tiny.tokenizer())
     file = view.catalog.document("bees.md")[0].adapter.file
     row = [(view.generator.adapters.fetch([file])[file].result(), 1)]
-    first, _ = trace(view.generator.runner, row, "What comes", "lamp keeper")
-    prompt, word = chat.prompt("What comes"), chat.reply("lamp")
+    first, _ = trace(view.generator.runner, row, "What comes", "lamp keeper", reading)
+    prompt = reading_prompt(chat, "What comes", []) if reading else chat.prompt("What comes")
+    word = chat.reply("lamp")
     tokens = torch.tensor([*prompt, *chat.reply("lamp keeper"), chat.end_of_turn])
     model = tiny.with_peft(tiny.causal_model(), view.store.adapters.read(file))
     with torch.no_grad():

@@ -19,10 +19,14 @@ runpy.run_module("benchmarks.gpu", run_name="__main__")
 
 @pytest.mark.slow
 def test_it_passes_on_a_cpu_with_what_a_bare_gpu_machine_has():
-    command = [sys.executable, "-c", BARE, "--device", "cpu", "--json"]
+    command = [sys.executable, "-c", BARE, "--device", "cpu", "--compiler", "aot_eager", "--json"]
     run = subprocess.run(command, cwd=Path(__file__).parents[1], capture_output=True, text=True)
     assert run.returncode == 0, run.stderr + run.stdout
     result = json.loads(run.stdout)
-    assert list(result["checks"].values()) == [True] * 9
+    assert list(result["checks"].values()) == [True] * 10
     assert (result["errors"], result["not_run"]) == ([], [])
     assert result["training"]["ratio_to_peft"] > 0
+    for trial in result["training"]["passes"].values():
+        assert [*trial["milliseconds"]] == ["eager", "torch.compile"]
+    assert result["training"]["passes"]
+    assert result["shapes"]["tiny"]["figures"]["compiled_pass_matches_peft"]["fallback"] is None

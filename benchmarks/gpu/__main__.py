@@ -1,7 +1,8 @@
 """Checks and times lorakiln on a GPU, from a clone, with no network, model files or Ray.
 
 It exits with 1 unless every check holds. With several shapes, `checks` holds only what holds for
-all, the timings at the top are those of the first, and `shapes` has each one's own.
+all, the timings at the top are those of the first, and `shapes` has each one's own. Only the
+first is compiled, which takes minutes.
 """
 
 import argparse
@@ -23,6 +24,7 @@ def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--device", choices=("cuda", "cpu"), default="cuda")
     parser.add_argument("--shape", choices=SHAPES, action="append", help="repeatable")
+    parser.add_argument("--compiler", choices=("inductor", "aot_eager", "none"), default="inductor")
     parser.add_argument("--json", action="store_true")
     parser.add_argument("--seconds", type=float, help="begin nothing after this; on a GPU, 400")
     given, began = parser.parse_args(), time.monotonic()
@@ -38,8 +40,10 @@ def main() -> None:
         parser.error("torch sees no GPU; --device cpu runs the same checks on a tiny model")
     transformers.logging.set_verbosity_error()
     deadline = began + (given.seconds or (400 if on_gpu else math.inf))
+    compiler = None if given.compiler == "none" else given.compiler
     shapes = {
-        name: _run(name, deadline) for name in given.shape or (SHAPES[:3] if on_gpu else ["tiny"])
+        name: _run(name, None if number else compiler, deadline)
+        for number, name in enumerate(given.shape or (SHAPES[:3] if on_gpu else ["tiny"]))
     }
     names = dict.fromkeys(name for shape in shapes.values() for name in shape["checks"])
     checks = {name: all(s["checks"].get(name, True) for s in shapes.values()) for name in names}
@@ -58,11 +62,11 @@ def main() -> None:
     sys.exit(not (checks and all(checks.values())) or bool(result["errors"]))
 
 
-def _run(shape: str, deadline: float) -> dict[str, Any]:
+def _run(shape: str, compiler: str | None, deadline: float) -> dict[str, Any]:
     """A part that raises is reported, and the others still run: time on a GPU is scarce."""
     import torch
 
-    from benchmarks.gpu import generation_checks, timings, training_checks
+    from benchmarks.gpu import compiled, generation_checks, timings, training_checks
     from benchmarks.gpu.rig import Rig
 
     checks: list[Callable[[Rig], Any]] = [
@@ -76,7 +80,10 @@ def _run(shape: str, deadline: float) -> dict[str, Any]:
         generation_checks.serving_reads_back_once_a_step,
         generation_checks.batched_augmentation_matches,
     ]
-    rig = Rig(shape)
+    rig, late_checks = (
+        Rig(shape, compiler),
+        [compiled.compiled_pass_matches_peft] if compiler else [],
+    )
     result: dict[str, Any] = {
         "checks": {},
         "figures": {},
@@ -84,7 +91,7 @@ def _run(shape: str, deadline: float) -> dict[str, Any]:
         "errors": [],
         "not_run": [],
     }
-    for part in (*checks, timings.training, timings.augmenting, timings.first_token):
+    for part in (*checks, timings.training, *late_checks, timings.augmenting, timings.first_token):
         if (began := time.monotonic()) > deadline:
             result["not_run"].append(part.__name__)
             continue
@@ -94,7 +101,7 @@ def _run(shape: str, deadline: float) -> dict[str, Any]:
             torch.cuda.empty_cache()
             torch.cuda.reset_peak_memory_stats()
         try:
-            if part in checks:
+            if part in checks + late_checks:
                 result["checks"][name] = False
                 result["checks"][name], result["figures"][name] = part(rig)
             else:

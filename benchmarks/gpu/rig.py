@@ -2,9 +2,12 @@
 
 import copy
 import json
+from collections.abc import Iterator
+from contextlib import contextmanager
 from functools import cache, cached_property
 from pathlib import Path
 from typing import Any
+from unittest.mock import patch
 
 import torch
 from tokenizers import Tokenizer, decoders, models, pre_tokenizers, trainers
@@ -34,8 +37,9 @@ _SPECIAL = {"pad_token_id": 0, "bos_token_id": 1, "eos_token_id": 2}
 
 
 class Rig:
-    def __init__(self, shape: str) -> None:
-        self.shape = shape
+    def __init__(self, shape: str, compiler: str | None = None) -> None:
+        """`compiler` names torch.compile's back end. Without one, nothing is compiled."""
+        self.shape, self.compiler = shape, compiler
         self.device = best_device()
         self.dtype = compute_dtype("auto", self.device)
         self.is_gpu = self.device.type == "cuda"
@@ -63,6 +67,16 @@ class Rig:
 
     def recipe(self, **changes: Any) -> Train:
         return self.config.train.model_copy(update=changes)
+
+
+@contextmanager
+def as_on_a_gpu() -> Iterator[None]:
+    """Makes a CPU pack in buckets, and do without its own kernels."""
+    with (
+        patch("lorakiln.training.packing.BUCKETED_ON", ("cpu", "cuda")),
+        patch("lorakiln.training.model.kernels_for", return_value=None),
+    ):
+        yield
 
 
 def random_adapter(model: PreTrainedModel, seed: int) -> Adapter:

@@ -1,10 +1,13 @@
 """Timings, with the sides of each ratio by turns."""
 
+from contextlib import nullcontext
+from functools import partial
 from statistics import fmean
 from typing import Any
 
+from benchmarks.gpu.compiled import tuned
 from benchmarks.gpu.generation_checks import QUESTIONS
-from benchmarks.gpu.rig import AUGMENTATIONS, Rig, random_adapter, tokenizer
+from benchmarks.gpu.rig import AUGMENTATIONS, Rig, as_on_a_gpu, random_adapter, tokenizer
 from benchmarks.speed.augmenting import PlainGenerate
 from benchmarks.speed.timing import by_turns, seconds
 from benchmarks.speed.training import PlainPeft, rates
@@ -21,9 +24,17 @@ ROUNDS = 3
 
 
 def training(rig: Rig) -> dict[str, Any]:
+    """Returns the rates of a long bake, and if that compiles, those of a short one as `eager`."""
     recipe = rig.recipe(passes=1, max_rounds=1)
     peers = {"sdpa": PlainPeft(rig.model(), recipe)}
-    return rates(rig.packed(), peers, rig.chat, AUGMENTATIONS, recipe, ROUNDS)
+    with as_on_a_gpu() if rig.compiler else nullcontext():
+        model = rig.packed()
+        measure = partial(rates, model, peers, rig.chat, AUGMENTATIONS, recipe)
+        eager = measure(ROUNDS)
+        if not rig.compiler:
+            return eager
+        choices = tuned(rig, model, measure)
+        return measure(ROUNDS) | choices | {"eager": eager}
 
 
 def augmenting(rig: Rig) -> dict[str, Any]:

@@ -13,10 +13,9 @@ from peft import get_peft_model_state_dict
 from torch import Tensor
 
 from benchmarks.gpu.counting import counting
-from benchmarks.gpu.rig import AUGMENTATIONS, Rig, random_adapter
+from benchmarks.gpu.rig import AUGMENTATIONS, Rig, as_on_a_gpu, random_adapter
 from benchmarks.speed.training import PlainPeft
 from lorakiln.models.chat import Sample
-from lorakiln.models.ops.fused import token_losses
 from lorakiln.schemas.adapter import Adapter
 from lorakiln.schemas.config import Train
 from lorakiln.schemas.records import Fit
@@ -32,8 +31,8 @@ WIDTHS = (1, 2, 31, 63, 64, 65, 127, 128, 129, 191, TEXT_WINDOW, 193, 256, 257, 
 
 def gradients_match_peft(rig: Rig) -> Verdict:
     """Checks the gradients closely in float32, and loosely in a bake's precision at full depth."""
-    exact = _gradient_error(rig, rig.exact_model(), PackedModel(rig.exact_model()))
-    baked = _gradient_error(rig, rig.model(), rig.packed())
+    exact = gradient_error(rig, rig.exact_model(), PackedModel(rig.exact_model()))
+    baked = gradient_error(rig, rig.model(), rig.packed())
     return exact < 1e-3 and baked < 0.3, {"float32_error": exact, "bake_precision_error": baked}
 
 
@@ -62,7 +61,7 @@ def no_nan_at_any_width(rig: Rig) -> Verdict:
     weights_srp = model.layout.from_adapter(adapter)[None]
     for width in WIDTHS:
         sample = Sample(tuple(range(3, 4 + width)), 1)
-        if not _gradients(model, weights_srp, [[sample]]).isfinite().all():
+        if not gradients(model, weights_srp, [[sample]]).isfinite().all():
             failed.append(width)
     return not failed, {"failed_widths": failed}
 
@@ -76,11 +75,10 @@ def recovers_from_out_of_memory(rig: Rig) -> Verdict:
     return count > 0 and error < 0.02, {"refused_allocations": count, "error": error}
 
 
-@patch("lorakiln.training.packing.BUCKETED_ON", ("cpu", "cuda"))  # a CPU packs as a GPU does
+@as_on_a_gpu()
 def launches_do_not_grow_with_adapters(rig: Rig) -> Verdict:
     """Counts the kernel launches of a pass and its update, mid-training and at full depth."""
-    with patch("lorakiln.training.model.kernels_for", return_value=None):  # a GPU has none of them
-        model, figures = PackedModel(rig.model()), {}
+    model, figures = PackedModel(rig.model()), {}
     for adapters in (1, 64):
         trainer, passes = Trainer(model, rig.recipe(passes=2, batch_size=1), 1 << 20), []
         datasets = [replace(each, texts=[]) for each in _datasets(rig, adapters, pairs=3)]
@@ -115,19 +113,23 @@ def _difference(model: PackedModel, adapter: Adapter, expected: Adapter) -> floa
     return ((ours_rp - theirs_rp).norm() / learned_rp.norm()).item()
 
 
-def _gradients(model: PackedModel, weights_srp: Tensor, batches: list[list[Sample]]) -> Tensor:
+def gradients(model: PackedModel, weights_srp: Tensor, batches: list[list[Sample]]) -> Tensor:
     weights_srp = weights_srp.to(model.base.device).requires_grad_()
     row = pack(list(map(as_trees, batches)), range(len(batches)), model.base.device)
-    loss_l = token_losses(model.logits(weights_srp, 2, row), row.targets_l)
+    loss_l = model.losses(weights_srp, 2, row)
     return torch.autograd.grad((loss_l * row.shares_l).sum(), weights_srp)[0]
 
 
-def _gradient_error(rig: Rig, plain: Any, model: PackedModel) -> float:
+def probe_batches(rig: Rig) -> list[list[Sample]]:
     datasets = _datasets(rig, 3, pairs=4)
-    batches = [datasets[0].batched, datasets[1].texts[:1], datasets[2].batched]
+    return [datasets[0].batched, datasets[1].texts[:1], datasets[2].batched]
+
+
+def gradient_error(rig: Rig, plain: Any, model: PackedModel) -> float:
+    batches = probe_batches(rig)
     adapters = [random_adapter(plain, seed) for seed in range(len(batches))]
     weights_srp = torch.stack([model.layout.from_adapter(adapter) for adapter in adapters])
-    ours_srp = _gradients(model, weights_srp, batches).cpu()
+    ours_srp = gradients(model, weights_srp, batches).cpu()
     peft, errors = PlainPeft(plain, rig.recipe(rank=4, alpha=8)), []
     for ours_rp, adapter, samples in zip(ours_srp, adapters, batches, strict=True):
         peft.load(adapter)

@@ -16,8 +16,12 @@ def forward(
     Not every model takes `logits_to_keep`, so the head's input is cut down instead.
     """
     head = model.get_output_embeddings()
-    with head.register_forward_pre_hook(lambda _, x: x[0].flatten(0, -2)[None, wanted_l]):
+    # Registering a hook would break torch.compile's graph.
+    vars(head)["forward"] = lambda x: type(head).forward(head, x.flatten(0, -2)[None, wanted_l])
+    try:
         output = model(input_ids=tokens_nt, **{"use_cache": False} | options)
+    finally:
+        vars(head).pop("forward")
     return output.logits.squeeze(0), output
 
 

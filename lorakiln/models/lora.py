@@ -15,8 +15,6 @@ from lorakiln.models.projections import find_projections, peft_options
 from lorakiln.schemas.adapter import Adapter, Factors
 from lorakiln.schemas.errors import RefusedError
 
-_Operands = list[tuple[Tensor, Tensor, Tensor]]
-
 
 class AdapterLayout:
     """Holds an adapter as one matrix [r, p]: every projection's A and transposed B, in a row.
@@ -69,11 +67,11 @@ class MultiLoRA:
         self, model: PreTrainedModel, layout: AdapterLayout, kernels: Kernels | None = None
     ) -> None:
         self.layout = layout
-        self._operands: _Operands = []
-        for index, (name, shape) in enumerate(self.layout.shapes.items()):
+        self._operands: list[list[Tensor]] = [[] for _ in layout.shapes]
+        """Each projection has its own list, so that one compiled layer serves for all."""
+        for (name, shape), operands in zip(layout.shapes.items(), self._operands, strict=True):
             ops = NativeLoRAOps(kernels) if kernels and kernels.supports(*shape) else LoRAOps()
-            wrapped = _LoRALinear(model.get_submodule(name), ops, self._operands, index)
-            model.set_submodule(name, wrapped)
+            model.set_submodule(name, _LoRALinear(model.get_submodule(name), ops, operands))
 
     @contextmanager
     def applied(self, weights_ckp: Tensor, gains_ctk: Tensor) -> Iterator[None]:
@@ -82,24 +80,26 @@ class MultiLoRA:
         Here t is a token of chunk c. This changes the model for all threads.
         """
         if weights_ckp.shape[1]:
-            self._operands[:] = [(a, b, gains_ctk) for a, b in self.layout.split(weights_ckp)]
+            for own, factors in zip(self._operands, self.layout.split(weights_ckp), strict=True):
+                own[:] = *factors, gains_ctk
         try:
             yield
         finally:
-            self._operands.clear()
+            for own in self._operands:
+                own.clear()
 
 
 class _LoRALinear(nn.Module):
-    def __init__(self, base: nn.Module, ops: LoRAOps, operands: _Operands, index: int) -> None:
+    def __init__(self, base: nn.Module, ops: LoRAOps, operands: list[Tensor]) -> None:
         super().__init__()
         self.base = _as_linear(base) if isinstance(base, Conv1D) else base
         self.weight, self.bias = self.base.weight, self.base.bias  # some models ask for a dtype
-        self._ops, self._operands, self._index = ops, operands, index
+        self._ops, self._operands = ops, operands
 
     def forward(self, x: Tensor) -> Tensor:
         if not self._operands:
             return self.base(x)
-        return lora_linear(self._ops, x, self.base, *self._operands[self._index])
+        return lora_linear(self._ops, x, self.base, *self._operands)
 
 
 def _as_linear(conv: Conv1D) -> nn.Linear:

@@ -409,6 +409,8 @@ class Resources(Section):
     """An actor takes at most this many passages at a time. Unset, it follows from the device."""
     tokens_per_pass: PositiveInt | None = None
     """One training pass packs this many tokens. Unset, it follows from the device."""
+    compile: bool = True
+    """On a GPU, a long bake compiles its training passes, where that agrees and is faster."""
     generation_batch: PositiveInt | None = None
     """A local augmenter generates this many texts at once. Unset, it follows from the device."""
     requests: PositiveInt | None = None

@@ -66,7 +66,7 @@ class Device:
     name: str | None = None
     """Names the GPU."""
     backend: str | None = None
-    """Names the augmenter's back end."""
+    """Names the augmenter's back end, or what speeds up training, such as `CUDA graphs`."""
     fallback: str | None = None
     """Says which of the usual ways don't apply to the base model, and what is done instead."""
 

@@ -1,5 +1,6 @@
 """Bounds the tokens of a pass, and lowers the bound when a pass runs out of memory."""
 
+import gc
 from collections.abc import Callable, Iterable, Iterator
 from dataclasses import dataclass
 from typing import TypeVar
@@ -13,18 +14,24 @@ Result = TypeVar("Result")
 @dataclass
 class TokenBudget:
     tokens: int
+    release: Callable[[], bool] = lambda: False
+    """Gives up memory that is held only for speed, and says whether there was any."""
     last_pass: int = 0
     """Counts the tokens of the pass last tried, or is 0 if no smaller pass is possible."""
 
     def retry_on_oom(self, work: Callable[[], Result]) -> Result:
-        """Runs `work`, and halves the budget for good whenever it runs out of memory."""
+        """Runs `work`, and halves the budget for good if memory runs out with none to release."""
         while True:
             try:
                 return work()
             except Exception as error:
-                if self.last_pass <= 1 or not is_out_of_memory(error):
+                if not is_out_of_memory(error):
                     raise
-                self.tokens = self.last_pass // 2
+                if not self.release():
+                    if self.last_pass <= 1:
+                        raise
+                    self.tokens = self.last_pass // 2
+            gc.collect()  # what was released may be held by a cycle
 
     def passes(self, groups: Iterable[Iterable[Sample]]) -> Iterator[dict[int, list[Sample]]]:
         """Yields the samples of each pass, by their group's index. A long sample goes alone."""

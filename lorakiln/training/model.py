@@ -25,6 +25,9 @@ from lorakiln.models.ops.transformer import Int8Transformer
 from lorakiln.models.parity import attempt, is_half, page, restorer, unsuitable
 from lorakiln.schemas.adapter import Adapter
 from lorakiln.schemas.config import Precision
+from lorakiln.schemas.results import Device
+from lorakiln.training import packing
+from lorakiln.training.compilation import Tuner, Tuning
 from lorakiln.training.packing import Pack
 from lorakiln.training.parity import PeftReference
 
@@ -48,9 +51,9 @@ class PackedModel:
         self._kernels = kernels_for(model.device, model.dtype)
         self._warmup: tuple[Tensor, float] | None = None
         self._layers: Int8Layers | None = None
+        self.tuner: Tuner | None = None
         self.packs = self._in_int8 = False
-        fallback = "; ".join(self._choose_path(calibration)) or None
-        self.device = replace(describe(model.device, model.dtype, self._in_int8), fallback=fallback)
+        self._fallbacks = self._choose_path(calibration)
         if warmup:
             weights_rp = self.layout.from_adapter(warmup).to(model.device, model.dtype)
             self._warmup = weights_rp, warmup.scale
@@ -64,6 +67,29 @@ class PackedModel:
         calibration = sample.tokens if prefers_int8(precision, model.device) else None
         return cls(model, warmup, calibration, chat.stop_tokens)
 
+    @property
+    def device(self) -> Device:
+        """Says where and how the model has trained so far."""
+        failures = self.tuner.failures if self.tuner else {}
+        fallbacks = [f"trains without {path} ({why})" for path, why in failures.items()]
+        return replace(
+            describe(self.base.device, self.base.dtype, self._in_int8),
+            backend=self.tuner.backend if self.tuner else None,
+            fallback="; ".join(self._fallbacks + fallbacks) or None,
+        )
+
+    def compile(self, tuning: Tuning) -> None:
+        """Lets `losses` compile the shapes that recur, where passes have buckets.
+
+        No other thread may use the GPU then, which would break the capture of a CUDA graph.
+        """
+        if self.packs and not self._kernels and self.base.device.type in packing.BUCKETED_ON:
+            self.tuner = Tuner(self.base, self._lora, tuning)
+
+    def release(self) -> bool:
+        """Gives up memory that is held only for speed, and says whether there was any."""
+        return bool(self.tuner and self.tuner.release())
+
     def logits(self, weights_srp: Tensor, scale: float, row: Pack) -> Tensor:
         """Returns the logits for the row's targets. The row's slots index `weights_srp`."""
         if self._layers and torch.is_grad_enabled():
@@ -75,6 +101,9 @@ class PackedModel:
         if self._layers:
             hidden_ld = self._hidden(self._layers, weights_srp, scale, row)
             return self._layers.losses(hidden_ld, row.targets_l)
+        if self.tuner:
+            operands = self._operands(weights_srp, scale, row.slots_cg, row.column_t)
+            return self.tuner.losses(*operands, row)
         return token_losses(self.logits(weights_srp, scale, row), row.targets_l)
 
     def _choose_path(self, calibration: Sequence[int] | None) -> list[str]:
@@ -178,6 +207,13 @@ class PackedModel:
         **options: Any,
     ) -> Tensor:
         """Runs one pass. `slots_cg` and `column_t` give each token's adapter, as in a `Pack`."""
+        with self._lora.applied(*self._operands(weights_srp, scale, slots_cg, column_t)):
+            return forward(self.base, tokens_nt, wanted_l, **options)[0]
+
+    def _operands(
+        self, weights_srp: Tensor, scale: float, slots_cg: Tensor, column_t: Tensor
+    ) -> tuple[Tensor, Tensor]:
+        """Returns each chunk's weights and each token's gains, whose shapes don't depend on s."""
         (chunks, columns), (_, rank, width) = slots_cg.shape, weights_srp.shape
         weights_srp = weights_srp.to(self.base.dtype)
         weights_ckp = weights_srp.index_select(0, slots_cg.flatten()).view(chunks, -1, width)
@@ -187,5 +223,4 @@ class PackedModel:
             warmup_rp, warmup_scale = self._warmup
             weights_ckp = torch.cat([weights_ckp, warmup_rp.expand(chunks, -1, -1)], dim=1)
             gains_ctk = pad(gains_ctk, (0, len(warmup_rp)), value=warmup_scale)
-        with self._lora.applied(weights_ckp, gains_ctk):
-            return forward(self.base, tokens_nt, wanted_l, **options)[0]
+        return weights_ckp, gains_ctk

@@ -26,6 +26,11 @@ _GRADIENT_TOLERANCE, _ROUGH_GRADIENT_TOLERANCE = 0.02, 0.7
 Logits = Callable[[Tensor, float, Pack], Tensor]
 
 
+def gradient_tolerance(model: PreTrainedModel, int8: bool = False) -> float:
+    """Returns the share of its norm by which rounding may move a gradient."""
+    return _ROUGH_GRADIENT_TOLERANCE if int8 or is_half(model) else _GRADIENT_TOLERANCE
+
+
 class PeftReference:
     """Holds what PEFT computes for two samples with a shared prefix, under a random adapter."""
 
@@ -79,8 +84,7 @@ class PeftReference:
         (gradient_srp,) = torch.autograd.grad(self._loss(logits_lv), self._weights_srp)
         if gradient_srp[0].any():
             raise ValueError("one adapter's samples reach another's weights")
-        is_rough = int8 or is_half(self._model)
-        tolerance = _ROUGH_GRADIENT_TOLERANCE if is_rough else _GRADIENT_TOLERANCE
+        tolerance = gradient_tolerance(self._model, int8)
         require_close("its gradients", gradient_srp[1], self._gradient_rp, tolerance)
 
     def _loss(self, logits_lv: Tensor) -> Tensor:

@@ -53,7 +53,7 @@ class Trainer:
         self._model = model
         self._recipe = recipe
         self._scale = recipe.alpha / recipe.rank
-        self._budget = TokenBudget(tokens_per_pass or training_tokens(model.base))
+        self._budget = TokenBudget(tokens_per_pass or training_tokens(model.base), model.release)
         self._seconds_per_token = math.inf
         self._initial_rp = model.layout.initial(recipe.rank, recipe.seed).to(model.base.device)
 

@@ -14,6 +14,7 @@ from lorakiln.schemas.records import Augmentation, Fit
 from lorakiln.schemas.work import Advance, Outcome, StageContext, Task
 from lorakiln.store.parallel import in_parallel
 from lorakiln.store.store import Store
+from lorakiln.training.compilation import Tuning
 from lorakiln.training.dataset import AdapterDataset
 from lorakiln.training.distillation import Teacher
 from lorakiln.training.model import PackedModel
@@ -30,6 +31,8 @@ class TrainWorker:
         self._store = Store(context.store)
         warmup = self._store.adapters.read(context.warmup.file) if context.warmup else None
         self._model = PackedModel.at(resources.precision, base, self._chat, warmup)
+        if resources.compile:
+            self._model.compile(Tuning())
         self._trainers: dict[int, Trainer] = {}
         self._tokens_per_pass = resources.tokens_per_pass
         if config.train.teacher == "base" and not self._model.packs:
@@ -59,7 +62,9 @@ class TrainWorker:
         done = {t.key: stored for t, stored in zip(tasks, found, strict=True) if stored}
         advance(len(done))
         outcomes = [Outcome(key, s.fit.tokens, s.file, s.fit) for key, s in done.items()]
-        return outcomes + isolated([task for task in tasks if task.key not in done], train)
+        outcomes += isolated([task for task in tasks if task.key not in done], train)
+        self.device = self._model.device  # which may have compiled its passes by now
+        return outcomes
 
     def _adapter_key(self, task: Task) -> str:
         return self._keys.adapter(task.key, task.passages)

@@ -103,7 +103,7 @@ def _by_block(masks: list[Tensor], rows_nd: Tensor, axis: int) -> list[Tensor]:
     places = [len(mask) * mask.shape[axis] for mask in masks]
     heads = len(rows_nd) // sum(places)
     pieces = zip(rows_nd.split([heads * count for count in places]), masks, strict=True)
-    return [piece.unflatten(0, (len(mask), heads, -1)) for piece, mask in pieces]
+    return [piece.view(len(mask), heads, -1, piece.shape[1]) for piece, mask in pieces]
 
 
 def _packed_attention(

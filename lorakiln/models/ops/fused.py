@@ -6,7 +6,7 @@ from typing import Any
 import torch
 from torch import Tensor, nn
 from torch.func import functional_call
-from torch.nn.functional import rms_norm
+from torch.nn.functional import cross_entropy, rms_norm
 
 from lorakiln.models.ops.native import Kernels
 
@@ -43,7 +43,7 @@ class _RmsNorm(nn.Module):
         self._kernels = kernels if kernels and kernels.supports(len(self.weight)) else None
 
     def forward(self, x: Tensor) -> Tensor:
-        if x.is_cuda:  # where torch has a fused kernel
+        if x.is_cuda or torch.compiler.is_compiling():  # where torch has a fused kernel
             return rms_norm(x, self.weight.shape, self.weight, self._epsilon)
         if self._kernels:
             return _NativeRmsNormFunction.apply(
@@ -109,4 +109,6 @@ class _CrossEntropy(torch.autograd.Function):
 
 def token_losses(logits_lv: Tensor, targets_l: Tensor) -> Tensor:
     """Returns each token's cross-entropy, with no float32 copy. It allows one backward pass."""
+    if torch.compiler.is_compiling():  # which widens each logit as it reads it
+        return cross_entropy(logits_lv.float(), targets_l, reduction="none")
     return _CrossEntropy.apply(logits_lv, targets_l)

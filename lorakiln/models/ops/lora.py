@@ -62,6 +62,9 @@ def lora_linear(
     ops: LoRAOps, x: Tensor, base: nn.Module, a_cki: Tensor, b_cko: Tensor, gains_ctk: Tensor
 ) -> Tensor:
     """Computes y = W x + Bᵀ (gains * A x), where x is [1, c * t, i]."""
+    if torch.compiler.is_compiling():  # where the sum joins the next kernel, as none in place can
+        hidden_ctk = x.reshape(*gains_ctk.shape[:2], -1) @ a_cki.mT * gains_ctk
+        return base(x) + (hidden_ctk @ b_cko).view(*x.shape[:-1], -1)
     in_int8 = isinstance(base, Int8Linear) and torch.is_grad_enabled()
     return _LoRAProduct.apply(ops, base, in_int8, x, a_cki, b_cko, gains_ctk)
 

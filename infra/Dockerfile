@@ -1,12 +1,14 @@
 # From the repository's root: docker build --platform linux/amd64 -f infra/Dockerfile -t IMAGE .
-# CUDA comes in the wheels of torch and FAISS, so the host needs only a driver for CUDA 13.
+# CUDA comes in the wheels of torch, vLLM and FAISS, so the host needs only a driver for CUDA 13.
 FROM python:3.11.14-slim-bookworm@sha256:65a93d69fa75478d554f4ad27c85c1e69fa184956261b4301ebaf6dbb0a3543d
 
-# Triton compiles with gcc, Ray's launcher uses ssh and rsync, and KubeRay's probes use wget.
+# Triton compiles with gcc and torch.compile with g++, for training and for vLLM. Ray's launcher
+# uses ssh and rsync, and KubeRay's probes use wget.
 # Debian withdraws a version once it has a fix, so these can't be pinned.
 # hadolint ignore=DL3008
 RUN apt-get update \
-    && apt-get install --yes --no-install-recommends gcc libc6-dev openssh-client procps rsync wget \
+    && apt-get install --yes --no-install-recommends \
+        g++ gcc libc6-dev openssh-client procps rsync wget \
     && rm -rf /var/lib/apt/lists/*
 
 # NVIDIA's runtime, as Ray's launcher uses it, gives a container only the GPUs that this names.
@@ -20,18 +22,21 @@ WORKDIR /opt/lorakiln
 
 # No virtual environment: Ray runs commands in login shells, which reset PATH.
 # faiss-cpu and faiss-gpu install the same files, so only the second is installed.
+# Of two pins for one package, the first file's is kept.
 COPY pyproject.toml constraints.txt infra/constraints-gpu.txt ./
 RUN python -c "import tomllib; \
-print(*tomllib.load(open('pyproject.toml', 'rb'))['project']['dependencies'], 'boto3', sep='\n')" \
+project = tomllib.load(open('pyproject.toml', 'rb'))['project']; \
+print(*project['dependencies'], *project['optional-dependencies']['vllm'], 'boto3', sep='\n')" \
         > requirements.txt \
     && sed -i 's/^faiss-cpu.*/faiss-gpu/' requirements.txt \
-    && pip install --constraint constraints.txt --constraint constraints-gpu.txt \
-        --requirement requirements.txt
+    && awk -F == '!pinned[$1]++' constraints-gpu.txt constraints.txt > pins.txt \
+    && pip install --constraint pins.txt --requirement requirements.txt
 
 COPY LICENSE README.md ./
 COPY lorakiln lorakiln
 RUN pip install --no-deps . \
     && python -c "import faiss; faiss.StandardGpuResources" \
+    && python -c "import vllm" \
     && lorakiln --help > /dev/null
 COPY infra/aws/refresh_on_events.py ./
 COPY --chmod=755 infra/retry.sh /usr/local/bin/lorakiln-retry

@@ -112,7 +112,7 @@ class Tuner:
                 trial.chosen = name
 
         def graphed() -> Pass:
-            path = trial.passes[trial.chosen]
+            path = trial.passes.get(COMPILED, self._eager)
             return _captured(path, tensors, partial(run, path))
 
         def checked(path: Pass) -> Pass:

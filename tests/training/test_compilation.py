@@ -175,6 +175,17 @@ def test_out_of_memory_takes_the_graphs_before_it_shrinks_the_pass(replayed, mon
     assert "trains without CUDA graphs (a pass needed their memory)" in model.device.fallback
 
 
+@pytest.mark.parametrize("allowed", [True, False])
+def test_a_bake_reports_what_it_could_not_compile(allowed, bake, corpus, store, monkeypatch):
+    tuning = replace(AT_ONCE, backend=without_a_compiler)
+    monkeypatch.setattr("lorakiln.workers.train.Tuning", lambda: tuning)
+    report = bake(corpus, store, {} if allowed else {"resources.compile": False})
+    assert report.passages.trained == 3
+    why = "trains without torch.compile (Failed to find C compiler)"
+    assert report.devices["train"].fallback == (why if allowed else None)
+    assert bake(corpus, store, {"resources.compile": not allowed}).passages.trained == 0
+
+
 def test_exact_shapes_and_padded_batches_are_never_compiled(monkeypatch):
     assert tuned(AT_ONCE, new_model("bloom")).tuner is None
     monkeypatch.setattr(packing, "BUCKETED_ON", ())

@@ -1,6 +1,7 @@
-"""Bakes and refreshes corpora of two sizes on Ray with synthetic workers, and builds a big index.
+"""Bakes two sizes of corpus on Ray with workers that run no model, and reads a folder of PDFs.
 
-python -m benchmarks.scale WORK_FOLDER [--sizes 10000 100000] [--vectors 1000000]
+python -m benchmarks.scale WORK_FOLDER [--sizes 100000 1000000] [--pdfs 80]
+                                       [--refreshes] [--vectors 1000000]
 """
 
 import argparse
@@ -8,9 +9,11 @@ import json
 import multiprocessing
 import random
 import resource
+import shutil
 import time
 from concurrent.futures import ProcessPoolExecutor
 from contextlib import nullcontext
+from functools import partial
 from pathlib import Path
 from typing import Any
 from unittest.mock import patch
@@ -20,37 +23,60 @@ import numpy as np
 import lorakiln
 from benchmarks import synthetic
 from benchmarks.tables import header, row
+from lorakiln.corpus.pieces import ReadingRecipe, packed_shard
+from lorakiln.corpus.scan import scan
+from lorakiln.corpus.sharding import Workers
 from lorakiln.objects.folder import Folder
 from lorakiln.pipelines import executor
 from lorakiln.retrieval.catalog import Catalog
+from lorakiln.schemas.settings import resolve
 from lorakiln.schemas.snapshot import vector_id
 from lorakiln.schemas.work import StageContext
 from lorakiln.store.index import Index, build_index
 from lorakiln.store.keywords import Keywords
 from lorakiln.store.store import Store
 
-SETTINGS = {"resources.shard_size": 256}
-WORKERS = {"AUGMENT": "Augmenting", "TRAIN": "Training", "EMBED": "Embedding"}
+SETTINGS = {"resources.shard_size": 512}
+WORKERS = {
+    "AUGMENT": "Augmenting",
+    "CHECK": "Augmenting",
+    "TRAIN": "Training",
+    "EMBED": "Embedding",
+}
+_DICE = random.Random(0)
+WORDS = ["".join(_DICE.choices("abcdefghijklmnop", k=_DICE.randint(2, 9))) for _ in range(9999)]
 
 
-def measured(folder: Path, size: int) -> dict[str, float]:
+def text(words: int) -> str:
+    return " ".join(_DICE.choices(WORDS, k=words))
+
+
+def measured(folder: Path, size: int, with_refreshes: bool) -> dict[str, float]:
     """In a process of its own, whose peak memory is then the driver's."""
     for stage, worker in WORKERS.items():
         vars(getattr(executor, stage))["path"] = f"benchmarks.synthetic:{worker}"
-    corpus, store, rng = folder / "corpus", folder / "store", random.Random(size)
+    corpus, store = folder / "corpus", folder / "store"
     corpus.mkdir(parents=True)
-    words = ["".join(rng.choices("abcdefghijklmnop", k=rng.randint(2, 9))) for _ in range(9999)]
     with (corpus / "rows.jsonl").open("w") as file:
         for n in range(size - 1):
-            print(json.dumps({"id": n, "text": " ".join(rng.choices(words, k=100))}), file=file)
+            print(json.dumps({"id": n, "text": text(100)}), file=file)
     (corpus / "note.txt").write_text("Before.")
-    first = lorakiln.bake(corpus, store, SETTINGS, progress=False)
+    first = lorakiln.bake(corpus, store, SETTINGS)
     assert first.passages.trained == size
-    figures = {
-        "first bake, s": first.seconds.total,
-        "the driver's peak memory, MB": resource.getrusage(resource.RUSAGE_SELF).ru_maxrss / 1024,
-        "a full scan with no change, s": lorakiln.bake(corpus, store).seconds.total,
-    }
+    figures = {"first bake, s": first.seconds.total, "the driver's peak memory, MB": _peak()}
+    if with_refreshes:
+        figures |= refreshes(corpus, store)
+    shutil.rmtree(folder)
+    return figures
+
+
+def _peak() -> float:
+    return resource.getrusage(resource.RUSAGE_SELF).ru_maxrss / 1024
+
+
+def refreshes(corpus: Path, store: Path) -> dict[str, float]:
+    figures = {"a full scan with no change, s": lorakiln.bake(corpus, store).seconds.total}
+    figures["the peak by then, MB"] = _peak()
 
     def refresh(text: str) -> float:
         (corpus / "note.txt").write_text(text)
@@ -111,6 +137,30 @@ def _traffic(store: Path, work: Any) -> tuple[int, float]:
     return len(sizes), sum(sizes) / 1e6
 
 
+def reading(folder: Path, count: int) -> None:
+    """Times a scan of PDFs of 10 pages on a Ray that is up. It includes starting the workers."""
+    from lorakiln.pipelines.ray.executor import ray_executor
+
+    folder.mkdir(parents=True)
+    for n in range(count):
+        pages = [[f"{text(14).capitalize()}." for _ in range(45)] for _ in range(10)]
+        (folder / f"{n}.pdf").write_bytes(synthetic.pdf(pages))
+    config, seconds = resolve(None, None, None), []
+    with ray_executor(None, "") as ray:
+        list(ray.read(ReadingRecipe(config.source, config.chunking, {}), [packed_shard([])], 1))
+        for actors in (1, 2):
+            workers, began = Workers(partial(ray.read, actors=actors), True), time.perf_counter()
+            with scan([folder], config.chunking, config.source, workers=workers) as corpus:
+                assert len(corpus.documents) == count
+            seconds.append(time.perf_counter() - began)
+    shutil.rmtree(folder)
+    print()
+    header("", "one worker", "two", "ratio")
+    row(
+        f"reading {count} PDFs, s", *(f"{s:.1f}" for s in seconds), f"{seconds[0] / seconds[1]:.2f}"
+    )
+
+
 def index(folder: Path, count: int) -> None:
     import faiss
 
@@ -145,17 +195,22 @@ def index(folder: Path, count: int) -> None:
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("work", type=Path)
-    parser.add_argument("--sizes", type=int, nargs="*", default=[10_000, 100_000])
-    parser.add_argument("--vectors", type=int, default=1_000_000)
+    parser.add_argument("--sizes", type=int, nargs="*", default=[100_000, 1_000_000])
+    parser.add_argument("--pdfs", type=int, default=80, help="0 leaves them out")
+    parser.add_argument("--refreshes", action="store_true", help="also refresh each store")
+    parser.add_argument("--vectors", type=int, help="also build and search an index of so many")
     given, columns = parser.parse_args(), []
     for size in given.sizes:
         with ProcessPoolExecutor(1, multiprocessing.get_context("spawn")) as process:
-            columns.append(process.submit(measured, given.work / str(size), size).result())
+            arguments = (given.work / str(size), size, given.refreshes)
+            columns.append(process.submit(measured, *arguments).result())
     if columns:
         header("", *(f"{size:,}" for size in given.sizes), "ratio")
         for name in columns[0]:
             values = [column[name] for column in columns]
             row(name, *(f"{value:,.1f}" for value in values), f"{values[-1] / values[0]:.2f}")
+    if given.pdfs:
+        reading(given.work / "pdfs", given.pdfs)
     if given.vectors:
         index(given.work / "vectors", given.vectors)
 

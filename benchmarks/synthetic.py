@@ -1,12 +1,13 @@
-"""Workers without models, for benchmarks/scale.py. They write to the store as the real ones do."""
+"""Workers without models, for benchmarks/scale.py."""
 
 import numpy as np
 
-from lorakiln.schemas.adapter import Adapter, Factors, Matrix
-from lorakiln.schemas.records import Augmentation, Fit, Pair, Passage
+from lorakiln.schemas.adapter import Matrix
+from lorakiln.schemas.records import Fit, Passage
 from lorakiln.schemas.results import Device
 from lorakiln.schemas.work import Advance, Outcome, StageContext, Task
-from lorakiln.store.store import Store
+from lorakiln.store.artefacts import adapter_name
+from lorakiln.store.files import describe
 from lorakiln.workers.embed import EmbedWorker
 
 DIMENSION = 384
@@ -33,31 +34,45 @@ class Embedding(EmbedWorker):
 
 
 class Augmenting:
+    """Writes nothing, or else a million passages would time the disk's four million syncs."""
+
     device = Device("cpu", "float32")
 
     def __init__(self, context: StageContext) -> None:
-        self._store, self._context, self._keys = Store(context.store), context, context.keys
+        self._keys = context.keys
 
     def __call__(self, tasks: list[Task], advance: Advance, until: float) -> list[Outcome]:
-        files = {task.inputs[0] for task in tasks}
-        passages = {p.key: p for file in files for p in self._store.parts.passages(file)}
-        for passage in (passages[task.key] for task in tasks):
-            made = Augmentation(passage.title, passage.text, [], [Pair("Who?", "She")])
-            self._store.augmentations.put(self._keys.augmentation(passage.key), made)
         advance(len(tasks))
-        return [Outcome(task.key) for task in tasks]
+        return list(map(self._outcome, tasks))
+
+    def _outcome(self, task: Task) -> Outcome:
+        return Outcome(task.key)
 
 
 class Training(Augmenting):
-    def __call__(self, tasks: list[Task], advance: Advance, until: float) -> list[Outcome]:
-        matrix, fit = np.ones((1, 96), np.float16), Fit(1, 1.0, 0.1, 1, 9)
-        adapter, base = (
-            Adapter(1, {"up_proj": Factors(matrix, matrix.T)}),
-            self._context.config.base,
-        )
-        stored = [
-            self._store.adapters.put(self._keys.adapter(task.key), adapter, fit, base, task.key)
-            for task in tasks
+    def _outcome(self, task: Task) -> Outcome:
+        name = adapter_name(self._keys.adapter(task.key))
+        return Outcome(task.key, 9, describe(name, name.encode()), Fit(1, 1.0, 0.1, 1, 9))
+
+
+def pdf(pages: list[list[str]]) -> bytes:
+    """Returns a PDF with these lines on its pages."""
+    kids = " ".join(f"{4 + 2 * n} 0 R" for n in range(len(pages)))
+    objects = [
+        "<</Type/Catalog/Pages 2 0 R>>",
+        f"<</Type/Pages/Kids[{kids}]/Count {len(pages)}>>",
+        "<</Type/Font/Subtype/Type1/BaseFont/Helvetica>>",
+    ]
+    for n, lines in enumerate(pages):
+        text = "BT /F 10 Tf 13 TL 60 760 Td " + " ".join(f"({line})'" for line in lines) + " ET"
+        fonts = "/Resources<</Font<</F 3 0 R>>>>"
+        objects += [
+            f"<</Type/Page/Parent 2 0 R/MediaBox[0 0 595 842]{fonts}/Contents {5 + 2 * n} 0 R>>",
+            f"<</Length {len(text)}>>\nstream\n{text}\nendstream",
         ]
-        advance(len(tasks))
-        return [Outcome(t.key, 9, s.file, s.fit) for t, s in zip(tasks, stored, strict=True)]
+    body, table = "%PDF-1.4\n", f"xref\n0 {len(objects) + 1}\n0000000000 65535 f \n"
+    for number, each in enumerate(objects, 1):
+        table += f"{len(body):010} 00000 n \n"
+        body += f"{number} 0 obj\n{each}\nendobj\n"
+    trailer = f"trailer\n<</Size {len(objects) + 1}/Root 1 0 R>>\nstartxref\n{len(body)}\n%%EOF\n"
+    return (body + table + trailer).encode()

@@ -13,6 +13,7 @@ from lorakiln.pipelines import bake
 from lorakiln.pipelines.executor import StageResult
 from lorakiln.pipelines.ray.resources import shard_size
 from lorakiln.workers import train
+from lorakiln.workers.read import ReadWorker
 
 
 class InProcessExecutor:
@@ -36,6 +37,10 @@ class InProcessExecutor:
             outcomes = worker(tasks[start : start + size], lambda done: None, until)
             yield StageResult(stage.name, outcomes, began, time.time(), worker.device)
         progress.show(len(tasks))
+
+    def read(self, recipe, shards, actors):
+        self.labels.append("Reading")
+        yield from map(ReadWorker(recipe), shards)
 
 
 def _once_for_each_model(load):

@@ -7,7 +7,7 @@ keeps it from being mistaken for a path below a source.
 
 import logging
 import re
-from collections import Counter, defaultdict
+from collections import Counter
 from collections.abc import Iterable
 from dataclasses import dataclass
 from functools import cached_property
@@ -31,34 +31,42 @@ class IdAssigner:
     """Only some files of one source were read, so a plain id is tried first: it loads one part."""
 
     def assign(self) -> None:
-        wanted: dict[str, list[Claim]] = defaultdict(list)
-        for claim in self.claims.all:
-            wanted[self.former_id(claim)].append(claim)
-        for id, rivals in wanted.items():
-            for claim in self._keepers(id, rivals):
-                claim.id = id
-        taken = set(wanted)
-        for claim in (claim for claim in self.claims.all if not claim.id):
-            free = (i for i in self._distinct_ids(claim) if not (i in taken or self.known.row(i)))
+        claims = self.claims
+        for claim in claims if self.known.tombstones or self.known.may_have_qualified() else ():
+            if (id := self.former_id(claim)) != claim.plain:
+                claim.wanted = claim.id = id
+                claims.save(claim)
+        for id in claims.contested():
+            keepers = self._keepers(id, rivals := claims.having("wanted", id))
+            for claim in (claim for claim in rivals if claim not in keepers):
+                claim.id = ""
+                claims.save(claim)
+        for claim in claims.without_id():
+            free = (
+                i for i in self._distinct_ids(claim) if not (self._is_taken(i) or self.known.row(i))
+            )
             claim.id = next(free, claim.plain)
-            taken.add(claim.id)
+            claims.save(claim)
             if claim.id == claim.plain:
-                self.claims.fail(claim, f"{claim.file.uri}: duplicate id {claim.plain!r}")
-        self._return_to_erased_ids(taken)
+                claims.fail(claim, f"{claim.file.uri}: duplicate id {claim.plain!r}")
+        self._return_to_erased_ids()
 
-    def _return_to_erased_ids(self, taken: set[str]) -> None:
+    def _is_taken(self, id: str) -> bool:
+        return bool(self.claims.having("wanted", id) or self.claims.having("id", id))
+
+    def _return_to_erased_ids(self) -> None:
         """Drops an erased document's pairs, or gives it its id again if it was only renamed.
 
         Its tombstone may know its passages only together with those pairs.
         """
-        for id in self.claims.pairs.keys() - taken:
+        for id in [id for id in self.claims.pairs if not self._is_taken(id)]:
             if (versions := self.known.erased_versions(id)) is not None:
                 log.warning("skipped the pairs of %s: it was erased", id)
                 keys = [pair.passage(0).key for pair in self.claims.pairs.pop(id)]
-                for claim in (c for c in self.claims.all if c.hash and not self.known.row(c.id)):
-                    own = [passage.key for passage in self.claims.spool.read(claim.number, id)]
-                    if passages_version(own + keys) in versions:
+                for claim in (c for c in self.claims if c.hash and not self.known.row(c.id)):
+                    if passages_version([*claim.text_keys, *keys]) in versions:
                         claim.id = id
+                        self.claims.save(claim)
 
     def former_id(self, claim: Claim) -> str:
         """Returns the qualified id under which it was stored or erased, or else its plain id."""
@@ -76,7 +84,7 @@ class IdAssigner:
             # Any of them may be the erased one after an edit, unless one is it as it was.
             return [claim for claim in rivals if claim.hash_as(id) in versions] or rivals
         if (origin := self.known.origin(id)) is None:
-            return rivals if len(rivals) == self._plain_counts[id] == 1 else []
+            return rivals if len(rivals) == 1 and self._is_alone(id) else []
         if (heir := self._heir(id, origin, rivals)) and self._may_be_hidden(id, origin, heir):
             if heir.file.name != origin:
                 return []
@@ -123,13 +131,12 @@ class IdAssigner:
         pairs = zip(ids, claim.file.qualifiers[-len(ids) :], strict=True)
         return [id for id, qualifier in pairs if self._qualifier_counts[qualifier] == 1]
 
-    @cached_property
-    def _plain_counts(self) -> Counter[str]:
-        return Counter(claim.plain for claim in self.claims.all)
+    def _is_alone(self, plain: str) -> bool:
+        return len(self.claims.having("plain", plain)) == 1
 
     @cached_property
     def _qualifier_counts(self) -> Counter[str]:
-        files = {claim.file for claim in self.claims.all} | {
+        files = set(self.claims.files) | {
             file for each in self.claims.damaged.values() for file in each if file
         }
         return Counter(qualifier for file in files for qualifier in file.qualifiers)
@@ -137,7 +144,7 @@ class IdAssigner:
     @cached_property
     def _familiar_folders(self) -> set[str]:
         """Returns the sources that have a stored document which no other claims."""
-        alone = (claim for claim in self.claims.all if self._plain_counts[claim.plain] == 1)
+        alone = (claim for claim in self.claims if self._is_alone(claim.plain))
         return {c.file.folder for c in alone if self.known.origin(c.plain) == c.file.name}
 
 

@@ -21,6 +21,8 @@ class Known:
     """Has the seal of each Delta or Iceberg table that a bake has read whole."""
     settings: str = ""
     """Hashes all else on which it depends what the store gets from such a table."""
+    may_have_qualified: Callable[[], bool] = lambda: True
+    """Is False if no stored id is a qualified one, which spares a look for each claim."""
 
     def origin(self, document: str) -> str | None:
         return row.origin if (row := self.row(document)) else None

@@ -3,10 +3,12 @@
 import logging
 from collections.abc import Iterator, Mapping
 from dataclasses import replace
+from functools import cached_property
 from itertools import islice
 from typing import Any, BinaryIO
 
 from lorakiln.corpus.converters import convert, load_converter
+from lorakiln.corpus.scratch import DiskDict
 from lorakiln.corpus.source_file import SourceFile
 from lorakiln.corpus.sources import cause, may_have_rows
 from lorakiln.formats import is_table, suffix_of
@@ -18,10 +20,12 @@ from lorakiln.formats.tables.columns import DocumentColumns
 from lorakiln.formats.tables.documents import (
     BadRow,
     TextRow,
+    plain_documents,
     row_documents,
     sheet_documents,
     table_documents,
 )
+from lorakiln.formats.tables.slices import Slice, slice_rows
 from lorakiln.formats.text import normalized, one_line
 from lorakiln.formats.unpacking import whole
 from lorakiln.schemas.config import Reading
@@ -45,9 +49,7 @@ def read_file(file: SourceFile, reading: Reading) -> Items:
     except UnicodeEncodeError:
         yield Problem(ascii(file.name), f"{file.uri!a}: the file's name is not UTF-8; rename it")
         return
-    columns = DocumentColumns(
-        reading.id_column, reading.title_column, reading.text_column, reading.metadata_columns
-    )
+    columns = columns_of(reading)
     try:
         if file.table:
             rows = file.table.rows(columns)
@@ -64,6 +66,44 @@ def read_file(file: SourceFile, reading: Reading) -> Items:
             raise InputError(f"{file.uri}: {cause(error)}") from error
         document = None if file.table or may_have_rows(file.name, reading) else file.name
         yield Problem(file.name, f"{file.uri}: {cause(error)}", document)
+
+
+def read_slice(
+    file: SourceFile, part: Slice, has_ids: bool, reading: Reading
+) -> Iterator[tuple[Document | Problem, str | None]]:
+    """Yields a slice's rows, repeats too, each with the other id that `Repeats` may give it."""
+    columns = columns_of(reading)
+    with file.objects.open(file.name) as stream:
+        for row in plain_documents(slice_rows(file.uri, stream, columns, part), columns, has_ids):
+            yield _row(file.name, row)
+
+
+def columns_of(reading: Reading) -> DocumentColumns:
+    return DocumentColumns(
+        reading.id_column, reading.title_column, reading.text_column, reading.metadata_columns
+    )
+
+
+def is_about_file(item: object, file: SourceFile) -> bool:
+    """Says whether it is the problem with which `read_file` has given up."""
+    return isinstance(item, Problem) and item.message.startswith(f"{file.uri}: ")
+
+
+class Repeats:
+    """Drops a table's rows without ids that repeat an earlier one."""
+
+    def id(self, id: str, other_id: str, metadata: Metadata) -> str | None:
+        """Returns the row's id. With new metadata it stays, since filters must find it by that."""
+        if (first := self._seen.get(id)) is not None:
+            if first == metadata or other_id in self._seen:
+                return None
+            id = other_id
+        self._seen[id] = metadata
+        return id
+
+    @cached_property
+    def _seen(self) -> DiskDict[Metadata]:
+        return DiskDict()
 
 
 def _contents(
@@ -104,21 +144,23 @@ def _document(file: SourceFile, read: Converted, suffix: str) -> Document:
 
 
 def _rows(table: str, rows: Iterator[TextRow | BadRow]) -> Items:
-    """Yields a document for each row. One without an id gets it from its text, not its place."""
-    seen: dict[str, Metadata] = {}
-    for row in rows:
-        if isinstance(row, BadRow):
-            yield Problem(table, row.message, row.id)
-            continue
-        id, metadata = row.id, _metadata(row.fields)
-        if id is None:
-            id = f"{table}/{digest(row.title, row.text)[:16]}"
-            if seen.get(id, metadata) != metadata:  # filters must find it by either row's metadata
-                id = f"{table}/{digest(row.title, row.text, metadata)[:16]}"
-            if id in seen:
-                continue
-            seen[id] = metadata
-        yield Document(id, row.title, row.text, table, row.place, metadata=metadata)
+    repeats = Repeats()
+    for item, other_id in (_row(table, row) for row in rows):
+        if isinstance(item, Problem) or not other_id:
+            yield item
+        elif id := repeats.id(item.id, other_id, item.metadata):
+            yield item if id == item.id else replace(item, id=id)
+
+
+def _row(table: str, row: TextRow | BadRow) -> tuple[Document | Problem, str | None]:
+    """A row without an id gets it from its text, not its place, and another with its metadata."""
+    if isinstance(row, BadRow):
+        return Problem(table, row.message, row.id), None
+    id, other_id, metadata = row.id, None, _metadata(row.fields)
+    if id is None:
+        id = f"{table}/{digest(row.title, row.text)[:16]}"
+        other_id = f"{table}/{digest(row.title, row.text, metadata)[:16]}"
+    return Document(id, row.title, row.text, table, row.place, metadata=metadata), other_id
 
 
 def _workbook(file: SourceFile, data: bytes, columns: DocumentColumns) -> Items:
@@ -142,6 +184,8 @@ def _workbook(file: SourceFile, data: bytes, columns: DocumentColumns) -> Items:
 
 def _metadata(fields: Mapping[Any, Any]) -> Metadata:
     """Returns what questions can filter by: short plain values, and lists of them."""
+    if not fields:
+        return ()
     pairs = (
         (metadata_name(str(name)), metadata_value(value))
         for name, values in fields.items()

@@ -1,41 +1,32 @@
 """Reads a corpus, or the changed part of it, into documents, passages and problems."""
 
-import sys
-from collections.abc import Container, Iterable, Iterator, Sequence
+from collections import Counter
+from collections.abc import Container, Iterator, Sequence
 from contextlib import closing, contextmanager
 from dataclasses import dataclass, field
 from functools import cached_property
 from itertools import chain
 
-from lorakiln.corpus.claims import Claim, Claims, Pairs
+from lorakiln.corpus.claims import Claims
+from lorakiln.corpus.cuts import Pairs, measured
 from lorakiln.corpus.failures import Failures, count_failures
 from lorakiln.corpus.ids import IdAssigner
 from lorakiln.corpus.known import Known
 from lorakiln.corpus.pairs import ORIGIN, read_pairs
-from lorakiln.corpus.readers import read_file
-from lorakiln.corpus.selection import Found, Selection
+from lorakiln.corpus.pieces import ReadingRecipe
+from lorakiln.corpus.scratch import DiskDict
+from lorakiln.corpus.selection import Selection
+from lorakiln.corpus.sharding import CorpusReader, Found, Workers
 from lorakiln.corpus.source_file import SourceFile
 from lorakiln.corpus.sources import SourceLocation, list_files, names_above
-from lorakiln.corpus.spool import Spool
+from lorakiln.corpus.spool import Spool, Version, packed
 from lorakiln.corpus.unchanged import have_rivals, unchanged_tables
 from lorakiln.formats import is_table
 from lorakiln.objects.locate import Location
 from lorakiln.schemas.config import Chunking, Reading
 from lorakiln.schemas.keys import digest
-from lorakiln.schemas.records import ManifestRow, Metadata, Problem
+from lorakiln.schemas.records import ManifestRow, Problem
 from lorakiln.schemas.trust import require_named_or_near
-
-
-@dataclass(frozen=True, slots=True)
-class Version:
-    hash: str
-    origin: str
-    metadata: Metadata
-    source: str = field(default="", compare=False)
-    """Names the source from which this scan has read it."""
-
-    def differs_from(self, row: ManifestRow) -> bool:
-        return (self.hash, self.metadata) != (row.document_hash, row.metadata)
 
 
 @dataclass
@@ -43,7 +34,6 @@ class Corpus:
     spool: Spool
     selection: Selection | None
     sources: Sequence[SourceLocation]
-    documents: dict[str, Version] = field(default_factory=dict)
     problems: list[Problem] = field(default_factory=list)
     failures: Failures = field(default_factory=Failures)
     held_back: list[str] = field(default_factory=list)
@@ -51,7 +41,15 @@ class Corpus:
     tables: list[SourceFile] = field(default_factory=list)
     """Lists the Delta and Iceberg tables that the scan met."""
     unchanged: dict[str, str] = field(default_factory=dict)
-    """Has the source of each document that wasn't read, as the store has its table's version."""
+    """Has by name the source of each table that wasn't read, as the store has its version."""
+    unread: int = 0
+    """Counts the documents of those tables."""
+    by_source: Counter[str] = field(default_factory=Counter)
+    """Counts each source's documents, with those of its unchanged tables. Own pairs have none."""
+
+    @property
+    def documents(self) -> DiskDict[Version]:
+        return self.spool.documents
 
     @cached_property
     def failed_ids(self) -> set[str]:
@@ -63,13 +61,15 @@ class Corpus:
 
     def was_skipped(self, document: str, origin: str) -> bool:
         """Returns whether the scan looked only for other documents."""
-        is_unnamed = self.selection and not self.selection.covers(document, origin)
-        return bool(is_unnamed) or document in self.unchanged
+        return self._is_unnamed(document, origin) or origin in self.unchanged
+
+    def _is_unnamed(self, document: str, origin: str) -> bool:
+        return bool(self.selection and not self.selection.covers(document, origin))
 
     def whole_tables(self) -> list[SourceFile]:
         """Returns the Delta and Iceberg tables of which this scan knows every row."""
         failed = {problem.origin for problem in self.problems}
-        names = {table.name for table in self.tables if not self.was_skipped("", table.name)}
+        names = {table.name for table in self.tables if not self._is_unnamed("", table.name)}
         return [table for table in self.tables if table.name in names - failed]
 
     def has_missed(self, row: ManifestRow) -> bool:
@@ -97,7 +97,9 @@ def scan(
     store: str | None = None,
     selection: Selection | None = None,
     known: Known | None = None,
+    workers: Workers | None = None,
 ) -> Iterator[Corpus]:
+    """Reads the sources. The result is the same with `workers`, which a large corpus gets."""
     sources = [SourceLocation(location, reading, store) for location in locations]
     if selection and not all(source.is_there() for source in sources):
         selection = None  # a full scan has the guards against a missing source
@@ -109,37 +111,39 @@ def scan(
         pairs.setdefault(pair.document or pair.id, []).append(pair)
     known = known or Known()
     listed = [] if selection else list_files(sources)
-    unchanged = {} if pairs else unchanged_tables(listed, known)
-    files = selection.read(reading) if selection else _read(listed, reading, but=unchanged)
+    unchanged = [] if pairs else unchanged_tables(listed, known)
     with closing(Spool()) as spool:
         claims = Claims(spool, chunking, pairs)
-        rowless = _add_files(claims, files, selection.retried if selection else ())
-        if not selection:
+        reader = CorpusReader(
+            ReadingRecipe(reading, chunking, pairs),
+            workers,
+            has_news=lambda: any(claim.is_news(known) for claim in claims.of_last_file()),
+        )
+        if selection:
+            rowless = _add_files(claims, selection.read(reader), selection.retried)
+        else:
             known.rows()  # reading all parts at once is quicker than one by one
+            rowless = _add_files(claims, reader.read([f for f in listed if f not in unchanged]))
         assigner = IdAssigner(claims, known, is_partial=bool(selection) and len(sources) == 1)
         if have_rivals(unchanged, assigner):
-            rowless |= _add_files(claims, _read(unchanged, reading))
-            unchanged = {}
+            rowless |= _add_files(claims, reader.read(unchanged))
+            unchanged = []
         assigner.assign()
         corpus = Corpus(spool, selection, sources, problems=claims.problems())
         corpus.tables = [*unchanged, *claims.tables]
-        corpus.unchanged = {id: table.source for table, ids in unchanged.items() for id in ids}
-        _add_documents(corpus, claims.all, pairs)
-        _add_pairs_left(corpus, claims.all, pairs)
-        if selection:
+        corpus.unchanged = {table.name: table.source for table in unchanged}
+        corpus.documents.update(_versions(corpus, claims, pairs))
+        _add_pairs_left(corpus, claims, pairs)
+        sources = (corpus.unchanged.get(row.origin) for row in (known.rows() if unchanged else ()))
+        kept = Counter(filter(None, sources))
+        corpus.by_source, corpus.unread = corpus.by_source + kept, kept.total()
+        if selection and selection.documents is not None:
             selection.include(corpus.documents)
         stored = known.rows() if corpus.problems or rowless else ()
         unread = (row for row in stored if corpus.has_missed(row))
         corpus.failures = count_failures(corpus.problems, rowless, unread)
-        del claims, assigner, unchanged  # the bake goes on inside this block, and needs the memory
+        claims.close()  # the bake goes on inside this block, and needs the room
         yield corpus
-
-
-def _read(
-    files: Iterable[SourceFile | Problem], reading: Reading, but: Container[object] = ()
-) -> Iterator[Found]:
-    for file in (file for file in files if file not in but):
-        yield file if isinstance(file, Problem) else (file, read_file(file, reading))
 
 
 def _add_files(
@@ -151,36 +155,38 @@ def _add_files(
         if isinstance(each, Problem):
             claims.add_damage(each)
             continue
-        file, before = each[0], len(claims.all)
-        claims.add_file(*each)
+        file, has_claims = each[0], claims.add_file(*each)
         has_rows = file.table or is_table(file.name)
-        if has_rows and len(claims.all) == before and file.name not in claims.damaged:
+        if has_rows and not has_claims and file.name not in claims.damaged:
             rowless[file.name] = f"{file.uri}: it has no rows of documents"
             if file.name in retried:  # nobody has asked for its rows to go
                 claims.add_damage(Problem(file.name, rowless[file.name]), file)
     return rowless
 
 
-def _add_documents(corpus: Corpus, claims: list[Claim], pairs: Pairs) -> None:
-    """Adds the usable documents, and takes their pairs out of `pairs`."""
+def _versions(corpus: Corpus, claims: Claims, pairs: Pairs) -> Iterator[tuple[str, Version]]:
+    """Yields the usable documents, and takes their pairs out of `pairs`."""
     failed = {problem.document for problem in corpus.problems}
     for claim in claims:
         if claim.id in failed or not (hash := claim.hash_as(claim.id)):
             continue
+        keys, sizes, number, file = claim.text_keys, claim.sizes, claim.number, claim.file
         if own := pairs.pop(claim.id, None):
-            corpus.spool.add((pair.passage(n) for n, pair in enumerate(own)), claim.number)
-        corpus.spool.numbers[claim.id] = claim.number
-        source = sys.intern(claim.file.source)
-        corpus.documents[claim.id] = Version(hash, claim.file.name, claim.metadata, source)
+            pieces = [*corpus.spool.read(number, claim.id), *(pair.passage(0) for pair in own)]
+            (keys, sizes), number = measured(pieces), corpus.spool.add(packed(pieces))
+        corpus.by_source[source := file.source] += 1
+        yield claim.id, Version(hash, file.name, claim.metadata, keys, sizes, source, number)
 
 
-def _add_pairs_left(corpus: Corpus, claims: list[Claim], pairs: Pairs) -> None:
+def _add_pairs_left(corpus: Corpus, claims: Claims, pairs: Pairs) -> None:
     """Adds a pair that names no document as one, and reports one whose document wasn't read."""
-    qualified = {c.plain: c.id for c in claims if c.plain in pairs and c.id != c.plain}
+    named = (claim for plain in pairs for claim in claims.having("plain", plain))
+    qualified = {claim.plain: claim.id for claim in named if claim.id != claim.plain}
     for pair in chain.from_iterable(pairs.values()):
         if pair.document is None:
-            corpus.spool.numbers[pair.id] = corpus.spool.add([pair.passage(0)])
-            corpus.documents[pair.id] = Version(digest(pair.question, pair.answer), ORIGIN, ())
+            hash, pieces = digest(pair.question, pair.answer), [pair.passage(0)]
+            number = corpus.spool.add(packed(pieces))
+            corpus.documents[pair.id] = Version(hash, ORIGIN, (), *measured(pieces), "", number)
         else:
             message = f"{pair.place}: not baked, since no document {pair.document!r} was read"
             if id := qualified.get(pair.document):

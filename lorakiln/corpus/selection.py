@@ -8,6 +8,7 @@ from functools import cached_property
 
 from lorakiln.corpus.known import Known
 from lorakiln.corpus.readers import read_file
+from lorakiln.corpus.sharding import CorpusReader, Found, Items
 from lorakiln.corpus.source_file import SourceFile
 from lorakiln.corpus.sources import (
     SourceLocation,
@@ -18,13 +19,9 @@ from lorakiln.corpus.sources import (
     names_above,
 )
 from lorakiln.formats import is_table
-from lorakiln.schemas.config import Reading
-from lorakiln.schemas.records import Document, Problem
+from lorakiln.schemas.records import Problem
 
 log = logging.getLogger(__name__)
-
-Found = tuple[SourceFile, Iterator[Document | Problem]] | Problem
-"""Pairs a file with what is read from it. A Problem is an entry that can't be listed."""
 
 
 class Selection:
@@ -65,13 +62,13 @@ class Selection:
         """Adds to `documents` the qualified ids of what was looked for."""
         self._included.update(documents)
 
-    def read(self, reading: Reading) -> Iterator[Found]:
+    def read(self, reader: CorpusReader) -> Iterator[Found]:
         """Yields each file once. Its items must be taken before the next is."""
-        sources = self._sources
+        sources, reading = self._sources, reader.recipe.reading
         above = {folder for name in self._files for folder in names_above(name)}
         yield from (each for each in self._unlistable if each.origin not in above)
-        for file in _named(sources, self._files):
-            yield file, self._items(file, reading)
+        for found in reader.read(_named(sources, self._files)):
+            yield found if isinstance(found, Problem) else (found[0], self._items(*found))
         for name in self._files:  # a file that is gone may have had a qualified id
             self.include(self._stored_ids(name))
         # A row that is new to its file may have moved, or have a rival, perhaps an erased one.
@@ -83,14 +80,14 @@ class Selection:
         )
         homes = {*filter(None, map(self._origin, self._ids)), *(home for _, home in rivals)}
         for file in _named(sources, homes - self._files):
-            yield file, self._items(file, reading, had_ids=True)
+            yield file, self._items(file, read_file(file, reading), had_ids=True)
         if erased or self._ids - self._found:  # only the other tables can tell what became of them
             read = homes | self._files
             for each in self._listing:
                 if isinstance(each, Problem):
                     yield from {each} - self._unlistable
                 elif (each.table or is_table(each.name)) and each.name not in read:
-                    yield each, self._items(each, reading)
+                    yield each, self._items(each, read_file(each, reading))
         for name in sorted(self._unmatched - self._found):
             log.warning("passed over %r: neither the sources nor the store have it", name)
 
@@ -184,19 +181,18 @@ class Selection:
         plain = ((row.document.partition(f"{row.origin}/")[2], row.origin) for row in qualified)
         return [(id, table) for id, table in plain if id in ids]
 
-    def _items(
-        self, file: SourceFile, reading: Reading, had_ids: bool = False
-    ) -> Iterator[Document | Problem]:
+    def _items(self, file: SourceFile, items: Items, had_ids: bool = False) -> Items:
         self._reads_lakehouse |= bool(file.table) and file.name in self._files
-        for item in read_file(file, reading):
-            if had_ids and isinstance(item, Document) and item.id.startswith(f"{file.name}/"):
+        for item in items:
+            if had_ids and not isinstance(item, Problem) and item.id.startswith(f"{file.name}/"):
                 self._files.add(file.name)  # it has lost its id column, and any row may be meant
-            if (id := item.id if isinstance(item, Document) else item.document) is None:
+            if (id := item.document if isinstance(item, Problem) else item.id) is None:
                 yield item
             elif self.covers(id, file.name):
-                self._found.add(id)
                 if file.name not in map(self._origin, (id, *file.qualified_ids(id))):
                     self._new.add(id)
+                if id in self._new or id in self._ids or id in self._unmatched:
+                    self._found.add(id)
                 yield item
 
 
@@ -204,6 +200,6 @@ def _has_accents(name: str) -> bool:
     return not (unicodedata.is_normalized("NFC", name) and unicodedata.is_normalized("NFD", name))
 
 
-def _named(sources: Sequence[SourceLocation], names: Iterable[str]) -> Iterable[SourceFile]:
+def _named(sources: Sequence[SourceLocation], names: Iterable[str]) -> list[SourceFile]:
     found = (source.find(name) for name in sorted(names) for source in sources)
-    return {file.uri: file for file in found if file}.values()
+    return [*{file.uri: file for file in found if file}.values()]

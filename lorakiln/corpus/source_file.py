@@ -8,7 +8,7 @@ from pathlib import PurePosixPath
 from lorakiln.corpus.lakehouse import folders
 from lorakiln.corpus.lakehouse.base import LakehouseTable, TableVersion
 from lorakiln.formats.errors import FormatError
-from lorakiln.objects.base import Objects
+from lorakiln.objects.base import Entry, Objects
 
 
 @dataclass(frozen=True)
@@ -19,6 +19,8 @@ class SourceFile:
     is_lone: bool = False  # the file is itself the source
     table: LakehouseTable | None = field(default=None, compare=False)
     """A Delta or Iceberg table counts as one file, which has its folder's name."""
+    entry: Entry | None = field(default=None, compare=False)
+    """Is the file as a listing had it."""
 
     @property
     def source(self) -> str:

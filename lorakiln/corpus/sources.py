@@ -50,8 +50,8 @@ class SourceLocation:
             if self._lone and not is_readable(self._lone.name, reading):
                 raise InputError(f"{self.given} is of an unknown format; {FORMATS}")
 
-    def file(self, name: str) -> SourceFile:
-        return SourceFile(self.objects, name, self._folder, self.is_file)
+    def file(self, name: str, entry: Entry | None = None) -> SourceFile:
+        return SourceFile(self.objects, name, self._folder, self.is_file, entry=entry)
 
     def path(self, name: str) -> str:
         """Returns a file's path in the user's spelling of the source."""
@@ -89,10 +89,10 @@ class SourceLocation:
             return None
         markers = (posixpath.join(each, STORE_MARKER) for each in folders.folders_above(name))
         try:
-            if self.objects.entry(name) and self.table_holding(name) is None:
+            if (entry := self.objects.entry(name)) and self.table_holding(name) is None:
                 is_read = is_readable(name, self.reading) and self._includes(Entry(name))
                 is_in_store = is_read and any(map(self.objects.entry, markers))
-                return self.file(name) if is_read and not is_in_store else None
+                return self.file(name, entry) if is_read and not is_in_store else None
         except OSError as error:  # it may be there, and reading it will say what is wrong
             return self.file(name) if self._includes(Entry(name, error=reason(error))) else None
         is_own_name = name == posixpath.basename(self.name)
@@ -207,7 +207,7 @@ def list_files(sources: Sequence[SourceLocation], warn: bool = True) -> list[Sou
         for table in tables:
             files.setdefault(table.uri, table)
         for entry in entries:
-            file = source.file(entry.name)
+            file = source.file(entry.name, entry)
             if is_readable(entry.name, source.reading) and not entry.error:
                 files.setdefault(file.uri, file)
             elif entry.error:

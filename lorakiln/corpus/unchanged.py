@@ -14,32 +14,31 @@ from lorakiln.corpus.source_file import SourceFile
 from lorakiln.schemas.keys import digest
 from lorakiln.schemas.records import Metadata, Problem
 
-Unchanged = dict[SourceFile, set[str]]
-"""Has the ids of each table's stored documents."""
-
 
 def seal(table: SourceFile, known: Known, documents: Iterable[tuple[str, str, Metadata]]) -> str:
-    """Hashes the table's version with its documents, each an id, a hash and metadata."""
+    """Hashes the table's version with its documents in any order: an id, a hash and metadata."""
     tag = table.version and table.version.tag
-    return digest(table.source, table.name, tag, known.settings, sorted(documents))
+    content = sum(int(digest(each), 16) for each in documents)
+    return digest(table.source, table.name, tag, known.settings, content)
 
 
-def unchanged_tables(listed: Iterable[SourceFile | Problem], known: Known) -> Unchanged:
+def unchanged_tables(listed: Iterable[SourceFile | Problem], known: Known) -> list[SourceFile]:
     """Returns the tables whose seals fit."""
     files = [file for file in listed if isinstance(file, SourceFile)]
-    tables, names = {}, Counter(file.name for file in files)
+    tables, names = [], Counter(file.name for file in files)
     for file in (file for file in files if file.table and known.seals and names[file.name] == 1):
-        rows = [row for row in known.rows() if row.origin == file.name]
+        rows = (row for row in known.rows() if row.origin == file.name)
         documents = ((row.document, row.document_hash, row.metadata) for row in rows)
         if seal(file, known, documents) in known.seals:
-            tables[file] = {row.document for row in rows}
+            tables.append(file)
     return tables
 
 
-def have_rivals(tables: Unchanged, assigner: IdAssigner) -> bool:
+def have_rivals(tables: list[SourceFile], assigner: IdAssigner) -> bool:
     """Says whether another file claims an id of theirs, which only their rows can settle."""
-    stored = {id for ids in tables.values() for id in ids}
-    qualified = ((id, table.name) for table, ids in tables.items() for id in ids if id[0] == "@")
-    plain = {id.partition(f"{name}/")[2] for id, name in qualified}
-    wanted = map(assigner.former_id, assigner.claims.all if stored else ())
-    return any(id in stored or (id in plain and not assigner.known.row(id)) for id in wanted)
+    names, known = {table.name for table in tables}, assigner.known
+    rows = known.rows() if tables and known.may_have_qualified() else ()
+    qualified = (row for row in rows if row.origin in names and row.document[0] == "@")
+    plain = {row.document.partition(f"{row.origin}/")[2] for row in qualified}
+    wanted = map(assigner.former_id, assigner.claims if tables else ())
+    return any(known.origin(id) in names or (id in plain and not known.row(id)) for id in wanted)

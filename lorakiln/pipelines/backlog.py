@@ -3,8 +3,9 @@
 import math
 import time
 from collections.abc import Iterator
-from itertools import islice, takewhile
+from itertools import islice
 
+from lorakiln.corpus.scratch import batches
 from lorakiln.pipelines.builder import SnapshotBuilder
 from lorakiln.pipelines.executor import (
     CHECK,
@@ -20,8 +21,8 @@ from lorakiln.pipelines.ray.resources import CPU_SHARD
 from lorakiln.schemas.snapshot import Snapshot
 from lorakiln.schemas.work import Task, Unit
 
-MAX_RUN_TASKS = 200_000
-"""Ray Data makes an object of each shard before it starts."""
+MAX_RUN_TASKS = 100_000
+"""A run's tasks are in the driver's memory, and each run loads its models anew."""
 FEW_PASSAGES = 8
 
 
@@ -33,9 +34,9 @@ class Backlog:
         self._builder = builder
         self._context = builder.context
         self._augment = augmenting(builder.context)
-        self._unaugmented = {task.key: task for task in builder.augment_tasks()}
+        self._unaugmented = builder.unaugmented
         self._untrained = builder.untrained
-        """The builder takes units out of this as it is given their results."""
+        """The builder takes tasks out of these as it is given their results."""
         self._scope = builder.context.config.train.scope
         self._train = TRAIN_TOGETHER if self._scope == "corpus" else TRAIN
 
@@ -62,23 +63,23 @@ class Backlog:
         share = pace.augment / (pace.augment + pace.train) if pace.augment and pace.train else 0.5
         while (self._unaugmented or self._untrained) and (left := deadline - time.time()) > 0:
             if self._can_stream():
-                tasks = list(filter(None, map(self._unaugmented.get, self._untrained)))
                 stages, budget = (self._augment, TRAIN), TimeBudget(deadline=deadline)
-                yield from self._run(StageRun(stages, tasks[:MAX_RUN_TASKS], budget, self._ready()))
+                yield from self._run(
+                    StageRun(stages, self._first(self._waiting()), budget, self._ready())
+                )
                 continue
             # Before a deadline, what is augmented already is the quickest way to more adapters.
             if deadline == math.inf or not self._ready():
                 interval = self._context.config.resources.publish_every
                 budget = TimeBudget(share * min(left, interval), deadline)
-                tasks = list(islice(self._unaugmented.values(), MAX_RUN_TASKS))
-                yield from self._run(StageRun((self._augment,), tasks, budget))
+                yield from self._run(StageRun((self._augment,), self._first(MAX_RUN_TASKS), budget))
             yield from self._run(
                 StageRun((self._train,), self._ready(), TimeBudget(deadline=deadline))
             )
 
     def _can_stream(self) -> bool:
         """Returns whether both stages should run at once. With one shard, one would only wait."""
-        count = len(self._untrained.keys() & self._unaugmented.keys())
+        count = self._waiting()
         stages = (self._augment, TRAIN)
         least = self._context.config.resources.shard_size or CPU_SHARD
         executor = self._runner.executor
@@ -89,15 +90,27 @@ class Backlog:
             and executor(self._context).have_room(stages, self._context, count)
         )
 
-    def _ready(self) -> list[Task]:
-        def is_augmented(unit: Unit) -> bool:
-            return self._unaugmented.keys().isdisjoint(unit.passages)
+    def _waiting(self) -> int:
+        """Counts the passages that are to be augmented and then trained."""
+        repairs = self._unaugmented.having(self._builder.plan.work.repairs)
+        return len(self._unaugmented) - len(repairs)
 
-        units = (takewhile if self._in_order else filter)(is_augmented, self._untrained.values())
-        return [unit.task for unit in islice(units, MAX_RUN_TASKS)]
+    def _first(self, count: int) -> list[Task]:
+        return list(islice(self._builder.augment_tasks(), min(count, MAX_RUN_TASKS)))
+
+    def _ready(self) -> list[Task]:
+        """Returns the units whose passages are all augmented."""
+        most = len(self._untrained) - (self._waiting() if self._scope == "passage" else 0)
+        return list(islice(self._augmented(), min(most, MAX_RUN_TASKS)))
+
+    def _augmented(self) -> Iterator[Task]:
+        for units in batches(self._untrained.items()):
+            waiting = self._unaugmented.having(key for _, unit in units for key in unit.passages)
+            for key, unit in units:
+                if waiting.isdisjoint(unit.passages):
+                    yield Unit(key, unit.passages).task
+                elif self._in_order:
+                    return
 
     def _run(self, run: StageRun) -> Iterator[StageResult]:
-        for result in self._runner.run(run, self._context):
-            for outcome in result.outcomes:
-                self._unaugmented.pop(outcome.key, None)
-            yield result
+        return self._runner.run(run, self._context)

@@ -4,9 +4,11 @@ import logging
 from collections.abc import Iterator
 from contextlib import AbstractContextManager, ExitStack, contextmanager, nullcontext, suppress
 from dataclasses import dataclass, replace
+from functools import partial
 
 from lorakiln.corpus.failures import Failures
 from lorakiln.corpus.scan import Corpus, scan
+from lorakiln.corpus.sharding import Workers
 from lorakiln.pipelines import guards
 from lorakiln.pipelines.backlog import Backlog
 from lorakiln.pipelines.baseline import Baseline
@@ -19,6 +21,7 @@ from lorakiln.pipelines.planning import make_plan
 from lorakiln.pipelines.report import Reporter
 from lorakiln.schemas.config import Config
 from lorakiln.schemas.errors import InputError, LorakilnError, UnavailableError
+from lorakiln.schemas.keys import UNUSED, Fingerprints
 from lorakiln.schemas.results import BakeReport
 from lorakiln.schemas.runs import Stale
 from lorakiln.schemas.settings import resolve
@@ -102,10 +105,19 @@ class _Bake:
         """Reads the sources, and tells the reporter what couldn't be read."""
         sources, known = self.options.locations, baseline.known(config)
         only = baseline.selection(self.changed, config, sources)
+        workers = None if self.options.dry_run else self.readers(baseline, config)
         with ExitStack() as stack:
             try:
                 corpus = stack.enter_context(
-                    scan(sources, config.chunking, config.source, self.store.uri, only, known)
+                    scan(
+                        sources,
+                        config.chunking,
+                        config.source,
+                        self.store.uri,
+                        only,
+                        known,
+                        workers,
+                    )
                 )
             except InputError as error:
                 if baseline.snapshot and baseline.was_baked_from(sources):  # or it is mistyped
@@ -118,6 +130,13 @@ class _Bake:
             budget = config.resources.failure_budget
             guards.check_readable(corpus, self.options, baseline.snapshot, budget)
             yield corpus
+
+    def readers(self, baseline: Baseline, config: Config) -> Workers:
+        """Returns the workers that a scan may use. They need no model, so none is pinned yet."""
+        context = StageContext(self.store.uri, config, Fingerprints(UNUSED, UNUSED, UNUSED))
+        last = baseline.snapshot
+        are_needed = last is None or last.recipe.chunking != config.chunking
+        return Workers(partial(self.runner.read, context), are_needed)
 
     def plan(self, baseline: Baseline, corpus: Corpus, config: Config) -> SnapshotBuilder:
         importing = self.options.augmentations is not None

@@ -4,18 +4,19 @@ import logging
 from collections.abc import Iterable, Iterator
 from contextlib import suppress
 from functools import cached_property, lru_cache
-from itertools import chain
 
 from lorakiln.corpus.known import Known
+from lorakiln.corpus.scratch import batches
 from lorakiln.corpus.selection import Selection
 from lorakiln.corpus.sources import full_name
 from lorakiln.objects.locate import Location
+from lorakiln.pipelines.rows import RowTable
 from lorakiln.schemas.config import Recipe
 from lorakiln.schemas.errors import DamagedError
 from lorakiln.schemas.keys import digest
 from lorakiln.schemas.records import File, ManifestRow, Passage
 from lorakiln.schemas.snapshot import Part, Snapshot, part_and_row, part_number
-from lorakiln.store.parallel import in_parallel
+from lorakiln.store.parallel import MAX_THREADS, in_parallel
 from lorakiln.store.sources import UNKNOWN, SourceMap, short_hash
 from lorakiln.store.store import Store
 from lorakiln.store.tombstones import merged
@@ -35,7 +36,7 @@ class Baseline:
         self._damage = [damage for note in notes.values() for damage in note]
         self.damaged = {damage.uri for damage in self._damage}
         self.opened: set[int] = set()
-        self.documents: dict[str, list[ManifestRow]] = {}
+        self.documents = RowTable()
         """Has the documents of the parts that were opened."""
         self._read_passages = lru_cache(64)(store.parts.passages)
 
@@ -56,27 +57,25 @@ class Baseline:
         if not (new := set(numbers) - self.opened):  # as it mostly is, when asked row by row
             return
         self.opened |= new
-        manifests = (self.parts[number].manifest for number in sorted(new))
-        sound = [manifest for manifest in manifests if manifest.uri in self.files]
-        for rows in in_parallel(self.store.parts.manifest, sound):
-            for row in rows:
-                self.documents.setdefault(row.document, []).append(row)
-
-    def rows(self) -> Iterator[ManifestRow]:
-        """Yields every row of the parts that were opened."""
-        return chain.from_iterable(self.documents.values())
+        sound = [number for number in sorted(new) if self.parts[number].manifest.uri in self.files]
+        for number, rows in self._manifests(sound):
+            self.documents.add(number, rows)
 
     def first_rows(self) -> Iterator[ManifestRow]:
         """Yields the first row of every document, and opens no part."""
-        yield from (first for first, *_ in self.documents.values())
-        others = (part.manifest for n, part in enumerate(self.parts) if n not in self.opened)
-        for rows in in_parallel(self.store.parts.manifest, others):
+        yield from self.documents.first_rows()
+        for _, rows in self._manifests(n for n in range(len(self.parts)) if n not in self.opened):
             yield from (row for row in rows if row.position == 0)
+
+    def _manifests(self, numbers: Iterable[int]) -> Iterator[tuple[int, list[ManifestRow]]]:
+        for few in batches(numbers, MAX_THREADS):
+            files = (self.parts[number].manifest for number in few)
+            yield from zip(few, in_parallel(self.store.parts.manifest, files), strict=True)
 
     def passages(self, documents: Iterable[str]) -> dict[str, list[Passage]]:
         """Returns the passages of each document, or none for one whose table is damaged."""
         found = {document: list[Passage]() for document in documents}
-        for file in {self.part(self.documents[id][0]).passages for id in found}:
+        for file in {self.part(row).passages for row in self.documents.having("document", found)}:
             for passage in self._read_passages(file) if file.uri in self.files else ():
                 if passage.document in found:
                     found[passage.document].append(passage)
@@ -84,18 +83,29 @@ class Baseline:
 
     def known(self, recipe: Recipe) -> Known:
         def row(document: str) -> ManifestRow | None:
-            if document not in self.documents and len(self.opened) < len(self.parts):
+            if len(self.opened) < len(self.parts):
                 self.open([part_number(document, len(self.parts))])
-            return self.documents[document][0] if document in self.documents else None
+            return next(self.documents.having("document", [document]), None)
 
         def rows() -> Iterable[ManifestRow]:
             self.open(range(len(self.parts)))
-            return (first for first, *_ in self.documents.values())
+            return self.documents.first_rows()
+
+        def may_have_qualified() -> bool:
+            return len(self.opened) < len(self.parts) or self.documents.has_qualified()
 
         tombstones = {each.id: each.versions for each in self.tombstones}
         seals = () if self.damaged else self.sources.tables.values()
         settings = digest(recipe.source.model_dump(), recipe.chunking.model_dump(), tombstones)
-        return Known(row, rows, lambda id: self.passages([id])[id], tombstones, seals, settings)
+        return Known(
+            row,
+            rows,
+            lambda id: self.passages([id])[id],
+            tombstones,
+            seals,
+            settings,
+            may_have_qualified,
+        )
 
     @cached_property
     def sources(self) -> SourceMap:

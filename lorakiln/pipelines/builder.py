@@ -1,7 +1,7 @@
 """Builds the next snapshot: lists its open tasks, collects their results, and commits it."""
 
 import time
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterator
 from dataclasses import replace
 from typing import Any
 
@@ -11,7 +11,8 @@ from lorakiln.pipelines.planning import Plan
 from lorakiln.pipelines.stats import BakeStats
 from lorakiln.schemas.errors import UnavailableError
 from lorakiln.schemas.records import File, ManifestRow, StoredAdapter
-from lorakiln.schemas.snapshot import Pace, Part, Snapshot, Totals, sums_of, totals
+from lorakiln.schemas.results import PassageCounts
+from lorakiln.schemas.snapshot import Pace, Part, Snapshot, Sums, Totals, sums_of, totals
 from lorakiln.schemas.work import Task, Unit
 from lorakiln.store.index import index_key, index_name
 from lorakiln.store.parallel import in_parallel
@@ -28,18 +29,18 @@ class SnapshotBuilder:
         """Is the latest snapshot, which may be one that this builder has committed."""
         self._last_due = time.monotonic()
         self._keys = self.context.keys
-        self._adapter_keys: dict[str, str] = {}
-        self._parts = plan.layout.parts
-        self._adapters, self._errors = dict(plan.work.adapters), dict(plan.work.quarantined)
-        self.untrained = {unit.key: unit for unit in plan.work.train}
+        self._table, self._parts = plan.layout.table, plan.layout.parts
+        self._adapters, self._errors = plan.work.adapters, dict(plan.work.quarantined)
+        self.untrained, self.unaugmented = plan.work.train, plan.work.augment
         self._reduced: dict[str, Unit] = {}
-        """Has what is left of the planned units of which a passage has failed, by their keys."""
+        """Has what is left of the units of which a passage has failed, by their keys."""
+        self._sums: dict[int, Sums] = {}
+        """Has the sums of the parts that were added up since the last result."""
         self._files = dict(baseline.files)
-        self._passage_names = {number: passages_name(rows) for number, rows in self._parts.items()}
-        self._embedding_keys = {
-            number: self._keys.embeddings(row.text_key for row in rows)
-            for number, rows in self._parts.items()
-        }
+        self._passage_names, self._embedding_keys = dict[int, str](), dict[int, str]()
+        for number in self._parts:
+            self._passage_names[number] = passages_name(rows := self._table.part(number))
+            self._embedding_keys[number] = self._keys.embeddings(row.text_key for row in rows)
         self._made_by: dict[str, Any] = {
             "recipe": self.context.config.recipe,
             "fingerprints": self.context.fingerprints,
@@ -72,24 +73,37 @@ class SnapshotBuilder:
         for number, name in self._passage_names.items():
             tables = {name: parts.put_passages, keywords_name(name): parts.put_keywords}
             if lacking := [each for each in tables if each not in self._files]:
-                passages = self.plan.layout.passages({row.document for row in self._parts[number]})
+                documents = {row.document for row in self._table.part(number)}
+                passages = self.plan.layout.passages(documents)
                 self._files |= {each: tables[each](each, passages) for each in lacking}
         imported = self.plan.work.imported
         list(in_parallel(lambda key: self._store.augmentations.put(key, imported[key]), imported))
 
     def embed_tasks(self) -> list[Task]:
-        baseline, tasks = self._baseline, {}
-        stored = ((row.text_key, baseline.part(row).embeddings) for row in baseline.rows())
-        vectors = {key: file for key, file in stored if file.uri in baseline.files}
-        for number, key in self._embedding_keys.items():
-            if not self._has(embeddings_name(key)):
-                earlier = {vectors.get(row.text_key) for row in self._parts[number]}
-                tasks[key] = Task(key, (self._passages(number),), tuple(filter(None, earlier)))
+        tasks = {
+            key: Task(key, (self._passages(number),), self._earlier_embeddings(number))
+            for number, key in self._embedding_keys.items()
+            if not self._has(embeddings_name(key))
+        }
         return list(tasks.values())
+
+    def _earlier_embeddings(self, number: int) -> tuple[File, ...]:
+        """Returns stored files that have the vectors of the part's texts: its own, if it can."""
+        baseline, files = self._baseline, dict[str, File]()
+        if not baseline.documents:
+            return ()
+        wanted = {row.text_key for row in self._table.part(number)}
+        own = number % len(baseline.parts)
+        if (file := baseline.parts[own].embeddings).uri in baseline.files:
+            files = {r.text_key: file for r in baseline.documents.part(own) if r.text_key in wanted}
+        for key, other, _ in baseline.documents.places(wanted - files.keys()):
+            if (file := baseline.parts[other].embeddings).uri in baseline.files:
+                files[key] = file
+        return tuple(dict.fromkeys(files.values()))
 
     def index_tasks(self) -> list[Task]:
         key = index_key(embeddings := self._embeddings())
-        is_empty = not (any(self._parts.values()) or self.plan.layout.elsewhere.passages)
+        is_empty = not (self._table.passages or self.plan.layout.elsewhere.passages)
         if is_empty or self._has(index_name(key)):
             return []
         last = self.snapshot
@@ -98,9 +112,9 @@ class SnapshotBuilder:
             return [Task(key, embeddings, (last.index, *(part.embeddings for part in last.parts)))]
         return [Task(key, embeddings)]
 
-    def augment_tasks(self) -> list[Task]:
+    def augment_tasks(self) -> Iterator[Task]:
         inputs = {number: (self._passages(number),) for number in self._parts}
-        return [Task(key, inputs[number]) for key, number in self.plan.work.augment.items()]
+        return (Task(key, inputs[place.part]) for key, place in self.unaugmented.items())
 
     def add_files(self, result: StageResult) -> None:
         self._stats.add(result)
@@ -110,36 +124,44 @@ class SnapshotBuilder:
             self._files[outcome.file.uri] = outcome.file
 
     def add_passage_outcomes(self, result: StageResult) -> None:
-        self._stats.add(result)
+        stats, adapters = self._stats, dict[str, StoredAdapter]()
+        stats.add(result)
+        self._sums.clear()
+        places = self.unaugmented.take(outcome.key for outcome in result.outcomes)
+        units = self.untrained.take(o.key for o in result.outcomes if o.error or (o.file and o.fit))
         for outcome in result.outcomes:
+            unit = units.pop(outcome.key, None)
             if outcome.error:
-                unit = self.untrained.pop(outcome.key, None)
                 self._errors |= dict.fromkeys(
                     unit.passages if unit else [outcome.key], outcome.error
                 )
-            elif outcome.file and outcome.fit and (unit := self.untrained.pop(outcome.key, None)):
-                self._adapters[unit.key] = StoredAdapter(outcome.file, outcome.fit)
-                self._stats.units[unit.key] = unit
+            elif unit and outcome.file and outcome.fit:
+                adapters[outcome.key] = StoredAdapter(outcome.file, outcome.fit)
+                stats.trained += len(unit.passages)
+                stats.characters["train"] += unit.characters
+            elif outcome.key in places:
+                stats.characters["augment"] += places[outcome.key].characters
+        self._adapters.update(adapters.items())
         if self.context.config.train.scope != "passage" and any(o.error for o in result.outcomes):
             self._leave_out_failures()
 
     def _leave_out_failures(self) -> None:
         """Has each untrained unit go on without its passages that have failed."""
-        for planned in self.plan.work.train:
-            unit = self._reduced.get(planned.key, planned)
-            left = [key for key in unit.passages if key not in self._errors]
-            if len(left) < len(unit.passages) and unit.key in self.untrained:
-                del self.untrained[unit.key]
-                if left:
-                    self._reduced[planned.key] = reduced = Unit.of(left)
-                    self.untrained[reduced.key] = reduced
+        for key, unit in self.untrained.items():
+            left = [passage for passage in unit.passages if passage not in self._errors]
+            if len(left) < len(unit.passages) and self.untrained.take([key]) and left:
+                self._reduced[key] = reduced = Unit.of(left)
+                size = unit.characters * len(left) / len(unit.passages)
+                self.untrained[reduced.key] = unit._make((reduced.passages, size))
 
-    def unit(self, row: ManifestRow) -> Unit:
+    def _unit(self, row: ManifestRow) -> Unit:
         """Returns the unit that has learned the row's passage, or is to."""
-        planned = self.plan.work.units.of(row)
-        if row.text_key in self._errors and planned.key not in self._adapters:
+        unit = self.plan.work.units.of(row)
+        if row.text_key in self._errors and not self._adapters.having([unit.key]):
             return Unit.of([row.text_key])
-        return self._reduced.get(planned.key, planned)
+        while unit.key in self._reduced:
+            unit = self._reduced[unit.key]
+        return unit
 
     @property
     def failed(self) -> int:
@@ -148,36 +170,49 @@ class SnapshotBuilder:
 
     def failures(self) -> list[str]:
         new = self._errors.keys() - self.plan.work.quarantined.keys()
-        failed = {row.text_key: row for row in self.plan.layout.rows() if row.text_key in new}
+        rows = sorted(self._table.having("text_key", new), key=lambda row: row.vector_id)
+        failed = {row.text_key: row for row in rows}
         return [
             f"passage {row.position + 1} of {row.document}: {self._errors[key]}"
             for key, row in failed.items()
         ]
 
-    def bakes(self, row: ManifestRow) -> bool:
-        return self.context.config.source.bakes(row.document)
-
-    def rows(self) -> Iterator[ManifestRow]:
-        """Yields the manifest rows of the parts that this bake may change."""
-        return map(self._filled, self.plan.layout.rows())
+    def manifests(self) -> Iterator[list[ManifestRow]]:
+        """Yields the rows of each part that this bake may change."""
+        return map(self._rows, self._parts)
 
     def totals(self) -> Totals:
-        sums = (sums_of(self._rows(number), self.context.config.source) for number in self._parts)
-        return totals([self.plan.layout.elsewhere, *sums])
+        for number in set(self._parts) - self._sums.keys():
+            self._rows(number)
+        return totals([self.plan.layout.elsewhere, *map(self._sums.__getitem__, self._parts)])
+
+    def passage_counts(self, dry_run: bool) -> PassageCounts:
+        """Counts passages by state. Of those with one text, one is trained and the rest reused."""
+        figures, trained = self.totals(), self._stats.trained
+        total, baked, failed = figures["passages"], figures["baked"], figures["failed"]
+        if dry_run and self.untrained:
+            trained = self.plan.work.passages_to_train
+            for rows in map(self._table.part, self._parts):
+                keys = [self._unit(row).key for row in rows if self._bakes(row)]
+                baked += sum(map(self.untrained.having(set(keys)).__contains__, keys))
+        trained = min(trained, baked)  # an earlier attempt may have had other documents
+        return PassageCounts(
+            total=total,
+            trained=trained,
+            reused=baked - trained,
+            unbaked=total - baked - failed,
+            failed=failed,
+        )
 
     def pace(self) -> Pace:
         """Returns each stage's seconds for 1,000 characters, in this bake or else the last."""
         earlier = self.snapshot.pace if self.snapshot else Pace()
 
-        def measured(stage: str, text_keys: Iterable[str]) -> float | None:
-            size = self.plan.layout.kilocharacters(text_keys)
+        def measured(stage: str) -> float | None:
+            size = self._stats.characters[stage] / 1000
             return self._stats.seconds(stage) / size if size else None
 
-        units = self._stats.units.values()
-        return Pace(
-            measured("augment", self._stats.done["augment"]) or earlier.augment,
-            measured("train", (key for unit in units for key in unit.passages)) or earlier.train,
-        )
+        return Pace(measured("augment") or earlier.augment, measured("train") or earlier.train)
 
     def is_commit_due(self) -> bool:
         """Returns True once in each `resources.publish_every`."""
@@ -221,32 +256,32 @@ class SnapshotBuilder:
             self._files[name] = file
         return name in self._files
 
-    def _filled(self, row: ManifestRow) -> ManifestRow:
-        if not self.bakes(row):
-            return row
-        if (unit := self.unit(row)).key != row.text_key:
-            row = replace(row, adapter_key=self._adapter_key(unit))
-        if adapter := self._adapters.get(unit.key):
-            return replace(row, state="baked", adapter=adapter)
-        if error := self._errors.get(row.text_key):
-            return replace(row, state="failed", error=error)
-        return row
-
-    def _adapter_key(self, unit: Unit) -> str:
-        if unit.key not in self._adapter_keys:
-            self._adapter_keys[unit.key] = self._keys.adapter(unit.key, unit.passages)
-        return self._adapter_keys[unit.key]
+    def _bakes(self, row: ManifestRow) -> bool:
+        return self.context.config.source.bakes(row.document)
 
     def _rows(self, number: int) -> list[ManifestRow]:
-        return list(map(self._filled, self._parts[number]))
+        """Returns a part's manifest as it stands, and adds it up."""
+        rows = self._table.part(number)
+        units = {n: self._unit(row) for n, row in enumerate(rows) if self._bakes(row)}
+        adapters = self._adapters.among({unit.key for unit in units.values()})
+        for n, unit in units.items():
+            if unit.key != (row := rows[n]).text_key:
+                rows[n] = row = replace(row, adapter_key=self.plan.work.adapter_key(unit))
+            if adapter := adapters.get(unit.key):
+                rows[n] = replace(row, state="baked", adapter=adapter)
+            elif error := self._errors.get(row.text_key):
+                rows[n] = replace(row, state="failed", error=error)
+        self._sums[number] = sums_of(rows, self.context.config.source)
+        return rows
 
     def _part(self, number: int) -> Part:
         if (name := manifest_name(rows := self._rows(number))) not in self._files:
-            self._files[name] = self._store.parts.put_manifest(rows)
+            self._files[name] = self._store.parts.put_manifest(rows, name)
         embeddings = self._files[embeddings_name(self._embedding_keys[number])]
-        sums = sums_of(rows, self.context.config.source)
         keywords = self._files[keywords_name(self._passage_names[number])]
-        return Part(self._passages(number), self._files[name], embeddings, sums, keywords)
+        return Part(
+            self._passages(number), self._files[name], embeddings, self._sums[number], keywords
+        )
 
     def _passages(self, number: int) -> File:
         return self._files[self._passage_names[number]]

@@ -3,11 +3,12 @@
 import math
 import time
 from collections.abc import Callable, Generator, Iterator, Sequence
-from contextlib import AbstractContextManager, ExitStack
+from contextlib import AbstractContextManager, ExitStack, closing
 from dataclasses import dataclass, field, replace
 from pkgutil import resolve_name
 from typing import Protocol
 
+from lorakiln.corpus.pieces import ReadingRecipe
 from lorakiln.progress import StageProgress
 from lorakiln.schemas.results import Device
 from lorakiln.schemas.work import Outcome, StageContext, Task, Worker
@@ -94,6 +95,11 @@ class Executor(Protocol):
     ) -> Iterator[StageResult]:
         """Yields each shard's result. It may end early, and leave tasks without an outcome."""
 
+    def read(
+        self, recipe: ReadingRecipe, shards: list[bytes], actors: int | None
+    ) -> Generator[bytes]:
+        """Yields what a `ReadWorker` makes of each shard, in order. It may end early."""
+
 
 class StageRunner(ExitStack):
     """Gives an executor one run after another, and opens it only once there is work."""
@@ -107,7 +113,7 @@ class StageRunner(ExitStack):
         self._open_executor = open_executor
         self._progress = progress
         self._executor: Executor | None = None
-        self._running: Generator[StageResult] | None = None
+        self._running: Generator[object] | None = None
 
     def executor(self, context: StageContext) -> Executor:
         if self._executor is None:
@@ -120,8 +126,26 @@ class StageRunner(ExitStack):
         self._stop()
         if not run.size or time.time() >= run.budget.deadline:
             return iter(())
-        self._running = self._run(run, context)
-        return self._running
+        self._running = results = self._run(run, context)
+        return results
+
+    def read(
+        self, context: StageContext, recipe: ReadingRecipe, shards: list[bytes]
+    ) -> Generator[bytes]:
+        self._stop()
+        self._running = results = self._read(context, recipe, shards)
+        return results
+
+    def _read(
+        self, context: StageContext, recipe: ReadingRecipe, shards: list[bytes]
+    ) -> Generator[bytes]:
+        if not shards:
+            return
+        results = self.executor(context).read(recipe, shards, context.config.resources.actors)
+        with StageProgress("Reading", len(shards), self._progress) as progress, closing(results):
+            for each in results:
+                progress.advance(1)
+                yield each
 
     def _run(self, run: StageRun, context: StageContext) -> Generator[StageResult]:
         total = len(run.tasks) + run.size * (len(run.stages) - 1)

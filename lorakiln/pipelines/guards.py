@@ -37,7 +37,7 @@ def check_readable(
     problems, sources = [problem.message for problem in corpus.problems], options.source_names
     retried = corpus.selection.retried if corpus.selection else ()  # they hold up no other change
     failures = sum(n for file, n in corpus.failures.by_file.items() if file not in retried)
-    readable = len(corpus.documents) + len(corpus.unchanged)
+    readable = len(corpus.documents) + corpus.unread
     total = readable + failures
     if previous and corpus.selection:
         total = max(total, previous.documents)
@@ -86,11 +86,9 @@ def check_models(builder: SnapshotBuilder) -> None:
 
 def warn_of_languages(builder: SnapshotBuilder) -> None:
     """Warns if a sample of the passages to augment has some that the prompts don't suit."""
-    layout = builder.plan.layout
     if not (keys := set(heapq.nsmallest(LANGUAGE_SAMPLE, builder.plan.work.augment))):
         return
-    documents = {row.document for row in layout.rows() if row.text_key in keys}
-    sample = (passage for passage in layout.passages(documents) if passage.key in keys)
+    sample = builder.plan.layout.sample(keys)
     if foreign := foreign_documents(sample, builder.context.config.augment.prompts):
         log.warning(
             "the augmenter is asked in English, and may write English questions about documents "
@@ -102,7 +100,7 @@ def warn_of_languages(builder: SnapshotBuilder) -> None:
 
 def check_failures(builder: SnapshotBuilder) -> None:
     budget = builder.context.config.resources.failure_budget
-    if builder.failed > _tolerated(len(builder.plan.work.passages_to_train), budget):
+    if builder.failed > _tolerated(builder.plan.work.passages_to_train, budget):
         raise _too_many_failed(builder)
 
 
@@ -142,8 +140,11 @@ def _nonsense(builder: SnapshotBuilder, least: float) -> RefusedError | None:
             return store.augmentations.read(key)
         return None
 
-    keys = {row.augmentation_key for row in builder.rows() if row.adapter}
-    sample = in_parallel(read, heapq.nsmallest(ALIGNED_PASSAGES, keys))  # keys are hashes
+    keys: list[str] = []
+    for rows in builder.manifests():  # keys are hashes, so the smallest are a fair sample
+        more = (row.augmentation_key for row in rows if row.adapter)
+        keys = heapq.nsmallest(ALIGNED_PASSAGES, {*keys, *more})
+    sample = in_parallel(read, keys)
     texts = [each for each in sample if each and each.kind == "text" and each.pairs]
     if not texts or (found := alignment(texts)) >= least:
         return None
@@ -159,7 +160,7 @@ def _tolerated(total: int, budget: float) -> float:
 
 
 def _too_many_failed(builder: SnapshotBuilder) -> RefusedError:
-    share = f"{builder.failed} of {len(builder.plan.work.passages_to_train)} passages"
+    share = f"{builder.failed} of {builder.plan.work.passages_to_train} passages"
     return _past_budget(share, builder.failures())
 
 

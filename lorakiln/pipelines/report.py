@@ -3,8 +3,7 @@
 import logging
 import platform
 import time
-from collections import Counter
-from collections.abc import Container, Iterable, Iterator
+from collections.abc import Iterable, Iterator
 from contextlib import contextmanager, suppress
 from dataclasses import replace
 from datetime import UTC, datetime
@@ -16,7 +15,7 @@ from lorakiln.objects.base import STORE_MARKER
 from lorakiln.pipelines.builder import SnapshotBuilder
 from lorakiln.pipelines.stats import BakeStats
 from lorakiln.schemas.errors import LorakilnError, brief
-from lorakiln.schemas.results import BakeReport, PassageCounts, Seconds, Tokens
+from lorakiln.schemas.results import BakeReport, Seconds, Tokens
 from lorakiln.schemas.runs import Failure, Run, Stale, stale_failure
 from lorakiln.store.store import Store
 
@@ -98,7 +97,7 @@ class Reporter:
             snapshot=snapshot.number if snapshot else 0,
             committed=stats.committed,
             documents=builder.plan.layout.counts,
-            passages=_count(builder, builder.untrained if dry_run else stats.units),
+            passages=builder.passage_counts(dry_run),
             tokens=Tokens(stats.tokens["augment"], stats.tokens["train"]),
             seconds=Seconds(
                 augment=stats.seconds("augment"),
@@ -147,27 +146,6 @@ class Reporter:
             devices=self.stats.devices(),
             stale=self._stale(store, has_failed=error is not None),
         )
-
-
-def _count(builder: SnapshotBuilder, trained_units: Container[str]) -> PassageCounts:
-    """Counts passages by state. Of those with the same text, one is trained and the rest reused."""
-    rest = builder.plan.layout.elsewhere
-    unbaked = rest.passages - rest.baked - rest.failed
-    states = Counter({"baked": rest.baked, "failed": rest.failed, "unbaked": unbaked})
-    trained = set()
-    for row in builder.rows():
-        if (key := builder.unit(row).key) in trained_units and builder.bakes(row):
-            trained.add((key, row.text_key))
-            states["baked"] += 1
-        else:
-            states[row.state] += 1
-    return PassageCounts(
-        total=states.total(),
-        trained=len(trained),
-        reused=states["baked"] - len(trained),
-        unbaked=states["unbaked"],
-        failed=states["failed"],
-    )
 
 
 def _failure(error: BaseException) -> Failure:

@@ -7,16 +7,15 @@ from dataclasses import astuple
 from lorakiln.pipelines.executor import StageResult
 from lorakiln.schemas.results import Device
 from lorakiln.schemas.runs import StageFigures
-from lorakiln.schemas.work import Unit
 
 
 class BakeStats:
     def __init__(self) -> None:
         self.tokens: Counter[str] = Counter()
-        self.done: dict[str, set[str]] = defaultdict(set)
-        """Has the keys of the finished tasks, by stage."""
-        self.units: dict[str, Unit] = {}
-        """Has the units that were trained, by their keys."""
+        self.characters: dict[str, float] = defaultdict(float)
+        """Sums by stage the lengths of the passages that were finished."""
+        self.trained = 0
+        """Counts the passages of the units that were trained."""
         self.without_pairs = self.short_of_pairs = 0
         self.committed = False
         self.committed_seconds = 0.0
@@ -24,6 +23,7 @@ class BakeStats:
         self._spans: dict[str, list[tuple[float, float]]] = defaultdict(list)
         self._nodes: dict[str, set[str]] = defaultdict(set)
         self._devices: dict[str, set[Device]] = defaultdict(set)
+        self._done: Counter[str] = Counter()
         self._failures: Counter[str] = Counter()
 
     def add(self, result: StageResult) -> None:
@@ -33,7 +33,7 @@ class BakeStats:
         self._failures[result.stage] += sum(bool(outcome.error) for outcome in result.outcomes)
         for outcome in (outcome for outcome in result.outcomes if not outcome.error):
             self.tokens[result.stage] += outcome.tokens
-            self.done[result.stage].add(outcome.key)
+            self._done[result.stage] += 1
             self.without_pairs += bool(outcome.fit and not outcome.fit.pairs)
             self.short_of_pairs += outcome.falls_short
 
@@ -51,7 +51,7 @@ class BakeStats:
     def stages(self) -> dict[str, StageFigures]:
         return {
             name: StageFigures(
-                len(self.done[name]),
+                self._done[name],
                 self._failures[name],
                 self.tokens[name],
                 self.seconds(name),

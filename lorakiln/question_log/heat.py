@@ -62,7 +62,10 @@ class Heat:
         """Returns how many questions used each of today's passages, in however many modes."""
         documents: dict[str, list[ManifestRow]] = defaultdict(list)
         by_version, by_text = {}, {}
-        for row in rows:
+        named = {name for use in self._uses for name in (use.document, use.version, use.text_key)}
+        for row in (
+            r for r in rows if not named.isdisjoint((r.document, r.document_hash, r.text_key))
+        ):
             documents[row.document].append(row)
             by_version[row.document_hash], by_text[row.text_key] = row.document, row
         asking_of = {reply.id: n for n, asking in enumerate(self.askings) for reply in asking}

@@ -15,11 +15,12 @@ PAIR_MARK = "Q:\u2063 "
 UNUSED = "unused"
 """Stands for the fingerprint of an augmenter that no passage has needed, and so wasn't fetched."""
 
+_CANONICAL = json.JSONEncoder(sort_keys=True, separators=(",", ":"), check_circular=False)
+
 
 def digest(*parts: Any) -> str:
     """Returns 128 bits of the SHA-256 of the parts' canonical JSON."""
-    canonical = json.dumps(parts, sort_keys=True, separators=(",", ":"))
-    return hashlib.sha256(canonical.encode()).hexdigest()[:32]
+    return hashlib.sha256(_CANONICAL.encode(parts).encode()).hexdigest()[:32]
 
 
 def checksum(data: bytes) -> str:

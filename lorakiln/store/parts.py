@@ -2,8 +2,8 @@
 
 from collections import Counter
 from collections.abc import Iterable, Sequence
-from dataclasses import asdict
 from itertools import pairwise
+from operator import attrgetter
 
 import pyarrow as pa
 
@@ -39,8 +39,8 @@ class Parts:
         self._files = files
 
     def put_passages(self, name: str, passages: Sequence[Passage]) -> File:
-        table = pa.Table.from_pylist(list(map(asdict, passages)), tables.PASSAGES)
-        return self._files.put_table(name, table)
+        columns = {field: list(map(attrgetter(field), passages)) for field in tables.PASSAGES.names}
+        return self._files.put_table(name, pa.table(columns, tables.PASSAGES))
 
     def passages(self, file: File | str) -> list[Passage]:
         rows = self._files.read_table(file).to_pylist()
@@ -54,9 +54,10 @@ class Parts:
             return _word_counts(self.passages(part.passages))
         return self._files.read_table(part.keywords).cast(tables.KEYWORDS)
 
-    def put_manifest(self, rows: Sequence[ManifestRow]) -> File:
+    def put_manifest(self, rows: Sequence[ManifestRow], name: str = "") -> File:
+        """Writes the rows. A caller that has their `manifest_name` may give it."""
         table = pa.Table.from_pylist(list(map(tables.manifest_columns, rows)), tables.MANIFEST)
-        return self._files.put_table(manifest_name(rows), table)
+        return self._files.put_table(name or manifest_name(rows), table)
 
     def manifest(self, file: File) -> list[ManifestRow]:
         table = migrations.manifest(self._files.read_table(file))

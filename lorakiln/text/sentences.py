@@ -45,4 +45,6 @@ def words(text: str) -> list[str]:
 def length(text: str) -> float:
     """Counts words. Two characters of an unspaced script, or 30 of any other, make one."""
     spaced, unspaced = _UNSPACED.subn(" ", text)
-    return unspaced / 2 + sum(max(1, len(word) / 30) for word in spaced.split())
+    if max(sizes := list(map(len, spaced.split())), default=0) <= 30:
+        return unspaced / 2 + len(sizes)
+    return unspaced / 2 + sum(max(1, size / 30) for size in sizes)

@@ -41,8 +41,13 @@ ONE_BY_ONE = {"resources.shard_size": 1, "resources.publish_every": 0}
 
 @pytest.fixture
 def files_read(monkeypatch):
-    read, found = selection.read_file, []
-    monkeypatch.setattr(selection, "read_file", lambda f, r: found.append(f.name) or read(f, r))
+    items, found = selection.Selection._items, []
+
+    def recording(self, file, *more, **named):
+        found.append(file.name)
+        return items(self, file, *more, **named)
+
+    monkeypatch.setattr(selection.Selection, "_items", recording)
     return found
 
 

@@ -14,7 +14,7 @@ def wanted_columns(names: list[str], columns: Columns) -> list[str]:
     return [name for name in names if column_name(name) in columns.wanted]
 
 
-def arrow_rows(uri: str, batches: Iterable[Any]) -> Iterator[Row]:
+def arrow_rows(uri: str, batches: Iterable[Any], first: int = 1) -> Iterator[Row]:
     rows = (row for batch in batches for row in batch.to_pylist())
-    for number, row in enumerate(rows, start=1):
+    for number, row in enumerate(rows, start=first):
         yield f"{uri}, row {number}", {column_name(name): value for name, value in row.items()}

@@ -80,11 +80,28 @@ def row_documents(
     uri: str, table: Iterator[Row], columns: DocumentColumns, named_queries: bool = False
 ) -> Iterator[TextRow | BadRow]:
     """Returns the documents. The first row with known columns decides what the table holds."""
+    head, has_ids = _survey(uri, table, columns, named_queries)
+    if has_ids is None:
+        return _paragraph_documents(chain(head, table))
+    return plain_documents(chain(head, table), columns, has_ids)
+
+
+def needs_ids(uri: str, stream: BinaryIO, columns: DocumentColumns) -> bool | None:
+    """Says whether every row needs an id. It is None unless `plain_documents` reads the table."""
+    if _QUERIES.match(uri.rpartition("/")[2]):
+        return None
+    return _survey(uri, table_rows(uri, stream, columns), columns, named_queries=False)[1]
+
+
+def _survey(
+    uri: str, table: Iterator[Row], columns: DocumentColumns, named_queries: bool
+) -> tuple[list[Row], bool | None]:
+    """Returns the rows that it took, and whether they have ids, or None if they have paragraphs."""
     head, values = _head(table, columns)
     if are_judgements(values):
         raise NoRowsError("it holds relevance judgements, which are never baked")
     if has_paragraphs(values):
-        return _paragraph_documents(chain(head, table))
+        return head, None
     if columns.are_questions(values):
         answer = next(name for name in reversed(ANSWER_COLUMNS) if name in values)
         raise _unasked(answer, ", or give the file to --pairs")
@@ -95,7 +112,7 @@ def row_documents(
     has_ids = any(name in row for _, row in head if isinstance(row, dict) for name in columns.ids)
     if values and not has_ids and (named := columns.id_column):
         log.warning("%s has no column %s, so its rows get ids from their text", uri, named)
-    return _documents(chain(head, table), columns, has_ids)
+    return head, has_ids
 
 
 def sheet_documents(
@@ -143,7 +160,7 @@ def _head(table: Iterator[Row], columns: DocumentColumns) -> tuple[list[Row], Va
     return head, {}
 
 
-def _documents(
+def plain_documents(
     table: Iterator[Row], columns: DocumentColumns, has_ids: bool
 ) -> Iterator[TextRow | BadRow]:
     for place, row in table:

@@ -38,7 +38,7 @@ def json_rows(
     if _ARRAY_OF_ROWS.match(start):
         return _array(uri, pieces, wanted)
     if not any_json or _TWO_ROWS.match(start):
-        return _lines(uri, pieces, wanted)
+        return json_lines(uri, pieces, wanted)
     if start.startswith("["):
         return _rows_if_any(_array(uri, pieces, wanted))
     if start.startswith("{"):
@@ -57,8 +57,10 @@ def _rows_if_any(items: Iterator[Row]) -> Iterator[Row]:
     return chain(head, items)
 
 
-def _lines(uri: str, pieces: Iterator[str], wanted: Collection[str]) -> Iterator[Row]:
-    for number, line in enumerate(lines(pieces), start=1):
+def json_lines(
+    uri: str, pieces: Iterator[str], wanted: Collection[str], first: int = 1
+) -> Iterator[Row]:
+    for number, line in enumerate(lines(pieces), start=first):
         if line := line.strip("\ufeff\x1a \t"):  # files that were joined keep their BOMs
             row: Values | ValueError
             try:

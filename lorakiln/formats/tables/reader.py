@@ -13,7 +13,7 @@ from lorakiln.formats.tables.delimited import Delimited
 from lorakiln.formats.tables.json_rows import json_rows
 from lorakiln.formats.tables.rows import Row
 from lorakiln.formats.text import decode, lines
-from lorakiln.formats.unpacking import blocks, is_gzipped, whole
+from lorakiln.formats.unpacking import BLOCK, blocks, is_gzipped, whole
 
 
 def table_rows(
@@ -43,9 +43,14 @@ def _text(uri: str, stream: BinaryIO, encoding: str | None) -> Iterator[str]:
     return decode(blocks(stream, uri, limits.TABLE), uri, encoding)
 
 
-def _parquet_rows(uri: str, stream: BinaryIO, columns: Columns) -> Iterator[Row]:
+def open_parquet(stream: BinaryIO) -> pq.ParquetFile:
+    """Opens the file to be read page by page, however large its row groups are."""
     limits.check_size(stream.seek(0, io.SEEK_END), limits.TABLE)
-    table = pq.ParquetFile(stream)
+    return pq.ParquetFile(stream, buffer_size=BLOCK, pre_buffer=False)
+
+
+def _parquet_rows(uri: str, stream: BinaryIO, columns: Columns) -> Iterator[Row]:
+    table = open_parquet(stream)
     wanted = wanted_columns(table.schema_arrow.names, columns)
     for group in map(table.metadata.row_group, range(table.num_row_groups)):
         if group.total_byte_size > 4 * limits.ROW * max(1, group.num_rows):  # 4 bytes a character

@@ -42,5 +42,5 @@ def make_plan(
     warn(additions.problems)
     forecast = make_forecast(baseline, layout, work)
     seals = provenance.seals(layout.versions, context.config)
-    sources = provenance.next_map().model_copy(update={"tables": seals})
+    sources = provenance.next_map(layout.changes.unread()).model_copy(update={"tables": seals})
     return Plan(layout, work, additions, sources, forecast)

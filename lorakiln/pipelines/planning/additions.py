@@ -43,12 +43,13 @@ def inherit(baseline: Baseline, layout: Layout) -> Additions:
 
     stored = store.corrections.read(table)
     corrections, lost = list(followed(stored, baseline, layout)), 0
-    versions = {document: version.hash for document, version in layout.versions.items()}
+    named = {each.document for each in corrections if each.document}
+    versions = {id: version.hash for id in named if (version := layout.versions.get(id))}
     for n, each in enumerate(corrections):
         if each.adapter and (each.adapter.uri in baseline.damaged or each.base != models.warmed_up):
             corrections[n], lost = replace(each, adapter=None), lost + 1
         # A document that is in neither lies in a part that this bake leaves as it is.
-        is_concerned = each.document in versions or each.document in baseline.documents
+        is_concerned = each.document in versions or (each.document or "") in baseline.documents
         if is_concerned and (stale := each.staleness(versions)):
             problems.append(
                 f"{each.id} is in doubt, since {each.document} was {stale} after it was made; "

@@ -2,6 +2,8 @@
 
 import logging
 from collections import Counter
+from collections.abc import Iterable, Mapping
+from itertools import chain, starmap
 
 from lorakiln.pipelines.baseline import Baseline
 from lorakiln.pipelines.options import BakeOptions
@@ -15,28 +17,35 @@ log = logging.getLogger(__name__)
 
 
 def hottest_first(
-    units: list[Unit], baseline: Baseline, layout: Layout, options: BakeOptions
-) -> list[Unit]:
+    lacking: Mapping[str, tuple[str, ...]], baseline: Baseline, layout: Layout, options: BakeOptions
+) -> Iterable[Unit]:
     """Sorts the units by their hottest passage, and drops those below `min_questions`."""
+
+    def units() -> Iterable[Unit]:
+        return starmap(Unit, lacking.items())
+
     if options.question_log is None:
-        return units
+        return units()
     files = LogFiles(options.question_log, store := baseline.store)
     if not files.exists():
         log.warning("%s holds no question log yet, so every passage counts as cold", files.uri)
     elif not options.dry_run:
         files.register()
-    if not units or options.max_passages == 0:
-        return units
+    if not lacking or options.max_passages == 0:
+        return units()
     heat, counts = Heat(), Counter[str]()
     erasure = Erasure.of(store, baseline.snapshot) if baseline.snapshot else Erasure()
     for table in visible(files, erasure):
         heat.add(table)
-    for row, count in heat.of(layout.rows(), lambda id: layout.passages([id])).items():
+    for row, count in heat.of(layout.table.rows(), lambda id: layout.passages([id])).items():
         counts[row.text_key] += count
 
     def rank(unit: Unit) -> tuple[int, int]:
         own = [counts[key] for key in unit.passages]
         return max(own), sum(own)
 
-    hot = (unit for unit in units if rank(unit)[0] >= (options.min_questions or 0))
-    return sorted(hot, key=rank, reverse=True)
+    least = options.min_questions or 0
+    hot = sorted(
+        (unit for unit in units() if rank(unit)[0] >= max(1, least)), key=rank, reverse=True
+    )
+    return chain(hot, () if least else (unit for unit in units() if not rank(unit)[0]))

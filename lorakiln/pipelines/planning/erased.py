@@ -3,10 +3,11 @@
 import logging
 import shlex
 from collections import defaultdict
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from contextlib import suppress
 
-from lorakiln.corpus.scan import Corpus, Version
+from lorakiln.corpus.scan import Corpus
+from lorakiln.corpus.scratch import batches
 from lorakiln.corpus.shingles import NEAR, Shingles, SketchIndex
 from lorakiln.pipelines.baseline import Baseline
 from lorakiln.schemas.errors import DamagedError
@@ -19,25 +20,30 @@ from lorakiln.store.tombstones import Gap
 log = logging.getLogger(__name__)
 
 
-def without_erased(baseline: Baseline, corpus: Corpus, dry_run: bool) -> dict[str, Version]:
-    """Returns the documents that were read, but for those that were erased, or are near copies."""
-    tombstones = baseline.tombstones + _recognised(baseline, corpus, dry_run)
+def erased_documents(baseline: Baseline, corpus: Corpus, dry_run: bool) -> set[str]:
+    """Returns the documents that were read though they were erased, or are near copies."""
+    if not (tombstones := baseline.tombstones + _recognised(baseline, corpus, dry_run)):
+        return set()
     owners = {hash: each.id for each in tombstones for hash in (each.id, *each.versions)}
-    read, erased = dict(corpus.documents), defaultdict(list)
-    stored = {rows[0].document_hash for rows in baseline.documents.values()} if owners else set()
-    for document, version in corpus.documents.items() if owners else ():
+    erased = defaultdict(list)
+    for document, version in corpus.documents.items():
         if owner := owners.get(tombstone_id(document)) or owners.get(version.hash):
             log.warning("skipped %s: it was erased, under this id or another", document)
             erased[owner].append(document)
-            del read[document]
-    if owners and (new := [id for id, version in read.items() if version.hash not in stored]):
-        for document in _near_copies(new, baseline, corpus, owners, erased):
-            del read[document]
-    return read
+    skipped = {document for documents in erased.values() for document in documents}
+    new = (document for document in _unstored(baseline, corpus) if document not in skipped)
+    return skipped | set(_near_copies(new, baseline, corpus, owners, erased))
+
+
+def _unstored(baseline: Baseline, corpus: Corpus) -> Iterator[str]:
+    """Yields the documents whose text the store has under no id."""
+    for batch in batches(corpus.documents.items()):
+        stored = baseline.documents.among("document_hash", (each.hash for _, each in batch))
+        yield from (document for document, version in batch if version.hash not in stored)
 
 
 def _near_copies(
-    documents: list[str],
+    documents: Iterable[str],
     baseline: Baseline,
     corpus: Corpus,
     owners: dict[str, str],
@@ -57,7 +63,7 @@ def _near_copies(
         beside = (Shingles.of(corpus.spool.passages([id])) for id in erased.get(owner, ()))
         if any(_is_sibling(text, other) for other in beside):
             return True
-        stored = baseline.passages({document} & baseline.documents.keys())
+        stored = baseline.passages(baseline.documents.among("document", [document]))
         before = Shingles.of(stored.get(document, ()))
         return text.likeness(before) >= NEAR and text.replaced(before) != "name"
 
@@ -107,8 +113,8 @@ def _fillers(gap: Gap, baseline: Baseline, corpus: Corpus) -> Iterator[str]:
     known = {tombstone.id for tombstone in baseline.tombstones}
     with suppress(DamagedError):  # gc or another erase has taken the manifest
         rows = baseline.store.parts.manifest(gap.manifest)
-        for document in corpus.documents.keys() - baseline.documents.keys():
-            if tombstone_id(document) not in known:
+        for document in corpus.documents:
+            if document not in baseline.documents and tombstone_id(document) not in known:
                 whole: list[ManifestRow | Passage] = [*rows, *corpus.spool.passages([document])]
                 if passages_name(sorted(whole, key=lambda row: row.document)) == gap.passages:
                     yield document

@@ -3,6 +3,7 @@
 Until a bake has measured its pace, that is guessed: English prose's FLOP over the hardware's rate.
 """
 
+import heapq
 import os
 import shutil
 import time
@@ -14,16 +15,20 @@ import numpy as np
 
 from lorakiln.augmentation.methods import ACCEPTED_SHARE, ANSWERED_SHARE, FIRST_TRIES, method_name
 from lorakiln.augmentation.rounds import ByRounds
+from lorakiln.corpus.scratch import DiskDict, batches
+from lorakiln.corpus.spool import Version
 from lorakiln.models.hub import count_weights, is_seq2seq
 from lorakiln.pipelines.baseline import Baseline
 from lorakiln.pipelines.planning.layout import Layout
 from lorakiln.pipelines.planning.workload import Workload
+from lorakiln.pipelines.rows import by_document
 from lorakiln.schemas.config import Config, PoolSize, Resources
 from lorakiln.schemas.keys import UNUSED, Keys
+from lorakiln.schemas.records import ManifestRow
 from lorakiln.schemas.results import AugmentTokens, DocumentChange, Forecast, Reason, SettingChange
 from lorakiln.schemas.settings import every_setting
 from lorakiln.schemas.snapshot import Pace, Snapshot
-from lorakiln.schemas.work import StageContext
+from lorakiln.schemas.work import StageContext, Unit
 
 LISTED_DOCUMENTS = 1000
 START_SECONDS = 14.0
@@ -64,17 +69,20 @@ def make_forecast(baseline: Baseline, layout: Layout, work: Workload) -> Forecas
     previous, config = baseline.snapshot, layout.context.config
     settings = list(_setting_changes(previous, layout.context)) if previous else []
     retrains = any("train" in change.redoes for change in settings)
-    documents = list(_document_changes(baseline, layout, work, retrains))
-    documents.sort(key=lambda each: (each.reason == "shared", -each.trained, each.document))
+    documents = heapq.nsmallest(
+        LISTED_DOCUMENTS,
+        _document_changes(baseline, layout, work, retrains),
+        key=lambda each: (each.reason == "shared", -each.trained, each.document),
+    )
     pace, seconds = _pace_that_holds(previous, settings), START_SECONDS
     if work.augment:
-        seconds += (pace.augment or augment_pace(config)) * layout.kilocharacters(work.augment)
-    if size := layout.kilocharacters(work.passages_to_train):
+        seconds += (pace.augment or augment_pace(config)) * work.characters_to_augment / 1000
+    if size := work.characters_to_train / 1000:
         seconds += (pace.train or train_pace(config)) * size
     at_stake = min(previous.baked if previous else 0, work.reused + work.lacking)
     return Forecast(
         up_to_date=False,
-        documents=documents[:LISTED_DOCUMENTS],
+        documents=documents,
         settings=settings,
         needs_allow_retrain=(retrains and 2 * work.reused < at_stake)
         or layout.imports.are_most_left_out,
@@ -85,14 +93,13 @@ def make_forecast(baseline: Baseline, layout: Layout, work: Workload) -> Forecas
 
 
 def _augment_tokens(layout: Layout, work: Workload) -> AugmentTokens:
-    config, size = layout.context.config, layout.kilocharacters(work.augment)
+    config, size = layout.context.config, work.characters_to_augment / 1000
     rewritten = size * _TOKENS * config.augment.rewrites
     completion = size * _questions(config) * _PAIR_TOKENS
     prompt = size * _questions(config) * _tokens_per_question(config) - completion
     if _method(config) == "rounds":  # a table takes more pairs, so the texts themselves count
-        keys = set(sorted(work.augment)[:SAMPLED_PASSAGES])
-        documents = {row.document for row in layout.rows() if row.text_key in keys}
-        sample = {p.key: p for p in layout.passages(documents) if p.key in keys}.values()
+        keys = set(heapq.nsmallest(SAMPLED_PASSAGES, work.augment))
+        sample = {passage.key: passage for passage in layout.sample(keys)}.values()
         costs = [ByRounds(config.augment).tokens(p) for p in sample if p.kind == "text"]
         prompt, completion = np.sum([(0, 0), *costs], axis=0) * len(work.augment) / len(keys)
     return AugmentTokens(round(prompt + rewritten), round(completion + rewritten))
@@ -141,42 +148,80 @@ def _setting_changes(previous: Snapshot, context: StageContext) -> Iterator[Sett
 def _document_changes(
     baseline: Baseline, layout: Layout, work: Workload, retrains: bool
 ) -> Iterator[DocumentChange]:
-    old, versions, context = baseline.documents, layout.versions, layout.context
-    uncounted = {(unit.key, key) for unit in work.train for key in unit.passages}
-    trained, keys = Counter[str](), context.keys
-    new_units = {}
-    for row in layout.rows():
-        if (passage := (work.units.of(row).key, row.text_key)) in uncounted:
-            uncounted.remove(passage)
-            trained[row.document] += 1
-            new_units[row.document] = work.units.of(row)
-    gone = {old[document][0].document_hash: document for document in old.keys() - versions.keys()}
-    renamed, stored, imported = set(), layout.imports.stored, layout.imports.keys
-    for document, version in versions.items():
-        reason: Reason
-        if document not in old:
-            reason = "renamed" if version.hash in gone else "added"
-            renamed.add(gone.pop(version.hash, None))
-        elif layout.is_recut(document):
-            reason = "reread"
-        elif version.differs_from(old[document][0]):
-            reason = "changed"
-        elif any(stored.get(r.text_key) != imported.get(r.text_key) for r in old[document]):
-            reason = "pairs"
-        elif document not in trained:
-            continue
-        else:
-            states: dict[str, str] = {row.adapter_key: row.state for row in old[document]}
-            unit = new_units[document]
-            state = states.get(keys.adapter(unit.key, unit.passages))
-            if state is None and not retrains and not context.healed.isdisjoint(unit.passages):
-                state = "failed"
-            if state is None and context.config.train.scope != "passage" and not retrains:
-                state = next((s for s in states.values() if s != "baked"), "shared")
-            reason = _BY_OLD_STATE[state]
-        yield DocumentChange(document, reason, trained[document])
-    for document in old.keys() - versions.keys() - renamed:
-        yield DocumentChange(document, "removed", 0)
+    renames, counted = _renames(baseline, layout), DiskDict[None]()
+    for number in layout.parts:
+        trained, units = _trained(layout.table.part(number), work, counted)
+        rows = baseline.documents.part(number % len(baseline.parts)) if baseline.parts else []
+        old, versions = dict(by_document(rows)), layout.versions.part(number, layout.part_count)
+        renamed = renames.among(versions)
+        for id, version in versions.items():
+            reason: Reason | None = "renamed" if id in renamed else "added"
+            if id in old:
+                reason = _reason(layout, work, version, old[id], units.get(id), retrains)
+            if reason:
+                yield DocumentChange(id, reason, trained[id])
+    former = DiskDict[None]()
+    former.update((id, None) for id in renames.values())
+    yield from (
+        DocumentChange(id, "removed", 0) for id in layout.changes.removed if id not in former
+    )
+
+
+def _renames(baseline: Baseline, layout: Layout) -> DiskDict[str]:
+    """Maps each new document that has the text of a removed one to that one's id."""
+    gone, renames = DiskDict[str](), DiskDict[str]()
+    gone.update((hash, id) for id, hash in layout.changes.removed.items())
+    for batch in batches(layout.versions.items() if gone else ()):
+        hashes = gone.among(version.hash for _, version in batch)
+        for id, version in batch:
+            if version.hash in hashes and id not in baseline.documents:
+                renames.update((id, former) for former in gone.take([version.hash]).values())
+    return renames
+
+
+def _trained(
+    rows: list[ManifestRow], work: Workload, counted: DiskDict[None]
+) -> tuple[Counter[str], dict[str, Unit]]:
+    """Counts by document a part's passages to train that aren't `counted`, each with a unit."""
+    units = list(map(work.units.of, rows))
+    due, firsts = work.train.having({unit.key for unit in units}), dict[str, tuple[str, Unit]]()
+    for row, unit in zip(rows, units, strict=True):
+        if unit.key in due:
+            firsts.setdefault(unit.key + row.text_key, (row.document, unit))
+    new = [firsts[key] for key in counted.add(dict.fromkeys(firsts))]
+    return Counter(document for document, _ in new), dict(new)
+
+
+def _reason(
+    layout: Layout,
+    work: Workload,
+    version: Version,
+    old: list[ManifestRow],
+    unit: Unit | None,
+    retrains: bool,
+) -> Reason | None:
+    """Says why a stored document is listed, if it is. `unit` is one of its own to train."""
+    context, stored, imported = layout.context, layout.imports.stored, layout.imports.keys
+    if layout.changes.is_recut(version, old):
+        return "reread"
+    if version.differs_from(old[0]):
+        return "changed"
+    if any(stored.get(row.text_key) != imported.get(row.text_key) for row in old):
+        return "pairs"
+    if unit is None:
+        return None
+    states: dict[str, str] = {row.adapter_key: row.state for row in old}
+    state = states.get(work.adapter_key(unit))
+    if (
+        state is None
+        and not retrains
+        and context.healed
+        and not context.healed.isdisjoint(unit.passages)
+    ):
+        state = "failed"
+    if state is None and context.config.train.scope != "passage" and not retrains:
+        state = next((s for s in states.values() if s != "baked"), "shared")
+    return _BY_OLD_STATE[state]
 
 
 def augment_pace(config: Config) -> float:

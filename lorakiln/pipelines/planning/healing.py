@@ -4,6 +4,7 @@ Files never change, so `--retry-failed` makes such a passage again under second 
 row keeps those for later bakes, and older snapshots keep the first files.
 """
 
+from collections.abc import Iterator
 from contextlib import suppress
 
 from lorakiln.augmentation.kinds import rule_pairs
@@ -33,9 +34,12 @@ def healed_passages(baseline: Baseline, context: StageContext, retry: bool) -> f
                 return by_rules.issuperset([*made.pairs, *made.probes])
         return False
 
-    rows = [row for row in baseline.rows() if not row.imported] if config.augment.endpoint else []
-    healed = list(filter(is_healed, rows))
+    def rows() -> Iterator[ManifestRow]:
+        stored = baseline.documents.rows() if config.augment.endpoint else ()
+        return (row for row in stored if not row.imported)
+
+    healed = {row.text_key for row in rows() if is_healed(row)}
     if retry and config.train.data == "pairs":
-        verdicts = zip(rows, in_parallel(has_no_pair_from_the_model, rows), strict=True)
-        healed += (row for row, is_hollow in verdicts if is_hollow)
-    return frozenset(row.text_key for row in healed)
+        verdicts = zip(rows(), in_parallel(has_no_pair_from_the_model, rows()), strict=True)
+        healed.update(row.text_key for row, is_hollow in verdicts if is_hollow)
+    return frozenset(healed)

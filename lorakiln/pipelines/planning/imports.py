@@ -4,12 +4,14 @@ The store keeps what was imported, so a bake that is given no file needs none.
 """
 
 from collections import Counter, defaultdict
-from collections.abc import Callable, Collection, Mapping
+from collections.abc import Callable, Collection, Iterator, Mapping, Sequence
 from contextlib import suppress
 from dataclasses import asdict
+from functools import cached_property
 
 from lorakiln.corpus.augmentations import RowGroup, read_augmentations
 from lorakiln.corpus.scan import Corpus
+from lorakiln.corpus.scratch import DiskDict
 from lorakiln.formats.text import normalized, one_line
 from lorakiln.objects.locate import absolute
 from lorakiln.pipelines.baseline import Baseline
@@ -17,7 +19,7 @@ from lorakiln.pipelines.options import BakeOptions
 from lorakiln.pipelines.planning.placement import Placement
 from lorakiln.schemas.errors import DamagedError
 from lorakiln.schemas.keys import digest
-from lorakiln.schemas.records import Augmentation, Pair, Passage, SeenRows
+from lorakiln.schemas.records import Augmentation, ManifestRow, Pair, Passage, SeenRows
 from lorakiln.schemas.work import StageContext
 from lorakiln.store.artefacts import augmentation_name
 from lorakiln.store.parallel import in_parallel
@@ -34,13 +36,12 @@ class Imports:
         corpus: Corpus,
         context: StageContext,
         options: BakeOptions,
-        text_keys: Mapping[str, list[str]],
+        text_keys: Mapping[str, Sequence[str]],
         passages: Callable[[Collection[str]], list[Passage]],
     ) -> None:
         """`text_keys` and `passages` give each document's, as the next snapshot has them."""
         self._baseline, self._context, self._text_keys = baseline, context, text_keys
-        self._owners = {key: id for id, keys in text_keys.items() for key in keys}
-        self.stored = {r.text_key: r.augmentation_key for r in baseline.rows() if r.imported}
+        self.stored = {row.text_key: row.augmentation_key for row in self._imported_rows()}
         """Maps the last snapshot's passages that have imported pairs to their augmentations."""
         self.keys: dict[str, str] = {}
         """Does the same for the next snapshot."""
@@ -56,9 +57,19 @@ class Imports:
         elif not options.drop_augmentations:
             self._keep()
 
+    @cached_property
+    def _owners(self) -> DiskDict[str]:
+        """Maps each text key to a document that has it."""
+        owners = DiskDict[str]()
+        owners.update((key, id) for id, keys in self._text_keys.items() for key in keys)
+        return owners
+
+    def _imported_rows(self) -> Iterator[ManifestRow]:
+        return self._baseline.documents.marked("imported")
+
     def _placed(self, groups: list[RowGroup], corpus: Corpus) -> dict[str, set[Pair]]:
         """Returns the file's pairs by their passages' text keys."""
-        placement = Placement(self._baseline, corpus, self._text_keys)
+        placement = Placement(self._baseline, corpus, self._text_keys, self._owners)
         placed: dict[str, dict[str, set[Pair]]] = defaultdict(lambda: defaultdict(set))
         for group in groups:
             if key := placement.text_key(group):
@@ -71,7 +82,7 @@ class Imports:
                     "which an adapter can learn only one"
                 )
         for by_document in placed.values():
-            twins = sorted(by_document.keys() & self._text_keys.keys())
+            twins = sorted(id for id in by_document if id in self._text_keys)
             if len({frozenset(by_document[id]) for id in twins}) > 1:
                 self.problems.append(
                     f"{' and '.join(twins)} have a passage in common, whose one adapter learns the "
@@ -95,7 +106,7 @@ class Imports:
         for key, result in zip(given, in_parallel(made, given), strict=True):
             if result:
                 self.keys[key], self.given[result[0]] = result[0], result[1]
-        left_out = (self.stored.keys() & self._owners.keys()) - given.keys()
+        left_out = self._owners.among(self.stored).keys() - given.keys()
         self.are_most_left_out = len(left_out) > max(_FEW, len(self.stored) / 2)
         self._warn({self._owners[key] for key in left_out}, "the file no longer has their rows")
 
@@ -110,9 +121,9 @@ class Imports:
 
     def _keep(self) -> None:
         baseline, damaged, changed = self._baseline, set(), set()
-        for row in (row for row in baseline.rows() if row.imported):
+        for row in self._imported_rows():
             if row.text_key not in self._owners:
-                changed |= {row.document} & self._text_keys.keys()
+                changed |= {row.document} if row.document in self._text_keys else set()
             elif augmentation_name(row.augmentation_key) in baseline.damaged:
                 damaged.add(self._owners[row.text_key])
             else:
@@ -120,11 +131,11 @@ class Imports:
         self._warn(changed, "their text has changed")
         self._warn(damaged, "the store's copy is damaged, until --augmentations gives them again")
         # A text may come back after a removal, or its manifest may have been damaged.
-        if arrivals := self._owners.keys() - {row.text_key for row in baseline.rows()}:
-            notes = baseline.store.seen_rows.read().values()
-            returned = arrivals.intersection(each.text_key for note in notes for each in note)
+        notes = baseline.store.seen_rows.read().values()
+        seen = {each.text_key for note in notes for each in note}
+        if absent := seen - baseline.documents.among("text_key", seen):
             why = "the last snapshot lacks them, so give --augmentations again"
-            self._warn({self._owners[key] for key in returned}, why)
+            self._warn(set(self._owners.among(absent).values()), why)
 
     def _warn(self, documents: set[str], why: str) -> None:
         if documents:

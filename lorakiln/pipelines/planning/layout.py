@@ -1,25 +1,35 @@
 """Works out which passages the next snapshot has, and in which of its parts."""
 
-from collections import defaultdict
-from collections.abc import Collection, Iterable, Iterator
+from collections.abc import Collection, Iterable
 from dataclasses import replace
 from itertools import chain
-from statistics import fmean
+from typing import NamedTuple
 
-from lorakiln.corpus.scan import Corpus, Version
+from lorakiln.corpus.scan import Corpus
+from lorakiln.corpus.scratch import batches
 from lorakiln.pipelines.baseline import Baseline
 from lorakiln.pipelines.options import BakeOptions
 from lorakiln.pipelines.pins import with_augmenter
-from lorakiln.pipelines.planning.erased import without_erased
+from lorakiln.pipelines.planning.changes import Changes, TextKeys
+from lorakiln.pipelines.planning.erased import erased_documents
 from lorakiln.pipelines.planning.healing import healed_passages
 from lorakiln.pipelines.planning.imports import Imports
+from lorakiln.pipelines.rows import RowTable
+from lorakiln.schemas.keys import Keys
 from lorakiln.schemas.records import ManifestRow, Passage
 from lorakiln.schemas.results import DocumentCounts
-from lorakiln.schemas.snapshot import added, part_number, vector_id
+from lorakiln.schemas.snapshot import Part, added, part_number, vector_id
 from lorakiln.schemas.work import StageContext
+from lorakiln.store.parts import keywords_name
 
 PART_PASSAGES = 1024
 _USUAL_CHARACTERS = 700
+_FEW_DOCUMENTS = 100
+
+
+class Place(NamedTuple):
+    part: int
+    characters: float
 
 
 class Layout:
@@ -28,95 +38,108 @@ class Layout:
     ) -> None:
         self._baseline, self._spool, old = baseline, corpus.spool, baseline.documents
         baseline.open(_concerned(baseline, corpus, context, options))
-        read = without_erased(baseline, corpus, options.dry_run)
-        self._text_keys: dict[str, list[str]] = defaultdict(list)
-        self._characters: dict[str, int] = {}
-        for passage in corpus.spool.passages(read):
-            self._text_keys[passage.document].append(key := passage.key)
-            self._characters[key] = len(passage.titled)
-        growth = sum(len(self._text_keys[id]) - len(old.get(id, ())) for id in read)
-        stored = added(part.sums for part in baseline.parts).passages
-        if stored + growth > PART_PASSAGES * len(baseline.parts):  # it may be time to double them
-            baseline.open(range(len(baseline.parts)))
+        erased = erased_documents(baseline, corpus, options.dry_run)
+        if len(baseline.opened) < len(baseline.parts):
+            read = (item for item in corpus.documents.items() if item[0] not in erased)
+            growth = sum(len(each.text_keys) - len(old.get(id, ())) for id, each in read)
+            stored = added(part.sums for part in baseline.parts).passages
+            if stored + growth > PART_PASSAGES * len(baseline.parts):  # it may be time to double
+                baseline.open(range(len(baseline.parts)))
 
-        self.untouched = {n: p for n, p in enumerate(baseline.parts) if n not in baseline.opened}
-        """Has the parts that stay as they are, and weren't even read."""
-        self.elsewhere = added(part.sums for part in self.untouched.values())
-        self._carried = {
-            document: Version(row.document_hash, row.origin, row.metadata)
-            for document, (row, *_) in old.items()
-            if document not in corpus.documents
-            and not corpus.has_lost(document, row.origin)
-            and baseline.part(row).passages.uri in baseline.files
-        }
-        """Has the documents that weren't read, or couldn't be, and stay as they are stored."""
-        self._text_keys |= {id: [row.text_key for row in old[id]] for id in self._carried}
-        self.versions = read | self._carried
-        """Has the documents of `parts`."""
+        self.unopened = {n: p for n, p in enumerate(baseline.parts) if n not in baseline.opened}
+        self.changes = Changes(baseline, corpus, erased, context.config)
+        self.versions = self.changes.versions
         context = replace(context, healed=healed_passages(baseline, context, options.retry_failed))
-        text_keys = {id: self._text_keys[id] for id in self.versions}
+        text_keys = TextKeys(self.versions)
         self.imports = Imports(baseline, corpus, context, options, text_keys, self.passages)
         self.context = replace(context, imported=self.imports.keys)
         baking = (keys for id, keys in text_keys.items() if context.config.source.bakes(id))
         if any(key not in self.imports.keys for key in chain.from_iterable(baking)):
             self.context = with_augmenter(self.context, baseline.snapshot)
-        self.counts = self._count(corpus, read)
-        self.parts = self._assign_rows()
-        """Has the other parts' next manifests, by number, with every row still unbaked."""
+        self.counts = self._count(corpus)
 
-    def rows(self) -> Iterator[ManifestRow]:
-        return chain.from_iterable(self.parts.values())
+        self.part_count, self._usual_size = self._measure()
+        self.untouched = self.unopened | self._settled(options)
+        """Has the parts that stay as they are."""
+        self.elsewhere = added(part.sums for part in self.untouched.values())
+        self.parts = [n for n in range(self.part_count) if n not in self.untouched]
+        self.table = RowTable()
+        """Has the next manifests of `parts`, with every row still unbaked."""
+        keys = self.context.keys
+        for number in self.parts:
+            self._assign_rows(number, keys)
 
     def passages(self, documents: Collection[str]) -> list[Passage]:
         """Returns the documents' passages in the order of a part, from the scan or the store."""
-        carried = self._baseline.passages(id for id in documents if id in self._carried)
-        read = self._spool.passages(id for id in documents if id not in self._carried)
+        carried = self._baseline.passages(self.versions.carried.among(documents))
+        read = self._spool.passages(id for id in documents if id not in carried)
         return sorted(chain(read, *carried.values()), key=lambda p: (p.document, p.position))
 
-    def kilocharacters(self, text_keys: Iterable[str]) -> float:
-        """Sums the passages' lengths, in thousands. One that wasn't read counts as average."""
-        usual = fmean(self._characters.values()) if self._characters else _USUAL_CHARACTERS
-        return sum(self._characters.get(key, usual) for key in text_keys) / 1000
+    def sample(self, text_keys: Collection[str]) -> list[Passage]:
+        """Returns the passages with these keys, from each document that has them."""
+        documents = {row.document for row in self.table.having("text_key", text_keys)}
+        groups = map(self.passages, batches(sorted(documents), _FEW_DOCUMENTS))
+        return [passage for passage in chain.from_iterable(groups) if passage.key in text_keys]
 
-    def is_recut(self, document: str) -> bool:
-        """Says whether a stored document's text, under the same settings, gives other passages."""
-        last, config = self._baseline.snapshot, self.context.config
-        rows = self._baseline.documents[document]
-        return (
-            last is not None
-            and self.versions[document].hash == rows[0].document_hash
-            and self._text_keys[document] != [row.text_key for row in rows]
-            and (last.recipe.chunking, last.recipe.source) == (config.chunking, config.source)
-        )
+    def places(self, text_keys: Iterable[str]) -> dict[str, Place]:
+        """Finds each passage. One that wasn't read counts as being of the average size."""
+        found = self.table.places(text_keys)
+        return {key: Place(part, size or self._usual_size) for key, part, size in found}
 
-    def _count(self, corpus: Corpus, read: dict[str, Version]) -> DocumentCounts:
-        old = self._baseline.documents
-        known = read.keys() & old.keys()
-        changed = sum(read[id].differs_from(old[id][0]) or self.is_recut(id) for id in known)
-        unread = sum(corpus.was_skipped(id, each.origin) for id, each in self._carried.items())
+    def _count(self, corpus: Corpus) -> DocumentCounts:
+        changes, unopened = self.changes, added(part.sums for part in self.unopened.values())
         return DocumentCounts(
-            added=len(read) - len(known),
-            changed=changed,
-            removed=len(old.keys() - self.versions.keys()),
-            unchanged=len(known) - changed + unread + self.elsewhere.documents,
+            added=len(self.versions) - len(self.versions.carried) - changes.reread,
+            changed=changes.changed,
+            removed=len(changes.removed),
+            unchanged=changes.reread - changes.changed + changes.skipped + unopened.documents,
             failed=corpus.failures.by_file.total(),
         )
 
-    def _assign_rows(self) -> dict[int, list[ManifestRow]]:
-        count, keys = max(1, len(self._baseline.parts)), self.context.keys
-        passages = sum(map(len, self._text_keys.values()))
-        while count * PART_PASSAGES < passages and not self.untouched:
+    def _measure(self) -> tuple[int, float]:
+        """Returns the next snapshot's number of parts, and the mean size of what was read."""
+        count, passages, read, characters = max(1, len(self._baseline.parts)), 0, 0, 0
+        for version in self.versions.values():
+            passages += len(version.text_keys)
+            read, characters = read + len(version.sizes), characters + sum(version.sizes)
+        while count * PART_PASSAGES < passages and not self.unopened:
             count *= 2
-        parts = {n: list[ManifestRow]() for n in range(count) if n not in self.untouched}
-        for document, version in sorted(self.versions.items()):
-            number = part_number(document, count)
-            for position, key in enumerate(self._text_keys[document]):
+        return count, characters / read if read else _USUAL_CHARACTERS
+
+    def _settled(self, options: BakeOptions) -> dict[int, Part]:
+        """Returns the opened parts whose documents are unchanged, and have no work left."""
+        baseline, last, config = self._baseline, self._baseline.snapshot, self.context.config
+        may_keep = (
+            last
+            and last.has(recipe=config.recipe, fingerprints=self.context.fingerprints)
+            and self.part_count == len(last.parts)
+            and self.imports.keys == self.imports.stored
+            and not (baseline.notes or options.retry_failed or options.gate)
+            # A unit of several passages depends on what other parts have, or have in quarantine.
+            and (
+                config.train.scope == "passage"
+                or (config.train.scope == "document" and not last.failed)
+            )
+        )
+        same = {n: baseline.parts[n] for n in (self.changes.same_parts if may_keep else ())}
+        return {
+            number: part
+            for number, part in same.items()
+            if not (part.sums.waiting or part.sums.failed)
+            and part.keywords.uri == keywords_name(part.passages.uri)
+        }
+
+    def _assign_rows(self, number: int, keys: Keys) -> None:
+        rows, sizes = list[ManifestRow](), list[int]()
+        for document, version in sorted(self.versions.part(number, self.part_count).items()):
+            sizes += version.sizes or [0] * len(version.text_keys)
+            for position, key in enumerate(version.text_keys):
                 row = ManifestRow(
                     document=document,
                     document_hash=version.hash,
                     origin=version.origin,
                     position=position,
-                    vector_id=vector_id(number, len(parts[number])),
+                    vector_id=vector_id(number, len(rows)),
                     text_key=key,
                     augmentation_key=keys.augmentation(key),
                     adapter_key=keys.adapter(key),
@@ -126,8 +149,8 @@ class Layout:
                     metadata=version.metadata,
                     imported=key in self.imports.keys,
                 )
-                parts[number].append(row)
-        return parts
+                rows.append(row)
+        self.table.add(number, rows, sizes)
 
 
 def _concerned(

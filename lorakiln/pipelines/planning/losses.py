@@ -2,13 +2,14 @@
 
 import re
 from collections import Counter, defaultdict
-from collections.abc import Callable, Collection, Iterator
+from collections.abc import Callable, Collection, Iterable, Iterator
 from functools import cache
 from itertools import chain, islice
 
 from lorakiln.corpus.ids import ALIKE, likeness, words_of
 from lorakiln.corpus.pairs import ORIGIN
 from lorakiln.corpus.scan import Corpus
+from lorakiln.corpus.scratch import batches
 from lorakiln.pipelines.baseline import Baseline
 from lorakiln.pipelines.planning.layout import Layout
 from lorakiln.pipelines.planning.provenance import Provenance
@@ -31,23 +32,23 @@ class Losses:
     ) -> None:
         self._baseline, self._corpus, self._layout = baseline, corpus, layout
         self._provenance = provenance
-        self._stored = {id: rows[0] for id, rows in baseline.documents.items()}
+        self._stored = baseline.documents
         self._lone_tables = {(short_hash(t.source), t.name) for t in corpus.tables if t.is_lone}
 
     def check(self, sources: str) -> None:
         """Raises if too much would go. A rename, move or edit is no loss."""
-        if not self._excess(removed := self._not_renamed(), self._stored.values()):
+        if not self._excess(removed := self._not_renamed(), self._stored.first_rows()):
             return
         # The parts that this bake leaves alone are read only if they can change the verdict.
-        if not self._excess(removed := self._not_edited(removed), self._stored.values()):
+        if not self._excess(removed := self._not_edited(removed), self._stored.first_rows()):
             return
-        if excess := self._excess(removed, [*self._baseline.first_rows()]):
+        if excess := self._excess(removed, self._baseline.first_rows()):
             raise RefusedError(
                 f"baking {sources} would remove {excess}; check the sources, and if that is "
                 "meant, pass --allow-mass-delete"
             )
 
-    def _excess(self, removed: Rows, stored: Rows) -> str | None:
+    def _excess(self, removed: Rows, stored: Iterable[ManifestRow]) -> str | None:
         """Describes each loss of over half, or of a source, if there is any."""
         provenance, halves = self._provenance, []
         lost: dict[Group, list[ManifestRow]] = defaultdict(list)
@@ -67,9 +68,10 @@ class Losses:
                 halves.append(f"{len(rows):,} of the {size:,} documents of the {kind} {name}")
 
         before = self._baseline.snapshot.documents if self._baseline.snapshot else 0
-        after = len(self._layout.versions) + self._layout.elsewhere.documents
+        unopened = sum(part.sums.documents for part in self._layout.unopened.values())
+        after = len(self._layout.versions) + unopened
         # A damaged manifest hides which documents go, though not how many are left.
-        unseen = before - len(self._stored) - self._layout.elsewhere.documents
+        unseen = before - len(self._stored) - unopened
         count = max(len(removed), before - after if unseen else 0)
         if 2 * count > before and not (before == 1 and after):
             halves.append(f"{count:,} of the {before:,} documents of the store")
@@ -103,38 +105,43 @@ class Losses:
 
     def _not_renamed(self) -> list[ManifestRow]:
         """Returns the documents that go, but for one for each arrival of the same content."""
-        stored, now = self._stored, self._layout.versions
-        arrivals = Counter(
-            version.hash
-            for id, version in now.items()
-            if id not in stored or stored[id].document_hash != version.hash
-        )
-        removed = []
-        for id, row in stored.items():
-            is_gone = id not in now and id not in self._corpus.documents  # or else it was erased
-            if (is_gone or self._is_displaced(row)) and not self._provenance.is_in_table(row):
+        stored, changes, removed = self._stored, self._layout.changes, []
+        gone = (id for id in changes.removed if id not in self._corpus.documents)  # not erased
+        displaced = filter(self._is_displaced, (stored[id][0] for id in changes.displaced))
+        arrivals = self._arrivals() if changes.removed or changes.displaced else Counter()
+        for row in chain((stored[id][0] for id in gone), displaced):
+            if not self._provenance.is_in_table(row):
                 arrivals[row.document_hash] -= 1
                 if arrivals[row.document_hash] < 0:
                     removed.append(row)
         return removed
 
+    def _arrivals(self) -> Counter[str]:
+        """Counts by hash the documents that have a stored text under another id."""
+        layout, arrivals = self._layout, Counter[str]()
+        for number in layout.parts:
+            old = self._stored.part(number % len(self._baseline.parts))
+            kept = {(row.document, row.document_hash) for row in old}
+            now = layout.versions.part(number, layout.part_count).items()
+            hashes = [version.hash for id, version in now if (id, version.hash) not in kept]
+            arrivals.update(
+                filter(self._stored.among("document_hash", hashes).__contains__, hashes)
+            )
+        return arrivals
+
     def _is_displaced(self, row: ManifestRow) -> bool:
         """Says whether its source is left out, and a new one has other text under its id."""
-        now, provenance = self._corpus.documents.get(row.document), self._provenance
-        if not now or now.origin == row.origin or now.hash == row.document_hash:
-            return False
-        key = provenance.recorded(row.document)
+        provenance, key = self._provenance, self._provenance.recorded(row.document)
         return provenance.may_have_left(row) and provenance.may_have_moved(key)
 
     def _not_edited(self, removed: list[ManifestRow]) -> list[ManifestRow]:
         """Returns all but those with a similar new document: in their table, or after a move."""
-        hashes = {row.document_hash for row in self._stored.values()}
-        origins = {id: row.origin for id, row in self._stored.items()}
-        new = {
-            id: version.origin
-            for id, version in self._corpus.documents.items()
-            if version.hash not in hashes and version.origin != origins.get(id)
-        }
+        new = {}
+        for batch in batches(self._corpus.documents.items()):
+            hashes = self._stored.among("document_hash", (version.hash for _, version in batch))
+            others = {id: version.origin for id, version in batch if version.hash not in hashes}
+            stored = {(r.document, r.origin) for r in self._stored.having("document", others)}
+            new |= {id: origin for id, origin in others.items() if (id, origin) not in stored}
         removed = self._without_successor(removed, new, _lasting_name, ALIKE)
         moved = [row for row in removed if self._provenance.may_have_left(row)]
         moved = self._without_successor(moved, new, _last_name, ALIKE)

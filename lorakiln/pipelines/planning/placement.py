@@ -3,7 +3,7 @@
 import difflib
 import logging
 from collections import defaultdict
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterator, Mapping, Sequence
 from contextlib import suppress
 from dataclasses import astuple
 from functools import cache
@@ -21,11 +21,15 @@ log = logging.getLogger(__name__)
 
 class Placement:
     def __init__(
-        self, baseline: Baseline, corpus: Corpus, text_keys: Mapping[str, list[str]]
+        self,
+        baseline: Baseline,
+        corpus: Corpus,
+        text_keys: Mapping[str, Sequence[str]],
+        owners: Mapping[str, str],
     ) -> None:
-        """`text_keys` lists the passages of each document of the next snapshot."""
+        """`text_keys` lists the passages of each next document, and `owners` is its inverse."""
         self._baseline, self._corpus, self._text_keys = baseline, corpus, text_keys
-        self._owners = {key: id for id, keys in text_keys.items() for key in keys}
+        self._owners = owners
         self._erased = erased_hashes(baseline.tombstones)
         self._manifest = cache(baseline.store.parts.manifest)
         self._seen: dict[str, list[SeenRows]] = defaultdict(list)
@@ -118,7 +122,7 @@ class Placement:
             passages = self._baseline.passages([document])[document]
         return sum(passage.kind == "text" for passage in passages)
 
-    def _versions(self, document: str) -> Iterator[list[str]]:
+    def _versions(self, document: str) -> Iterator[Sequence[str]]:
         """Yields its text keys as they are now, and then as each snapshot has them."""
         yield self._text_keys.get(document, [])
         for snapshot in reversed(self._baseline.history):

@@ -1,10 +1,12 @@
 """Tells from which source a stored document came, and records that for the next bake."""
 
 from collections import Counter, defaultdict
+from collections.abc import Iterable, Iterator, Mapping
 
 from lorakiln.corpus.pairs import ORIGIN
-from lorakiln.corpus.scan import Corpus, Version
+from lorakiln.corpus.scan import Corpus
 from lorakiln.corpus.sources import names_above
+from lorakiln.corpus.spool import Version
 from lorakiln.corpus.unchanged import seal
 from lorakiln.pipelines.baseline import Baseline
 from lorakiln.schemas.config import Recipe
@@ -36,28 +38,28 @@ class Provenance:
         """Says whether a new source may be this one. A folder or file inside it is only a part."""
         return bool(self._new) and key != UNKNOWN and key not in self._above
 
-    def next_map(self) -> SourceMap:
+    def next_map(self, unread: Iterable[str]) -> SourceMap:
         """Returns the stored map, with the sources of the documents that were read."""
         corpus, rest = self._corpus, self._stored.rest
         if corpus.selection and set(self._stored.given) - self.given.keys():
             return self._stored  # only a full scan can tell what became of the others
-        read = {short_hash(id): v.source for id, v in corpus.documents.items() if v.source}
-        read |= {short_hash(id): source for id, source in corpus.unchanged.items()}
-        keys = {name: short_hash(name) for name in {*read.values()}}
-        known = dict(self._known)
-        if read and not corpus.selection:
-            unread = self._baseline.documents.keys() - corpus.documents.keys()
-            known |= {short_hash(id): self.recorded(id) for id in unread}
-            heirs = self._heirs()
+        keys, known = {name: short_hash(name) for name in corpus.by_source}, dict(self._known)
+        if keys and not corpus.selection:
+            rest, heirs = keys[corpus.by_source.most_common(1)[0][0]], self._heirs()
+            lost = ((id, self.recorded(id)) for id in unread)
+            known |= {short_hash(id): key for id, key in lost if heirs.get(key, key) != rest}
             known = {id: heirs.get(key, key) for id, key in known.items()}
-            rest = keys[Counter(read.values()).most_common(1)[0][0]]
-        known |= {document: keys[name] for document, name in read.items()}
+        for document, name in self._read() if known or set(keys.values()) - {rest} else ():
+            if keys[name] == rest:
+                known.pop(short_hash(document), None)
+            else:
+                known[short_hash(document)] = keys[name]
         documents = defaultdict(list, {key: list[str]() for key in self.given})
         for document, key in sorted(item for item in known.items() if item[1] != rest):
             documents[key].append(document)
         return SourceMap(documents=documents, rest=rest, given=sorted(self.given))
 
-    def seals(self, versions: dict[str, Version], recipe: Recipe) -> dict[str, str]:
+    def seals(self, versions: Mapping[str, Version], recipe: Recipe) -> dict[str, str]:
         """Returns the tables' seals. One that wasn't read whole keeps its last."""
         corpus, known = self._corpus, self._baseline.known(recipe)
         keys = {short_hash(table.uri) for table in corpus.tables}
@@ -66,7 +68,8 @@ class Provenance:
             own = (
                 (id, v.hash, v.metadata)
                 for id, v in versions.items()
-                if (corpus.unchanged.get(id, v.source), v.origin) == (table.source, table.name)
+                if (v.source or corpus.unchanged.get(v.origin), v.origin)
+                == (table.source, table.name)
             )
             seals[short_hash(table.uri)] = seal(table, known, own)
         return seals
@@ -76,10 +79,19 @@ class Provenance:
         tables = (table for table in self._corpus.tables if table.holds(row.origin))
         return any(short_hash(table.source) == self.recorded(row.document) for table in tables)
 
+    def _read(self) -> Iterator[tuple[str, str]]:
+        """Yields each document that was read, or is in an unchanged table, with its source."""
+        corpus = self._corpus
+        yield from ((id, each.source) for id, each in corpus.documents.items() if each.source)
+        for row in self._baseline.documents.first_rows() if corpus.unchanged else ():
+            if source := corpus.unchanged.get(row.origin):
+                yield row.document, source
+
     def _heirs(self) -> dict[str, str]:
         """Returns for each source that has moved the new one that has most of its documents."""
-        stored = self._baseline.documents if self._new else ()
-        read = ((id, v.source) for id, v in self._corpus.documents.items() if id in stored)
+        stored = self._baseline.documents
+        documents = self._corpus.documents.items() if stored and self._new else ()
+        read = ((id, version.source) for id, version in documents if id in stored)
         moves = Counter((self.recorded(id), source) for id, source in read).most_common()
         return {
             old: short_hash(source)

@@ -1,7 +1,7 @@
 """Moves each correction along with its document, when that gets another id."""
 
 from collections import defaultdict
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from contextlib import suppress
 from dataclasses import replace
 from difflib import SequenceMatcher
@@ -29,20 +29,22 @@ def followed(
         for each in corrections
         if each.document
         and each.document not in layout.versions
-        and part_number(each.document, len(baseline.parts)) not in layout.untouched
+        and part_number(each.document, len(baseline.parts)) not in layout.unopened
     }
     if not gone:
         return corrections
-    arrivals = [id for id in layout.versions if id not in baseline.documents]
-    heirs = dict(_edited(gone & baseline.documents.keys(), arrivals, baseline, layout))
+    stored = {id: rows[0].document_hash for id in gone if (rows := baseline.documents.get(id))}
+    arrivals = (id for id in layout.versions if id not in baseline.documents)
+    heirs = dict(_edited(set(stored), arrivals, baseline, layout))
+    hashes = {*stored.values(), *(each.document_hash for each in corrections)}
     having: dict[str | None, list[str]] = defaultdict(list)
     for id, version in layout.versions.items():
-        having[version.hash].append(id)
+        if version.hash in hashes:
+            having[version.hash].append(id)
 
     def heir(each: StoredCorrection, document: str) -> str:
-        rows = baseline.documents.get(document)
-        twins = having[rows[0].document_hash if rows else each.document_hash]
-        if twins and baseline.documents.keys() & twins:
+        twins = having[stored.get(document, each.document_hash)]
+        if baseline.documents.among("document", twins):
             copies = _beside(each, twins, baseline)
             twins = [id for id in twins if id not in copies]
         nearest = max(twins, key=lambda id: SequenceMatcher(a=id, b=document).ratio(), default=None)
@@ -66,7 +68,7 @@ def _beside(correction: StoredCorrection, twins: list[str], baseline: Baseline) 
 
 
 def _edited(
-    gone: set[str], arrivals: list[str], baseline: Baseline, layout: Layout
+    gone: set[str], arrivals: Iterable[str], baseline: Baseline, layout: Layout
 ) -> Iterator[tuple[str, str]]:
     """Pairs each that goes with the one new document that is like it, and has its metadata."""
     rows = [baseline.documents[id][0] for id in sorted(gone)]

@@ -1,9 +1,11 @@
 """Groups passages into the units that each get one adapter, as `train.scope` says."""
 
 from collections.abc import Callable, Collection, Iterable, Iterator
-from itertools import groupby
+from functools import lru_cache
 
-from lorakiln.schemas.config import Train
+from lorakiln.corpus.scratch import DiskDict
+from lorakiln.pipelines.rows import by_document
+from lorakiln.schemas.config import Recipe
 from lorakiln.schemas.keys import digest
 from lorakiln.schemas.records import ManifestRow, Passage
 from lorakiln.schemas.work import Unit
@@ -13,33 +15,43 @@ class Units:
     def __init__(
         self,
         rows: Iterable[ManifestRow],
-        recipe: Train,
+        recipe: Recipe,
         passages: Callable[[list[str]], list[Passage]],
         quarantined: Collection[str],
     ) -> None:
         """Groups the rows. Each document's must be in a run, and in order."""
-        self._shared: dict[int, Unit] = {}
-        for group in _groups(rows, recipe, passages):
-            if members := [row for row in group if row.text_key not in quarantined]:
-                unit = Unit.of(row.text_key for row in members)
-                self._shared |= {row.vector_id: unit for row in members}
+        self._bakes, self._quarantined = recipe.source.bakes, quarantined
+        self._keys, members = DiskDict[str](), DiskDict[tuple[str, ...]]()
+        self._unit = lru_cache(1)(lambda key: Unit(key, members[key]))
+        self._whole: Unit | None = None
+        if recipe.train.scope == "corpus":
+            self._whole = Unit.of(row.text_key for row in rows if self._is_member(row))
+        elif recipe.train.scope == "document":
+            baking = (row for row in rows if self._bakes(row.document))
+            for group in _groups(baking, recipe.train.document_passages, passages):
+                if len(own := list(filter(self._is_member, group))) > 1:
+                    unit = Unit.of(row.text_key for row in own)
+                    members[unit.key] = unit.passages
+                    self._keys.update((str(row.vector_id), unit.key) for row in own)
 
     def of(self, row: ManifestRow) -> Unit:
-        return self._shared.get(row.vector_id) or Unit(row.text_key, (row.text_key,))
+        if self._whole and self._is_member(row):
+            return self._whole
+        key = self._keys and self._keys.get(str(row.vector_id))
+        return self._unit(key) if key else Unit(row.text_key, (row.text_key,))
+
+    def _is_member(self, row: ManifestRow) -> bool:
+        return self._bakes(row.document) and row.text_key not in self._quarantined
 
 
 def _groups(
-    rows: Iterable[ManifestRow], recipe: Train, passages: Callable[[list[str]], list[Passage]]
+    rows: Iterable[ManifestRow], limit: int, passages: Callable[[list[str]], list[Passage]]
 ) -> Iterator[list[ManifestRow]]:
-    if recipe.scope == "corpus":
-        yield list(rows)
-    elif recipe.scope == "document":
-        for document, group in groupby(rows, lambda row: row.document):
-            if len(own := list(group)) <= recipe.document_passages:
-                yield own
-            else:
-                titles = [passage.title for passage in passages([document])]
-                yield from _cut(own, recipe.document_passages, titles)
+    for document, own in by_document(rows):
+        if len(own) <= limit:
+            yield own
+        else:
+            yield from _cut(own, limit, [passage.title for passage in passages([document])])
 
 
 def _cut(rows: list[ManifestRow], limit: int, titles: list[str]) -> Iterator[list[ManifestRow]]:

@@ -2,7 +2,7 @@
 
 import logging
 import time
-from collections.abc import Iterator, Sequence
+from collections.abc import Generator, Iterator, Sequence
 from concurrent.futures import wait
 from contextlib import contextmanager, suppress
 from functools import partial
@@ -12,6 +12,7 @@ import ray
 from ray.util.metrics import Counter
 from ray.util.scheduling_strategies import NodeAffinitySchedulingStrategy
 
+from lorakiln.corpus.pieces import ReadingRecipe
 from lorakiln.pipelines.executor import EMBED, Stage, StageResult, StageRun
 from lorakiln.pipelines.ray.cluster import Connection, cluster_nodes, connected, quieted
 from lorakiln.pipelines.ray.resources import ActorPool, fit_together, size_pool
@@ -89,6 +90,13 @@ class RayExecutor:
                     log.warning("still waiting for workers; `ray status` says why")
                     quiet_since = time.monotonic()
         progress.show(done)
+
+    def read(
+        self, recipe: ReadingRecipe, shards: list[bytes], actors: int | None
+    ) -> Generator[bytes]:
+        from lorakiln.pipelines.ray.reading import read_shards
+
+        return read_shards(recipe, shards, actors, self._connection.variables)
 
     def _run_data_parallel(
         self, run: StageRun, context: StageContext, progress: StageProgress

@@ -7,9 +7,12 @@ import pytest
 
 import lorakiln
 from lorakiln import ConfigError
+from lorakiln.corpus.sharding import Workers
 from lorakiln.pipelines.ray.cluster import connected
+from lorakiln.pipelines.ray.executor import ray_executor
 from tests import servers
 from tests.corpora import jsonl, sentences, state, write
+from tests.corpus import awkward
 from tests.in_process import stages_in_process
 
 
@@ -26,6 +29,22 @@ def test_ray_makes_the_store_that_calling_the_workers_makes(corpus, store, confi
     with stages_in_process():
         lorakiln.bake(corpus, tmp_path / "called", config)
     assert (state(store), lorakiln.verify(store).problems) == (state(tmp_path / "called"), [])
+
+
+def test_a_corpus_that_ray_reads_is_the_one_that_the_driver_reads(tmp_path, monkeypatch, caplog):
+    folder = write(tmp_path / "c", awkward.files())
+    (folder / "gone.txt").write_text("It is edited after the listing.")
+    awkward.shard_everything(monkeypatch)
+    with ray_executor(None, "") as executor:
+
+        def read(recipe, shards):
+            (folder / "gone.txt").write_text("So no worker sees the file that was listed.")
+            return executor.read(recipe, shards, None)
+
+        with awkward.files_read() as here:
+            sharded = awkward.scanned(folder, caplog, Workers(read, True))
+    assert sorted(here) == ["broken.pdf", "gone.txt"]
+    assert sharded == awkward.scanned(folder, caplog)
 
 
 def test_an_error_in_a_worker_is_raised_as_it_is(corpus, store, config, endpoint):

@@ -5,8 +5,6 @@ import tracemalloc
 from contextlib import nullcontext
 from dataclasses import replace
 
-import pytest
-
 import lorakiln
 from lorakiln.corpus import scratch, sharding
 from lorakiln.pipelines import backlog, baseline

@@ -14,8 +14,10 @@ demo: .venv/installed
 	$(BIN)/lorakiln ask "How do I restart the logger after a power cut?" --store .demo/store -k 1
 	$(BIN)/lorakiln ask "How much fuel does the supply boat carry?" --store .demo/store -k 1
 
-bench: .venv/installed
-	$(BIN)/python -m benchmarks.speed $(ARGS)
+# Trainers to time beside ours: any of mlora and skyrl, or none.
+PEERS ?= mlora
+bench: .venv/installed $(PEERS:%=.tools/%/installed)
+	$(BIN)/python -m benchmarks.speed --peers $(PEERS) $(ARGS)
 
 test: MARKED := not slow
 test-slow: MARKED := slow
@@ -76,6 +78,13 @@ $(BIN)/pip:
   .tools/%/installed: tests/infra/%.txt
 	$(PYTHON) -m venv --clear $(@D)
 	$(@D)/bin/pip install --quiet --requirement $<
+	@touch $@
+
+# On our own torch, so that a peer has the same kernels. mlora would pin one of 2024.
+.tools/mlora/installed .tools/skyrl/installed: .tools/%/installed: benchmarks/speed/peers/%.txt
+	$(PYTHON) -m venv --clear $(@D)
+	$(@D)/bin/pip install --quiet "$$(grep '^torch==' constraints.txt)" --requirement $<
+	$(if $(filter mlora,$*),$(@D)/bin/pip install --quiet --no-deps mlora==0.5.2)
 	@touch $@
 
 .tools/azurite/installed:

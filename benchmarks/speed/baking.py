@@ -1,59 +1,76 @@
-"""Whole bakes of the same passages, by this tree and by a release, and the F1 of both stores."""
+"""Whole bakes of the same passages, by this tree and by earlier commits, and the stores' F1."""
 
-import io
 import json
 import math
 import os
 import subprocess
 import sys
-import tarfile
+from collections import Counter
 from pathlib import Path
-from typing import Any
 
 import lorakiln
+from benchmarks.speed.history import ROOT, checked_out
 from benchmarks.speed.timing import report
 from lorakiln.evaluation.statistics import estimate
+from lorakiln.schemas.settings import DEFAULT_PRESET
 
-ROOT = Path(__file__).parents[2]
 RELEASE = "6db8d4d"
+UNTUNED_TEACHER = "a71437d"
 
 
-def against_the_release(corpus: str, questions: str, folder: Path, preset: str) -> None:
-    """Each bakes half the corpus at a time, in the order ABBA, so that a drift hits both."""
-    command = ["git", "archive", RELEASE, "lorakiln"]
-    archive = subprocess.run(command, cwd=ROOT, stdout=subprocess.PIPE, check=True).stdout
-    with tarfile.open(fileobj=io.BytesIO(archive)) as files:
-        files.extractall(folder / "source", filter="data")
-    trees = {"ours": ROOT, RELEASE: folder / "source"}
+def default_recipe(corpus: Path, questions: Path, folder: Path) -> None:
+    """Compares today's default preset with the release's."""
+    rows = {"augmenting": ["augment"], "training": ["train"], "both": ["augment", "train"]}
+    _compare(DEFAULT_PRESET, RELEASE, rows, corpus, questions, folder, [])
+
+
+def teacher(corpus: Path, questions: Path, pairs: Path, folder: Path) -> None:
+    """Compares `teacher` on imported pairs, so that nothing is augmented."""
+    options = ["--preset", "teacher", "--augmentations", pairs.resolve()]
+    _compare(
+        "teacher", UNTUNED_TEACHER, {"training": ["train"]}, corpus, questions, folder, options
+    )
+
+
+def _compare(
+    preset: str,
+    commit: str,
+    rows: dict[str, list[str]],
+    corpus: Path,
+    questions: Path,
+    folder: Path,
+    options: list[str | Path],
+) -> None:
+    """Each side bakes half the corpus at a time, in the order ABBA, so that a drift hits both."""
+    trees = {"ours": ROOT, commit: checked_out(commit, folder / "source")}
     total = lorakiln.bake(corpus, folder / "ours", dry_run=True).passages.trained
-    seconds = {(side, stage): 0.0 for side in trees for stage in ("augment", "train")}
-    for side in ("ours", RELEASE, RELEASE, "ours"):
-        baked = _bake(trees[side], corpus, folder / side, math.ceil(total / 2), preset)
-        for stage in ("augment", "train"):
-            seconds[side, stage] += baked["seconds"][stage] / total
-    for what, stages in (
-        ("augmenting", ["augment"]),
-        ("training", ["train"]),
-        ("both", ["augment", "train"]),
-    ):
-        ours, theirs = (sum(seconds[side, stage] for stage in stages) for side in trees)
-        figures = (f"{ours:.1f}", f"{theirs:.1f} ({RELEASE})", f"{theirs / ours:.2f}x")
-        report(f"a bake, seconds a passage: {what}", *figures)
+    half = ["--max-passages", str(math.ceil(total / 2))]
+    spent: dict[str, Counter[str]] = {side: Counter() for side in trees}
+    for side, limit in (("ours", half), (commit, half), (commit, []), ("ours", [])):
+        arguments = [corpus.resolve(), "--store", (folder / side).resolve(), *options, *limit]
+        baked = _bake(trees[side], arguments)
+        spent[side].update(baked["seconds"])
+    for what, stages in rows.items():
+        ours, theirs = (sum(spent[side][stage] for stage in stages) / total for side in trees)
+        figures = (f"{ours:.1f}", f"{theirs:.1f} ({commit})", f"{theirs / ours:.2f}x")
+        report(f"`{preset}`, s to bake a passage: {what}", *figures)
     ours, theirs = (_f1s(questions, folder / side) for side in trees)
     gains = [mine - other for mine, other in zip(ours, theirs, strict=True)]
-    report("its F1 in `parametric`, and the difference", *map(_interval, (ours, theirs, gains)))
+    what = f"`{preset}`, F1 in `parametric`, and the paired difference"
+    report(what, *map(_interval, (ours, theirs, gains)))
 
 
-def _bake(tree: Path, corpus: str, store: Path, passages: int, preset: str) -> dict[str, Any]:
-    arguments = [Path(corpus).resolve(), "--store", store.resolve(), "--max-passages", passages]
-    arguments += ["--preset", preset]
-    command = [sys.executable, "-m", "lorakiln", "bake", "--json", *map(str, arguments)]
+def _bake(tree: Path, arguments: list[str | Path]) -> dict[str, dict[str, float]]:
+    command = [sys.executable, "-m", "lorakiln", "bake", "--json", *arguments]
     environment = os.environ | {"PYTHONPATH": str(tree.resolve())}
     run = subprocess.run(command, cwd=tree, env=environment, stdout=subprocess.PIPE, check=True)
-    return json.loads(run.stdout)
+    baked = json.loads(run.stdout)
+    if baked["passages"]["failed"]:
+        raise SystemExit(f"the bake in {tree} left passages in quarantine: {baked['problems']}")
+    return baked
 
 
-def _f1s(questions: str, store: Path) -> list[float]:
+def _f1s(questions: Path, store: Path) -> list[float]:
     found = lorakiln.evaluate(questions, store, ["parametric"], progress=False)
     return [100 * each.f1 for each in sorted(found.predictions, key=lambda each: each.id)]
 

@@ -13,13 +13,10 @@ import psutil
 from tests.corpora import write
 
 # Loaded by every Python process of a bake. It notes, and stops, each attempt to leave loopback.
-# It also stops a process from loading both FAISS and torch, which can crash on macOS.
 GUARD = """
 import os, signal, socket, sys
 
 def guard(event, arguments):
-    if event == "import" and all(m in sys.modules or m == arguments[0] for m in ("faiss", "torch")):
-        raise RuntimeError("FAISS and torch in one process")
     if event == "socket.getaddrinfo":
         host = arguments[0]
     elif event in ("socket.connect", "socket.sendto") and isinstance(arguments[1], tuple):
@@ -49,6 +46,12 @@ sys.meta_path.insert(0, Patcher)
 """
 PRETEND_GPU = {"lorakiln.models.hardware": "def require_gpu(stage): pass"}
 """For a GPU that only Ray believes in."""
+AS_ON_MACOS = {
+    "lorakiln.pipelines.ray.datasets": "INDEXES_APART = True",
+    "faiss": "assert 'torch' not in __import__('sys').modules",
+    "torch": "assert 'faiss' not in __import__('sys').modules",
+}
+"""There a process that loads both can crash."""
 
 
 def guard(patches):

@@ -12,9 +12,11 @@ from typing import Any
 
 from huggingface_hub import is_offline_mode, snapshot_download
 from huggingface_hub.errors import HfHubHTTPError, HFValidationError
+from huggingface_hub.utils import tqdm
 from safetensors import SafetensorError, safe_open
 
 from lorakiln.models.templates import NO_PREAMBLE
+from lorakiln.progress import doing, listener
 from lorakiln.schemas.config import Model
 from lorakiln.schemas.errors import ConfigError, RefusedError, UnavailableError, brief
 from lorakiln.schemas.keys import digest
@@ -50,6 +52,7 @@ class ModelFiles:
     """Names exactly these files, by an absolute path or by a name with its commit."""
     folder: Path
 
+    @doing("hashing a model's files")
     def fingerprint(self) -> str:
         """Hashes the weights, tokenizer and template, with the same result for any copy."""
         return self._digest(hash_file)
@@ -167,7 +170,7 @@ def _cached(model: Model) -> Path | None:
     if model.revision is None or _COMMIT.fullmatch(model.revision):
         # transformers leaves out files that it doesn't need, yet what it cached must work offline.
         with suppress(OSError, HFValidationError):
-            folder = _snapshot(model, _DEFINING, offline=True)
+            folder = _snapshot(model, _DEFINING, local_files_only=True)
             return None if _missing(folder) else folder
     return None
 
@@ -175,7 +178,9 @@ def _cached(model: Model) -> Path | None:
 def _download(model: Model, patterns: tuple[str, ...]) -> Path:
     name = model.model + (f" at revision {model.revision}" if model.revision else "")
     try:
-        return _snapshot(model, patterns)
+        with doing("asking Hugging Face for a model") as say:
+            bar = _bar_that_says(say, model.model) if listener.get() else None
+            return _snapshot(model, patterns, tqdm_class=bar)
     except HFValidationError as error:
         raise ConfigError(f"{model.model!r} is neither a folder nor a model's name") from error
     except Exception as error:
@@ -196,9 +201,28 @@ def _download(model: Model, patterns: tuple[str, ...]) -> Path:
         ) from error
 
 
-def _snapshot(model: Model, patterns: tuple[str, ...], offline: bool = False) -> Path:
+def _bar_that_says(say: Callable[[str], None], name: str) -> type[tqdm]:
+    """Returns a class of progress bar that draws nothing, and says how much has arrived."""
+    bars: list[tqdm] = []  # one counts the bytes received, and one those written
+
+    class Bar(tqdm):
+        def __init__(self, *arguments: Any, **options: Any) -> None:
+            super().__init__(*arguments, **options | {"disable": True})
+            if options.get("unit") == "B":
+                bars.append(self)
+
+        def update(self, n: float | None = 1) -> None:
+            if any(self is bar for bar in bars):
+                self.n += n or 0
+                done, total = max(bar.n for bar in bars), max(bar.total or 0 for bar in bars)
+                say(f"downloading {name}: {done / 1e6:,.0f} of {total / 1e6:,.0f} MB")
+
+    return Bar
+
+
+def _snapshot(model: Model, patterns: tuple[str, ...], **options: Any) -> Path:
     folder = snapshot_download(
-        model.model, revision=model.revision, allow_patterns=[*patterns], local_files_only=offline
+        model.model, revision=model.revision, allow_patterns=[*patterns], **options
     )
     return Path(folder)
 

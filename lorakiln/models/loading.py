@@ -23,6 +23,7 @@ from transformers import (
 from lorakiln.models.device_errors import as_unavailable
 from lorakiln.models.hardware import best_device, compute_dtype
 from lorakiln.models.ops.upcast import with_float32_scores
+from lorakiln.progress import doing
 from lorakiln.schemas.config import Precision
 from lorakiln.schemas.errors import ConfigError, brief
 
@@ -36,7 +37,8 @@ def loading(folder: Path) -> Iterator[None]:
     bars = transformers.logging.is_progress_bar_enabled()
     transformers.logging.disable_progress_bar()
     try:
-        yield
+        with doing("loading the model"):
+            yield
     except Exception as error:
         passing = as_unavailable(error)
         kind = type(passing) if passing else ConfigError

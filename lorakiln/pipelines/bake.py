@@ -19,6 +19,7 @@ from lorakiln.pipelines.options import BakeOptions, called_with
 from lorakiln.pipelines.pins import pin_models
 from lorakiln.pipelines.planning import make_plan
 from lorakiln.pipelines.report import Reporter
+from lorakiln.progress import doing
 from lorakiln.schemas.config import Config
 from lorakiln.schemas.errors import InputError, LorakilnError, UnavailableError
 from lorakiln.schemas.keys import UNUSED, Fingerprints
@@ -108,17 +109,18 @@ class _Bake:
         workers = None if self.options.dry_run else self.readers(baseline, config)
         with ExitStack() as stack:
             try:
-                corpus = stack.enter_context(
-                    scan(
-                        sources,
-                        config.chunking,
-                        config.source,
-                        self.store.uri,
-                        only,
-                        known,
-                        workers,
+                with doing("reading the sources"):
+                    corpus = stack.enter_context(
+                        scan(
+                            sources,
+                            config.chunking,
+                            config.source,
+                            self.store.uri,
+                            only,
+                            known,
+                            workers,
+                        )
                     )
-                )
             except InputError as error:
                 if baseline.snapshot and baseline.was_baked_from(sources):  # or it is mistyped
                     everything = Stale("", baseline.snapshot.documents, str(error))
@@ -138,6 +140,7 @@ class _Bake:
         are_needed = last is None or last.recipe.chunking != config.chunking
         return Workers(partial(self.runner.read, context), are_needed)
 
+    @doing("planning")
     def plan(self, baseline: Baseline, corpus: Corpus, config: Config) -> SnapshotBuilder:
         importing = self.options.augmentations is not None
         context = pin_models(self.store, config, baseline.snapshot, importing)
@@ -154,6 +157,7 @@ class _Bake:
         except LorakilnError as error:
             log.warning("the store doesn't record where its documents come from: %s", error)
 
+    @doing("storing the passages")
     def write_passages(self, builder: SnapshotBuilder) -> None:
         guards.check_retraining(builder, self.options)
         guards.check_models(builder)
@@ -176,6 +180,7 @@ class _Bake:
             if builder.is_commit_due() and not guards.refusal(builder, self.options.gate):
                 builder.commit()
 
+    @doing("committing")
     def commit(self, builder: SnapshotBuilder, baseline: Baseline) -> None:
         self.reporter.problems(builder.failures())
         guards.check_committable(builder, self.options.gate)

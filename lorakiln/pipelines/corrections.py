@@ -11,7 +11,7 @@ from lorakiln.answering.snapshot import find_base
 from lorakiln.corpus.pairs import OwnPair, given_pairs
 from lorakiln.formats.text import normalized, one_line
 from lorakiln.objects.locate import Location
-from lorakiln.progress import StageProgress
+from lorakiln.progress import StageProgress, Steps, doing
 from lorakiln.queries.rewording import essence, is_same
 from lorakiln.retrieval.catalog import Catalog
 from lorakiln.schemas.adapter import Adapter
@@ -169,10 +169,11 @@ def _adapters(
     files = {id: stored.file for id, stored in found if stored}
     if not (lacking := [each for each in corrections if each.id not in files]):
         return files
-    folder = find_base(latest).folder
-    chat, warmup = Chat.load(folder, latest.fingerprints.base), latest.warmup
-    below = store.adapters.read(warmup.file) if warmup else None
-    model = PackedModel.at("auto", load_language_model(folder, "auto"), chat, below)
+    with Steps(progress), doing("loading the model"):
+        folder = find_base(latest).folder
+        chat, warmup = Chat.load(folder, latest.fingerprints.base), latest.warmup
+        below = store.adapters.read(warmup.file) if warmup else None
+        model = PackedModel.at("auto", load_language_model(folder, "auto"), chat, below)
 
     def put(trained: tuple[int, Adapter, Fit]) -> tuple[str, File]:
         n, adapter, fit = trained

@@ -6,12 +6,14 @@ from collections.abc import Callable, Generator, Iterator, Sequence
 from contextlib import AbstractContextManager, ExitStack, closing
 from dataclasses import dataclass, field, replace
 from pkgutil import resolve_name
-from typing import Protocol
+from typing import TYPE_CHECKING, Protocol, Self
 
-from lorakiln.corpus.pieces import ReadingRecipe
-from lorakiln.progress import StageProgress
+from lorakiln.progress import StageProgress, Steps
 from lorakiln.schemas.results import Device
 from lorakiln.schemas.work import Outcome, StageContext, Task, Worker
+
+if TYPE_CHECKING:  # the other workers need none of the formats
+    from lorakiln.corpus.pieces import ReadingRecipe
 
 
 @dataclass(frozen=True)
@@ -19,7 +21,7 @@ class Stage:
     label: str
     name: str
     path: str
-    """The worker's import path. The driver loads no torch, and the indexer only FAISS."""
+    """The worker's import path. The driver loads no torch, and the indexer needs none."""
     computes: bool = True
     """False if it only waits for an endpoint's replies."""
     data_parallel: bool = False
@@ -96,13 +98,16 @@ class Executor(Protocol):
         """Yields each shard's result. It may end early, and leave tasks without an outcome."""
 
     def read(
-        self, recipe: ReadingRecipe, shards: list[bytes], actors: int | None
+        self, recipe: "ReadingRecipe", shards: list[bytes], actors: int | None
     ) -> Generator[bytes]:
         """Yields what a `ReadWorker` makes of each shard, in order. It may end early."""
 
 
 class StageRunner(ExitStack):
-    """Gives an executor one run after another, and opens it only once there is work."""
+    """Gives an executor one run after another, and opens it only once there is work.
+
+    Between the runs it shows whatever the driver is `doing`.
+    """
 
     def __init__(
         self,
@@ -114,6 +119,10 @@ class StageRunner(ExitStack):
         self._progress = progress
         self._executor: Executor | None = None
         self._running: Generator[object] | None = None
+
+    def __enter__(self) -> Self:
+        self.enter_context(Steps(self._progress))
+        return self
 
     def executor(self, context: StageContext) -> Executor:
         if self._executor is None:
@@ -130,14 +139,14 @@ class StageRunner(ExitStack):
         return results
 
     def read(
-        self, context: StageContext, recipe: ReadingRecipe, shards: list[bytes]
+        self, context: StageContext, recipe: "ReadingRecipe", shards: list[bytes]
     ) -> Generator[bytes]:
         self._stop()
         self._running = results = self._read(context, recipe, shards)
         return results
 
     def _read(
-        self, context: StageContext, recipe: ReadingRecipe, shards: list[bytes]
+        self, context: StageContext, recipe: "ReadingRecipe", shards: list[bytes]
     ) -> Generator[bytes]:
         if not shards:
             return
@@ -149,8 +158,9 @@ class StageRunner(ExitStack):
 
     def _run(self, run: StageRun, context: StageContext) -> Generator[StageResult]:
         total = len(run.tasks) + run.size * (len(run.stages) - 1)
+        executor = self.executor(context)
         with StageProgress(run.label, total, self._progress) as progress:
-            yield from self.executor(context).run(run, context, progress)
+            yield from executor.run(run, context, progress)
 
     def _stop(self) -> None:
         if self._running:

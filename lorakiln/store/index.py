@@ -1,8 +1,8 @@
 """Builds, updates, checks and searches the FAISS index over a snapshot's embeddings.
 
 On macOS the OpenMP runtimes of FAISS and torch can crash a process that has loaded both. So FAISS
-is imported only where it is used, the index is built in a process without torch, and a process
-that answers questions on macOS scans the embeddings with NumPy instead.
+is imported only where it is used. There the index is built in a process without torch, and a
+process that answers questions scans the embeddings with NumPy instead.
 """
 
 import math
@@ -13,6 +13,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
+from lorakiln.progress import doing
 from lorakiln.schemas.adapter import Matrix
 from lorakiln.schemas.errors import brief
 from lorakiln.schemas.keys import digest
@@ -105,6 +106,17 @@ def vectors(
             yield vector_id(part, 0) + rows_n, np.concatenate(each)
 
 
+def _announced(
+    verb: str, store: Store, files: Sequence[File], parts: Sequence[int] | None = None
+) -> Iterator[tuple[NDArray[np.int64], Matrix]]:
+    """Yields what `vectors` does, and says how far it has come."""
+    parts = range(len(files)) if parts is None else parts
+    with doing(verb) as say:
+        for n, part in enumerate(parts):
+            say(f"{verb} vectors, {n / len(parts):.0%} through")
+            yield from vectors(store, files, [part])
+
+
 def has_gpu() -> bool:
     """Says whether a new index is built on a GPU, which takes faiss-gpu."""
     import faiss
@@ -165,7 +177,7 @@ def _updated(store: Store, embeddings: Sequence[File], old: File, held: Sequence
         index.remove_ids(faiss.IDSelectorRange(vector_id(part, 0), vector_id(part + 1, 0)))
     exact = isinstance(index, faiss.IndexIDMap)
     most = FLAT_LIMIT if exact else DRIFT * index.nlist**2
-    for ids_n, vectors_nd in vectors(store, embeddings, changed):
+    for ids_n, vectors_nd in _announced("adding", store, embeddings, changed):
         index.add_with_ids(vectors_nd, ids_n)
         if index.ntotal > most:
             return None
@@ -175,7 +187,7 @@ def _updated(store: Store, embeddings: Sequence[File], old: File, held: Sequence
 def _built(store: Store, embeddings: Sequence[File]) -> Any:
     import faiss
 
-    shapes = [vectors_nd.shape for _, vectors_nd in vectors(store, embeddings)]
+    shapes = [vectors_nd.shape for _, vectors_nd in _announced("counting", store, embeddings)]
     count, dimension = sum(rows for rows, _ in shapes), shapes[0][1]
     kind = "IDMap,Flat" if count <= FLAT_LIMIT else f"IVF{(lists := math.isqrt(count))},SQ8"
     index = faiss.index_factory(dimension, kind, faiss.METRIC_INNER_PRODUCT)
@@ -184,9 +196,11 @@ def _built(store: Store, embeddings: Sequence[File]) -> Any:
         index = faiss.index_cpu_to_gpu(gpu, 0, index)
     if count > FLAT_LIMIT:
         stride = max(1, count // (lists * _SAMPLES_PER_LIST))
-        sample_nd = np.concatenate([v[::stride].copy() for _, v in vectors(store, embeddings)])
-        index.train(sample_nd)
-    for ids_n, vectors_nd in vectors(store, embeddings):
+        parts = _announced("sampling", store, embeddings)
+        sample_nd = np.concatenate([v[::stride].copy() for _, v in parts])
+        with doing(f"clustering {len(sample_nd):,} vectors"):
+            index.train(sample_nd)
+    for ids_n, vectors_nd in _announced("adding", store, embeddings):
         index.add_with_ids(vectors_nd, ids_n)
     index = faiss.index_gpu_to_cpu(index) if on_gpu else index
     if count > FLAT_LIMIT:
@@ -194,6 +208,7 @@ def _built(store: Store, embeddings: Sequence[File]) -> Any:
     return index
 
 
+@doing("tuning the search")
 def _tune_nprobe(index: Any, queries_qd: Any) -> None:
     """Sets `nprobe` to the fewest lists that reach TARGET_RECALL on these queries."""
     index.nprobe = index.nlist

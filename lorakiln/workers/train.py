@@ -7,6 +7,7 @@ from dataclasses import replace
 from lorakiln.models.chat import Chat
 from lorakiln.models.hub import find_exactly
 from lorakiln.models.loading import load_language_model, load_tokenizer
+from lorakiln.progress import doing
 from lorakiln.schemas.adapter import Adapter
 from lorakiln.schemas.errors import ConfigError
 from lorakiln.schemas.keys import seed
@@ -30,7 +31,8 @@ class TrainWorker:
         self._chat = Chat.load(files.folder, context.fingerprints.base)
         self._store = Store(context.store)
         warmup = self._store.adapters.read(context.warmup.file) if context.warmup else None
-        self._model = PackedModel.at(resources.precision, base, self._chat, warmup)
+        with doing("checking the model against PEFT"):
+            self._model = PackedModel.at(resources.precision, base, self._chat, warmup)
         if resources.compile:
             self._model.compile(Tuning())
         self._trainers: dict[int, Trainer] = {}

@@ -11,6 +11,7 @@ from lorakiln.models.entailment import Entailment
 from lorakiln.models.hub import find_model
 from lorakiln.models.loading import load_language_model
 from lorakiln.pipelines.pins import pin_models
+from lorakiln.progress import listening
 from lorakiln.schemas.config import Model
 from lorakiln.schemas.settings import resolve
 from lorakiln.store.store import Store
@@ -75,6 +76,23 @@ def test_an_update_on_the_hub_is_taken_only_when_asked_for(
 def test_an_unknown_model_is_named(publish, name):
     with pytest.raises(ConfigError, match=name):
         fingerprint(name)
+
+
+def test_a_download_says_how_much_has_arrived(base_model, monkeypatch, capsys):
+    def download(name, local_files_only=False, tqdm_class=None, **options):
+        if local_files_only:
+            raise FileNotFoundError(name)
+        received, written = (tqdm_class(total=30e6, unit="B") for _ in range(2))
+        for bar in (tqdm_class(total=2), received, written, received):
+            bar.update(10e6)
+        return base_model
+
+    monkeypatch.setattr("lorakiln.models.hub.snapshot_download", download)
+    heard = []
+    with listening(heard.append):
+        find_model(Model(model="a/b"))
+    assert heard[1:] == ["downloading a/b: 10 of 30 MB", "downloading a/b: 20 of 30 MB", ""]
+    assert capsys.readouterr().err == ""
 
 
 def test_pickled_weights_are_not_loaded(copy):

@@ -5,6 +5,7 @@ import os
 import socket
 import time
 from dataclasses import dataclass
+from functools import partial
 from typing import Any
 
 import ray
@@ -12,6 +13,8 @@ from pydantic import TypeAdapter
 
 from lorakiln.models.device_errors import DeviceError, as_unavailable
 from lorakiln.pipelines.executor import INDEX, Stage, StageResult, StageRun, TimeBudget
+from lorakiln.pipelines.ray.preload import collect_seldom
+from lorakiln.progress import doing, listening
 from lorakiln.schemas.errors import ConfigError, LorakilnError, StoreError, UnavailableError
 from lorakiln.schemas.work import Advance, Outcome, StageContext, Task, Worker
 from lorakiln.store.lease import is_leased_to
@@ -41,6 +44,7 @@ class StageActor:
     def __init__(
         self, stage: Stage, context: StageContext, budget: TimeBudget, tracker: Any, writer: str
     ) -> None:
+        collect_seldom()
         self._stage = stage
         self._context = context
         self._budget = budget
@@ -61,7 +65,8 @@ class StageActor:
         self._attempts.clear()
         try:
             if shard.tasks and (keys := self._call_tracker("take", job, self._node)) is None:
-                result = self._run(job, shard.tasks) if time.time() < self._until else None
+                with listening(partial(self._tracker.doing.remote, job)):
+                    result = self._run(job, shard.tasks) if time.time() < self._until else None
                 keys = [each.key for each in result.outcomes if not each.error] if result else []
                 self._call_tracker("finish", job, result, keys)
         except Exception as error:
@@ -113,7 +118,7 @@ class StageActor:
             from lorakiln.models.hardware import require_gpu
 
             require_gpu(self._stage.name)
-        self._worker = self._stage.worker()(self._context)
+        self._worker = _loaded(self._stage, self._context)
         self._call_tracker("end", loading)
         self._call_tracker("loaded", self._stage.name, self._worker.device)
         self._until = min(self._until, time.time() + self._budget.seconds)
@@ -133,6 +138,13 @@ class StageActor:
 
     def _call_tracker(self, method: str, *arguments: Any) -> Any:
         return ray.get(getattr(self._tracker, method).remote(*arguments))
+
+
+def _loaded(stage: Stage, context: StageContext) -> Worker:
+    with doing("loading libraries") as say:
+        worker = stage.worker()
+        say("loading the model")
+        return worker(context)
 
 
 def _check_store(context: StageContext, writer: str) -> None:
@@ -168,7 +180,8 @@ def as_rank(run: StageRun, context: StageContext, tracker: Any, writer: str) -> 
 
     _check_store(context, writer)
     (stage,), node = run.stages, ray.get_runtime_context().get_node_id()
-    worker, started = stage.worker()(context), time.time()
+    with listening(partial(tracker.doing.remote, stage.name)):
+        worker, started = _loaded(stage, context), time.time()
     tracker.loaded.remote(stage.name, worker.device)
     advance = _progress(tracker, stage.name, len(run.tasks))  # all ranks report the same
     outcomes = worker(run.tasks, advance, run.budget.deadline)
@@ -186,5 +199,6 @@ def as_lone_stage_task(batch: dict[str, Any], run_id: str, *arguments: Any) -> d
     if run_id not in _resident:
         _resident.clear()
         gc.collect()  # the last stage's model
+        gc.freeze()  # what is left stays, and needn't be searched again
         _resident[run_id] = StageActor(*arguments)
     return _resident[run_id](batch)

@@ -25,6 +25,8 @@ from ray.exceptions import AuthenticationError
 from lorakiln.objects.access import shared_variables
 from lorakiln.pipelines.ray.janitor import janitor
 from lorakiln.pipelines.ray.resources import Node
+from lorakiln.pipelines.ray.services import without_monitors
+from lorakiln.progress import doing
 from lorakiln.schemas.errors import ConfigError, UnavailableError, brief
 
 _OBJECT_STORE_BYTES = 256 << 20  # only keys pass through it
@@ -121,6 +123,7 @@ def quieted(library: str) -> Iterator[None]:
         logger.setLevel(level)
 
 
+@doing("connecting to Ray")
 def _join(stack: ExitStack, address: str) -> None:
     try:
         url = urlsplit(address if "://" in address else f"//{address}")
@@ -135,6 +138,7 @@ def _join(stack: ExitStack, address: str) -> None:
         raise UnavailableError(f"can't reach Ray at {address}: {brief(error)}") from error
 
 
+@doing("starting Ray")
 def _embed(stack: ExitStack) -> None:
     """Starts a Ray that listens only on loopback, contacts nobody, and ends with the stack."""
     parent = None if len(tempfile.gettempdir()) <= _LONGEST_TEMP_PATH else "/tmp"
@@ -149,6 +153,7 @@ def _embed(stack: ExitStack) -> None:
     private = {
         "RAY_ENABLE_WINDOWS_OR_OSX_CLUSTER": "0",  # on any system: listen on loopback only
         "RAY_USAGE_STATS_ENABLED": "0",
+        "RAY_enable_metrics_collection": "0",  # no agent would take them
         "RAY_prestart_worker_first_driver": "0",  # init would wait for ever for a slow one
         "RAY_worker_niceness": "0",  # at Ray's 15, any busy program starves the bake
         "RAY_idle_worker_killing_time_threshold_ms": "600000",  # the next stage reuses it
@@ -161,7 +166,8 @@ def _embed(stack: ExitStack) -> None:
 
     marks = stack.enter_context(janitor(home))
     try:
-        with _environment(marks | {"HOME": home, "PYTHONUSERBASE": site.getuserbase()}):
+        variables = marks | {"HOME": home, "PYTHONUSERBASE": site.getuserbase()}
+        with _environment(variables), without_monitors():
             _init(
                 stack,
                 "local",

@@ -1,6 +1,7 @@
 """A run of stages as a Ray dataset: shards of tasks, and a `map_batches` for each stage."""
 
 import math
+import sys
 import uuid
 from collections import deque
 from collections.abc import Iterator
@@ -17,6 +18,9 @@ from lorakiln.pipelines.ray.cluster import cluster_nodes, in_daemon_thread
 from lorakiln.pipelines.ray.resources import ActorPool, shard_size
 from lorakiln.schemas.work import StageContext
 
+INDEXES_APART = sys.platform == "darwin"
+"""There the OpenMP runtimes of FAISS and torch can crash a process that has loaded both."""
+
 
 def dataset_of(
     run: StageRun,
@@ -31,12 +35,13 @@ def dataset_of(
     rows = [{"shard": SHARD.dump_json(shard).decode()} for shard in shards]
     dataset = ray.data.from_items(rows, override_num_blocks=len(rows))
     dataset.context.enable_progress_bars = False
+    dataset.context.execution_no_progress_timeout_s = -1  # or a shard could take only 30 minutes
     # An actor takes one shard at a time, so a pool grows as soon as all of its are busy.
     dataset.context.autoscaling_config.actor_pool_util_upscaling_threshold = 1.0
     for stage, pool in zip(run.stages, pools, strict=True):
         arguments = (stage, replace(context, gpus=pool.gpus), run.budget, tracker, writer)
         # Other variables get the index a process of its own, which never loads torch.
-        apart = {"LORAKILN_INDEXING": "1"} if stage is INDEX else {}
+        apart = {"LORAKILN_INDEXING": "1"} if stage is INDEX and INDEXES_APART else {}
         dataset = dataset.map_batches(
             **_mapping(stage.name, arguments, pool, alone=len(pools) == 1),
             batch_size=1,

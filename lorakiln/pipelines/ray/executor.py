@@ -4,25 +4,27 @@ import logging
 import time
 from collections.abc import Generator, Iterator, Sequence
 from concurrent.futures import wait
-from contextlib import contextmanager, suppress
+from contextlib import ExitStack, contextmanager
 from functools import partial
-from importlib import import_module
 
 import ray
 from ray.util.metrics import Counter
 from ray.util.scheduling_strategies import NodeAffinitySchedulingStrategy
 
 from lorakiln.corpus.pieces import ReadingRecipe
-from lorakiln.pipelines.executor import EMBED, Stage, StageResult, StageRun
+from lorakiln.pipelines.executor import Stage, StageResult, StageRun
 from lorakiln.pipelines.ray.cluster import Connection, cluster_nodes, connected, quieted
+from lorakiln.pipelines.ray.preload import preload
 from lorakiln.pipelines.ray.resources import ActorPool, fit_together, size_pool
+from lorakiln.pipelines.ray.services import without_data_actors
 from lorakiln.pipelines.ray.tracker import Tracker, TrackerUpdate
-from lorakiln.progress import StageProgress
+from lorakiln.progress import StageProgress, doing
 from lorakiln.schemas.errors import ConfigError, UnavailableError
 from lorakiln.schemas.work import MAX_RANKS, StageContext
 
 log = logging.getLogger(__name__)
 
+_WAITING = "waiting for a worker"
 _POLL_SECONDS = 1
 _WARN_AFTER_SECONDS = 120
 _METRICS = {
@@ -34,11 +36,13 @@ _METRICS = {
 """The driver counts them, since it outlives the actors."""
 
 
-class RayExecutor:
+class RayExecutor(ExitStack):
     """Implements `Executor` on Ray. `writer` is the lease's token, which workers must see."""
 
     def __init__(self, connection: Connection, writer: str) -> None:
+        super().__init__()
         self._connection = connection
+        self._has_data = False
         self._writer = writer
         here = NodeAffinitySchedulingStrategy(ray.get_runtime_context().get_node_id(), soft=False)
         self._tracker = ray.remote(num_cpus=0, scheduling_strategy=here)(Tracker).remote()
@@ -49,9 +53,7 @@ class RayExecutor:
         self._once_placeable: set[Stage] = set()
 
     def have_room(self, stages: Sequence[Stage], context: StageContext, tasks: int) -> bool:
-        is_first, pools = not self._once_placeable, self._sized(stages, context, tasks)
-        if is_first:
-            self._prepare_process(context)
+        pools = self._sized(stages, context, tasks)
         return fit_together(cluster_nodes().possible, pools)
 
     def run(
@@ -59,12 +61,18 @@ class RayExecutor:
     ) -> Iterator[StageResult]:
         """Yields each shard's result. Ends early if the cluster loses the room for its pools."""
         self._tracker.reset.remote()
-        if run.stages[0].data_parallel:
-            yield from self._run_data_parallel(run, context, progress)
-            return
+        with doing(_WAITING) as self._say:
+            is_parallel = run.stages[0].data_parallel
+            yield from (self._run_data_parallel if is_parallel else self._run_shards)(
+                run, context, progress
+            )
+
+    def _run_shards(
+        self, run: StageRun, context: StageContext, progress: StageProgress
+    ) -> Iterator[StageResult]:
         pools = self._sized(run.stages, context, run.size)
         done, quiet_since = 0, time.monotonic()
-        # Ray Data is slow to import. By now a worker may be importing torch meanwhile.
+        self._start_data(pools)
         from lorakiln.pipelines.ray.datasets import dataset_of, executing
 
         given = (run, pools, context, self._tracker, self._writer, self._connection.variables)
@@ -94,6 +102,7 @@ class RayExecutor:
     def read(
         self, recipe: ReadingRecipe, shards: list[bytes], actors: int | None
     ) -> Generator[bytes]:
+        self._start_data()
         from lorakiln.pipelines.ray.reading import read_shards
 
         return read_shards(recipe, shards, actors, self._connection.variables)
@@ -121,6 +130,8 @@ class RayExecutor:
             progress.runs_on(stage, str(device))
         for warning in update.warnings:
             log.warning("replacing the %s", warning)
+        is_idle = not update.busy_nodes and update.done is None
+        self._say(next(iter(update.activities), _WAITING if is_idle else ""))
         progress.show(update.done)
         for result in update.results:
             self._count(result)
@@ -138,11 +149,16 @@ class RayExecutor:
             if amount > 0:  # Ray refuses to add nothing
                 self._counters[name].inc(amount, {"stage": result.stage})
 
-    def _prepare_process(self, context: StageContext) -> None:
-        with suppress(ConfigError):  # a stage with settings of its own says it better
-            if (pool := self._sized([EMBED], context, 1)[0]).is_one_process:
-                environment = {"env_vars": self._connection.variables | pool.variables}
-                ray.remote(num_cpus=pool.cpus, runtime_env=environment)(_import_models).remote()
+    def _start_data(self, pools: Sequence[ActorPool] = ()) -> None:
+        """Imports Ray Data, which is slow, and has a lone stage's process do so meanwhile."""
+        if self._has_data:
+            return
+        self._has_data = True
+        if len(pools) == 1 and (pool := pools[0]).is_one_process:
+            environment = {"env_vars": self._connection.variables | pool.variables}
+            ray.remote(num_cpus=pool.cpus, runtime_env=environment)(preload).remote()
+        if self._connection.is_embedded:
+            self.enter_context(without_data_actors())
 
     def _sized(self, stages: Sequence[Stage], context: StageContext, tasks: int) -> list[ActorPool]:
         nodes = cluster_nodes().possible
@@ -156,13 +172,7 @@ class RayExecutor:
         return pools
 
 
-def _import_models() -> None:
-    """Imports torch in the stages' future process, while the driver is still getting ready."""
-    for module in ("lorakiln.models.embedder", "ray.data"):
-        import_module(module)
-
-
 @contextmanager
 def ray_executor(address: str | None, writer: str) -> Iterator[RayExecutor]:
-    with connected(address) as connection:
-        yield RayExecutor(connection, writer)
+    with connected(address) as connection, RayExecutor(connection, writer) as executor:
+        yield executor

@@ -13,6 +13,8 @@ class TrackerUpdate:
     results: list[StageResult] = field(default_factory=list)
     done: float | None = None
     """Tasks of all stages, and fractions of them. None until a worker has loaded its model."""
+    activities: list[str] = field(default_factory=list)
+    """What the running jobs are doing, where that is more than their tasks."""
     busy_nodes: set[str] = field(default_factory=set)
     devices: list[tuple[str, Device]] = field(default_factory=list)
     """The stage and the device of each worker that has loaded its model."""
@@ -31,6 +33,7 @@ class Tracker:
         self._attempts: Counter[str] = Counter()
         self._done: dict[str, float] = {}
         self._running: dict[str, str] = {}
+        self._activities: dict[str, str] = {}
         self._finished: dict[str, list[str]] = {}
         self._update = TrackerUpdate()
 
@@ -60,9 +63,13 @@ class Tracker:
     def report(self, job: str, done: float) -> None:
         self._done[job] = done
 
+    def doing(self, job: str, activity: str) -> None:
+        self._activities[job] = activity
+
     def finish(self, job: str, result: StageResult | None, passed_on: list[str]) -> None:
         """Records a job's end. It has no result if the time budget was spent."""
         self._running.pop(job, None)
+        self._activities.pop(job, None)
         self._finished[job] = passed_on
         self._update.results += filter(None, [result])
         self._update.out_of_time |= result is None
@@ -74,5 +81,6 @@ class Tracker:
         """Returns what has happened since the last call."""
         update, self._update = self._update, TrackerUpdate(out_of_time=self._update.out_of_time)
         update.done = sum(self._done.values()) if self._done else None
+        update.activities = [*dict.fromkeys(filter(None, self._activities.values()))]
         update.busy_nodes = set(self._running.values())
         return update

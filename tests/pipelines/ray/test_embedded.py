@@ -2,6 +2,7 @@
 
 import json
 import os
+import re
 import signal
 import time
 
@@ -12,8 +13,8 @@ import lorakiln
 from lorakiln.objects.locate import locate
 from lorakiln.store.store import Store
 from tests import servers, tiny
-from tests.corpora import DOCUMENTS, manifest, names, write
-from tests.watching import PRETEND_GPU, assert_contained, watch
+from tests.corpora import DOCUMENTS, jsonl, manifest, names, sentences, write
+from tests.watching import AS_ON_MACOS, PRETEND_GPU, assert_contained, watch
 
 pytestmark = pytest.mark.slow
 
@@ -21,6 +22,39 @@ pytestmark = pytest.mark.slow
 def command(source, store, config):
     settings = [f"--set={key}={'' if value is None else value}" for key, value in config.items()]
     return "-m", "lorakiln", "bake", source, "--store", store, "--json", *settings
+
+
+def stage_lines(run):
+    """Leaves out the steps between the stages, of which a busy machine makes some long."""
+    return [line for line in run.stderr.splitlines() if not re.search(r", at [\d:]+$", line)]
+
+
+def test_a_log_follows_each_step_and_one_process_runs_all_stages(tmp_path, store, config):
+    corpus = write(
+        tmp_path / "c", {"t.jsonl": jsonl(**{f"n{n}": s for n, s in enumerate(sentences(500))})}
+    )
+    slowly = """
+def slow(method):
+    return lambda *given: (__import__("time").sleep(1.2), method(*given))[1]
+Embedder.__init__, Embedder.passages = slow(Embedder.__init__), slow(Embedder.passages)
+"""
+    patches = {
+        "lorakiln.progress": "_EARLY_LINE_SECONDS = _LINE_SECONDS = 1",
+        "lorakiln.models.embedder": slowly,
+    }
+    arguments = [*command(corpus, store, config), "--max-passages=1"]
+    watched = "stage_task|monitor.py|dashboard.py|StatsActor|AutoscalingCoordinator"
+    run = watch(tmp_path, *arguments, patches=patches, actor=watched)
+
+    assert run.status == 0, run.stderr
+    lines = run.stderr.splitlines()
+    assert len(set(lines)) == len(lines), run.stderr
+    assert re.search(r"Embedding: 0% after \S+, loading the model", run.stderr), run.stderr
+    shares = [int(share) for share in re.findall(r"Embedding: (\d+)% after", run.stderr)]
+    assert shares == sorted(shares)
+    assert len(set(shares) - {0, 99}) >= 2, run.stderr
+    assert len(run.actors) == 1
+    assert_contained(run)
 
 
 def test_a_pool_of_actors_bakes_from_and_into_a_bucket(
@@ -43,7 +77,7 @@ def test_a_pool_of_actors_bakes_from_and_into_a_bucket(
     report = json.loads(run.stdout)
     assert report["passages"] == {"total": 3, "trained": 3, "reused": 0, "unbaked": 0, "failed": 0}
     assert all(value > 0 for value in [*report["tokens"].values(), *report["seconds"].values()])
-    speakers = {line.partition(":")[0] for line in run.stderr.splitlines()} - {"lorakiln"}
+    speakers = {line.partition(":")[0] for line in stage_lines(run)} - {"lorakiln"}
     assert speakers == {"Embedding", "Indexing", "Baking"}, run.stderr
     on_cpu = {"device": "cpu", "precision": "float32", "name": None, "backend": None}
     on_cpu["fallback"] = None
@@ -52,7 +86,7 @@ def test_a_pool_of_actors_bakes_from_and_into_a_bucket(
     }
     for stage in report["devices"]:
         assert f"{stage} on cpu (float32" in run.stderr
-    assert len(run.actors) >= 2 + 2 + 1
+    assert len(run.actors) >= 1 + 3  # one process embeds and indexes, and the pools have the rest
     assert_contained(run)
     (source,) = lorakiln.Engine(f"{bucket}/store").ask(DOCUMENTS["lamp.txt"], k=1).sources
     assert source.document == "lamp.txt"
@@ -72,7 +106,7 @@ assert all(os.environ[name] == value for name, value in before[0].items())
 assert "RAY_AUTH_TOKEN" not in os.environ
 assert not {{"torch", "faiss"}} & set(sys.modules)
 """
-    run = watch(tmp_path, "-c", program)
+    run = watch(tmp_path, "-c", program, patches=AS_ON_MACOS)
     assert (run.status, run.stdout, run.stderr) == (0, "1\n2\n", "")
     assert_contained(run)
 
@@ -143,7 +177,7 @@ def test_an_error_in_an_actor_is_one_message(tmp_path, corpus, store, config, en
     assert run.status == 2
     message = f"lorakiln: the endpoint {endpoint.url} answers 401; check OPENAI_API_KEY"
     stages = ("Embedding: ", "Indexing: ", "Augmenting: 0%", "Baking: 0%")
-    assert [line for line in run.stderr.splitlines() if not line.startswith(stages)] == [message]
+    assert [line for line in stage_lines(run) if not line.startswith(stages)] == [message]
     assert json.loads(run.stdout)["error"]["kind"] == "config"
     assert_contained(run)
 

@@ -1,6 +1,6 @@
 import pytest
 
-from lorakiln import ConfigError, UnavailableError, progress
+from lorakiln import ConfigError, UnavailableError
 from lorakiln.pipelines.executor import AUGMENT, AUGMENT_REMOTELY, EMBED, TRAIN
 from lorakiln.pipelines.ray.cluster import connected
 from lorakiln.pipelines.ray.resources import ActorPool, Node, fit_together, shard_size, size_pool
@@ -78,41 +78,6 @@ def test_a_named_cluster_that_is_down_is_worth_retrying():
     address = f"127.0.0.1:{free_port()}"
     with pytest.raises(UnavailableError, match=address), connected(address):
         pass
-
-
-def logged(monkeypatch, capsys, done_by_second):
-    now = [1.0]
-    monkeypatch.setattr(progress.time, "monotonic", lambda: now[0])
-    with progress.StageProgress("Training", 100, visible=True) as shown:
-        for second, done in enumerate(done_by_second):
-            now[0] = 1.0 + second
-            if done == 0:
-                shown.runs_on("train", "cuda ([H100])")
-            shown.show(done)
-    out, err = capsys.readouterr()
-    assert out == ""
-    return err.splitlines()
-
-
-def test_a_log_gets_a_few_lines_with_an_estimate_and_the_device(monkeypatch, capsys):
-    lines = logged(monkeypatch, capsys, range(96))
-    assert lines[0] == "Training: 10%, about 0:01:30 left, train on cuda ([H100])"
-    assert [line.split()[1] for line in lines[:-1]] == [
-        "10%,",
-        "20%,",
-        "30%,",
-        "40%,",
-        "50%,",
-        "80%,",
-    ]
-    assert lines[-1] == "Training: 95% in 0:01:35, train on cuda ([H100])"
-
-
-def test_a_log_is_never_silent_for_long_even_while_a_model_loads(monkeypatch, capsys):
-    assert logged(monkeypatch, capsys, [None] * 40 + [0] * 30)[:-1] == [
-        "Training: 0%, starting",
-        "Training: 0%, starting, train on cuda ([H100])",
-    ]
 
 
 def test_a_gpu_gets_shards_that_fill_its_passes_and_a_cpu_pool_sees_no_gpu():

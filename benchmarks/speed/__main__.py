@@ -45,10 +45,10 @@ def main() -> None:
         from benchmarks.speed.augmenting import against_generate
 
         against_generate(find_model(config.augment).folder, config, samples, given.rounds)
-    if "starting" in given.only and given.store:
-        from benchmarks.speed.starting import fixed_cost
+    if "starting" in given.only:
+        from benchmarks.speed.starting import one_row_refresh
 
-        fixed_cost(given.store, str(given.corpus), given.rounds)
+        one_row_refresh(given.rounds)
 
 
 def _arguments() -> argparse.Namespace:
@@ -63,7 +63,6 @@ def _arguments() -> argparse.Namespace:
     add("--questions", type=Path, default=DATA / "invented/questions.jsonl", help="on that corpus")
     add("--pairs", type=Path, help="a teacher's, for all of that corpus")
     add("--work", type=Path, default=Path(".demo/bench"), help="for the stores of `baking`")
-    add("--store", help="of that corpus, for `starting`")
     given = parser.parse_args()
     bakes_teacher = "baking" in given.only and "teacher" in given.presets
     if bakes_teacher and given.corpus != CORPUS and not given.pairs:

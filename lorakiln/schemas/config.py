@@ -240,6 +240,10 @@ class Train(Section):
     """Teaches an adapter which segment of the passage answers each question, and to recite it."""
     vary_questions: bool = False
     """Words each question anew in each epoch. Adapters that recite don't."""
+    momentum: float = Field(0.9, ge=0, lt=1)
+    """Sets Adam's beta1. Like `fitted` and the rounds, it isn't for the scope `corpus`."""
+    fitted: float | None = Field(None, gt=0, lt=1)
+    """A sample whose answer gets this probability sits out an epoch, and more if it does again."""
     teacher: Literal["base", "augmenter"] | None = None
     """Distils from this model as it reads the passage. It must have the base's vocabulary."""
 

@@ -48,7 +48,7 @@ class PackedModel:
         """
         self.base, self.stop_tokens = model.requires_grad_(False), stop_tokens
         self.layout = AdapterLayout(model)
-        self._kernels = kernels_for(model.device, model.dtype)
+        self.kernels = kernels_for(model.device, model.dtype)
         self._warmup: tuple[Tensor, float] | None = None
         self._layers: Int8Layers | None = None
         self.tuner: Tuner | None = None
@@ -83,7 +83,7 @@ class PackedModel:
 
         No other thread may use the GPU then, which would break the capture of a CUDA graph.
         """
-        if self.packs and not self._kernels and self.base.device.type in packing.BUCKETED_ON:
+        if self.packs and not self.kernels and self.base.device.type in packing.BUCKETED_ON:
             self.tuner = Tuner(self.base, self._lora, tuning)
 
     def release(self) -> bool:
@@ -92,8 +92,8 @@ class PackedModel:
 
     def logits(self, weights_srp: Tensor, scale: float, row: Pack) -> Tensor:
         """Returns the logits for the row's targets. The row's slots index `weights_srp`."""
-        if self._layers and torch.is_grad_enabled():
-            return self.base.lm_head(self._hidden(self._layers, weights_srp, scale, row))
+        if self._layers:
+            return self._layers.logits(self._hidden(self._layers, weights_srp, scale, row))
         return (self._packed if self.packs else self._padded)(weights_srp, scale, row)
 
     def losses(self, weights_srp: Tensor, scale: float, row: Pack) -> Tensor:
@@ -114,9 +114,9 @@ class PackedModel:
             raise unsuitable(model, f"PEFT fails on it ({why})")
 
         def packed() -> None:
-            fuse_layers(model, self._kernels)
+            fuse_layers(model, self.kernels)
             model.set_attn_implementation(PACKED_ATTENTION)
-            self._lora = MultiLoRA(model, self.layout, self._kernels)
+            self._lora = MultiLoRA(model, self.layout, self.kernels)
             reference.check(self._packed)
 
         def padded() -> None:
@@ -129,7 +129,7 @@ class PackedModel:
             model.set_attn_implementation(PACKED_ATTENTION)
             if self.layout.is_feed_forward and Int8Transformer.kernels(model):
                 layers = Int8Layers(kernels, model, samples)
-                reference.check(lambda *given: model.lm_head(self._hidden(layers, *given)), True)
+                reference.check(lambda *given: layers.logits(self._hidden(layers, *given)), True)
                 self._layers = layers
             else:
                 quantize(model, kernels, samples)
@@ -148,8 +148,8 @@ class PackedModel:
             answers = ", and answers one sequence at a time" if unpaged else ""
             return [*fallbacks, f"trains on padded batches, without kernels{answers} ({why})"]
         self.packs = True
-        if self._kernels and calibration:
-            if why := attempt(model, partial(in_int8, self._kernels, calibration)):
+        if self.kernels and calibration:
+            if why := attempt(model, partial(in_int8, self.kernels, calibration)):
                 fallbacks.append(f"trains without int8 ({why})")
             if not Int8Transformer.kernels(model):
                 fallbacks.append("answers without the int8 kernels")
@@ -171,7 +171,7 @@ class PackedModel:
             *(weights_srp, scale, row.slots_cg, row.column_t, row.tokens_t[None], row.predictors_l),
             position_ids=row.positions_t[None],
             blocks=row.blocks,
-            kernels=self._kernels,
+            kernels=self.kernels,
         )
 
     def _padded(self, weights_srp: Tensor, scale: float, row: Pack) -> Tensor:

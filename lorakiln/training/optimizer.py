@@ -8,6 +8,7 @@ import torch
 from torch import Tensor
 
 from lorakiln.models.hardware import to_device
+from lorakiln.models.ops.native import Kernels
 from lorakiln.schemas.config import Train
 
 MAX_GRADIENT_NORM = 1.0
@@ -18,16 +19,20 @@ _EPSILON = 1e-8
 class MultiAdam:
     """Keeps each adapter's weights and moments in one slot on the device, for all its steps."""
 
-    def __init__(self, initial_rp: Tensor, slots: int, recipe: Train) -> None:
+    def __init__(
+        self, initial_rp: Tensor, slots: int, recipe: Train, kernels: Kernels | None = None
+    ) -> None:
+        self._kernels = kernels if kernels and kernels.supports(initial_rp.numel()) else None
         self._initial_rp = initial_rp
         self.weights_srp = initial_rp.new_zeros(slots, *initial_rp.shape)
         self._exp_avg_srp = torch.zeros_like(self.weights_srp)
         self._exp_avg_sq_srp = torch.zeros_like(self.weights_srp)
         self._steps = [0] * slots
         self.free = set(range(slots))
-        self._betas, self._max_norm, self._weight_decay = BETAS, MAX_GRADIENT_NORM, 0.0
+        beta2, self._max_norm, self._weight_decay = BETAS[1], MAX_GRADIENT_NORM, 0.0
         if recipe.method == "paper":  # torch's AdamW at its defaults, and no clipping
-            self._betas, self._max_norm, self._weight_decay = (0.9, 0.999), math.inf, 0.01
+            beta2, self._max_norm, self._weight_decay = 0.999, math.inf, 0.01
+        self._betas = recipe.momentum, beta2
 
     def allocate(self) -> int:
         """Returns the lowest free slot, which now holds a new adapter."""
@@ -45,10 +50,15 @@ class MultiAdam:
         slots = enumerate(norms, span.start)
         factors = [self._factors(slot, rates.get(slot), norm) for slot, norm in slots]
         (factors_sf,) = to_device([factors], gradient_srp.device, np.float32)
-        clip, mean_rate, square_rate, slope, floor, kept = factors_sf.T[:, :, None, None]
         weights_srp = self.weights_srp[span]
-        mean_srp = self._exp_avg_srp[span].lerp_(gradient_srp.mul_(clip), mean_rate)
-        square_srp = self._exp_avg_sq_srp[span].lerp_(gradient_srp.square_(), square_rate)
+        mean_srp, square_srp = self._exp_avg_srp[span], self._exp_avg_sq_srp[span]
+        if self._kernels:
+            tensors = weights_srp, mean_srp, square_srp, gradient_srp.contiguous(), factors_sf
+            self._kernels("adam", *tensors, len(factors), self._initial_rp.numel())
+            return
+        clip, mean_rate, square_rate, slope, floor, kept = factors_sf.T[:, :, None, None]
+        mean_srp.lerp_(gradient_srp.mul_(clip), mean_rate)
+        square_srp.lerp_(gradient_srp.square_(), square_rate)
         root_srp = torch.sqrt(square_srp, out=gradient_srp)
         if self._weight_decay:
             weights_srp.mul_(kept)

@@ -22,6 +22,7 @@ from lorakiln.training.model import PackedModel
 from lorakiln.training.optimizer import MultiAdam
 from lorakiln.training.packing import Pack, pack
 from lorakiln.training.recall import recalls
+from lorakiln.training.resting import Resting
 
 _FIRST_ROUND_SHARE = 0.8
 """First rounds are about this share of the work. Progress counts the rest at an adapter's end."""
@@ -45,6 +46,25 @@ class AdapterState:
         self.rounds = 1
         self.losses: list[float] = []
         self.tokens = 0
+        self._resting = Resting(dataset, recipe.fitted) if recipe.fitted else None
+
+    @property
+    def first_round_left(self) -> float:
+        return len(self.steps) / self.planned_steps if self.rounds == 1 else 0
+
+    def took_step(self, losses: Sequence[float]) -> None:
+        """Records the losses of the first step's targets, and moves on."""
+        step = self.steps.popleft()
+        self.tokens += step.tokens
+        self.losses.append(fmean(losses))
+        if self._resting:
+            self._resting.note(step, losses)
+            # The next step stays as it is, since the host has already prepared it.
+            while len(self.steps) > 1:
+                self.steps[1] = self._resting.thinned(self.steps[1])
+                if self.steps[1].samples:
+                    break
+                del self.steps[1]
 
 
 class Trainer:
@@ -75,7 +95,7 @@ class Trainer:
             return
         step_tokens = fmean(step.tokens for state in states for step in state.steps)
         slots = min(len(states), math.ceil(_SPARE_SLOTS * self._budget.tokens / step_tokens))
-        optimizer = MultiAdam(self._initial_rp, slots, self._recipe)
+        optimizer = MultiAdam(self._initial_rp, slots, self._recipe, self._model.kernels)
         # The longest go first, so that the last passes are still full.
         waiting = deque(sorted(states, key=lambda state: -state.planned_steps))
         active: list[AdapterState] = []
@@ -95,8 +115,9 @@ class Trainer:
                     advance(1 - _FIRST_ROUND_SHARE)
                     yield state.index, adapter, fit
             else:
-                stepped = self._budget.retry_on_oom(partial(self._step, active, optimizer))
-                advance(sum(_FIRST_ROUND_SHARE / s.planned_steps for s in stepped if s.rounds == 1))
+                before = sum(state.first_round_left for state in active)
+                self._budget.retry_on_oom(partial(self._step, active, optimizer))
+                advance(_FIRST_ROUND_SHARE * (before - sum(s.first_round_left for s in active)))
 
     def _admits(self, candidate: AdapterState, active: list[AdapterState], until: float) -> bool:
         """Says whether the next pass has room, and the candidate would likely end in time."""
@@ -124,8 +145,8 @@ class Trainer:
         self._budget.last_pass = self._budget.tokens - room if len(states) > 1 else 0
         return states
 
-    def _step(self, active: list[AdapterState], optimizer: MultiAdam) -> list[AdapterState]:
-        """Takes a step of the adapters that fit one pass, and returns those.
+    def _step(self, active: list[AdapterState], optimizer: MultiAdam) -> None:
+        """Takes a step of the adapters that fit one pass.
 
         With the base's weights W frozen, each adapter (A, B) descends the loss of its own batch:
 
@@ -139,18 +160,16 @@ class Trainer:
         weights_srp = optimizer.weights_srp[span].detach().requires_grad_()
         row = pack([s.trees for s in steps], [n - span.start for n in slots], weights_srp.device)
 
-        loss_l = self._losses(weights_srp, row, steps) * row.shares_l
-        (gradient_srp,) = torch.autograd.grad(loss_l.sum(), weights_srp)
+        loss_l = self._losses(weights_srp, row, steps)
+        (gradient_srp,) = torch.autograd.grad((loss_l * row.shares_l).sum(), weights_srp)
         norm_s = torch.linalg.vector_norm(gradient_srp, dim=(1, 2))
         losses, norms = _on_host(loss_l, norm_s, row, states)
         rates = {slot: step.learning_rate for slot, step in zip(slots, steps, strict=True)}
         optimizer.step(span, gradient_srp, norms, rates)
 
-        for state, loss in zip(states, losses, strict=True):
-            state.tokens += state.steps.popleft().tokens
-            state.losses.append(loss)
+        for state, own in zip(states, losses, strict=True):
+            state.took_step(own)
         self._seconds_per_token = (time.monotonic() - began) / sum(step.tokens for step in steps)
-        return states
 
     def _losses(self, weights_srp: Tensor, row: Pack, steps: list[Step]) -> Tensor:
         """Returns each target's loss: against its token, and any teacher's tokens."""
@@ -197,16 +216,16 @@ class Trainer:
 
 def _on_host(
     loss_l: Tensor, norm_s: Tensor, row: Pack, states: list[AdapterState]
-) -> tuple[list[float], list[float]]:
-    """Returns each adapter's loss and each slot's gradient norm, or raises if any isn't finite."""
+) -> tuple[list[list[float]], list[float]]:
+    """Returns each adapter's losses and each slot's gradient norm, or raises unless finite."""
     figures = torch.cat([loss_l.detach(), norm_s])
     for state in states:  # the host's part of the next pass, while a GPU is busy with this one
         for step in islice(state.steps, 1, 2):
             _ = step.trees
     values = figures.tolist()  # the one time in a pass that the host waits
-    losses = [sum(values[start:end]) for start, end in pairwise(row.bounds)]
+    losses = [values[start:end] for start, end in pairwise(row.bounds)]
     norms = values[len(loss_l) :]
-    if not all(map(math.isfinite, [*losses, *norms])):
+    if not all(map(math.isfinite, [*map(sum, losses), *norms])):
         raise FloatingPointError("the loss is not finite; try a lower train.learning_rate")
     return losses, norms
 

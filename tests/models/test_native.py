@@ -148,7 +148,7 @@ def test_a_cache_that_cannot_be_written_does_no_harm(monkeypatch, tmp_path):
 
 
 @pytest.mark.parametrize("architecture", ARCHITECTURES)
-def test_gradients_are_close_and_a_check_of_recall_is_exact(architecture):
+def test_in_torchs_layers_gradients_are_close_and_a_check_of_recall_is_exact(architecture):
     row = pack([step.trees for step in dataset(4, 1).round(0, recipe())[:3]], [0, 1, 2], CPU)
     gradients, logits = [], []
     for calibration in (None, CHAT.text("Calibrate on any ordinary text, of a few words.")):

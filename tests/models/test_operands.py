@@ -95,6 +95,7 @@ def test_each_tensor_of_each_kernel_is_checked(kernels, spoil, monkeypatch):
         attention = partial(TreeAttention.apply, kernels, *chain(6), 0.1)
         with_gradients(attention, torch.ones(3, 6, 2, 16), kernels.dtype)
         ragged_attention(kernels, (x.view(6, 2, 16),) * 3, chain(6)[0])
+        kernels("adam", *torch.ones(4, 2, 16), torch.ones(2, 6), 2, 16)
         kernels("rms_norm", y, x, x[0, 0], 0.1, 6, 32)
         kernels("rms_norm_backward", y, x, x, x[0, 0], 0.1, 6, 32)
         kernels("gated_gelu", y[0, :3], x, 3, 32)

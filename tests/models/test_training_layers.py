@@ -58,6 +58,9 @@ def test_losses_and_each_factors_gradient_are_torchs(kernels, architecture, rank
     weights = random_weights(exact, rank)
     found, expected = (losses_and_gradient(model, weights) for model in (ours, exact))
     assert error(found[0], expected[0]) < 0.01
+    with torch.no_grad():
+        logits = [model.logits(weights, 2, pack(BATCHES, SLOTS, CPU)) for model in (ours, exact)]
+    assert error(*(each.flatten() for each in logits)) < 0.08
     for pair in zip(*(exact.layout.split(each[1]) for each in (found, expected)), strict=True):
         for mine, theirs in zip(*pair, strict=True):
             assert error(mine.flatten(), theirs.flatten()) < 0.13

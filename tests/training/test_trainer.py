@@ -52,7 +52,8 @@ def train_with_peft(model, dataset, recipe, rounds):
         model, layout.to_adapter(layout.initial(recipe.rank, recipe.seed), recipe.alpha)
     )
     parameters = [p for p in model.parameters() if p.requires_grad]
-    optimizer, limit = torch.optim.Adam(parameters, betas=BETAS), MAX_GRADIENT_NORM
+    betas = recipe.momentum, BETAS[1]
+    optimizer, limit = torch.optim.Adam(parameters, betas=betas), MAX_GRADIENT_NORM
     if recipe.method == "paper":
         optimizer, limit = torch.optim.AdamW(parameters), torch.inf
     for step in (step for number in range(rounds) for step in dataset.round(number, recipe)):
@@ -108,6 +109,12 @@ def test_other_families_train_as_in_peft_too(family, shapes):
     trained = train(new_model(family), datasets, short := recipe(passes=1))
     for own, (adapter, _) in zip(datasets, trained, strict=True):
         assert_close(adapter.peft_tensors(), train_with_peft(new_model(family), own, short, 1))
+
+
+def test_another_momentum_is_adams(shapes):
+    own, brisk = dataset(5, seed=1), recipe(momentum=0.5)
+    [(adapter, _)] = train(new_model(), [own], brisk)
+    assert_close(adapter.peft_tensors(), train_with_peft(new_model(), own, brisk, 1))
 
 
 @pytest.mark.parametrize("tokens_per_pass", [1, 300, 5000])

@@ -172,6 +172,13 @@ OPERANDS: dict[str, Callable[..., dict[str, Operand]]] = {
         "dhidden": Operand(float32, a.queries, n.rank),
         **_training_layer(layer, a, n),
     },
+    "adam": lambda slots, count, **_: {
+        **dict.fromkeys(
+            ("weights", "mean", "square", "gradient"),
+            Operand(float32, slots * (count // WIDTH_MULTIPLE), WIDTH_MULTIPLE),
+        ),
+        "factors": Operand(float32, slots, 6),
+    },
     "head_loss": lambda rows, vocabulary, width, **_: {
         "loss": Operand(float32, rows, 1),
         "dx": Operand(float32, rows, width),

@@ -44,7 +44,7 @@ class _Sizes(ctypes.Structure):
 
 
 class Int8Layers:
-    """Computes a frozen model's states and losses on prefix trees, under adapters that learn."""
+    """Computes a frozen model's logits or losses on prefix trees, under adapters that learn."""
 
     def __init__(self, kernels: Kernels, model: Any, samples: Samples) -> None:
         self.kernels, self._config, self._body = kernels, model.config, model.model
@@ -70,6 +70,9 @@ class Int8Layers:
         rotary = self._body.rotary_emb(x_td, positions_t[None])
         run = _Pass(self, arguments, lists, bounds_b, rotary, slot_t, gains_k)
         return self._body.norm(_Body.apply(run, x_td, weights_skp.float().contiguous()))
+
+    def logits(self, hidden_ld: Tensor) -> Tensor:
+        return (self._head if hidden_ld.requires_grad else self._head_product)(hidden_ld)
 
     def losses(self, hidden_ld: Tensor, targets_l: Tensor) -> Tensor:
         """Returns each target's cross-entropy, with a gradient that is right to about 1%."""
@@ -120,7 +123,7 @@ class _Pass:
         self._cos, self._sin = rotary
         self._saved: list[list[Tensor]] = []
 
-    def forward(self, x_td: Tensor, weights_skp: Tensor) -> Tensor:
+    def forward(self, x_td: Tensor, weights_skp: Tensor, saves: bool) -> Tensor:
         if not 0 <= self._slot_n.min() <= self._slot_n.max() < len(weights_skp):
             raise ValueError(f"a token's slot isn't one of the {len(weights_skp)} adapters'")
         self._sizes = _Sizes(*self._tree_sizes, len(self._slot_n), *weights_skp.shape)
@@ -130,7 +133,8 @@ class _Pass:
             own = [x_td, *self._empty(*_SAVED)]
             x_td = torch.empty_like(x_td)
             self._kernels("training_layer", x_td, *own, *self._shared(n, factors, self._sin))
-            self._saved.append(own)
+            if saves:
+                self._saved.append(own)
         return x_td
 
     def backward(self, dx_td: Tensor, weights_skp: Tensor) -> Tensor:
@@ -161,7 +165,7 @@ class _Body(torch.autograd.Function):
     def forward(ctx: Any, run: _Pass, x_td: Tensor, weights_skp: Tensor) -> Any:
         ctx.run = run
         ctx.save_for_backward(weights_skp)
-        return run.forward(x_td, weights_skp)
+        return run.forward(x_td, weights_skp, saves=ctx.needs_input_grad[2])
 
     @staticmethod
     def backward(ctx: Any, dy_td: Tensor) -> Any:

@@ -13,6 +13,7 @@ from lorakiln.augmentation.methods import (
     BySentences,
     BySpans,
     Generate,
+    Reader,
     method_name,
 )
 from lorakiln.augmentation.rounds import ByRounds
@@ -30,12 +31,18 @@ ENOUGH_SHARE = 0.7
 
 
 class Augmenter:
-    def __init__(self, backend: LLMBackend, recipe: Augment, judge: Judge | None = None) -> None:
+    def __init__(
+        self,
+        backend: LLMBackend,
+        recipe: Augment,
+        judge: Judge | None = None,
+        reader: Reader | None = None,
+    ) -> None:
         self._backend = backend
         self._recipe = recipe
         methods: dict[str, BySpans | BySentences | ByLists | ByRounds] = {
-            "spans": BySpans(recipe),
-            "sentences": BySentences(recipe),
+            "spans": BySpans(recipe, reader),
+            "sentences": BySentences(recipe, reader),
             "list": ByLists(recipe),
             "rounds": ByRounds(recipe, judge),
         }

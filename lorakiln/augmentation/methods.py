@@ -2,12 +2,18 @@
 
 import random
 import re
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import dataclass, field
 from typing import NamedTuple
 
 from lorakiln.augmentation.backends.base import LLMReply, LLMRequest
-from lorakiln.augmentation.filters import agrees, leaks_answer, supports, supports_own_words
+from lorakiln.augmentation.filters import (
+    agrees,
+    is_junk,
+    leaks_answer,
+    supports,
+    supports_own_words,
+)
 from lorakiln.augmentation.parsing import read_pairs
 from lorakiln.augmentation.spans import spans, starts_with_pronoun
 from lorakiln.schemas.config import Augment
@@ -58,6 +64,8 @@ class AugmentationState:
 
 Generate = Callable[[list[tuple[AugmentationState, LLMRequest]]], list[LLMReply]]
 """Returns the reply to each request, and adds its tokens to that request's state."""
+Reader = Callable[[Sequence[tuple[str, str]]], list[str]]
+"""Returns for each question and text the answer, or "" if it finds none."""
 
 
 class _Asked(NamedTuple):
@@ -75,8 +83,21 @@ class _Target(NamedTuple):
 class _Method:
     sentences_per_piece = 1
 
-    def __init__(self, recipe: Augment) -> None:
-        self._recipe = recipe
+    def __init__(self, recipe: Augment, reader: Reader | None = None) -> None:
+        self._recipe, self._reader = recipe, reader
+        self._replies_per_question = 1 if reader else 1 + ANSWERED_SHARE
+
+    def _answers(self, generate: Generate, asked: Iterable[_Asked]) -> dict[_Asked, str]:
+        distinct = list(dict.fromkeys(asked))
+        if self._reader:
+            answers = self._reader([(question, piece) for _, piece, question in distinct])
+        else:
+            prompt = self._recipe.prompts.answer
+            requests = [
+                (s, s.request(prompt, p, ANSWER_TOKENS, question=q)) for s, p, q in distinct
+            ]
+            answers = list(map(_first_line, generate(requests)))
+        return dict(zip(distinct, answers, strict=True))
 
 
 class BySpans(_Method):
@@ -87,7 +108,8 @@ class BySpans(_Method):
 
     def expected_replies(self, state: AugmentationState) -> float:
         later = ACCEPTED_SHARE * max(0, self._recipe.span_questions - FIRST_TRIES)
-        return (self.requests(state) + later * len(self._targets(state))) * (1 + ANSWERED_SHARE)
+        questions = self.requests(state) + later * len(self._targets(state))
+        return questions * self._replies_per_question
 
     def fill(self, states: list[AugmentationState], generate: Generate) -> None:
         numbers = range(self._recipe.span_questions)
@@ -97,10 +119,10 @@ class BySpans(_Method):
         self._ask(accepted, numbers[FIRST_TRIES:], answers, generate)
 
     def _targets(self, state: AugmentationState) -> list[_Target]:
-        targets = []
+        targets, min_letters = [], self._recipe.min_span_letters
         for before, piece in zip(["", *state.pieces], state.pieces, strict=False):
             shown = f"{before} {piece}" if before and starts_with_pronoun(piece) else piece
-            targets += [_Target(state, shown, span) for span in spans(piece)]
+            targets += [_Target(state, shown, span) for span in spans(piece, min_letters)]
         if self._recipe.max_pairs is None:
             return targets
         count = SPANS_PER_WANTED_PAIR * (self._recipe.max_pairs + self._recipe.probes)
@@ -121,7 +143,10 @@ class BySpans(_Method):
             for (target, _), reply in zip(slots, generate(requests), strict=True)
             if (question := _first_line(reply)) and not leaks_answer(question, target.span)
         ]
-        answers |= _answers(generate, self._recipe, (a for _, a in asked if a not in answers))
+        # Junk is dropped in the end, so its answer matters only if it may earn more questions.
+        if self._recipe.varied and numbers.stop == self._recipe.span_questions:
+            asked = [(t, a) for t, a in asked if not is_junk(a.state.passage.titled, a.question)]
+        answers |= self._answers(generate, (a for _, a in asked if a not in answers))
         accepted = [
             target
             for target, each in asked
@@ -138,7 +163,7 @@ class BySentences(_Method):
         return len(state.pieces) * self._recipe.questions
 
     def expected_replies(self, state: AugmentationState) -> float:
-        return self.requests(state) * (1 + ANSWERED_SHARE)
+        return self.requests(state) * self._replies_per_question
 
     def fill(self, states: list[AugmentationState], generate: Generate) -> None:
         prompt = self._recipe.prompts.question
@@ -149,7 +174,7 @@ class BySentences(_Method):
             for (state, piece, _), reply in zip(slots, generate(requests), strict=True)
             if (question := _first_line(reply))
         ]
-        for (state, piece, question), answer in _answers(generate, self._recipe, asked).items():
+        for (state, piece, question), answer in self._answers(generate, asked).items():
             state.keep_if_supported(piece, question, answer)
 
 
@@ -213,13 +238,6 @@ def method_name(recipe: Augment, follows_instructions: bool) -> str:
 def unreadable(reply: str) -> ValueError:
     said = " ".join(reply.split())
     return ValueError(f"no pair can be read in the endpoint's replies, such as {said[:80]!r}")
-
-
-def _answers(generate: Generate, recipe: Augment, asked: Iterable[_Asked]) -> dict[_Asked, str]:
-    distinct = list(dict.fromkeys(asked))
-    prompt = recipe.prompts.answer
-    requests = [(s, s.request(prompt, p, ANSWER_TOKENS, question=q)) for s, p, q in distinct]
-    return dict(zip(distinct, map(_first_line, generate(requests)), strict=True))
 
 
 def _first_line(reply: LLMReply) -> str:

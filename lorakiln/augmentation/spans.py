@@ -26,13 +26,21 @@ _OPENING_WORDS = 4
 _Tokens = list[re.Match[str]]
 
 
-def spans(sentence: str) -> list[str]:
-    """Returns the sentence's numbers, names and runs of content words, alone and linked by "of"."""
+def spans(sentence: str, min_letters: int = 0) -> list[str]:
+    """Returns the sentence's numbers, names and runs of content words, alone and linked by "of".
+
+    A lone word in lower case needs `min_letters`: the short ones are mostly verbs and common nouns.
+    """
     tokens = list(_TOKEN.finditer(sentence))
     runs = [list(run) for content, run in groupby(tokens, _is_content) if content]
     found = [part for run in runs for part in _parts(run)] + list(_linked(sentence, runs))
     texts = (sentence[run[0].start() : run[-1].end()] for run in found)
-    return [text for text in dict.fromkeys(texts) if len(text.split()) <= MAX_WORDS]
+    return [
+        text
+        for text in dict.fromkeys(texts)
+        if len(text.split()) <= MAX_WORDS
+        and not (text.isalpha() and text.islower() and len(text) < min_letters)
+    ]
 
 
 def starts_with_pronoun(sentence: str) -> bool:

@@ -194,6 +194,12 @@ class Augment(Model):
     prompts: Prompts
     span_questions: PositiveInt = 4
     """Takes the place of `questions` in the method `spans`."""
+    min_span_letters: NonNegativeInt = 0
+    """A span that is one word in lower case gets questions only if it is at least this long."""
+    reader: str | None = None
+    """Names an extractive model that answers the questions of `spans` and `sentences`. Unset,
+    `model` answers them, with `prompts.answer`."""
+    reader_revision: str | None = None
     max_pairs: PositiveInt | None = None
     probes: NonNegativeInt = 0
     """Each passage keeps this many pairs out of training, to test its adapter with."""

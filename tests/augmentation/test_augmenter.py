@@ -25,11 +25,13 @@ class Scripted:
         return [LLMReply(text.removesuffix("..."), 1, not text.endswith("...")) for text in texts]
 
 
-def augment(backend, title="Harbour", **settings):
+def augment(backend, title="Harbour", reader=None, **settings):
     recipe = resolve(
         "laptop", None, {"augment": {"questions": 2, "rewrites": 0} | settings}
     ).augment
-    [result] = Augmenter(backend, recipe).augment([("key", Passage("id", 0, title, TEXT))])
+    [result] = Augmenter(backend, recipe, reader=reader).augment(
+        [("key", Passage("id", 0, title, TEXT))]
+    )
     return result
 
 
@@ -122,6 +124,36 @@ def test_a_question_for_a_span_is_kept_only_if_its_answer_leads_back_there():
     assert augmentation.pairs == [Pair(f"Who was it, {n}?", "Voss") for n in (1, 2, 3, 4)]
     assert (asked["Mirela Voss"], asked["1962"], asked["3,400"]) == (4, 2, 2)
     assert not any("Question: Which lamp" in request.prompt for request in backend.requests)
+
+
+def test_short_lone_words_can_be_passed_over():
+    sentence = "Al, at 9, held it, with tugs in the estuary."
+    assert set(spans(sentence)) - set(spans(sentence, 7)) == {"held", "tugs"}
+    backend = Scripted(lambda prompt: "", follows_instructions=False)
+    augment(backend, min_span_letters=8)
+    asked = {re.search("Answer: (.*)", request.prompt)[1] for request in backend.requests}
+    assert "1962" in asked
+    assert "lamp" not in asked
+
+
+@pytest.mark.parametrize("method", ["spans", "sentences"])
+def test_a_reader_answers_in_place_of_the_model(method):
+    def reader(cases):
+        return ["Voss" if (q, text[:6]) == ("Who lit it?", "Mirela") else "" for q, text in cases]
+
+    backend = Scripted(lambda prompt: "Who lit it?", follows_instructions=False)
+    augmentation, _ = augment(backend, reader=reader, method=method)
+    assert augmentation.pairs == [Pair("Who lit it?", "Voss")]
+    assert not any("Question:" in request.prompt for request in backend.requests)
+
+
+@pytest.mark.parametrize(("span_questions", "is_answered"), [(2, False), (3, True)])
+def test_junk_is_answered_only_if_that_may_earn_its_span_more_questions(
+    span_questions, is_answered
+):
+    backend = Scripted(lambda prompt: "What is the best title?", follows_instructions=False)
+    augment(backend, varied=True, span_questions=span_questions)
+    assert any("Question:" in request.prompt for request in backend.requests) == is_answered
 
 
 def test_a_probe_is_not_trained_on_and_takes_no_answer_out_of_training():

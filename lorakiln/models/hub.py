@@ -12,7 +12,7 @@ from typing import Any
 
 from huggingface_hub import is_offline_mode, snapshot_download
 from huggingface_hub.errors import HfHubHTTPError, HFValidationError
-from huggingface_hub.utils import tqdm
+from huggingface_hub.utils.tqdm import tqdm
 from safetensors import SafetensorError, safe_open
 
 from lorakiln.models.templates import NO_PREAMBLE

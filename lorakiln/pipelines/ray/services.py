@@ -12,18 +12,30 @@ from typing import Any
 from unittest.mock import patch
 
 import ray
+from ray._private.ray_constants import DASHBOARD_ADDRESS, KV_NAMESPACE_DASHBOARD
 
 
 def _nothing(*_: object, **__: object) -> None:
     pass
 
 
+def _publish_no_dashboard(node: Any, **_: object) -> None:
+    """Has requests to the state API fail at once. Ray would wait 40 s for a missing address."""
+    key, malformed = DASHBOARD_ADDRESS.encode(), b"127.0.0.1:none"
+    node.get_gcs_client().internal_kv_put(key, malformed, True, KV_NAMESPACE_DASHBOARD)
+
+
 @contextmanager
 def without_monitors() -> Iterator[None]:
     """Has `ray.init` start no autoscaler, dashboard or log monitor, and only a minimal agent."""
-    starts = dict.fromkeys(("start_monitor", "start_api_server", "start_log_monitor"), _nothing)
     with (
-        patch.multiple("ray._private.node.Node", create=True, **starts),
+        patch.multiple(
+            "ray._private.node.Node",
+            create=True,
+            start_api_server=_publish_no_dashboard,
+            start_monitor=_nothing,
+            start_log_monitor=_nothing,
+        ),
         patch("ray._private.utils.get_dashboard_dependency_error", ImportError, create=True),
     ):
         yield

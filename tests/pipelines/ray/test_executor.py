@@ -4,6 +4,8 @@ import time
 from dataclasses import astuple
 
 import pytest
+from ray.util.state import list_actors
+from ray.util.state.exception import ServerUnavailable
 
 import lorakiln
 from lorakiln import ConfigError
@@ -45,6 +47,11 @@ def test_a_corpus_that_ray_reads_is_the_one_that_the_driver_reads(tmp_path, monk
             sharded = awkward.scanned(folder, caplog, Workers(read, True))
     assert sorted(here) == ["broken.pdf", "gone.txt"]
     assert sharded == awkward.scanned(folder, caplog)
+
+
+def test_ray_data_and_ray_train_are_not_kept_waiting_for_the_dashboard():
+    with pytest.raises(ServerUnavailable):  # the error that both expect of the state API
+        list_actors()
 
 
 def test_an_error_in_a_worker_is_raised_as_it_is(corpus, store, config, endpoint):

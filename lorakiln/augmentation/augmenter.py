@@ -5,7 +5,7 @@ from collections import Counter
 from collections.abc import Iterator, Sequence
 
 from lorakiln.augmentation import kinds
-from lorakiln.augmentation.backends.base import LLMBackend, LLMReply, LLMRequest
+from lorakiln.augmentation.backends.base import LLMBackend, LLMReply, LLMRequest, Reader
 from lorakiln.augmentation.filters import is_faithful, is_junk, one_answer_each
 from lorakiln.augmentation.methods import (
     AugmentationState,
@@ -13,7 +13,6 @@ from lorakiln.augmentation.methods import (
     BySentences,
     BySpans,
     Generate,
-    Reader,
     method_name,
 )
 from lorakiln.augmentation.rounds import ByRounds

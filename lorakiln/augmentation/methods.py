@@ -2,11 +2,11 @@
 
 import random
 import re
-from collections.abc import Callable, Iterable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator
 from dataclasses import dataclass, field
 from typing import NamedTuple
 
-from lorakiln.augmentation.backends.base import LLMReply, LLMRequest
+from lorakiln.augmentation.backends.base import LLMReply, LLMRequest, Reader, Reading
 from lorakiln.augmentation.filters import (
     agrees,
     is_junk,
@@ -64,8 +64,6 @@ class AugmentationState:
 
 Generate = Callable[[list[tuple[AugmentationState, LLMRequest]]], list[LLMReply]]
 """Returns the reply to each request, and adds its tokens to that request's state."""
-Reader = Callable[[Sequence[tuple[str, str]]], list[str]]
-"""Returns for each question and text the answer, or "" if it finds none."""
 
 
 class _Asked(NamedTuple):
@@ -87,7 +85,7 @@ class _Method:
         self._recipe, self._reader = recipe, reader
         self._replies_per_question = 1 if reader else 1 + ANSWERED_SHARE
 
-    def _answers(self, generate: Generate, asked: Iterable[_Asked]) -> dict[_Asked, str]:
+    def _answers(self, generate: Generate, asked: Iterable[_Asked]) -> dict[_Asked, Reading]:
         distinct = list(dict.fromkeys(asked))
         if self._reader:
             answers = self._reader([(question, piece) for _, piece, question in distinct])
@@ -96,12 +94,15 @@ class _Method:
             requests = [
                 (s, s.request(prompt, p, ANSWER_TOKENS, question=q)) for s, p, q in distinct
             ]
-            answers = list(map(_first_line, generate(requests)))
+            answers = [Reading(_first_line(reply)) for reply in generate(requests)]
         return dict(zip(distinct, answers, strict=True))
 
 
 class BySpans(_Method):
-    """Picks a span, asks for a question about it, and keeps the pair if the answer matches."""
+    """Picks a span, asks for a question about it, and keeps the pair if the answer matches.
+
+    A question that misses its span is kept too, if a reader is sure of another answer.
+    """
 
     def requests(self, state: AugmentationState) -> int:
         return len(self._targets(state)) * min(FIRST_TRIES, self._recipe.span_questions)
@@ -113,7 +114,7 @@ class BySpans(_Method):
 
     def fill(self, states: list[AugmentationState], generate: Generate) -> None:
         numbers = range(self._recipe.span_questions)
-        answers: dict[_Asked, str] = {}
+        answers: dict[_Asked, Reading] = {}
         targets = [target for state in states for target in self._targets(state)]
         accepted = self._ask(targets, numbers[:FIRST_TRIES], answers, generate)
         self._ask(accepted, numbers[FIRST_TRIES:], answers, generate)
@@ -129,7 +130,11 @@ class BySpans(_Method):
         return random.Random(state.key).sample(targets, min(count, len(targets)))
 
     def _ask(
-        self, targets: list[_Target], numbers: range, answers: dict[_Asked, str], generate: Generate
+        self,
+        targets: list[_Target],
+        numbers: range,
+        answers: dict[_Asked, Reading],
+        generate: Generate,
     ) -> list[_Target]:
         """Returns the targets that gave a pair. Question 0 is greedy, and the rest are sampled."""
         prompt = self._recipe.prompts.span or ""
@@ -150,8 +155,8 @@ class BySpans(_Method):
         accepted = [
             target
             for target, each in asked
-            if agrees(target.span, answers[each])
-            and each.state.keep_if_supported(each.piece, each.question, answers[each])
+            if (answers[each].is_sure or agrees(target.span, answers[each].answer))
+            and each.state.keep_if_supported(each.piece, each.question, answers[each].answer)
         ]
         return list(dict.fromkeys(accepted))
 
@@ -174,7 +179,7 @@ class BySentences(_Method):
             for (state, piece, _), reply in zip(slots, generate(requests), strict=True)
             if (question := _first_line(reply))
         ]
-        for (state, piece, question), answer in self._answers(generate, asked).items():
+        for (state, piece, question), (answer, _) in self._answers(generate, asked).items():
             state.keep_if_supported(piece, question, answer)
 
 

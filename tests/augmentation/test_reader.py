@@ -6,6 +6,7 @@ from transformers import AutoConfig, AutoModelForQuestionAnswering
 
 from lorakiln import ConfigError
 from lorakiln.augmentation.backends import reader
+from lorakiln.augmentation.backends.base import Reading
 from lorakiln.augmentation.backends.choice import load_reader
 from lorakiln.augmentation.backends.reader import ExtractiveReader
 from lorakiln.maintenance.pairs import list_pairs
@@ -34,21 +35,28 @@ def test_answers_are_those_of_one_question_at_a_time(folder, monkeypatch):
     spans = [(text, alone.read(question, text)[0].spans[0]) for question, text in CASES]
     expected = [text[span.start : span.end] for text, span in spans]
     assert len(set(expected)) > 2
-    assert ExtractiveReader(folder, "float32")(CASES) == expected
+    assert [each.answer for each in ExtractiveReader(folder, "float32")(CASES)] == expected
 
 
 def test_a_text_without_an_answer_gives_none(folder, monkeypatch):
     read = ExtractiveReader(folder, "float32")
     assert read([]) == []
-    assert read([("Which harbour?", "")]) == [""]
+    assert read([("Which harbour?", "")]) == [Reading("")]
     monkeypatch.setattr(reader, "MIN_LOG_ODDS", 1e9)
-    assert read(CASES[:1]) == [""]
+    assert read(CASES[:1]) == [Reading("")]
+
+
+@pytest.mark.parametrize(("margin", "is_sure"), [(-1, True), (1, False)])
+def test_an_answer_is_sure_by_its_odds(folder, monkeypatch, margin, is_sure):
+    scores, _ = SpanReader(folder).read(*CASES[0])
+    monkeypatch.setattr(reader, "SURE_LOG_ODDS", scores.log_odds + margin)
+    assert ExtractiveReader(folder, "float32")(CASES[:1]) == [Reading("boats", is_sure)]
 
 
 def test_a_text_longer_than_the_model_reads_is_cut(folder):
     read = ExtractiveReader(folder, "float32")
     question, text = CASES[0]
-    assert read([(question, text + " the" * 2000)]) == read([(question, text)])
+    assert read([(question, text + " the" * 2000)])[0].answer == "boats"
 
 
 def test_int8_follows_the_precision_and_is_close(tmp_path):

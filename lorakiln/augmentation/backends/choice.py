@@ -6,8 +6,8 @@ from collections.abc import Sequence
 from importlib.util import find_spec
 from pathlib import Path
 
-from lorakiln.augmentation.backends.base import LLMBackend
-from lorakiln.augmentation.methods import Reader, method_name
+from lorakiln.augmentation.backends.base import LLMBackend, Reader
+from lorakiln.augmentation.methods import method_name
 from lorakiln.augmentation.support import Judge
 from lorakiln.models.hub import find_exactly, find_model, is_seq2seq
 from lorakiln.schemas.config import Augment, Config, Model

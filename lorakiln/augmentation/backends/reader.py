@@ -8,6 +8,7 @@ import torch
 from torch import Tensor, nn
 from transformers import AutoModelForQuestionAnswering
 
+from lorakiln.augmentation.backends.base import Reading
 from lorakiln.models.hardware import prefers_int8
 from lorakiln.models.loading import load_model, load_tokenizer
 from lorakiln.models.ops.int8 import CALIBRATION_TEXT, Int8Matrix, recording
@@ -16,8 +17,8 @@ from lorakiln.models.span_reader import WINDOW, span_scores
 from lorakiln.schemas.config import Precision
 
 BATCH_TOKENS = 1024
-MIN_LOG_ODDS = -3.0
-"""An answer needs these odds against none. They are low, since it must also match its span."""
+MIN_LOG_ODDS, SURE_LOG_ODDS = -3.0, 6.0
+"""Against there being none, an answer needs the first odds, and is sure from the second."""
 
 
 class _Int8Layer(nn.Module):
@@ -38,9 +39,9 @@ class ExtractiveReader:
             self._quantize()
 
     @torch.inference_mode()
-    def __call__(self, cases: Sequence[tuple[str, str]]) -> list[str]:
-        """Returns for each question and text the answer in the text's words, or "" for none."""
-        answers = [""] * len(cases)
+    def __call__(self, cases: Sequence[tuple[str, str]]) -> list[Reading]:
+        """Returns for each question and text the answer, in the text's words."""
+        answers = [Reading("")] * len(cases)
         if not cases:
             return answers
         encoded = self._tokenizer(
@@ -60,7 +61,8 @@ class ExtractiveReader:
                 places = [t for t, part in enumerate(encoded.sequence_ids(n)) if part == 1]
                 scores = span_scores(logits_2t, places, encoded["offset_mapping"][n])
                 if scores.log_odds > MIN_LOG_ODDS:
-                    answers[n] = cases[n][1][scores.spans[0].start : scores.spans[0].end]
+                    answer = cases[n][1][scores.spans[0].start : scores.spans[0].end]
+                    answers[n] = Reading(answer, scores.log_odds > SURE_LOG_ODDS)
         return answers
 
     @torch.no_grad()

@@ -36,7 +36,7 @@ from lorakiln.store.index import Index, build_index
 from lorakiln.store.keywords import Keywords
 from lorakiln.store.store import Store
 
-SETTINGS = {"resources.shard_size": 512}
+SETTINGS = {"resources.shard_size": 2048}
 WORKERS = {
     "AUGMENT": "Augmenting",
     "CHECK": "Augmenting",

@@ -80,7 +80,7 @@ def packed_results(results: Iterable[list[Item] | None]) -> bytes:
     def plain(item: Item) -> tuple[int, tuple[object, ...]]:
         return _KINDS.index(type(item)), astuple(item) if isinstance(item, Problem) else (*item,)
 
-    return marshal.dumps([items and list(map(plain, items)) for items in results])
+    return marshal.dumps([None if each is None else list(map(plain, each)) for each in results])
 
 
 def unpacked_results(results: bytes) -> Iterator[list[Item] | None]:

@@ -134,8 +134,8 @@ def scan(
         corpus.unchanged = {table.name: table.source for table in unchanged}
         corpus.documents.update(_versions(corpus, claims, pairs))
         _add_pairs_left(corpus, claims, pairs)
-        sources = (corpus.unchanged.get(row.origin) for row in (known.rows() if unchanged else ()))
-        kept = Counter(filter(None, sources))
+        origins = (row.origin for row in (known.rows() if unchanged else ()))
+        kept = Counter(corpus.unchanged[name] for name in origins if name in corpus.unchanged)
         corpus.by_source, corpus.unread = corpus.by_source + kept, kept.total()
         if selection and selection.documents is not None:
             selection.include(corpus.documents)

@@ -37,10 +37,10 @@ class Scratch:
 
     def read(self, query: str, *values: Any) -> Iterator[Any]:
         try:
-            return self._db.execute(query, values)
+            yield from iter(self._db.execute(query, values).fetchone, None)
         except UnicodeEncodeError:  # what can't be written isn't there
-            return iter(())
-        except sqlite3.OperationalError as error:
+            return
+        except sqlite3.DatabaseError as error:  # reading makes room in the cache by writing
             raise _no_room(error) from error
 
     def among(self, query: str, values: Iterable[Any]) -> Iterator[Any]:
@@ -56,16 +56,17 @@ class Scratch:
             yield from page
             last = page[-1][0]
 
-    def write(self, statement: str, rows: Iterable[Sequence[Any]] = ((),)) -> int:
+    def write(self, statement: str, rows: Iterable[Sequence[Any]]) -> int:
         """Runs the statement for each row, and returns how many rows of the table it changed."""
         try:
             return self._db.executemany(statement, rows).rowcount
-        except sqlite3.OperationalError as error:
+        except sqlite3.DatabaseError as error:
             raise _no_room(error) from error
 
     def index(self, table: str, expression: str) -> None:
         """Indexes a table when it is first searched, which is quicker than row by row."""
-        self.read(f'CREATE INDEX IF NOT EXISTS "{table} {expression}" ON {table} ({expression})')
+        name = f'"{table} {expression}"'
+        list(self.read(f"CREATE INDEX IF NOT EXISTS {name} ON {table} ({expression})"))
 
 
 def _no_room(error: Exception) -> UnavailableError:

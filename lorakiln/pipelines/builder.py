@@ -152,7 +152,9 @@ class SnapshotBuilder:
             if len(left) < len(unit.passages) and self.untrained.take([key]) and left:
                 self._reduced[key] = reduced = Unit.of(left)
                 size = unit.characters * len(left) / len(unit.passages)
-                self.untrained[reduced.key] = unit._make((reduced.passages, size))
+                self.untrained[reduced.key] = unit._replace(
+                    passages=reduced.passages, characters=size
+                )
 
     def _unit(self, row: ManifestRow) -> Unit:
         """Returns the unit that has learned the row's passage, or is to."""

@@ -2,6 +2,8 @@
 
 from itertools import islice
 
+import pyarrow as pa
+import pyarrow.parquet as pq
 import pytest
 
 from lorakiln.corpus import sharding
@@ -43,6 +45,17 @@ def test_workers_find_and_say_what_the_driver_does(location, caplog):
     assert {p.file.name for p in pieces if p.slice} == {"a.jsonl", "b.parquet", "c.jsonl"}
     assert len(alone["problems"]) > 5
     assert len(alone["warnings"]) > 3
+
+
+@pytest.mark.parametrize("group", [1, 7, 60])
+def test_parquet_is_sliced_whatever_its_row_groups(tmp_path, caplog, monkeypatch, group):
+    monkeypatch.setattr(sharding, "SLICE_BYTES", 2000)
+    pq.write_table(pa.Table.from_pylist(ROWS), tmp_path / "t.parquet", row_group_size=group)
+    alone, pieces = scanned(tmp_path, caplog), []
+    with files_read() as here:
+        assert scanned(tmp_path, caplog, workers(pieces=pieces)) == alone
+    assert (here, len(alone["documents"])) == ([], len(ROWS))
+    assert 1 < len(pieces) < len(ROWS)
 
 
 def test_own_pairs_reach_the_rows_that_workers_read(tmp_path, caplog):

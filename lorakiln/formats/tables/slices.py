@@ -80,20 +80,22 @@ def _parquet_slices(metadata: Any, size: int) -> list[Slice]:
     found, first = list[Slice](), 1
     for group in map(metadata.row_group, range(metadata.num_row_groups)):
         fitting = min(_MOST_ROWS, size * group.num_rows // max(1, group.total_byte_size))
-        step = max(1, fitting, math.ceil(group.num_rows / _SLICES_PER_GROUP))
-        starts = range(0, group.num_rows, step)
-        found += (Slice(first + start, min(step, group.num_rows - start)) for start in starts)
+        if found and found[-1].length + group.num_rows <= fitting:
+            found[-1] = Slice(found[-1].first, found[-1].length + group.num_rows)
+        else:
+            step = max(1, fitting, math.ceil(group.num_rows / _SLICES_PER_GROUP))
+            starts = range(0, group.num_rows, step)
+            found += (Slice(first + start, min(step, group.num_rows - start)) for start in starts)
         first += group.num_rows
     return found
 
 
 def _batches(table: Any, columns: Columns, part: Slice) -> Iterator[Any]:
-    """Yields the rows of a slice, which lies within one row group."""
     group, skip, left = 0, part.first - 1, part.length
     while skip >= (rows := table.metadata.row_group(group).num_rows):
         group, skip = group + 1, skip - rows
     wanted = wanted_columns(table.schema_arrow.names, columns)
-    for batch in table.iter_batches(1024, [group], wanted):
+    for batch in table.iter_batches(1024, range(group, table.num_row_groups), wanted):
         yield (own := batch[skip : skip + left])
         skip, left = max(0, skip - len(batch)), left - len(own)
         if not left:

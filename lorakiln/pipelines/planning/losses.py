@@ -136,7 +136,7 @@ class Losses:
 
     def _not_edited(self, removed: list[ManifestRow]) -> list[ManifestRow]:
         """Returns all but those with a similar new document: in their table, or after a move."""
-        new = {}
+        new: dict[str, str] = {}
         for batch in batches(self._corpus.documents.items()):
             hashes = self._stored.among("document_hash", (version.hash for _, version in batch))
             others = {id: version.origin for id, version in batch if version.hash not in hashes}

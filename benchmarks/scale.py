@@ -1,6 +1,6 @@
 """Bakes two sizes of corpus on Ray with workers that run no model, and reads a folder of PDFs.
 
-python -m benchmarks.scale WORK_FOLDER [--sizes 100000 1000000] [--pdfs 80]
+python -m benchmarks.scale WORK_FOLDER [--sizes 100000 1000000] [--pdfs 120]
                                        [--refreshes] [--vectors 1000000]
 """
 
@@ -146,7 +146,7 @@ def reading(folder: Path, count: int) -> None:
         pages = [[f"{text(14).capitalize()}." for _ in range(45)] for _ in range(10)]
         (folder / f"{n}.pdf").write_bytes(synthetic.pdf(pages))
     config, seconds = resolve(None, None, None), []
-    with ray_executor(None, "") as ray:
+    with ray_executor(None, "") as ray, patch("lorakiln.corpus.sharding.WORTH_SECONDS", 0):
         list(ray.read(ReadingRecipe(config.source, config.chunking, {}), [packed_shard([])], 1))
         for actors in (1, 2):
             workers, began = Workers(partial(ray.read, actors=actors), True), time.perf_counter()
@@ -196,7 +196,7 @@ def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("work", type=Path)
     parser.add_argument("--sizes", type=int, nargs="*", default=[100_000, 1_000_000])
-    parser.add_argument("--pdfs", type=int, default=80, help="0 leaves them out")
+    parser.add_argument("--pdfs", type=int, default=120, help="0 leaves them out")
     parser.add_argument("--refreshes", action="store_true", help="also refresh each store")
     parser.add_argument("--vectors", type=int, help="also build and search an index of so many")
     given, columns = parser.parse_args(), []

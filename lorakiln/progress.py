@@ -8,7 +8,7 @@ import logging
 import threading
 import time
 from abc import abstractmethod
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Collection, Iterator
 from contextlib import AbstractContextManager, ExitStack, contextmanager
 from contextvars import ContextVar
 from dataclasses import dataclass
@@ -63,6 +63,14 @@ def doing(activity: str) -> Iterator[Callable[[str], None]]:
         yield current.say
     finally:
         current.say(before)
+
+
+def part_by_part(activity: str, parts: Collection[T]) -> Iterator[T]:
+    """Yields the parts, and says which is in hand if there are several."""
+    with doing(activity) as say:
+        for count, part in enumerate(parts, 1):
+            say(f"{activity} (part {count:,} of {len(parts):,})" if len(parts) > 1 else activity)
+            yield part
 
 
 def listening(hear: Callable[[str], None]) -> AbstractContextManager[None]:

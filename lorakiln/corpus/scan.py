@@ -16,17 +16,20 @@ from lorakiln.corpus.pairs import ORIGIN, read_pairs
 from lorakiln.corpus.pieces import ReadingRecipe
 from lorakiln.corpus.scratch import DiskDict
 from lorakiln.corpus.selection import Selection
-from lorakiln.corpus.sharding import CorpusReader, Found, Workers
+from lorakiln.corpus.sharding import CorpusReader, Found, Items, Workers
 from lorakiln.corpus.source_file import SourceFile
 from lorakiln.corpus.sources import SourceLocation, list_files, names_above
 from lorakiln.corpus.spool import Spool, Version, packed
 from lorakiln.corpus.unchanged import have_rivals, unchanged_tables
 from lorakiln.formats import is_table
 from lorakiln.objects.locate import Location
+from lorakiln.progress import doing
 from lorakiln.schemas.config import Chunking, Reading
 from lorakiln.schemas.keys import digest
 from lorakiln.schemas.records import ManifestRow, Problem
 from lorakiln.schemas.trust import require_named_or_near
+
+_SAY_EVERY = 1000  # rows
 
 
 @dataclass
@@ -150,17 +153,27 @@ def _add_files(
     claims: Claims, files: Iterator[Found], retried: Container[str] = ()
 ) -> dict[str, str]:
     """Returns the tables that gave no rows, each with a message that says so."""
-    rowless = {}
-    for each in files:
-        if isinstance(each, Problem):
-            claims.add_damage(each)
-            continue
-        file, has_claims = each[0], claims.add_file(*each)
-        has_rows = file.table or is_table(file.name)
-        if has_rows and not has_claims and file.name not in claims.damaged:
-            rowless[file.name] = f"{file.uri}: it has no rows of documents"
-            if file.name in retried:  # nobody has asked for its rows to go
-                claims.add_damage(Problem(file.name, rowless[file.name]), file)
+    rowless, count = {}, 0
+
+    def counted(items: Items) -> Items:
+        nonlocal count
+        for n, item in enumerate(items):
+            if count and n % _SAY_EVERY == 0:
+                say(f"reading the sources ({count:,} documents so far)")
+            count += 1
+            yield item
+
+    with doing("reading the sources") as say:
+        for each in files:
+            if isinstance(each, Problem):
+                claims.add_damage(each)
+                continue
+            file, has_claims = each[0], claims.add_file(each[0], counted(each[1]))
+            has_rows = file.table or is_table(file.name)
+            if has_rows and not has_claims and file.name not in claims.damaged:
+                rowless[file.name] = f"{file.uri}: it has no rows of documents"
+                if file.name in retried:  # nobody has asked for its rows to go
+                    claims.add_damage(Problem(file.name, rowless[file.name]), file)
     return rowless
 
 

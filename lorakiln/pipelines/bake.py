@@ -104,23 +104,14 @@ class _Bake:
     @contextmanager
     def scan(self, baseline: Baseline, config: Config) -> Iterator[Corpus]:
         """Reads the sources, and tells the reporter what couldn't be read."""
-        sources, known = self.options.locations, baseline.known(config)
+        sources, known, uri = self.options.locations, baseline.known(config), self.store.uri
         only = baseline.selection(self.changed, config, sources)
         workers = None if self.options.dry_run else self.readers(baseline, config)
         with ExitStack() as stack:
             try:
+                read = scan(sources, config.chunking, config.source, uri, only, known, workers)
                 with doing("reading the sources"):
-                    corpus = stack.enter_context(
-                        scan(
-                            sources,
-                            config.chunking,
-                            config.source,
-                            self.store.uri,
-                            only,
-                            known,
-                            workers,
-                        )
-                    )
+                    corpus = stack.enter_context(read)
             except InputError as error:
                 if baseline.snapshot and baseline.was_baked_from(sources):  # or it is mistyped
                     everything = Stale("", baseline.snapshot.documents, str(error))

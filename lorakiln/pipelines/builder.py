@@ -9,6 +9,7 @@ from lorakiln.pipelines.baseline import Baseline
 from lorakiln.pipelines.executor import StageResult
 from lorakiln.pipelines.planning import Plan
 from lorakiln.pipelines.stats import BakeStats
+from lorakiln.progress import part_by_part
 from lorakiln.schemas.errors import UnavailableError
 from lorakiln.schemas.records import File, ManifestRow, StoredAdapter
 from lorakiln.schemas.results import PassageCounts
@@ -70,7 +71,7 @@ class SnapshotBuilder:
         for name in self.plan.work.damaged_files:
             self._store.files.delete(name)
         parts = self._store.parts
-        for number, name in self._passage_names.items():
+        for number, name in part_by_part("storing the passages", self._passage_names.items()):
             tables = {name: parts.put_passages, keywords_name(name): parts.put_keywords}
             if lacking := [each for each in tables if each not in self._files]:
                 documents = {row.document for row in self._table.part(number)}
@@ -231,7 +232,8 @@ class SnapshotBuilder:
 
     def commit(self) -> None:
         """Writes the manifests and commits the snapshot, unless nothing differs from the last."""
-        by_number = self.plan.layout.untouched | {n: self._part(n) for n in self._parts}
+        changed = {n: self._part(n) for n in part_by_part("committing", self._parts)}
+        by_number = self.plan.layout.untouched | changed
         parts, last = [part for _, part in sorted(by_number.items())], self.snapshot
         fields: dict[str, Any] = self._made_by | {
             "parts": parts,

@@ -8,6 +8,7 @@ from lorakiln.corpus.scratch import DiskDict, StreamedMapping
 from lorakiln.corpus.spool import Version
 from lorakiln.pipelines.baseline import Baseline
 from lorakiln.pipelines.rows import by_document
+from lorakiln.progress import part_by_part
 from lorakiln.schemas.config import Config
 from lorakiln.schemas.records import ManifestRow
 
@@ -67,7 +68,8 @@ class Changes:
         """Lists the stored documents whose ids now belong to another text from another file."""
         self.reread = self.changed = self.skipped = 0
         """Count the stored documents that were read, that differ, and that weren't sought."""
-        self.same_parts = set(filter(self._compare, sorted(baseline.opened)))
+        opened = part_by_part("planning the changes", sorted(baseline.opened))
+        self.same_parts = set(filter(self._compare, opened))
         """Has the opened parts whose documents are all as they are stored."""
 
     def is_recut(self, version: Version, rows: list[ManifestRow]) -> bool:

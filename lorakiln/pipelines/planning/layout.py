@@ -15,6 +15,7 @@ from lorakiln.pipelines.planning.erased import erased_documents
 from lorakiln.pipelines.planning.healing import healed_passages
 from lorakiln.pipelines.planning.imports import Imports
 from lorakiln.pipelines.rows import RowTable
+from lorakiln.progress import part_by_part
 from lorakiln.schemas.keys import Keys
 from lorakiln.schemas.records import ManifestRow, Passage
 from lorakiln.schemas.results import DocumentCounts
@@ -66,7 +67,7 @@ class Layout:
         self.table = RowTable()
         """Has the next manifests of `parts`, with every row still unbaked."""
         keys = self.context.keys
-        for number in self.parts:
+        for number in part_by_part("planning the manifests", self.parts):
             self._assign_rows(number, keys)
 
     def passages(self, documents: Collection[str]) -> list[Passage]:

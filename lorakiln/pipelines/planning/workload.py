@@ -11,6 +11,7 @@ from lorakiln.pipelines.planning.demand import hottest_first
 from lorakiln.pipelines.planning.layout import Layout, Place
 from lorakiln.pipelines.planning.units import Units
 from lorakiln.pipelines.rows import packed_adapter, unpacked_adapter
+from lorakiln.progress import part_by_part
 from lorakiln.schemas.errors import DamagedError
 from lorakiln.schemas.records import ManifestRow, StoredAdapter
 from lorakiln.schemas.work import Unit
@@ -50,7 +51,7 @@ class Workload:
         self.repairs: list[str] = []
         """Lists the passages that keep their adapters, and whose pairs are damaged."""
         lacking = DiskDict[tuple[str, ...]]()
-        for number in layout.parts:
+        for number in part_by_part("planning the adapters", layout.parts):
             self._find_adapters(layout.table.part(number), lacking)
 
         self.train = DiskDict[Untrained](tuple, Untrained._make)

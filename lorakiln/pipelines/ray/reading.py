@@ -12,6 +12,7 @@ from ray.util.annotations import RayDeprecationWarning
 from lorakiln.corpus.pieces import ReadingRecipe
 from lorakiln.corpus.scratch import batches
 from lorakiln.pipelines.ray.cluster import cluster_nodes, quieted
+from lorakiln.pipelines.ray.preload import collect_seldom
 from lorakiln.pipelines.ray.resources import CPUS_PER_ACTOR
 from lorakiln.schemas.errors import brief
 from lorakiln.workers.read import ReadWorker
@@ -26,6 +27,10 @@ _RETRIES = 2
 
 
 class ReadActor(ReadWorker):
+    def __init__(self, recipe: ReadingRecipe) -> None:
+        collect_seldom()
+        super().__init__(recipe)
+
     def __call__(self, row: Any) -> Any:
         return {"results": super().__call__(row["shard"])}
 

@@ -39,7 +39,7 @@ _LONGEST_PAUSE_SECONDS = 600
 
 
 @dataclass
-class Listener:
+class ActivityListener:
     hear: Callable[[str], None]
     activity: str = ""
 
@@ -49,14 +49,14 @@ class Listener:
             self.hear(activity)
 
 
-listener: ContextVar[Listener | None] = ContextVar("listener", default=None)
+listener: ContextVar[ActivityListener | None] = ContextVar("listener", default=None)
 _display: ContextVar["_Display | None"] = ContextVar("display", default=None)
 
 
 @contextmanager
 def doing(activity: str) -> Iterator[Callable[[str], None]]:
     """Names what the block does, as "loading the model". Yields a function that words it anew."""
-    current = listener.get() or Listener(lambda _: None)
+    current = listener.get() or ActivityListener(lambda _: None)
     before = current.activity
     current.say(activity)
     try:
@@ -75,7 +75,7 @@ def part_by_part(activity: str, parts: Collection[T]) -> Iterator[T]:
 
 def listening(hear: Callable[[str], None]) -> AbstractContextManager[None]:
     """Calls `hear` with each activity of the block, and with "" when there is none."""
-    return _holding(listener, Listener(hear))
+    return _holding(listener, ActivityListener(hear))
 
 
 @contextmanager

@@ -103,7 +103,7 @@ def _measured(command: psutil.Popen) -> Cost:
 
 if __name__ == "__main__":
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("--rounds", type=int, default=2)
+    parser.add_argument("--rounds", type=int, default=3)
     parser.add_argument("--commit", default=EARLIER)
     given = parser.parse_args()
     one_row_refresh(given.rounds, given.commit)

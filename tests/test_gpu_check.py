@@ -18,6 +18,12 @@ runpy.run_module("benchmarks.gpu", run_name="__main__")
 
 
 @pytest.mark.slow
+def test_it_imports_nothing_for_the_cpu_kernels_sake():
+    code = "import sys; sys.modules['cachetools'] = None; import benchmarks.gpu.timings"
+    subprocess.run([sys.executable, "-c", code], cwd=Path(__file__).parents[1], check=True)
+
+
+@pytest.mark.slow
 def test_it_passes_on_a_cpu_with_what_a_bare_gpu_machine_has():
     command = [sys.executable, "-c", BARE, "--device", "cpu", "--compiler", "aot_eager", "--json"]
     run = subprocess.run(command, cwd=Path(__file__).parents[1], capture_output=True, text=True)

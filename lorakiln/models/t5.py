@@ -9,7 +9,6 @@ from typing import Any
 
 import numpy as np
 import torch
-from cachetools import LRUCache
 from torch import Tensor, nn
 from torch.nn.functional import linear
 
@@ -71,6 +70,8 @@ class T5Decoder:
         self, model: Any, kernels: Kernels, calibration: Prompt | None = None, caches: bool = True
     ) -> None:
         """Modifies the model in place. Given `calibration` tokens, it multiplies in int8."""
+        from cachetools import LRUCache  # which a machine that only runs the GPU check lacks
+
         self._caches = caches
         fuse_layers(model, kernels)
         self._kernels, self._start = kernels, model.generation_config.decoder_start_token_id

@@ -93,9 +93,9 @@ def test_the_whole_pass_is_one_graph():
     assert counter.frame_count == 1
 
 
-@pytest.mark.parametrize(("family", "graphs"), [("llama", 3), ("gemma2", 4)])
+@pytest.mark.parametrize(("family", "graphs"), [("llama", 3), ("gemma2", 5)])
 def test_layers_adapters_and_steps_share_their_graphs(family, graphs):
-    """The loss and the first layer have a graph each, and so has each kind of later layer."""
+    """The loss has a graph. Each kind of layer has two, since the first makes the kind's mask."""
     settings = tiny.ARCHITECTURES[family] | {"num_hidden_layers": 6}
     eager, counter = (
         PackedModel(tiny.causal_model(family, **settings)),

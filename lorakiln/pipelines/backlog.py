@@ -1,5 +1,6 @@
 """Augments and trains: side by side where the cluster has room for both, and else in turn."""
 
+import gc
 import math
 import time
 from collections.abc import Iterator
@@ -113,4 +114,6 @@ class Backlog:
                     return
 
     def _run(self, run: StageRun) -> Iterator[StageResult]:
-        return self._runner.run(run, self._context)
+        yield from self._runner.run(run, self._context)
+        if run.size >= MAX_RUN_TASKS:
+            gc.collect()  # Ray's dataset is in a cycle, and holds its shards in the object store

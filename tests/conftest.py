@@ -107,7 +107,6 @@ def config(base_model, _endpoint, tmp_path_factory):
         "augment.endpoint": _endpoint.url,
         "augment.questions": 3,
         "augment.judge": None,
-        "augment.reader": None,
         "train.passes": 1,
         "train.max_rounds": 1,
         "resources.precision": "float32",

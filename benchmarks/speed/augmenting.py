@@ -11,7 +11,6 @@ from transformers import AutoModelForSeq2SeqLM, PreTrainedModel, PreTrainedToken
 from benchmarks.speed.timing import by_turns, report, seconds
 from lorakiln.augmentation.augmenter import Augmenter
 from lorakiln.augmentation.backends.base import TOP_K, LLMBackend, LLMReply, LLMRequest, OnReplies
-from lorakiln.augmentation.backends.choice import load_reader
 from lorakiln.augmentation.backends.transformers import TransformersBackend
 from lorakiln.models.hardware import best_device, compute_dtype
 from lorakiln.models.loading import load_tokenizer
@@ -69,7 +68,6 @@ def against_generate(
     torch.manual_seed(0)
     passages, recipe = [Passage("", 0, each.title, each.text) for each in samples], config.augment
     ours = TransformersBackend.load(folder, recipe, config.resources)
-    reader = load_reader(config, ours.follows_instructions)  # both sides have the same
     dtype, peers = compute_dtype("auto", best_device()), {}
     for kind in ("sdpa", "eager"):
         model = AutoModelForSeq2SeqLM.from_pretrained(folder, dtype=dtype, attn_implementation=kind)
@@ -88,8 +86,7 @@ def against_generate(
     def rate(backend: LLMBackend, unseen: Iterator[Passage]) -> float:
         """Times a round on new passages, since our decoder caches the prompts it has encoded."""
         made, keyed = [], [(passage.key, passage) for passage in islice(unseen, PASSAGES)]
-        augmenter = Augmenter(backend, recipe, reader=reader)
-        spent = seconds(lambda: made.extend(augmenter.augment(keyed)))
+        spent = seconds(lambda: made.extend(Augmenter(backend, recipe).augment(keyed)))
         return sum(len(each.pairs) + len(each.probes) for each, _ in made) / spent
 
     sides = {

@@ -5,7 +5,7 @@ from collections import Counter
 from collections.abc import Iterator, Sequence
 
 from lorakiln.augmentation import kinds
-from lorakiln.augmentation.backends.base import LLMBackend, LLMReply, LLMRequest, Reader
+from lorakiln.augmentation.backends.base import LLMBackend, LLMReply, LLMRequest
 from lorakiln.augmentation.filters import is_faithful, is_junk, one_answer_each
 from lorakiln.augmentation.methods import (
     AugmentationState,
@@ -30,18 +30,12 @@ ENOUGH_SHARE = 0.7
 
 
 class Augmenter:
-    def __init__(
-        self,
-        backend: LLMBackend,
-        recipe: Augment,
-        judge: Judge | None = None,
-        reader: Reader | None = None,
-    ) -> None:
+    def __init__(self, backend: LLMBackend, recipe: Augment, judge: Judge | None = None) -> None:
         self._backend = backend
         self._recipe = recipe
         methods: dict[str, BySpans | BySentences | ByLists | ByRounds] = {
-            "spans": BySpans(recipe, reader),
-            "sentences": BySentences(recipe, reader),
+            "spans": BySpans(recipe),
+            "sentences": BySentences(recipe),
             "list": ByLists(recipe),
             "rounds": ByRounds(recipe, judge),
         }

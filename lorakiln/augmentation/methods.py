@@ -6,7 +6,7 @@ from collections.abc import Callable, Iterable, Iterator
 from dataclasses import dataclass, field
 from typing import NamedTuple
 
-from lorakiln.augmentation.backends.base import LLMReply, LLMRequest, Reader, Reading
+from lorakiln.augmentation.backends.base import LLMReply, LLMRequest
 from lorakiln.augmentation.filters import (
     agrees,
     is_junk,
@@ -81,40 +81,23 @@ class _Target(NamedTuple):
 class _Method:
     sentences_per_piece = 1
 
-    def __init__(self, recipe: Augment, reader: Reader | None = None) -> None:
-        self._recipe, self._reader = recipe, reader
-        self._replies_per_question = 1 if reader else 1 + ANSWERED_SHARE
-
-    def _answers(self, generate: Generate, asked: Iterable[_Asked]) -> dict[_Asked, Reading]:
-        distinct = list(dict.fromkeys(asked))
-        if self._reader:
-            answers = self._reader([(question, piece) for _, piece, question in distinct])
-        else:
-            prompt = self._recipe.prompts.answer
-            requests = [
-                (s, s.request(prompt, p, ANSWER_TOKENS, question=q)) for s, p, q in distinct
-            ]
-            answers = [Reading(_first_line(reply)) for reply in generate(requests)]
-        return dict(zip(distinct, answers, strict=True))
+    def __init__(self, recipe: Augment) -> None:
+        self._recipe = recipe
 
 
 class BySpans(_Method):
-    """Picks a span, asks for a question about it, and keeps the pair if the answer matches.
-
-    A question that misses its span is kept too, if a reader is sure of another answer.
-    """
+    """Picks a span, asks for a question about it, and keeps the pair if the answer matches."""
 
     def requests(self, state: AugmentationState) -> int:
         return len(self._targets(state)) * min(FIRST_TRIES, self._recipe.span_questions)
 
     def expected_replies(self, state: AugmentationState) -> float:
         later = ACCEPTED_SHARE * max(0, self._recipe.span_questions - FIRST_TRIES)
-        questions = self.requests(state) + later * len(self._targets(state))
-        return questions * self._replies_per_question
+        return (self.requests(state) + later * len(self._targets(state))) * (1 + ANSWERED_SHARE)
 
     def fill(self, states: list[AugmentationState], generate: Generate) -> None:
         numbers = range(self._recipe.span_questions)
-        answers: dict[_Asked, Reading] = {}
+        answers: dict[_Asked, str] = {}
         targets = [target for state in states for target in self._targets(state)]
         accepted = self._ask(targets, numbers[:FIRST_TRIES], answers, generate)
         self._ask(accepted, numbers[FIRST_TRIES:], answers, generate)
@@ -130,11 +113,7 @@ class BySpans(_Method):
         return random.Random(state.key).sample(targets, min(count, len(targets)))
 
     def _ask(
-        self,
-        targets: list[_Target],
-        numbers: range,
-        answers: dict[_Asked, Reading],
-        generate: Generate,
+        self, targets: list[_Target], numbers: range, answers: dict[_Asked, str], generate: Generate
     ) -> list[_Target]:
         """Returns the targets that gave a pair. Question 0 is greedy, and the rest are sampled."""
         prompt = self._recipe.prompts.span or ""
@@ -151,12 +130,12 @@ class BySpans(_Method):
         # Junk is dropped in the end, so its answer matters only if it may earn more questions.
         if self._recipe.varied and numbers.stop == self._recipe.span_questions:
             asked = [(t, a) for t, a in asked if not is_junk(a.state.passage.titled, a.question)]
-        answers |= self._answers(generate, (a for _, a in asked if a not in answers))
+        answers |= _answers(generate, self._recipe, (a for _, a in asked if a not in answers))
         accepted = [
             target
             for target, each in asked
-            if (answers[each].is_sure or agrees(target.span, answers[each].answer))
-            and each.state.keep_if_supported(each.piece, each.question, answers[each].answer)
+            if agrees(target.span, answers[each])
+            and each.state.keep_if_supported(each.piece, each.question, answers[each])
         ]
         return list(dict.fromkeys(accepted))
 
@@ -168,7 +147,7 @@ class BySentences(_Method):
         return len(state.pieces) * self._recipe.questions
 
     def expected_replies(self, state: AugmentationState) -> float:
-        return self.requests(state) * self._replies_per_question
+        return self.requests(state) * (1 + ANSWERED_SHARE)
 
     def fill(self, states: list[AugmentationState], generate: Generate) -> None:
         prompt = self._recipe.prompts.question
@@ -179,7 +158,7 @@ class BySentences(_Method):
             for (state, piece, _), reply in zip(slots, generate(requests), strict=True)
             if (question := _first_line(reply))
         ]
-        for (state, piece, question), (answer, _) in self._answers(generate, asked).items():
+        for (state, piece, question), answer in _answers(generate, self._recipe, asked).items():
             state.keep_if_supported(piece, question, answer)
 
 
@@ -243,6 +222,13 @@ def method_name(recipe: Augment, follows_instructions: bool) -> str:
 def unreadable(reply: str) -> ValueError:
     said = " ".join(reply.split())
     return ValueError(f"no pair can be read in the endpoint's replies, such as {said[:80]!r}")
+
+
+def _answers(generate: Generate, recipe: Augment, asked: Iterable[_Asked]) -> dict[_Asked, str]:
+    distinct = list(dict.fromkeys(asked))
+    prompt = recipe.prompts.answer
+    requests = [(s, s.request(prompt, p, ANSWER_TOKENS, question=q)) for s, p, q in distinct]
+    return dict(zip(distinct, map(_first_line, generate(requests)), strict=True))
 
 
 def _first_line(reply: LLMReply) -> str:

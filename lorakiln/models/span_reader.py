@@ -73,14 +73,13 @@ class SpanReader:
             output = self._model(**inputs)
             logits_2t = torch.cat([output.start_logits, output.end_logits]).float().cpu().numpy()
             places = [t for t, part in enumerate(windows.sequence_ids(n)) if part == 1]
-            scores.append(span_scores(logits_2t, places, windows["offset_mapping"][n]))
+            scores.append(_scores(logits_2t, places, windows["offset_mapping"][n]))
         return max(scores, key=lambda each: each.log_odds), sum(map(len, windows["input_ids"]))
 
 
-def span_scores(
+def _scores(
     logits_2t: NDArray[np.float32], places: list[int], offsets: Sequence[tuple[int, int]]
 ) -> SpanScores:
-    """Ranks the spans by the start and end logits of the text's tokens, which are at `places`."""
     if not places:
         return SpanScores([], -np.inf)
     start_p, end_p = logits_2t[:, places].astype(np.float64)

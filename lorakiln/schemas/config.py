@@ -196,10 +196,6 @@ class Augment(Model):
     """Takes the place of `questions` in the method `spans`."""
     min_span_letters: NonNegativeInt = 0
     """A span that is one word in lower case gets questions only if it is at least this long."""
-    reader: str | None = None
-    """Names an extractive model that answers the questions of `spans` and `sentences`. Unset,
-    `model` answers them, with `prompts.answer`."""
-    reader_revision: str | None = None
     max_pairs: PositiveInt | None = None
     probes: NonNegativeInt = 0
     """Each passage keeps this many pairs out of training, to test its adapter with."""
@@ -246,9 +242,11 @@ class Train(Section):
     """Teaches an adapter which segment of the passage answers each question, and to recite it."""
     vary_questions: bool = False
     """Words each question anew in each epoch. Adapters that recite don't."""
-    momentum: float = Field(0.9, ge=0, lt=1)
+    group_by_prefix: bool = False
+    """Batches the questions that begin alike, whose common tokens are computed once."""
+    momentum: float = Field(default=0.9, ge=0, lt=1)
     """Sets Adam's beta1. Like `fitted` and the rounds, it isn't for the scope `corpus`."""
-    fitted: float | None = Field(None, gt=0, lt=1)
+    fitted: float | None = Field(default=None, gt=0, lt=1)
     """A sample whose answer gets this probability sits out an epoch, and more if it does again."""
     teacher: Literal["base", "augmenter"] | None = None
     """Distils from this model as it reads the passage. It must have the base's vocabulary."""

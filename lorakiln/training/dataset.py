@@ -126,6 +126,8 @@ class AdapterDataset:
     def epoch(self, recipe: Train, rng: random.Random) -> list[list[Sample]]:
         samples, size = rng.sample(self.batched, len(self.batched)), recipe.batch_size
         samples = [rng.choice(self.variants[s]) if s in self.variants else s for s in samples]
+        if recipe.group_by_prefix:
+            samples.sort(key=lambda sample: sample.tokens)
         batches = [samples[i : i + size] for i in range(0, len(samples), size)]
         batches = [b + [self.companions[s] for s in b if s in self.companions] for b in batches]
         batches += [[text] for text in self.texts] + self.recitals

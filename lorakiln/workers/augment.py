@@ -4,7 +4,7 @@ import time
 from collections.abc import Callable, Iterator
 
 from lorakiln.augmentation.augmenter import Augmenter
-from lorakiln.augmentation.backends.choice import load_backend, load_judge, load_reader
+from lorakiln.augmentation.backends.choice import load_backend, load_judge
 from lorakiln.schemas.work import Advance, Outcome, StageContext, Task
 from lorakiln.store.parallel import in_parallel
 from lorakiln.store.store import Store
@@ -19,8 +19,7 @@ class AugmentWorker:
         self._keys = context.keys
         self._backend = load_backend(context)
         judge = load_judge(context.config, self._backend.follows_instructions)
-        reader = load_reader(context.config, self._backend.follows_instructions)
-        self._augmenter = Augmenter(self._backend, context.config.augment, judge, reader)
+        self._augmenter = Augmenter(self._backend, context.config.augment, judge)
         self.device = self._backend.device
 
     def __call__(self, tasks: list[Task], advance: Advance, until: float) -> list[Outcome]:

@@ -4,7 +4,7 @@ from collections import Counter
 import pytest
 
 from lorakiln.augmentation.augmenter import Augmenter
-from lorakiln.augmentation.backends.base import LLMReply, Reading
+from lorakiln.augmentation.backends.base import LLMReply
 from lorakiln.augmentation.filters import is_faithful, one_answer_each, supports
 from lorakiln.augmentation.spans import spans
 from lorakiln.schemas.records import Pair, Passage
@@ -25,13 +25,11 @@ class Scripted:
         return [LLMReply(text.removesuffix("..."), 1, not text.endswith("...")) for text in texts]
 
 
-def augment(backend, title="Harbour", reader=None, **settings):
+def augment(backend, title="Harbour", **settings):
     recipe = resolve(
         "laptop", None, {"augment": {"questions": 2, "rewrites": 0} | settings}
     ).augment
-    [result] = Augmenter(backend, recipe, reader=reader).augment(
-        [("key", Passage("id", 0, title, TEXT))]
-    )
+    [result] = Augmenter(backend, recipe).augment([("key", Passage("id", 0, title, TEXT))])
     return result
 
 
@@ -134,26 +132,6 @@ def test_short_lone_words_can_be_passed_over():
     asked = {re.search("Answer: (.*)", request.prompt)[1] for request in backend.requests}
     assert "1962" in asked
     assert "lamp" not in asked
-
-
-@pytest.mark.parametrize("method", ["spans", "sentences"])
-def test_a_reader_answers_in_place_of_the_model(method):
-    def reader(cases):
-        return [Reading("Voss" if "Who" in q and "Voss" in text else "") for q, text in cases]
-
-    backend = Scripted(lambda prompt: "Who lit it?", follows_instructions=False)
-    augmentation, _ = augment(backend, reader=reader, method=method)
-    assert augmentation.pairs == [Pair("Who lit it?", "Voss")]
-    assert not any("Question:" in request.prompt for request in backend.requests)
-
-
-@pytest.mark.parametrize("is_sure", [False, True])
-def test_a_question_that_misses_its_span_is_kept_only_if_the_reader_is_sure(is_sure):
-    backend = Scripted(lambda prompt: "Who lit it?" if "Answer: 1962" in prompt else "", False)
-    augmentation, _ = augment(
-        backend, reader=lambda cases: [Reading("Voss", is_sure) for _ in cases]
-    )
-    assert augmentation.pairs == ([Pair("Who lit it?", "Voss")] if is_sure else [])
 
 
 @pytest.mark.parametrize(("span_questions", "is_answered"), [(2, False), (3, True)])

@@ -8,11 +8,11 @@ from lorakiln.schemas.keys import Fingerprints, Keys, digest
 from lorakiln.schemas.settings import PRESETS, merged, parse_assignments, resolve
 
 RELEASED = {
-    "laptop-3": "01b1fdac5d2937f77b4309b4d19a1a16",
+    "laptop-3": "d06967ba04085b9a77f24d6cb2922e25",
     "laptop-2": "c4d7b5e61113ecb149e2a354320a3bd7",
     "gpu-2": "8b3142d5f77bb4fabac1f08729f7fad9",
-    "teacher": "c99ea379a03d7d1840fcef1648a88f13",
-    "gpu-teacher": "9cb7370674ef40f896b9b037a887bb8e",
+    "teacher": "90a1836ff540a1ce14dfa65af5117558",
+    "gpu-teacher": "18b32e6b8716b765df791fc036c04c07",
     "laptop": "364de01b3c185138cb02c2cfbef4c369",
     "gpu": "0b4e279327f26294bdbbe66cbcf1e8f4",
     "paper": "b323e8a4c7a55a6972d074c426aa6d7d",

@@ -61,7 +61,7 @@ def loss_curve(preset):
     return states[0].losses
 
 
-@pytest.mark.parametrize("preset", ["laptop-2", "laptop", "paper"])
+@pytest.mark.parametrize("preset", ["laptop-3", "teacher", "laptop-2", "laptop", "paper"])
 def test_a_seeded_run_follows_its_recorded_loss_curve(preset):
     recorded = np.loadtxt(LOSSES / f"{preset}.txt")
     # With and without vector instructions or the C kernels, the losses differ by about 1e-6.

@@ -1,4 +1,5 @@
 import time
+from collections import Counter
 from dataclasses import replace
 from unittest.mock import Mock
 
@@ -109,6 +110,16 @@ def test_other_families_train_as_in_peft_too(family, shapes):
     trained = train(new_model(family), datasets, short := recipe(passes=1))
     for own, (adapter, _) in zip(datasets, trained, strict=True):
         assert_close(adapter.peft_tensors(), train_with_peft(new_model(family), own, short, 1))
+
+
+def test_grouping_by_prefix_computes_fewer_tokens_of_the_same_samples():
+    starts = ("Who built", "When did they build", "Why is there")
+    pairs = [Pair(f"{start} the mill {n}?", "so") for n in range(4) for start in starts]
+    own = AdapterDataset.of(Augmentation("", "A mill.", [], pairs), CHAT, 0, recipe())
+    mixed, grouped = (own.round(0, recipe(group_by_prefix=each)) for each in (False, True))
+    samples = [Counter(s for step in steps for s in step.samples) for steps in (mixed, grouped)]
+    assert samples[0] == samples[1]
+    assert sum(len(s.trees) for s in grouped) < 0.95 * sum(len(s.trees) for s in mixed)
 
 
 def test_another_momentum_is_adams(shapes):

@@ -2,7 +2,7 @@
 
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
-from typing import NamedTuple, Protocol
+from typing import Protocol
 
 from lorakiln.schemas.results import Device
 
@@ -31,16 +31,6 @@ class LLMReply:
     tokens: int
     complete: bool
     """Says that the reply ended by itself, and not at `max_tokens`."""
-
-
-class Reading(NamedTuple):
-    answer: str
-    """Is empty if the text has none."""
-    is_sure: bool = False
-
-
-Reader = Callable[[Sequence[tuple[str, str]]], list[Reading]]
-"""Answers each question from its text."""
 
 
 class LLMBackend(Protocol):

@@ -6,7 +6,7 @@ from collections.abc import Sequence
 from importlib.util import find_spec
 from pathlib import Path
 
-from lorakiln.augmentation.backends.base import LLMBackend, Reader
+from lorakiln.augmentation.backends.base import LLMBackend
 from lorakiln.augmentation.methods import method_name
 from lorakiln.augmentation.support import Judge
 from lorakiln.models.hub import find_exactly, find_model, is_seq2seq
@@ -29,7 +29,6 @@ def check_backend(context: StageContext) -> None:
         _uses_vllm(context)
     follows_instructions = bool(recipe.endpoint) or not is_seq2seq(recipe)
     _find_judge(recipe, follows_instructions)
-    _find_reader(recipe, follows_instructions)
     if recipe.passage_pairs and not follows_instructions:
         log.warning(
             "this recipe is for a strong augmenter, and %s is a small one, whose adapters answer "
@@ -76,21 +75,6 @@ def _find_judge(recipe: Augment, follows_instructions: bool) -> Path | None:
     if not recipe.judge or method_name(recipe, follows_instructions) != "rounds":
         return None
     return find_model(Model(model=recipe.judge, revision=recipe.judge_revision)).folder
-
-
-def load_reader(config: Config, follows_instructions: bool) -> Reader | None:
-    """Returns the reader, if the recipe has one for this augmenter."""
-    if not (folder := _find_reader(config.augment, follows_instructions)):
-        return None
-    from lorakiln.augmentation.backends.reader import ExtractiveReader
-
-    return ExtractiveReader(folder, config.resources.precision)
-
-
-def _find_reader(recipe: Augment, follows_instructions: bool) -> Path | None:
-    if not recipe.reader or method_name(recipe, follows_instructions) not in ("spans", "sentences"):
-        return None
-    return find_model(Model(model=recipe.reader, revision=recipe.reader_revision)).folder
 
 
 def _uses_vllm(context: StageContext) -> bool:

@@ -55,8 +55,6 @@ _VARIED, _EXCERPTS_AS_PAIRS, _RECITALS = 6, 3, 3
 """These are counted for each sentence."""
 _KEPT_SHARE = 0.6
 """Gives the share of questions that become pairs."""
-_READER_COST = 0.35
-"""`augment.reader` answers a question in this share of the augmenter's time."""
 _LATER_WORK = 1.3
 """Later rounds and checks of recall multiply the training by this."""
 _AUTO_SPEEDUP = 2
@@ -278,8 +276,7 @@ def _tokens_per_question(config: Config) -> float:
     """Counts prefilled and decoded tokens alike."""
     if _method(config) in ("list", "rounds"):
         return _PROMPT_TOKENS + _PAIR_TOKENS
-    answering = _READER_COST if config.augment.reader else 1
-    return _PAIR_TOKENS + _PROMPT_TOKENS * (0.25 + answering * ANSWERED_SHARE)
+    return _PAIR_TOKENS + _PROMPT_TOKENS * (0.25 + ANSWERED_SHARE)
 
 
 def _rate(resources: Resources, pool: PoolSize) -> float:

@@ -77,7 +77,10 @@ train:
   rank: 4
   alpha: 32
   learning_rate: 0.001
+  momentum: 0.5
   batch_size: 4
+  group_by_prefix: true
+  fitted: 0.5
   passes: 8
   target_recall: 0.95
   max_rounds: 3

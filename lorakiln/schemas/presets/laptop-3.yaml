@@ -10,6 +10,7 @@ augment:
   method: auto
   questions: 16
   span_questions: 2
+  min_span_letters: 8
   probes: 3
   rewrites: 0
   temperature: 0.8
@@ -57,7 +58,10 @@ train:
   rank: 4
   alpha: 32
   learning_rate: 0.002
+  momentum: 0.5
   batch_size: 4
+  group_by_prefix: true
+  fitted: 0.5
   passes: 4
   target_recall: 0.7
   max_rounds: 2

@@ -81,6 +81,17 @@ def test_the_largest_inputs_and_weights_do_not_saturate(kernels):
     assert error(product(ones.to(kernels.dtype)), ones @ ones.T) < 1e-3
 
 
+@pytest.mark.parametrize("inputs", [48, 96])
+def test_inputs_that_equal_the_weights_do_not_overflow(kernels, inputs):
+    """That is when a sum is largest, whichever of a row's places are filled."""
+    filled = torch.rand(400, inputs) < torch.linspace(0.1, 1, 400)[:, None]
+    weight = filled * torch.randn(400, inputs).sign()
+    weight[:, 0] = 1
+    product = Int8Matrix(kernels, weight, None, weight)
+    ours, exact = product(weight.to(kernels.dtype)), weight @ weight.T
+    assert ((ours - exact).abs().amax(1) / exact.diag()).max() < 0.05
+
+
 @pytest.mark.parametrize("bad", [torch.nan, torch.inf])
 def test_a_value_that_is_not_finite_is_not_hidden_by_rounding(kernels, bad):
     x = torch.randn(2, 64, dtype=kernels.dtype)
@@ -144,7 +155,7 @@ def test_without_gcc_training_is_in_floats_and_says_so(monkeypatch, tmp_path, ca
 def test_a_cache_that_cannot_be_written_does_no_harm(monkeypatch, tmp_path):
     (tmp_path / "file").touch()
     monkeypatch.setenv("TORCH_EXTENSIONS_DIR", str(tmp_path / "file"))
-    assert Kernels(torch.float32, "haswell").int8_weight_levels == 63
+    assert Kernels(torch.float32, "haswell").int8_is_narrow
 
 
 @pytest.mark.parametrize("architecture", ARCHITECTURES)

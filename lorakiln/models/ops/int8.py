@@ -13,7 +13,7 @@ from torch import Tensor, nn
 from torch.nn.functional import cross_entropy, pad
 
 from lorakiln.models.ops.native import Kernels
-from lorakiln.models.ops.operands import FINE_GROUP, SPARE_ROWS
+from lorakiln.models.ops.operands import INPUT_GROUP, SPARE_ROWS
 
 CALIBRATION_TEXT = (
     "Why did the senate pass the budget in March 1987, and who voted against it? Glaciers carved "
@@ -25,6 +25,8 @@ _ZERO_POINT = 128
 """The kernel adds this to each input, since x86 multiplies unsigned bytes by signed ones."""
 _FINE_ZERO_POINT = 64 * 128 + 64
 """Each of two digits gains 64, and the first counts 128 times."""
+_NARROW_LEVELS, _NARROW_NORM = 63, 120
+"""These keep two products, and half of a group's, within 16 bits: see csrc/int8.c."""
 _BLOCK = 512
 """So many rows of W are quantized at a time, since a whole float32 copy may take gigabytes."""
 
@@ -53,25 +55,32 @@ class Int8Matrix:
         blocks, sample_ti = weight_oi.detach().split(_BLOCK), sample_ti.flatten(0, -2).float()
         inputs_i = _channel_sizes([sample_ti / _row_absmax(sample_ti)])
         smoothing_i = (_channel_sizes(blocks) / inputs_i).sqrt_()
-        panel, most = kernels.int8_panel, 127 if fine else kernels.int8_weight_levels
+        panel, is_narrow = kernels.int8_panel, kernels.int8_is_narrow and not fine
         padded = self._outputs + -self._outputs % panel
         packed = torch.empty(padded // panel, inputs // 4, panel, dtype=torch.int32)
-        group, scales, sums = math.gcd(inputs, FINE_GROUP) if fine else inputs, [], []
+        group, scales, sums = math.gcd(inputs, INPUT_GROUP) if fine else inputs, [], []
         for block_oi, panels in zip(blocks, packed.split(_BLOCK // panel), strict=True):
             levels_oi = block_oi.float() / smoothing_i
             if padding := -len(block_oi) % panel:
                 levels_oi = pad(levels_oi, (0, 0, 0, padding))
             levels_ng = levels_oi.reshape(-1, group)
-            scales.append(_row_absmax(levels_ng) / most)
-            sums.append(levels_ng.div_(scales[-1]).round_().sum(1).int())
+            scales.append(_narrow_scale(levels_ng) if is_narrow else _row_absmax(levels_ng) / 127)
+            levels_ng.div_(scales[-1]).round_()
+            sums.append((_half_sums(levels_ng) if is_narrow else levels_ng.sum(1)).int())
             fours = levels_ng.to(torch.int8).contiguous().view(torch.int32)
             panels.copy_(fours.view(-1, panel, inputs // 4).mT)
         bias_o = smoothing_i.new_zeros(self._outputs) if bias_o is None else bias_o.float()
         scale_og, sum_og = (torch.cat(each).view(padded, -1) for each in (scales, sums))
-        offset_o = -_FINE_ZERO_POINT * (scale_og * sum_og).sum(1) if fine else -_ZERO_POINT * sum_og
-        scale = scale_og.view(len(packed), panel, -1).mT.contiguous()
+        offset_og = (
+            -_FINE_ZERO_POINT * (scale_og * sum_og).sum(1) if fine else -_ZERO_POINT * sum_og
+        )
+        if is_narrow:
+            offset_og = offset_og.to(torch.int16).view(torch.int32)  # it wraps, as the sums do
+        offset, scale = (
+            each.view(len(packed), panel, -1).mT.contiguous() for each in (offset_og, scale_og)
+        )
         bias_o = pad(bias_o, (0, padded - self._outputs))
-        self.operands = smoothing_i, packed, offset_o, scale, bias_o
+        self.operands = smoothing_i, packed, offset, scale, bias_o
 
     def __call__(self, x_ti: Tensor) -> Tensor:
         inputs = x_ti.shape[-1]
@@ -161,6 +170,18 @@ def quantize(model: Any, kernels: Kernels, samples: Samples) -> None:
             # The head's gradient is thousands of tiny probabilities, which would all round to zero.
             is_head = linear is model.get_output_embeddings()
             model.set_submodule(name, Int8Linear(kernels, linear, x_ti, None if is_head else dy_to))
+
+
+def _half_sums(values_oi: Tensor) -> Tensor:
+    """Sums the first two of each four values in a group, and the last two, as narrow lanes do."""
+    group = math.gcd(values_oi.shape[1], INPUT_GROUP)
+    halves_g2 = torch.eye(2).repeat_interleave(2, dim=0).repeat(group // 4, 1)
+    return (values_oi.reshape(-1, group) @ halves_g2.to(values_oi)).view(len(values_oi), -1)
+
+
+def _narrow_scale(weight_oi: Tensor) -> Tensor:
+    norm_o1 = _half_sums(weight_oi.square()).amax(1, keepdim=True).sqrt_()
+    return torch.maximum(_row_absmax(weight_oi) / _NARROW_LEVELS, norm_o1 / _NARROW_NORM)
 
 
 def _row_absmax(x_ti: Tensor) -> Tensor:

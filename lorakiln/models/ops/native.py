@@ -46,13 +46,14 @@ class Kernels:
         except OSError:
             self._library = _compile(flags, cached)
         self.int8_panel: int = self._library.int8_panel()
-        self.int8_weight_levels: int = self._library.int8_weight_levels()
+        self.int8_is_narrow = bool(self._library.int8_is_narrow())
+        """Says that products are summed in 16 bits, as this CPU has no VNNI."""
 
     def __call__(self, name: str, *arguments: Argument) -> None:
         """Calls a kernel, or raises ValueError if a tensor isn't what it reads or writes."""
         tensors = [each for each in arguments if isinstance(each, Tensor)]
         others = [each for each in arguments if not isinstance(each, Tensor)]
-        operands = OPERANDS[name](*others, panel=self.int8_panel)
+        operands = OPERANDS[name](*others, panel=self.int8_panel, is_narrow=self.int8_is_narrow)
         for tensor, (role, operand) in zip(tensors, operands.items(), strict=True):
             operand.require(tensor, role, name, self.dtype)
         getattr(self._library, name)(*map(_as_c, arguments))

@@ -12,8 +12,8 @@ WIDTH_MULTIPLE = 16
 """The kernels take only rows that are whole vectors."""
 SPARE_ROWS = 8
 """`int8_linear` reads whole tiles, so its scratch buffer needs these extra rows."""
-FINE_GROUP = 32
-"""In `int8_fine_linear`, at most so many weights of a row share a scale."""
+INPUT_GROUP = 32
+"""At most so many weights of a row share a scale in `int8_fine_linear`, or a narrow sum."""
 
 
 class Operand(NamedTuple):
@@ -50,10 +50,11 @@ class Operand(NamedTuple):
 
 
 def _int8_linear(
-    digits: int, rows: int, inputs: int, outputs: int, panel: int
+    digits: int, rows: int, inputs: int, outputs: int, panel: int, is_narrow: bool
 ) -> dict[str, Operand]:
     padded = outputs + -outputs % panel
-    groups = inputs // math.gcd(inputs, FINE_GROUP) if digits == 2 else 1
+    groups = inputs // math.gcd(inputs, INPUT_GROUP)
+    offset = Operand(int32, groups if is_narrow else 1, padded)
     return {
         "y": Operand(None, rows, outputs),
         "x": Operand(None, rows, inputs),
@@ -61,8 +62,8 @@ def _int8_linear(
         "step": Operand(float32, rows, 1),
         "shrink": Operand(float32, 1, inputs),
         "packed": Operand(int32, padded, inputs // 4),
-        "offset": Operand(float32 if digits == 2 else int32, 1, padded),
-        "scale": Operand(float32, groups, padded),
+        "offset": Operand(float32, 1, padded) if digits == 2 else offset,
+        "scale": Operand(float32, groups if digits == 2 else 1, padded),
         "bias": Operand(float32, 1, padded),
     }
 

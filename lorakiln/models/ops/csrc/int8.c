@@ -3,18 +3,15 @@
 #include "vectors.h"
 
 // A tile of y, which stays in registers, has ROWS rows of VECTORS vectors.
-#if W == 16
-enum { ROWS = 6, VECTORS = 4 };
-#else
-enum { ROWS = 4, VECTORS = 2 };
-#endif
-enum { PANEL = VECTORS * W, BLOCK = 32 * ROWS, ZERO = 128, RADIX = 128, FINE_GROUP = 32 };
+enum { ROWS = 6, VECTORS = W / 4 };
+enum { PANEL = VECTORS * W, BLOCK = 32 * ROWS, ZERO = 128, RADIX = 128, INPUT_GROUP = 32 };
+#define GROUP_OF(inputs) MIN((inputs) & -(inputs), INPUT_GROUP)
 
 long int8_panel(void) { return PANEL; }
 
 // To each lane, `dot` adds four products of an unsigned byte and a weight.
 #if W == 16 || defined(__AVXVNNI__)
-long int8_weight_levels(void) { return 127; }
+enum { NARROW = 0 };
 INLINE ints dot(ints total, ints bytes, ints weights) {
     // With the intrinsic, gcc copies each total to another register and back.
 #if W == 16
@@ -25,7 +22,7 @@ INLINE ints dot(ints total, ints bytes, ints weights) {
     return total;
 }
 #else
-long int8_weight_levels(void) { return 63; }  // two products are summed in 16 bits
+enum { NARROW = 1 };
 INLINE ints dot(ints total, ints bytes, ints weights) {
     bits pairs = _mm256_maddubs_epi16((bits)bytes, (bits)weights);
     bits fours = _mm256_madd_epi16(pairs, _mm256_set1_epi16(1));
@@ -33,6 +30,33 @@ INLINE ints dot(ints total, ints bytes, ints weights) {
     return total;
 }
 #endif
+
+// Without VNNI, widening takes as long as multiplying, so a group's products are summed in 16 bits.
+// Each half of a lane sums half of the group. That may wrap on the way, but by Cauchy-Schwarz the
+// result fits, since those inputs' norm is at most INPUT_NORM, and ops/int8.py bounds the weights'.
+long int8_is_narrow(void) { return NARROW; }
+enum { INPUT_NORM = 264 };
+
+INLINE ints narrow_dot(ints total, ints bytes, ints weights) {
+    bits pairs = SIMD(maddubs_epi16)((bits)bytes, (bits)weights);
+    __asm__("vpaddw %1, %0, %0" : "+v"(total) : "v"(pairs));
+    return total;
+}
+
+// Returns the largest norm of the inputs that are summed together, in units of `step`.
+INLINE float largest_norm(const real *x, const float *shrink, float step, long width) {
+    floats most = {0};
+    for (long first = 0, group = GROUP_OF(width); first < width; first += group) {
+        floats squares = {0};
+        for (long i = first; i < first + group; i += W) {
+            floats scaled = load(x + i) * AT(shrink + i) * (1 / step);
+            squares += scaled * scaled;
+        }
+        squares += __builtin_shuffle(squares, (ints)LANES ^ 1);
+        most = larger(most, squares + __builtin_shuffle(squares, (ints)LANES ^ 4));
+    }
+    return __builtin_sqrtf(largest(most));
+}
 
 // Stores whole numbers as unsigned bytes, with `zero` added.
 INLINE void store_levels(uint8_t *bytes, ints signed_levels, int zero) {
@@ -56,7 +80,12 @@ INLINE float quantize(uint8_t *bytes, const real *x, const float *shrink, long w
         most = larger(most, (floats)((ints)smooth & INT32_MAX));
         poison = (floats)((ints)poison | (smooth != smooth));
     }
-    float step = largest(most) / (zero - 1) + sum(poison), inverse = 1 / step;
+    float step = largest(most) / (zero - 1) + sum(poison);
+    if (NARROW && digits == 1) {
+        float excess = largest_norm(x, shrink, step, width) / INPUT_NORM;
+        if (excess > 1) step *= excess;
+    }
+    float inverse = 1 / step;
     for (long i = 0; i < width; i += W) {
         floats scaled = load(x + i) * AT(shrink + i) * inverse;
         ints levels = (ints)SIMD(cvtps_epi32)(scaled);
@@ -69,8 +98,8 @@ INLINE float quantize(uint8_t *bytes, const real *x, const float *shrink, long w
     return digits == 2 ? step / RADIX : step;
 }
 
-// `offset` takes the zero out again: in levels, or with two digits as a float, after `scale`, which is
-// [panels, groups of inputs, PANEL]. It and `bias` are padded to whole panels.
+// `scale` is [panels, groups of inputs, PANEL], and `bias` is padded to whole panels. `offset` takes
+// the zero out again: in levels, if NARROW for each half of each group, or with two digits as a float.
 // `bytes` and `step` are scratch, with room for all digits and ROWS more.
 #define PARAMETERS                                                                                 \
     real *y, const real *x, uint8_t *bytes, float *step, const float *shrink,                      \
@@ -82,46 +111,56 @@ INLINE float quantize(uint8_t *bytes, const real *x, const float *shrink, long w
 INLINE void tile(PARAMETERS, long t, long o, int height, int digits) {
     const int8_t *panel = packed + o * inputs;
     // Each tile fetches a part of the next panel, which only slows a lone row.
-    const int8_t *next = panel + PANEL * inputs + t / ROWS * 64 % (4 * PANEL);
-    long group = digits == 2 ? MIN(inputs & -inputs, FINE_GROUP) : inputs;
-    long first = 0, at = o * (inputs / group);
+    const int8_t *next = panel + PANEL * inputs + t / height * 64 % (4 * PANEL);
+    const int narrow = NARROW && digits == 1, grouped = NARROW || digits == 2;
+    long group = grouped ? GROUP_OF(inputs) : inputs, first = 0, at = o * (inputs / group);
     floats product[ROWS][VECTORS];
+    ints wide[ROWS][VECTORS];
     UNROLLED for (int r = 0; r < height; r += digits)
         UNROLLED for (int v = 0; v < VECTORS; v++)
             if (digits == 2) product[r][v] = AT(offset + o + v * W);
-            else product[r][v] = splat(0);
+            else wide[r][v] = (ints){0};
     do {
         ints total[ROWS][VECTORS];
         UNROLLED for (int r = 0; r < height; r++)
             UNROLLED for (int v = 0; v < VECTORS; v++)
                 if (digits == 2) total[r][v] = (ints){0};
-                else total[r][v] = *(const ints *)(offset + o + v * W);
+                else total[r][v] = *(const ints *)(offset + at + v * W);
         for (long i = first; i < first + group; i += 4) {
             const ints *weights = (const ints *)(panel + i * PANEL);
-            if (height == ROWS) __builtin_prefetch(next + i * PANEL, 0, 2);
+            if (height > digits) __builtin_prefetch(next + i * PANEL, 0, 2);
             UNROLLED for (int r = 0; r < height; r++) {
                 int32_t four;
                 memcpy(&four, bytes + (t + r) * inputs + i, 4);
                 UNROLLED for (int v = 0; v < VECTORS; v++)
-                    total[r][v] = dot(total[r][v], (ints){0} + four, weights[v]);
+                    if (narrow) total[r][v] = narrow_dot(total[r][v], (ints){0} + four, weights[v]);
+                    else total[r][v] = dot(total[r][v], (ints){0} + four, weights[v]);
             }
         }
         UNROLLED for (int r = 0; r < height; r += digits)
-            UNROLLED for (int v = 0; v < VECTORS; v++) {
-                if (digits == 2) total[r][v] = total[r][v] * RADIX + total[r + 1][v];
-                product[r][v] += __builtin_convertvector(total[r][v], floats) * AT(scale + at + v * W);
-            }
+            UNROLLED for (int v = 0; v < VECTORS; v++)
+                if (digits == 2) {
+                    ints both = total[r][v] * RADIX + total[r + 1][v];
+                    product[r][v] += __builtin_convertvector(both, floats) * AT(scale + at + v * W);
+                } else if (narrow) {
+                    wide[r][v] += (ints)SIMD(madd_epi16)((bits)total[r][v], SIMD(set1_epi16)(1));
+                } else {
+                    wide[r][v] = total[r][v];
+                }
         first += group, at += PANEL;
-    } while (digits == 2 && first < inputs);
+    } while (grouped && first < inputs);
     UNROLLED for (int r = 0; r < height; r += digits)
         UNROLLED for (int v = 0; v < VECTORS; v++) {
             long column = o + v * W, row = (t + r) / digits;
+            if (digits == 1)
+                product[r][v] = __builtin_convertvector(wide[r][v], floats) * AT(scale + column);
             if (row < rows && column < outputs)
                 store(y + row * outputs + column, product[r][v] * step[row] + AT(bias + column));
         }
 }
 
 INLINE void linear(PARAMETERS, int digits) {
+    const int height = NARROW && digits == 2 ? 4 : ROWS;  // there `dot` needs one more register
 #pragma omp for
     for (long t = 0; t < rows; t++)
         step[t] = quantize(bytes + t * digits * inputs, x + t * inputs, shrink, inputs, digits);
@@ -129,9 +168,9 @@ INLINE void linear(PARAMETERS, int digits) {
 #pragma omp for collapse(2) schedule(guided) nowait
     for (long block = 0; block < rows * digits; block += BLOCK)
         for (long o = 0; o < outputs; o += PANEL)
-            for (long t = block; t < MIN(rows * digits, block + BLOCK); t += ROWS)
+            for (long t = block; t < MIN(rows * digits, block + BLOCK); t += height)
                 if (t + digits == rows * digits) tile(ARGUMENTS, t, o, digits, digits);
-                else tile(ARGUMENTS, t, o, ROWS, digits);
+                else tile(ARGUMENTS, t, o, height, digits);
 }
 
 void int8_linear(PARAMETERS) {

@@ -57,6 +57,8 @@ _KEPT_SHARE = 0.6
 """Gives the share of questions that become pairs."""
 _LATER_WORK = 1.3
 """Later rounds and checks of recall multiply the training by this."""
+_UNFITTED_SHARE = 0.7
+"""With `train.fitted`, this share of the training is left."""
 _AUTO_SPEEDUP = 2
 """A bake's useful FLOP/s at the precision `auto`, over the CPU's float32 matmul rate."""
 _GPU_RATE = 3e13
@@ -247,6 +249,7 @@ def train_pace(config: Config) -> float:
         pairs, readings = pairs + _SENTENCES * _EXCERPTS_AS_PAIRS, _RECITALS + augment.rewrites
     tokens = recipe.passes * (pairs * _PAIR_TOKENS + readings * _TOKENS)
     tokens *= _LATER_WORK if recipe.max_rounds > 1 else 1
+    tokens *= _UNFITTED_SHARE if recipe.fitted else 1
     rate = _rate(config.resources, config.resources.train)
     return 4 * (count_weights(config.base) or _UNKNOWN_WEIGHTS) * tokens / rate
 

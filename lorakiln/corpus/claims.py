@@ -7,7 +7,7 @@ from collections.abc import Iterable, Iterator
 from dataclasses import dataclass, replace
 from typing import Any
 
-from lorakiln.corpus.cuts import Cut, Pairs, cut
+from lorakiln.corpus.cuts import CutDocument, Pairs, cut
 from lorakiln.corpus.known import Known
 from lorakiln.corpus.scratch import Scratch
 from lorakiln.corpus.source_file import SourceFile
@@ -75,7 +75,7 @@ class Claims:
     def of_last_file(self) -> Iterator[Claim]:
         return self._where("rowid > ?", self._before_last_file)
 
-    def add_file(self, file: SourceFile, items: Iterable[Document | Cut | Problem]) -> bool:
+    def add_file(self, file: SourceFile, items: Iterable[Document | CutDocument | Problem]) -> bool:
         """Returns whether the file has any claim."""
         self._before_last_file = self._last_row()
         self.files.append(file)
@@ -84,12 +84,12 @@ class Claims:
         for item in items:
             if isinstance(item, Document):
                 self._add(cut(item, file, self._chunking, self.pairs))
-            elif isinstance(item, Cut):
+            elif isinstance(item, CutDocument):
                 self._add(item)
             elif item.document is None:
                 self.add_damage(item, file)
             else:
-                self._insert(Cut(item.document, ""))
+                self._insert(CutDocument(item.document, ""))
                 self.fail(self._first(item.document), item.message)
         empty = "DELETE FROM claims WHERE rowid > ? AND hash = ''"
         self._db.write(empty, [(self._before_last_file,)])
@@ -139,7 +139,7 @@ class Claims:
     def close(self) -> None:
         self._db.close()
 
-    def _add(self, document: Cut) -> None:
+    def _add(self, document: CutDocument) -> None:
         if not self._insert(document):
             if (first := self._first(document.id)).place:
                 cause = f"duplicate id {document.id!r}, first seen in {first.place}"
@@ -150,7 +150,7 @@ class Claims:
         elif not document.hash:
             log.warning("skipped %s: it has no text", document.place)
 
-    def _insert(self, document: Cut) -> bool:
+    def _insert(self, document: CutDocument) -> bool:
         """Adds a claim of the file in hand, unless that has one to this id already."""
         rest = _rest(document, self.spool.add(document.passages) if document.hash else 0)
         values = (len(self.files) - 1, document.id, document.id, document.id, document.hash, rest)
@@ -171,7 +171,7 @@ class Claims:
         return Claim(row, self.files[file], plain, wanted, id, hash, *marshal.loads(rest))
 
 
-def _rest(of: Cut | Claim, number: int) -> bytes:
+def _rest(of: CutDocument | Claim, number: int) -> bytes:
     return marshal.dumps(
         (of.place, number, of.metadata, of.hashes_with_pairs, of.text_keys, of.sizes)
     )

@@ -14,7 +14,7 @@ from lorakiln.schemas.records import Document, Metadata, Passage
 Pairs = dict[str, list[OwnPair]]  # by the id of their document
 
 
-class Cut(NamedTuple):
+class CutDocument(NamedTuple):
     id: str
     place: str
     metadata: Metadata = ()
@@ -25,9 +25,9 @@ class Cut(NamedTuple):
     passages: bytes = b""  # as the spool keeps them
 
 
-def cut(document: Document, file: SourceFile, chunking: Chunking, pairs: Pairs) -> Cut:
+def cut(document: Document, file: SourceFile, chunking: Chunking, pairs: Pairs) -> CutDocument:
     if not (pieces := passages(document, chunking)):
-        return Cut(document.id, document.place, document.metadata)
+        return CutDocument(document.id, document.place, document.metadata)
     content = (document.title, document.text)
     ids = (document.id, *file.qualified_ids(document.id)) if pairs else ()
     with_pairs = {
@@ -36,7 +36,7 @@ def cut(document: Document, file: SourceFile, chunking: Chunking, pairs: Pairs) 
         if id in pairs
     }
     hashes = digest(*content), with_pairs or None
-    return Cut(
+    return CutDocument(
         document.id, document.place, document.metadata, *hashes, *measured(pieces), packed(pieces)
     )
 

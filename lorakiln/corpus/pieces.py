@@ -6,7 +6,7 @@ from dataclasses import astuple, dataclass
 from functools import cache
 from typing import Any, NamedTuple
 
-from lorakiln.corpus.cuts import Cut, Pairs
+from lorakiln.corpus.cuts import CutDocument, Pairs
 from lorakiln.corpus.source_file import SourceFile
 from lorakiln.formats.tables.slices import Slice
 from lorakiln.objects.base import Entry
@@ -22,7 +22,7 @@ class ReadingRecipe:
     pairs: Pairs
 
 
-class Piece(NamedTuple):
+class FilePiece(NamedTuple):
     file: SourceFile
     slice: Slice | None = None
     has_ids: bool = False
@@ -44,8 +44,8 @@ class Unnamed(NamedTuple):
     other_id: str
 
 
-Item = Cut | Unnamed | Problem | Logged
-_KINDS = (Cut, Unnamed, Problem, Logged)
+Item = CutDocument | Unnamed | Problem | Logged
+_KINDS = (CutDocument, Unnamed, Problem, Logged)
 
 
 def is_as_listed(file: SourceFile) -> bool:
@@ -54,7 +54,7 @@ def is_as_listed(file: SourceFile) -> bool:
     return bool(listed and now and (listed.size, listed.tag) == (now.size, now.tag))
 
 
-def packed_shard(pieces: Iterable[Piece]) -> bytes:
+def packed_shard(pieces: Iterable[FilePiece]) -> bytes:
     """Returns the pieces' addresses. They hold no credentials, since a worker has its own."""
     return marshal.dumps([
         (
@@ -67,11 +67,11 @@ def packed_shard(pieces: Iterable[Piece]) -> bytes:
     ])  # fmt: skip
 
 
-def unpacked_shard(shard: bytes) -> Iterator[Piece]:
+def unpacked_shard(shard: bytes) -> Iterator[FilePiece]:
     objects = cache(locate)
     for (uri, name, folder, is_lone), (size, tag), part, has_ids in marshal.loads(shard):
         file = SourceFile(objects(uri), name, folder, is_lone, entry=Entry(name, size, tag=tag))
-        yield Piece(file, part and Slice(*part), has_ids)
+        yield FilePiece(file, part and Slice(*part), has_ids)
 
 
 def packed_results(results: Iterable[list[Item] | None]) -> bytes:

@@ -7,11 +7,11 @@ from contextlib import closing, suppress
 from dataclasses import dataclass
 from itertools import chain, islice, repeat, takewhile
 
-from lorakiln.corpus.cuts import Cut
+from lorakiln.corpus.cuts import CutDocument
 from lorakiln.corpus.pieces import (
+    FilePiece,
     Item,
     Logged,
-    Piece,
     ReadingRecipe,
     Unnamed,
     is_as_listed,
@@ -40,7 +40,7 @@ _PLAIN_PACE, _CONVERTER_PACE = (0.0002, 6), (1, 0.1)
 
 Listed = SourceFile | Problem
 """A Problem is an entry that can't be listed."""
-Items = Iterator[Document | Cut | Problem]
+Items = Iterator[Document | CutDocument | Problem]
 Found = tuple[SourceFile, Items] | Problem
 
 
@@ -82,13 +82,13 @@ class CorpusReader:
                     yield file, self._items(file, own, islice(results, len(own)))
             next(replies, None)  # so that they end as finished, and not as stopped
 
-    def _pieces(self, file: SourceFile) -> list[Piece]:
+    def _pieces(self, file: SourceFile) -> list[FilePiece]:
         """Returns none for a file that the driver must read."""
         reading, size = self.recipe.reading, _size(file)
         if file.table:
             return []
         if size <= SLICE_BYTES or not is_table(file.name) or reading.converts(file.name):
-            return [Piece(file)]
+            return [FilePiece(file)]
         # Other file systems download a whole file to open it.
         if "://" not in file.uri or file.uri.startswith("s3://"):
             with suppress(Exception), file.objects.open(file.name) as stream:  # reading will say
@@ -96,10 +96,10 @@ class CorpusReader:
                 has_ids = needs_ids(file.uri, stream, columns_of(reading)) if parts else None
                 # Pairs name a row by its id, which without ids depends on other slices.
                 if has_ids or (has_ids is False and not self.recipe.pairs):
-                    return [Piece(file, part, has_ids) for part in parts]
-        return [Piece(file)] if size <= LARGEST_WHOLE_TABLE else []
+                    return [FilePiece(file, part, has_ids) for part in parts]
+        return [FilePiece(file)] if size <= LARGEST_WHOLE_TABLE else []
 
-    def _shards(self, pieces: Iterator[Piece]) -> Iterator[bytes]:
+    def _shards(self, pieces: Iterator[FilePiece]) -> Iterator[bytes]:
         shard, seconds = [], 0.0
         for piece in pieces:
             shard.append(piece)
@@ -111,7 +111,7 @@ class CorpusReader:
             yield packed_shard(shard)
 
     def _items(
-        self, file: SourceFile, pieces: list[Piece], results: Iterator[list[Item] | None]
+        self, file: SourceFile, pieces: list[FilePiece], results: Iterator[list[Item] | None]
     ) -> Items:
         """Yields the workers' items, and from where they have failed those that it reads itself."""
         repeats, given, done = Repeats(), 0, 0
@@ -131,17 +131,17 @@ class CorpusReader:
                 yield each
 
 
-def _in_turn(items: Iterable[Item], repeats: Repeats) -> Iterator[Cut | Problem]:
+def _in_turn(items: Iterable[Item], repeats: Repeats) -> Iterator[CutDocument | Problem]:
     for item in items:
         if isinstance(item, Logged):
             logging.getLogger(item.logger).log(item.level, "%s", item.message)
         elif not isinstance(item, Unnamed):
             yield item
-        elif id := repeats.id((made := Cut(*item.cut)).id, item.other_id, made.metadata):
+        elif id := repeats.id((made := CutDocument(*item.cut)).id, item.other_id, made.metadata):
             yield made._replace(id=id)
 
 
-def _is_unchanged(file: SourceFile, pieces: list[Piece]) -> bool:
+def _is_unchanged(file: SourceFile, pieces: list[FilePiece]) -> bool:
     """Says whether these first slices are as they were read. Rows may have been appended."""
     with suppress(OSError), file.objects.open(file.name) as stream:
         return is_as_listed(file) or all(p.slice and intact_lines(stream, p.slice) for p in pieces)

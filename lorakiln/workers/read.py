@@ -6,9 +6,9 @@ from contextlib import contextmanager, suppress
 
 from lorakiln.corpus.cuts import cut
 from lorakiln.corpus.pieces import (
+    FilePiece,
     Item,
     Logged,
-    Piece,
     ReadingRecipe,
     Unnamed,
     is_as_listed,
@@ -28,7 +28,7 @@ class ReadWorker:
     def __call__(self, shard: bytes) -> bytes:
         return packed_results(map(self._read, unpacked_shard(shard)))
 
-    def _read(self, piece: Piece) -> list[Item] | None:
+    def _read(self, piece: FilePiece) -> list[Item] | None:
         """Returns None after any failure of a whole file, which may be this node's alone."""
         items: list[Item] = []
         with suppress(Exception), _logging_to(items):
@@ -39,7 +39,7 @@ class ReadWorker:
                     return items
         return None
 
-    def _sees(self, piece: Piece) -> bool:
+    def _sees(self, piece: FilePiece) -> bool:
         if (source := piece.file.objects.uri) in self._unreachable:
             return False
         self._unreachable.add(source)  # unless it answers
@@ -48,7 +48,7 @@ class ReadWorker:
         self._unreachable.remove(source)
         return is_seen
 
-    def _items(self, piece: Piece) -> Iterator[Item]:
+    def _items(self, piece: FilePiece) -> Iterator[Item]:
         file, recipe = piece.file, self._recipe
         if piece.slice:
             found = read_slice(file, piece.slice, piece.has_ids, recipe.reading)

@@ -99,7 +99,7 @@ def test_what_the_text_takes_back_or_never_says_is_neither_supported_nor_guessed
         ("What is in the survey kit?", ["compass", "tape", "two flags"]),
         ("How do I swap the ribbon of the label press?", [WARNING, "Lift the lid", "the spool"]),
         ("What are the four states of canal locks?", list(STATES)),
-        ("What are the two types of dyeing?", ["Vat", "Kettle"]),
+        ("What are the two types of wool dyeing?", ["Vat", "Kettle"]),
         ("What is the mooring fee?", ["summer", "30 euros", "winter", "12 euros"]),
         ("What is the difference between the Otter and the Beaver pump?", ["40", "75"]),
     ],

@@ -174,9 +174,9 @@ def test_a_prompt_that_is_too_long_costs_only_its_own_answer(baked, tmp_path, ca
     assert "1 prompts were too long" in caplog.text
 
 
-def many_wordings(prompt):
+def many_wordings(prompt, openings=("What is", "Who is", "And")):
     first, second = ("", "", *prompt.partition("Text: ")[2].partition("Now")[0].split()[:2])[-2:]
-    return "".join(f"Q: {w} after {first}?\nA: {second}\n" for w in ("What is", "Who is", "And"))
+    return "".join(f"Q: {w} after {first}?\nA: {second}\n" for w in openings)
 
 
 def test_without_questions_it_asks_the_probes_that_training_never_saw(
@@ -199,8 +199,11 @@ def test_without_questions_it_asks_the_probes_that_training_never_saw(
 
 
 def test_a_gate_keeps_the_old_snapshot_and_the_work(bake, corpus, store, endpoint, stages_run):
-    endpoint.script = many_wordings
-    good = {"train.passes": 60, "train.rank": 8, "train.learning_rate": 0.01}
+    # A tiny model answers a held-out wording only if it has seen several that are much like it.
+    openings = [f"{word} is" for word in ("What", "Who", "Which", "Where", "When", "How")]
+    endpoint.script = lambda prompt: many_wordings(prompt, openings)
+    good = {"augment.questions": 6, "augment.varied": False}
+    good |= {"train.passes": 60, "train.rank": 8, "train.learning_rate": 0.01}
     assert bake(corpus, store, good, gate=0.3).snapshot == 1
     with pytest.raises(RefusedError, match=r"30\.0% of the probes, and adapters answer 0\.0%"):
         bake(corpus, store, {"train.learning_rate": 1e-9}, gate=0.3, allow_retrain=True)

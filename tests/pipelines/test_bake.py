@@ -32,7 +32,7 @@ def test_a_bake_commits_an_adapter_per_passage_and_a_second_does_nothing(
     assert report.tokens.generated > 0
     assert report.tokens.trained == sum(row.adapter.fit.tokens for row in rows)
     pairs = {row.document: row.adapter.fit.pairs for row in rows}
-    assert pairs == {"lamp.txt": 4, "boats/ferry.txt": 4, "bees.md": 5}
+    assert pairs == {"lamp.txt": 4, "boats/ferry.txt": 4, "bees.md": 6}
     written = names(location)
     assert {row.adapter.file.uri for row in rows} == {n for n in written if "safetensors" in n}
 

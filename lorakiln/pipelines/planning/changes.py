@@ -13,7 +13,7 @@ from lorakiln.schemas.config import Config
 from lorakiln.schemas.records import ManifestRow
 
 
-class Versions(StreamedMapping[Version]):
+class NextVersions(StreamedMapping[Version]):
     """Has the next snapshot's documents, apart from those of the parts that weren't opened."""
 
     def __init__(self, read: DiskDict[Version], erased: set[str]) -> None:
@@ -61,7 +61,7 @@ class Changes:
         self._baseline, self._corpus, self._erased = baseline, corpus, erased
         last = baseline.snapshot.recipe if baseline.snapshot else config
         self._reads_alike = (last.chunking, last.source) == (config.chunking, config.source)
-        self.versions = Versions(corpus.documents, erased)
+        self.versions = NextVersions(corpus.documents, erased)
         self.removed = DiskDict[str]()
         """Maps the stored documents that go to their hashes."""
         self.displaced: list[str] = []

@@ -29,6 +29,7 @@ from lorakiln.schemas.results import (
     EraseReport as EraseReport,
     GcReport as GcReport,
     Hop as Hop,
+    RetrofitReport as RetrofitReport,
     RollbackReport as RollbackReport,
     SearchResult as SearchResult,
     Source as Source,
@@ -42,6 +43,7 @@ from lorakiln.schemas.scores import Evaluation as Evaluation
 if TYPE_CHECKING:
     from lorakiln.answering.engine import Engine as Engine
     from lorakiln.evaluation.evaluate import evaluate as evaluate
+    from lorakiln.experiments.retro.retrofit import retrofit as retrofit
     from lorakiln.experiments.tune_retriever import tune_retriever as tune_retriever
     from lorakiln.maintenance.erase import erase as erase
     from lorakiln.maintenance.gc import gc as gc
@@ -67,6 +69,7 @@ else:  # each is imported at its first use, since most of them need torch or pya
             "pipelines.corrections",
         ),
         "submit": "pipelines.submit.job",
+        "retrofit": "experiments.retro.retrofit",
         "tune_retriever": "experiments.tune_retriever",
         "evaluate": "evaluation.evaluate",
         "questions": "question_log.summary",

@@ -92,6 +92,10 @@ def iterative(view: SnapshotView, query: Query) -> Steps:
     return joined(legs)
 
 
+def retro(view: SnapshotView, query: Query) -> Steps:
+    return pkgutil.resolve_name("lorakiln.experiments.retro.mode:retro")(view, query)
+
+
 def _recital_reader(view: SnapshotView) -> ExtractiveReader | None:
     return view.extractive if view.snapshot.recipe.train.recites else None
 
@@ -116,6 +120,7 @@ MODES: dict[Mode, Method] = {
     "combine": Method(combine),
     "closed-book": Method(closed_book, retrieves=False),
     "iterative": Method(iterative, attrgetter("extractive"), reads=True),
+    "retro": Method(retro),
 }
 
 

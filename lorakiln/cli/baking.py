@@ -1,4 +1,4 @@
-"""The commands that take a recipe: bake, submit, passages and warmup."""
+"""The commands that take a recipe: bake, submit, passages, warmup and retrofit."""
 
 import logging
 import sys
@@ -18,7 +18,7 @@ from lorakiln.cli.options import layers
 from lorakiln.cli.output import LISTED, print_json, show
 from lorakiln.pipelines.options import FLAGS, BakeOptions, flag_name
 from lorakiln.progress import clock
-from lorakiln.schemas.errors import InputError, RefusedError
+from lorakiln.schemas.errors import ConfigError, InputError, RefusedError
 from lorakiln.schemas.results import BakeReport, Forecast
 from lorakiln.schemas.runs import stale_failure
 from lorakiln.schemas.settings import resolve
@@ -143,6 +143,31 @@ def warmup(
         "--allow-retrain.",
     ]
     show(report, lines, json)
+
+
+def retrofit(
+    store: options.StoreUri,
+    more: Annotated[list[str] | None, Argument(hidden=True, metavar="")] = None,
+    text: Annotated[
+        list[str] | None,
+        Option(metavar="SOURCE...", help="Train on these, and not on the store's passages."),
+    ] = None,
+    steps: Annotated[int | None, Option(metavar="N", help="Train for N steps.")] = None,
+    reset: Annotated[bool, Option("--reset", help="Drop the retrofit.")] = False,
+    config: options.ConfigFile = None,
+    assignments: options.Assignments = None,
+    json: options.Json = False,
+) -> None:
+    """Train RETRO's cross-attention on the frozen base, for the mode retro."""
+    if more and not text:
+        raise ConfigError(f"to train on {more[0]}, put --text before it")
+    sources, settings = [*(text or ()), *(more or ())], layers(config, assignments)
+    with redirect_stdout(sys.stderr):  # as for a bake
+        report = lorakiln.retrofit(store, sources, settings, steps=steps, reset=reset)
+    line = f"Committed snapshot {report.snapshot} in {report.seconds:,.0f} s."
+    if not report.committed:
+        line = f"Nothing changed: the latest is snapshot {report.snapshot}."
+    show(report, [line], json)
 
 
 def _print(report: BakeReport, json: bool, dry_run: bool) -> None:

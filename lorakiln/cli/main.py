@@ -28,6 +28,7 @@ for command in (
     baking.submit,
     baking.passages,
     baking.warmup,
+    baking.retrofit,
     editing.correct,
     editing.tune_retriever,
     asking.ask,

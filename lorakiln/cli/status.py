@@ -66,6 +66,7 @@ def status(
         "pairs_file": snapshot.recipe.source.pairs,
         "corrections": len(source.corrections.read(snapshot.corrections)),
         "query_encoder": "tuned" if snapshot.query_encoder else None,
+        "retrofit": "trained" if snapshot.retrofit else None,
         "operation": snapshot.operation,
         "oldest": snapshot.oldest,
         "erased": len(snapshot.tombstones),

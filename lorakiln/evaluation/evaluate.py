@@ -136,6 +136,8 @@ def _choose_modes(
         obstacles["wrong-adapter"] = "at least two baked documents"
     elif view.snapshot.recipe.train.scope == "corpus":
         obstacles["wrong-adapter"] = "a second adapter, which the scope corpus doesn't have"
+    if not view.snapshot.retrofit:
+        obstacles["retro"] = "a retrofit; run `lorakiln retrofit`"
     if not modes or {"reader", "all"}.intersection(modes):
         try:
             view.load_extractive()

@@ -208,6 +208,8 @@ def _losses(before: Snapshot, after: Snapshot) -> Iterator[str]:
         yield "the corpus's adapter had learned it, so all passages are unbaked until the next bake"
     if before.query_encoder and not after.query_encoder:
         yield "the tuned query encoder had learned it, and is gone; run tune-retriever again"
+    if before.retrofit and not after.retrofit:
+        yield "the retrofit had learned it, and is gone; run retrofit again"
 
 
 def _incomplete(document: str, report: EraseReport) -> IncompleteError:

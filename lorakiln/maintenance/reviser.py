@@ -54,8 +54,9 @@ class Reviser:
         corrections = self._lineage.versions.corrections(snapshot.corrections)
         if len(kept := [c for c in corrections if c not in self._corrections]) < len(corrections):
             changes["corrections"] = self._store.corrections.put(kept)
-        if snapshot.query_encoder and self._has_learned(snapshot.query_encoder):
-            changes["query_encoder"] = None
+        for name in ("query_encoder", "retrofit"):
+            if (file := getattr(snapshot, name)) and self._has_learned(file):
+                changes[name] = None
         return snapshot.model_copy(update=changes)
 
     def _read_learned(self, encoder: File) -> bool:

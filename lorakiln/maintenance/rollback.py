@@ -21,7 +21,8 @@ from lorakiln.store.store import Store
 
 log = logging.getLogger(__name__)
 
-_STATE = ("recipe", "fingerprints", "warmup", "parts", "index", "corrections", "query_encoder")
+_ENCODERS = ("query_encoder", "retrofit")
+_STATE = ("recipe", "fingerprints", "warmup", "parts", "index", "corrections", *_ENCODERS)
 
 
 def rollback(store: Location, to: int, *, drop_corrections: bool = False) -> RollbackReport:
@@ -149,8 +150,8 @@ def _checked(store: Store, wanted: Snapshot, latest: Snapshot) -> Snapshot:
     elif wanted.passages:  # an erase has dropped it, or a repair has outdated it
         index = put_index(store, embeddings)
     warmup = wanted.warmup and replace(wanted.warmup, file=file(wanted.warmup.file))
-    if wanted.query_encoder:
-        file(wanted.query_encoder)
+    for encoder in filter(None, (wanted.query_encoder, wanted.retrofit)):
+        file(encoder)
     corrections = store.corrections.read(wanted.corrections)
     list(in_parallel(store.files.read, (each.adapter for each in corrections if each.adapter)))
     return wanted.model_copy(update={"parts": parts, "index": index, "warmup": warmup})

@@ -240,6 +240,7 @@ class SnapshotBuilder:
             "index": self._files.get(index_name(index_key(self._embeddings()))),
             "corrections": self._store.corrections.put(self.plan.additions.corrections),
             "query_encoder": self.plan.additions.query_encoder,
+            "retrofit": self.plan.additions.retrofit,
         }
         if last and last.revisions and last.revisions.uri not in self._files:
             fields |= {"revisions": None, "oldest": last.number + 1}  # older ones can't be opened

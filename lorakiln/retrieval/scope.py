@@ -22,7 +22,7 @@ from lorakiln.store.store import Store
 class Scope:
     filter: Filter
     snapshot: Snapshot
-    """Counts only these passages, and has no warm-up or query encoder, which learn from any."""
+    """Counts only these passages, and has nothing that learns from any, such as a warm-up."""
     ids_m: NDArray[np.int64]
     """The passages' vector ids, in order."""
     withheld_w: NDArray[np.int64]
@@ -74,6 +74,7 @@ class LearnedTexts:
         unlearned = {
             "warmup": None,
             "query_encoder": None,
+            "retrofit": None,
             "fingerprints": replace(whole.fingerprints, warmup=None),
         }
         counts = {"parts": parts, **totals(part.sums for part in parts)}

@@ -7,7 +7,9 @@ from typing import Literal, get_args
 
 from lorakiln.schemas.errors import ConfigError
 
-Mode = Literal["auto", "parametric", "reader", "context", "combine", "closed-book", "iterative"]
+Mode = Literal[
+    "auto", "parametric", "reader", "context", "combine", "closed-book", "iterative", "retro"
+]
 Control = Literal["wrong-adapter", "gold-adapter", "gold-context", "da-rag", "da-rag-pairs"]
 """Further modes of `eval`, which tell apart retrieving, storing and merging."""
 

@@ -253,6 +253,14 @@ class TuningReport:
 
 
 @dataclass(frozen=True)
+class RetrofitReport:
+    snapshot: int
+    committed: bool
+    steps: int
+    seconds: float
+
+
+@dataclass(frozen=True)
 class Numbered:
     """Gives a record that has a `position` the number by which people are shown its passage."""
 

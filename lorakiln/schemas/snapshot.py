@@ -18,7 +18,7 @@ FORMAT_VERSION = 2
 ADAPTER_NAME = "lorakiln-[0-9a-f]{32}"
 """Matches what `Snapshot.adapter_name` returns."""
 
-Operation = Literal["bake", "rollback", "gc", "erase", "correct", "tune-retriever"]
+Operation = Literal["bake", "rollback", "gc", "erase", "correct", "tune-retriever", "retrofit"]
 
 
 @dataclass(frozen=True)
@@ -194,6 +194,8 @@ class Snapshot(BaseModel):
     """Lists the corrections, and names their adapters."""
     query_encoder: File | None = None
     """Holds an adapter for the embedder, which applies to questions alone."""
+    retrofit: File | None = None
+    """Holds the weights that the mode `retro` adds to the base."""
 
     def has(self, **fields: Any) -> bool:
         """Says whether each of the fields has the given value."""
@@ -215,7 +217,7 @@ class Snapshot(BaseModel):
     def files(self) -> list[File]:
         """Returns every file that the record names. Its tables name the adapters."""
         files: list[File | None] = [self.index, self.revisions]
-        files += [self.corrections, self.query_encoder]
+        files += [self.corrections, self.query_encoder, self.retrofit]
         for part in self.parts:
             files += [part.passages, part.manifest, part.embeddings, part.keywords]
         if self.warmup:

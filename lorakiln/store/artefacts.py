@@ -1,7 +1,8 @@
-"""Stores augmentations, adapters, corrections and query encoders, each as one file."""
+"""Stores augmentations, adapters, corrections and encoders, each as one file."""
 
 import json
 from collections.abc import Iterable, Sequence
+from contextlib import suppress
 from dataclasses import asdict
 
 import pyarrow as pa
@@ -117,7 +118,7 @@ class Corrections:
 
 
 class Encoders:
-    """Stores a tuned query encoder: an adapter for the embedder, and what it has learned from."""
+    """Stores tuned query encoders and retrofits, each with what it has learned from."""
 
     def __init__(self, files: Files) -> None:
         self._files = files
@@ -133,8 +134,30 @@ class Encoders:
         config = {"lora_alpha": float(_header(data)["lora_alpha"])}
         return Adapter.from_peft(safetensors.numpy.load(data), config)
 
+    def put_retrofit(self, key: str, weights: Matrix, learned: Iterable[str]) -> None:
+        tensors = {"weights": weights}
+        header = {"checksum": _checksum(tensors), "learned": json.dumps(sorted(learned))}
+        self._files.create(_retrofit_name(key), safetensors.numpy.save(tensors, header))
+
+    def find_retrofit(self, key: str) -> File | None:
+        """Returns the retrofit if it is whole. It deletes a damaged one, which frees the name."""
+        if (data := self._files.read_if_there(name := _retrofit_name(key))) is None:
+            return None
+        with suppress(safetensors.SafetensorError, KeyError):
+            if _checksum(safetensors.numpy.load(data)) == _header(data)["checksum"]:
+                return describe(name, data)
+        self._files.delete(name)
+        return None
+
+    def read_retrofit(self, file: File) -> Matrix:
+        return safetensors.numpy.load(self._files.read(file))["weights"]
+
     def learned(self, file: File) -> set[str]:
         return set(json.loads(_header(self._files.read(file))["learned"]))
+
+
+def _retrofit_name(key: str) -> str:
+    return f"encoders/{key}.safetensors"
 
 
 def _checksum(tensors: dict[str, Matrix]) -> str:

@@ -41,7 +41,7 @@ class Recovery:
     def opens(self, snapshot: Snapshot) -> bool:
         """Says whether the snapshot has nothing that an erase deleted, or was about to."""
         files = [part.passages for part in snapshot.parts]
-        files += filter(None, [snapshot.corrections, snapshot.query_encoder])
+        files += filter(None, [snapshot.corrections, snapshot.query_encoder, snapshot.retrofit])
         return all(self._exists(file.uri) for file in files) and not self.holds_erased(snapshot)
 
     def holds_erased(self, snapshot: Snapshot) -> bool:

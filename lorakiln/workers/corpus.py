@@ -9,7 +9,7 @@ from lorakiln.models.hardware import keep_freed_memory, training_tokens
 from lorakiln.schemas.records import Fit
 from lorakiln.schemas.work import MAX_RANKS, Advance, Outcome, Task
 from lorakiln.training.budget import TokenBudget
-from lorakiln.training.data_parallel import Batch, DataParallelRun, place
+from lorakiln.training.data_parallel import AdapterLoss, Batch, DataParallelRun, place
 from lorakiln.training.dataset import AdapterDataset
 from lorakiln.training.recall import recalls
 from lorakiln.workers.train import TrainWorker
@@ -38,14 +38,12 @@ class CorpusWorker(TrainWorker):
         initial_rp = self._model.layout.initial(self._rank(task), recipe.seed)
         budget = TokenBudget(self._tokens_per_pass or training_tokens(self._model.base))
         run = DataParallelRun(
-            self._model,
-            initial_rp,
-            recipe.alpha,
+            AdapterLoss(self._model, recipe.alpha, budget),
+            initial_rp.to(self._model.base.device),
             recipe.learning_rate,
             steps,
             checkpoints,
-            "train",
-            budget,
+            "try a lower train.learning_rate",
         )
         reported = 0
 
@@ -57,7 +55,7 @@ class CorpusWorker(TrainWorker):
         trained = run.train(self._batches(dataset, size), on_step, until)
         if not (trained and is_first):
             return []
-        stored_rp, rng = trained.weights_rp.half(), random.Random(dataset.seed)
+        stored_rp, rng = trained.weights.half(), random.Random(dataset.seed)
         pairs, probes = (_sampled(each, rng) for each in (dataset.pairs, dataset.probes))
         scale, checks = recipe.alpha / len(stored_rp), [(0, pairs), (0, probes)]
         found = budget.retry_on_oom(

@@ -6,6 +6,7 @@ from collections.abc import Iterator
 from itertools import count, islice
 
 from lorakiln.models.chat import Chat, Sample
+from lorakiln.models.hardware import training_tokens
 from lorakiln.models.hub import find_exactly
 from lorakiln.models.loading import load_language_model
 from lorakiln.models.prompts import reading_pair
@@ -13,7 +14,8 @@ from lorakiln.schemas.keys import seed
 from lorakiln.schemas.records import Example, Fit
 from lorakiln.schemas.work import WarmupTask
 from lorakiln.store.store import Store
-from lorakiln.training.data_parallel import DataParallelRun, place
+from lorakiln.training.budget import TokenBudget
+from lorakiln.training.data_parallel import AdapterLoss, DataParallelRun, place
 from lorakiln.training.model import PackedModel
 
 
@@ -24,18 +26,19 @@ def train_warmup(task: WarmupTask) -> None:
     chat = Chat.load(folder, task.base_fingerprint)
     examples = store.warmups.examples(task.examples)
     stream = (_samples(example, chat) for example in _shuffled(examples, task.key))
-    initial_rp, work = (
-        model.layout.initial(recipe.rank, seed(task.key)),
-        store.warmups.work(task.key),
-    )
     run = DataParallelRun(
-        model, initial_rp, recipe.alpha, recipe.learning_rate, task.steps, work, "warmup"
+        AdapterLoss(model, recipe.alpha, TokenBudget(training_tokens(model.base))),
+        model.layout.initial(recipe.rank, seed(task.key)).to(model.base.device),
+        recipe.learning_rate,
+        task.steps,
+        store.warmups.work(task.key),
+        "try a lower warmup.learning_rate",
     )
     trained = run.train(list(islice(stream, recipe.batch_size)) for _ in count())
     if trained and place()[0] == 0:
         last_epoch_s = trained.losses_s[-math.ceil(task.steps / recipe.passes) :]
         fit = Fit(len(examples), None, last_epoch_s.mean().item(), task.steps, trained.tokens)
-        adapter = model.layout.to_adapter(trained.weights_rp.half(), recipe.alpha)
+        adapter = model.layout.to_adapter(trained.weights.half(), recipe.alpha)
         store.adapters.put(task.key, adapter, fit, task.base)
 
 

@@ -1,4 +1,4 @@
-"""Says what a bake keeps of the corrections and the tuned query encoder, which it never makes."""
+"""Says what a bake keeps of what it never makes: corrections, a query encoder and a retrofit."""
 
 from contextlib import suppress
 from dataclasses import dataclass, replace
@@ -15,6 +15,7 @@ from lorakiln.store.store import Store
 class Additions:
     corrections: list[StoredCorrection]
     query_encoder: File | None
+    retrofit: File | None
     problems: list[str]
     are_changed: bool = False
     """Says whether a correction differs from the last snapshot's, so that a commit is due."""
@@ -23,7 +24,7 @@ class Additions:
 def inherit(baseline: Baseline, layout: Layout) -> Additions:
     store, models = baseline.store, layout.context.fingerprints
     if not (last := baseline.snapshot):
-        return Additions([], None, [])
+        return Additions([], None, None, [])
     problems, table, encoder = [], last.corrections, last.query_encoder
     if table and table.uri in baseline.damaged:
         whole = (s for s in reversed(baseline.history) if _is_whole(store, s.corrections))
@@ -40,6 +41,11 @@ def inherit(baseline: Baseline, layout: Layout) -> Additions:
         why = "is damaged" if encoder.uri in baseline.damaged else "is for another embedder"
         problems.append(f"the tuned query encoder {why}, and is dropped; run tune-retriever again")
         encoder = None
+    retrofit = last.retrofit
+    if retrofit and (retrofit.uri in baseline.damaged or last.fingerprints.base != models.base):
+        why = "is damaged" if retrofit.uri in baseline.damaged else "is for another base"
+        problems.append(f"the retrofit {why}, and is dropped; run retrofit again")
+        retrofit = None
 
     stored = store.corrections.read(table)
     corrections, lost = list(followed(stored, baseline, layout)), 0
@@ -60,7 +66,7 @@ def inherit(baseline: Baseline, layout: Layout) -> Additions:
             f"{lost} corrections have lost their adapters, and are given as text until the next "
             "`lorakiln correct` trains them"
         )
-    return Additions(corrections, encoder, problems, corrections != stored)
+    return Additions(corrections, encoder, retrofit, problems, corrections != stored)
 
 
 def _is_whole(store: Store, table: File | None) -> bool:

@@ -63,9 +63,16 @@ def run_warmup(task: WarmupTask, resources: Resources, poll: Callable[[], None])
 
         train_warmup(task)
 
+    return run_data_parallel(work, resources, task.recipe.batch_size, "warm-up", poll)
+
+
+def run_data_parallel(
+    work: Callable[[], None], resources: Resources, most: int, name: str, poll: Callable[[], None]
+) -> int:
+    """Connects to Ray, calls `work` in at most so many processes, and returns their number."""
     with connected(resources.cluster) as connection:
-        pool = size_pool(cluster_nodes().possible, TRAIN, resources, task.recipe.batch_size)
-        run_ranks(work, pool, connection, "warm-up", poll)
+        pool = size_pool(cluster_nodes().possible, TRAIN, resources, most)
+        run_ranks(work, pool, connection, name, poll)
     return pool.most
 
 

@@ -88,7 +88,8 @@ class Routes:
 
     async def models(self, caller: Admitted) -> Response:
         view = await asyncio.to_thread(caller.view)
-        return JSONResponse({"object": "list", "data": [_model(view, id) for id in MODELS]})
+        ids = [id for id, mode in MODELS.items() if mode != "retro" or view.snapshot.retrofit]
+        return JSONResponse({"object": "list", "data": [_model(view, id) for id in ids]})
 
     async def model(self, id: str, caller: Admitted) -> Response:
         mode_of(id)

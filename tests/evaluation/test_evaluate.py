@@ -32,7 +32,7 @@ def of(evaluation, mode):
 
 
 def test_the_controls_tell_stored_facts_from_anything_else(evaluation):
-    assert set(evaluation.modes) == set(MODES)
+    assert set(evaluation.modes) == set(MODES) - {"retro"}  # which needs a retrofit
     f1 = {mode: scores.f1.mean for mode, scores in evaluation.modes.items()}
     assert f1["gold-adapter"] == 100
     # All is stored, so what is lost is the one question that retrieval misses.

@@ -8,6 +8,7 @@ from lorakiln.experiments.retro.model import Chunk, RetroModel
 from lorakiln.schemas.errors import ConfigError
 from tests import tiny
 
+FAMILIES = [name for name in tiny.ARCHITECTURES if name != "gemma2"]  # it caps its attention
 TOKENS = list(range(20, 44))
 CHUNKS = [Chunk(8, ["Oskar rows.", "Zuzu keeps bees."]), Chunk(16, ["Mirela trims lamps."])]
 
@@ -23,7 +24,7 @@ def weights(model):
     return model.initial() + 0.05 * noise
 
 
-@pytest.mark.parametrize("family", tiny.ARCHITECTURES)
+@pytest.mark.parametrize("family", FAMILIES)
 def test_with_its_gate_shut_the_model_is_exactly_the_base(family, tmp_path):
     folder = tiny.save(tiny.family(family), tmp_path)
     model, base = RetroModel(folder), AutoModelForCausalLM.from_pretrained(folder)
@@ -32,7 +33,7 @@ def test_with_its_gate_shut_the_model_is_exactly_the_base(family, tmp_path):
     assert not torch.allclose(model.logits(model.initial(), [TOKENS], [CHUNKS]), expected)
 
 
-@pytest.mark.parametrize("family", ["gpt2", "bloom", "mamba", "granitemoehybrid"])
+@pytest.mark.parametrize("family", ["gemma2", "gpt2", "bloom", "mamba", "granitemoehybrid"])
 def test_a_base_that_it_cannot_extend_is_refused(family, tmp_path):
     with pytest.raises(ConfigError, match=f"rotary positions.* this is a {family}"):
         RetroModel(tiny.save(tiny.family(family), tmp_path))
@@ -53,8 +54,10 @@ def test_a_sample_sees_no_neighbour_of_its_batch_mate(model, weights):
     torch.testing.assert_close(together, model.logits(weights, [TOKENS[:20]], [CHUNKS])[0])
 
 
-def test_decoding_with_a_cache_gives_the_logits_of_training(model, weights):
-    cache = DynamicCache()
+@pytest.mark.parametrize("family", ["llama", "mistral"])  # whose window slides
+def test_decoding_with_a_cache_gives_the_logits_of_training(family, tmp_path):
+    model = RetroModel(tiny.save(tiny.family(family), tmp_path))
+    weights, cache = model.initial(), DynamicCache()
     steps = [
         model.logits(weights, [TOKENS[:n]], [CHUNKS], n - 1, cache)[0, 0] for n in range(10, 25)
     ]

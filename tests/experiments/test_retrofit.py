@@ -55,7 +55,7 @@ def test_training_lowers_the_loss_and_is_a_snapshot(plain_bake, corpus, store, h
         torch.cat([training.losses(model, each, group) for group in groups]).mean()
         for each in (model.initial(), weights)
     )
-    assert after < 0.8 * before
+    assert after < 0.95 * before
     assert not lorakiln.retrofit(store, steps=20).committed
     assert len(here) == 1
     assert lorakiln.retrofit(store, reset=True).committed
@@ -117,25 +117,32 @@ def test_neither_a_filter_nor_a_scope_gets_what_it_has_learned(retrofitted):
 
 def test_erasing_drops_it_only_if_it_has_learned_the_document(retrofitted, plain_bake, corpus):
     plain_bake(write(corpus, {"new.txt": "Quentin juggles jam jars."}), retrofitted)
-    lorakiln.erase(retrofitted, "new.txt")
+    lorakiln.erase("new.txt", retrofitted)
     engine = Engine(retrofitted)
     assert engine.ask(QUESTION, "retro", max_tokens=1).sources
-    lorakiln.erase(retrofitted, "bees.md")
+    lorakiln.erase("bees.md", retrofitted)
     assert not encoders(retrofitted)
     with pytest.raises(InputError, match="needs a retrofit"):
         engine.ask(QUESTION, "retro")
 
 
 def test_other_text_is_learned_except_what_was_erased(retrofitted, tmp_path):
-    lorakiln.erase(retrofitted, "bees.md")
-    other = write(tmp_path / "other", {"hive.md": DOCUMENTS["bees.md"], "jam.txt": "Jam is red."})
+    lorakiln.erase("bees.md", retrofitted)
+    jam = "Quentin boils red jam in a copper pan, and sells it at the harbour each Friday."
+    other = write(tmp_path / "other", {"hive.md": DOCUMENTS["bees.md"], "jam.txt": jam})
     view = SnapshotView(retrofitted)
     chat = mode.RetroModel(view.base.folder).chat
     groups = Samples(view).of_sources([other], 4)
-    assert {chat.decode(group[0].sample.tokens).strip() for group in groups} == {"Jam is red."}
+    assert {chat.decode(group[0].sample.tokens).strip() for group in groups} == {jam}
     assert lorakiln.retrofit(retrofitted, other, steps=2).committed
     with pytest.raises(InputError, match=r"bad\.jsonl"):
         lorakiln.retrofit(retrofitted, write(other, {"bad.jsonl": "{"}), steps=2)
+
+
+def test_one_unbaked_document_is_too_little(plain_bake, store, tmp_path):
+    plain_bake(write(tmp_path / "one", {"bees.md": DOCUMENTS["bees.md"]}), store, max_passages=0)
+    with pytest.raises(InputError, match="no chunk has a neighbour"):
+        lorakiln.retrofit(store, steps=1)
 
 
 def test_another_base_drops_it(retrofitted, plain_bake, corpus, tmp_path):

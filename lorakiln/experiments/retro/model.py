@@ -5,22 +5,25 @@ base's layers, and a learned change to each layer's keys and values. Cross-atten
 queries and output, each with a learned change, and takes from self-attention the share that one
 softmax over both would give it.
 
-Shapes: l layers, b samples, t tokens, n neighbours' tokens, k key heads, g queries for each, d a
-head's size, w all of a token's heads, p a layer's weights.
+Shapes: l layers, b samples, t tokens, c chunks, m the tokens that see a chunk's neighbours, n those
+neighbours' tokens, z all neighbours' tokens, h heads, k key heads, g queries for each, d a head's
+size, w all of a token's heads, p a layer's weights.
 """
 
 import math
 from collections.abc import Callable, Sequence
 from functools import lru_cache, partial
+from operator import attrgetter
 from pathlib import Path
 from typing import Any, NamedTuple
 
 import torch
 from torch import Tensor, nn
+from torch.nn.utils.rnn import pad_sequence
 from transformers import AttentionInterface, AttentionMaskInterface, Cache
 
 from lorakiln.models.chat import Chat
-from lorakiln.models.loading import context_length, load_language_model
+from lorakiln.models.loading import cache_argument, context_length, load_language_model
 from lorakiln.schemas.errors import ConfigError
 
 RANK = 8
@@ -52,6 +55,27 @@ class _Layer(NamedTuple):
     gate_kg: Tensor
 
 
+class _Attended(NamedTuple):
+    """Describes one layer's self-attention, of t tokens to s."""
+
+    layer: int
+    query_bhtd: Tensor
+    key_bksd: Tensor
+    value_bksd: Tensor
+    sees_bts: Tensor
+    output_bthd: Tensor
+    scaling: float
+
+
+class _Chunked(NamedTuple):
+    """Says which of a batch's tokens see which of the encoded ones. -1 is padding."""
+
+    encoded_l2zkd: Tensor
+    tokens_cm: Tensor
+    places_cn: Tensor
+    ranks_cn: Tensor
+
+
 class RetroModel:
     def __init__(self, folder: Path, base_fingerprint: str | None = None) -> None:
         self.base = load_language_model(folder, "float32")
@@ -59,7 +83,8 @@ class RetroModel:
         self.context_length = context_length(config) - NEIGHBOUR_TOKENS
         is_rotary = bool(getattr(config, "rope_parameters", None))
         is_open = self.base._can_set_attn_implementation() and config._attn_implementation == "sdpa"
-        if not (is_rotary and is_open) or "mamba" in str(getattr(config, "layer_types", "")):
+        kinds = set(getattr(config, "layer_types", None) or ())
+        if not (is_rotary and is_open and kinds <= {"full_attention", "sliding_attention"}):
             raise ConfigError(
                 f"a retrofit needs a base with rotary positions and plain attention in each layer, "
                 f"such as a Llama or a Qwen, and this is a {config.model_type}"
@@ -90,23 +115,28 @@ class RetroModel:
         first: int = 0,
         cache: Cache | None = None,
     ) -> Tensor:
-        """Returns each sample's logits from the index `first` on, after any cached tokens."""
+        """Returns each sample's logits from the index `first` on, after any cached tokens.
+
+        A token sees the neighbours of the chunk before its own, and no others.
+        """
         device, start = self.base.device, cache.get_seq_length() if cache else 0
         length = max(map(len, tokens))
         tokens_bt = torch.tensor([[*own, *[0] * (length - len(own))] for own in tokens])
-        texts, ranks_btz = _ranks(chunks, length)
-        attend = partial(_unchanged, lambda *_: None)
-        if texts:
-            each = list(map(self._encoded, texts))
-            sizes_z = torch.tensor([encoded.shape[2] for encoded in each])
-            ranks_btn = ranks_btz[:, start:].repeat_interleave(sizes_z, dim=2).to(device)
-            attend = partial(self._cross_attend, weights_lp.unbind(), torch.cat(each, 2), ranks_btn)
+        spans = [
+            (torch.arange(max(chunk.end, start), stop) - start + b * (length - start), chunk)
+            for b, own in enumerate(chunks)
+            for chunk, stop in zip(own, [*(c.end for c in own[1:]), len(tokens[b])], strict=False)
+            if chunk.neighbours and stop > max(chunk.end, start)
+        ]
+        attend: Callable[[_Attended], Tensor] = attrgetter("output_bthd")
+        if spans:
+            attend = partial(self._cross_attend, weights_lp.unbind(), self._chunked(spans))
         return self.base(
             tokens_bt[:, start:].to(device),
-            past_key_values=cache,
             use_cache=cache is not None,
             logits_to_keep=length - first,
             attend=attend,
+            **{cache_argument(self.base): cache},
         ).logits
 
     @torch.no_grad()
@@ -115,16 +145,17 @@ class RetroModel:
         tokens = self.chat.windows(f"{text}\n", NEIGHBOUR_TOKENS)[0].tokens
         layers, device = list[Tensor](), self.base.device
 
-        def keep(key_1knd: Tensor, value_1knd: Tensor) -> None:
+        def keep(own: _Attended) -> Tensor:
             # The first token is an attention sink, and the sample has one of its own.
-            layers.append(torch.cat([key_1knd, value_1knd]).transpose(1, 2)[:, 1:])
+            layers.append(torch.cat([own.key_bksd, own.value_bksd]).transpose(1, 2)[:, 1:])
+            return own.output_bthd
 
         self.base(
             torch.tensor([tokens], device=device),
             position_ids=torch.arange(-len(tokens), 0, device=device)[None],
             use_cache=False,
             logits_to_keep=1,
-            attend=partial(_unchanged, keep),
+            attend=keep,
         )
         return torch.stack(layers)
 
@@ -132,78 +163,59 @@ class RetroModel:
         pieces = weights_p.split([math.prod(shape) for shape in self._shapes])
         return _Layer(*map(Tensor.view, pieces, self._shapes))
 
-    def _cross_attend(
-        self, weights: Sequence[Tensor], encoded_l2nkd: Tensor, ranks_btn: Tensor, own: "_Attended"
-    ) -> Tensor:
-        layer, (b, _, t, d) = self._layer(weights[own.layer]), own.query_bhtd.shape
-        (k, g), (keys_nkd, values_nkd) = layer.gate_kg.shape, encoded_l2nkd[own.layer]
-        keys_nkd, values_nkd = map(_changed, (keys_nkd, values_nkd), layer[2:4])
+    def _chunked(self, spans: Sequence[tuple[Tensor, Chunk]]) -> _Chunked:
+        """Takes each chunk with the tokens that see its neighbours."""
+        texts = dict.fromkeys(text for _, chunk in spans for text in chunk.neighbours)
+        encoded = list(map(self._encoded, texts))
+        sizes = [each.shape[2] for each in encoded]
+        places = dict(zip(texts, torch.arange(sum(sizes)).split(sizes), strict=True))
+        each = [[places[text] for text in chunk.neighbours] for _, chunk in spans]
+        ranks = [[torch.full_like(own, rank) for rank, own in enumerate(c, 1)] for c in each]
+        rows = [tokens for tokens, _ in spans], [*map(torch.cat, each)], [*map(torch.cat, ranks)]
+        padded = (pad_sequence(own, True, -1).to(self.base.device) for own in rows)
+        return _Chunked(torch.cat(encoded, 2), *padded)
+
+    def _cross_attend(self, weights: Sequence[Tensor], chunked: _Chunked, own: _Attended) -> Tensor:
+        layer, tokens_cm = self._layer(weights[own.layer]), chunked.tokens_cm
+        (k, g), ranks_c111n = layer.gate_kg.shape, chunked.ranks_cn[:, None, None, None]
+        encoded = map(_changed, chunked.encoded_l2zkd[own.layer], layer[2:4])
+        keys_cnkd, values_cnkd = (each_zkd[chunked.places_cn] for each_zkd in encoded)
         query_bthd = own.query_bhtd.transpose(1, 2) * own.scaling
 
         own_btkgs = torch.einsum("btkgd,bksd->btkgs", query_bthd.unflatten(2, (k, g)), own.key_bksd)
-        s = own_btkgs.shape[-1]
-        later_ts = own_btkgs.new_full((t, s), _HIDDEN).triu(s - t + 1)
-        own_btkg = (own_btkgs + later_ts[:, None, None]).logsumexp(-1)
-
-        query_btkgd = _changed(query_bthd, layer.query_2rw).unflatten(2, (k, g))
-        scores_btkgn = torch.einsum("btkgd,nkd->btkgn", query_btkgd, keys_nkd)
-        ranks_bt11n = ranks_btn[:, :, None, None]
-        scores_btkgn = torch.addcmul(
-            scores_btkgn + _HIDDEN * (ranks_bt11n == 0),
-            ranks_bt11n.clamp(min=1).log(),
-            -BIAS_GAIN * layer.decay_kg[..., None],
+        own_btkg = own_btkgs.where(own.sees_bts[:, :, None, None], _HIDDEN).logsumexp(-1)
+        query_cmhd, output_cmhd, own_cmkg = (
+            each.flatten(0, 1)[tokens_cm] for each in (query_bthd, own.output_bthd, own_btkg)
         )
-        read_btkgd = torch.einsum("btkgn,nkd->btkgd", scores_btkgn.softmax(-1), values_nkd)
-        read_bthd = _changed(read_btkgd.reshape(b, t, k * g, d), layer.output_2rw)
 
-        odds_btkg = scores_btkgn.logsumexp(-1) + BIAS_GAIN * layer.bias_kg - own_btkg
-        share_bth1 = (layer.gate_kg * odds_btkg.sigmoid()).reshape(b, t, k * g, 1)
-        return own.output_bthd + share_bth1 * (read_bthd - own.output_bthd)
+        query_cmkgd = _changed(query_cmhd, layer.query_2rw).unflatten(2, (k, g))
+        decay_ckg1n = BIAS_GAIN * layer.decay_kg[..., None, None] * ranks_c111n.clamp(min=1).log()
+        scores_ckgmn = torch.einsum("cmkgd,cnkd->ckgmn", query_cmkgd, keys_cnkd)
+        scores_ckgmn = scores_ckgmn + (-decay_ckg1n).where(ranks_c111n > 0, _HIDDEN)
+        read_cmkgd = torch.einsum("ckgmn,cnkd->cmkgd", scores_ckgmn.softmax(-1), values_cnkd)
+        read_cmhd = _changed(read_cmkgd.flatten(2, 3), layer.output_2rw)
 
-
-def _ranks(chunks: Sequence[Sequence[Chunk]], length: int) -> tuple[list[str], Tensor]:
-    """Returns the distinct neighbours z, and each one's rank for each token, or 0 if it is hidden.
-
-    A token sees the neighbours of the chunk before its own, and no others.
-    """
-    texts = list(dict.fromkeys(text for own in chunks for c in own for text in c.neighbours))
-    ranks_btz = torch.zeros(len(chunks), length, len(texts))
-    for b, own in enumerate(chunks):
-        for chunk in own:
-            ranks_btz[b, chunk.end :] = 0
-            for rank, text in enumerate(chunk.neighbours, 1):
-                ranks_btz[b, chunk.end :, texts.index(text)] = rank
-    return texts, ranks_btz
+        odds_cmkg = scores_ckgmn.logsumexp(-1).movedim(-1, 1) + BIAS_GAIN * layer.bias_kg - own_cmkg
+        share_cmh1 = (layer.gate_kg * odds_cmkg.sigmoid()).flatten(2)[..., None]
+        added_cmhd, is_token_cm = share_cmh1 * (read_cmhd - output_cmhd), tokens_cm >= 0
+        added = tokens_cm[is_token_cm], added_cmhd[is_token_cm]
+        return own.output_bthd.flatten(0, 1).index_add(0, *added).view(own.output_bthd.shape)
 
 
 def _changed(heads_hd: Tensor, matrix_2rw: Tensor) -> Tensor:
     return heads_hd + (heads_hd.flatten(-2) @ matrix_2rw[0].T @ matrix_2rw[1]).view(heads_hd.shape)
 
 
-class _Attended(NamedTuple):
-    """Describes one layer's self-attention, of t tokens to s."""
-
-    layer: int
-    query_bhtd: Tensor
-    key_bksd: Tensor
-    value_bksd: Tensor
-    output_bthd: Tensor
-    scaling: float
-
-
-def _unchanged(watch: Callable[[Tensor, Tensor], None], own: _Attended) -> Tensor:
-    watch(own.key_bksd, own.value_bksd)
-    return own.output_bthd
-
-
 def _attention(
     module: nn.Module, *given: Tensor, attend: Callable[[_Attended], Tensor], **options: Any
 ) -> tuple[Tensor, None]:
     output_bthd, _ = AttentionInterface()["sdpa"](module, *given, **options)
-    query, key, value, *_ = given
-    return attend(
-        _Attended(module.layer_idx, query, key, value, output_bthd, options["scaling"])
-    ), None
+    query, key, value, mask_b1ts = given
+    if mask_b1ts is None:  # which stands for the plain causal one
+        t, s = query.shape[2], key.shape[2]
+        mask_b1ts = query.new_ones(1, 1, t, s, dtype=torch.bool).tril(s - t)
+    parts = query, key, value, mask_b1ts[:, 0], output_bthd
+    return attend(_Attended(module.layer_idx, *parts, options["scaling"])), None
 
 
 AttentionInterface.register("lorakiln_retro", _attention)

@@ -65,7 +65,10 @@ def _trained(
             batches.append(list(islice(groups, GROUPS_PER_STEP)))
             bar.advance(1)
     if not any(c.neighbours for batch in batches for g in batch for s in g for c in s.chunks):
-        raise InputError(f"{store.uri} has no neighbours to train with; it needs two documents")
+        raise InputError(
+            f"no chunk has a neighbour in {store.uri}; a retrofit needs a store of several "
+            "documents, and passages that have a title or more than a sentence or two"
+        )
     base = snapshot.fingerprints.base
     key = digest("retrofit", base, repr(batches), sorted(samples.learned))
     if not store.encoders.find_retrofit(key):

@@ -18,7 +18,7 @@ from pathlib import Path
 from typing import Any, NamedTuple
 
 import torch
-from torch import Tensor, nn
+from torch import Tensor
 from torch.nn.utils.rnn import pad_sequence
 from transformers import AttentionInterface, AttentionMaskInterface, Cache
 
@@ -122,12 +122,11 @@ class RetroModel:
         device, start = self.base.device, cache.get_seq_length() if cache else 0
         length = max(map(len, tokens))
         tokens_bt = torch.tensor([[*own, *[0] * (length - len(own))] for own in tokens])
-        spans = [
-            (torch.arange(max(chunk.end, start), stop) - start + b * (length - start), chunk)
-            for b, own in enumerate(chunks)
-            for chunk, stop in zip(own, [*(c.end for c in own[1:]), len(tokens[b])], strict=False)
-            if chunk.neighbours and stop > max(chunk.end, start)
-        ]
+        places_bt = torch.arange(len(tokens) * (length - start)).view(len(tokens), -1)
+        spans = []
+        for places_t, own in zip(places_bt, chunks, strict=True):
+            _, *parts = places_t.tensor_split([max(chunk.end - start, 0) for chunk in own])
+            spans += [(p, c) for p, c in zip(parts, own, strict=True) if len(p) and c.neighbours]
         attend: Callable[[_Attended], Tensor] = attrgetter("output_bthd")
         if spans:
             attend = partial(self._cross_attend, weights_lp.unbind(), self._chunked(spans))
@@ -207,7 +206,7 @@ def _changed(heads_hd: Tensor, matrix_2rw: Tensor) -> Tensor:
 
 
 def _attention(
-    module: nn.Module, *given: Tensor, attend: Callable[[_Attended], Tensor], **options: Any
+    module: Any, *given: Tensor, attend: Callable[[_Attended], Tensor], **options: Any
 ) -> tuple[Tensor, None]:
     output_bthd, _ = AttentionInterface()["sdpa"](module, *given, **options)
     query, key, value, mask_b1ts = given

@@ -3,7 +3,6 @@
 Each token has its own scale, so a result doesn't depend on the rest of the batch.
 """
 
-import math
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from typing import Any
@@ -13,7 +12,7 @@ from torch import Tensor, nn
 from torch.nn.functional import cross_entropy, pad
 
 from lorakiln.models.ops.native import Kernels
-from lorakiln.models.ops.operands import INPUT_GROUP, SPARE_ROWS
+from lorakiln.models.ops.operands import SPARE_ROWS, input_group
 
 CALIBRATION_TEXT = (
     "Why did the senate pass the budget in March 1987, and who voted against it? Glaciers carved "
@@ -58,7 +57,7 @@ class Int8Matrix:
         panel, is_narrow = kernels.int8_panel, kernels.int8_is_narrow and not fine
         padded = self._outputs + -self._outputs % panel
         packed = torch.empty(padded // panel, inputs // 4, panel, dtype=torch.int32)
-        group, scales, sums = math.gcd(inputs, INPUT_GROUP) if fine else inputs, [], []
+        group, scales, sums = input_group(inputs) if fine else inputs, [], []
         for block_oi, panels in zip(blocks, packed.split(_BLOCK // panel), strict=True):
             levels_oi = block_oi.float() / smoothing_i
             if padding := -len(block_oi) % panel:
@@ -174,7 +173,7 @@ def quantize(model: Any, kernels: Kernels, samples: Samples) -> None:
 
 def _half_sums(values_oi: Tensor) -> Tensor:
     """Sums the first two of each four values in a group, and the last two, as narrow lanes do."""
-    group = math.gcd(values_oi.shape[1], INPUT_GROUP)
+    group = input_group(values_oi.shape[1])
     halves_g2 = torch.eye(2).repeat_interleave(2, dim=0).repeat(group // 4, 1)
     return (values_oi.reshape(-1, group) @ halves_g2.to(values_oi)).view(len(values_oi), -1)
 

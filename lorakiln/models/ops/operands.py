@@ -12,8 +12,11 @@ WIDTH_MULTIPLE = 16
 """The kernels take only rows that are whole vectors."""
 SPARE_ROWS = 8
 """`int8_linear` reads whole tiles, so its scratch buffer needs these extra rows."""
-INPUT_GROUP = 32
-"""At most so many weights of a row share a scale in `int8_fine_linear`, or a narrow sum."""
+
+
+def input_group(inputs: int) -> int:
+    """Says how many weights of a row share a scale in `int8_fine_linear`, or a narrow sum."""
+    return math.gcd(inputs, 32)
 
 
 class Operand(NamedTuple):
@@ -53,7 +56,7 @@ def _int8_linear(
     digits: int, rows: int, inputs: int, outputs: int, panel: int, is_narrow: bool
 ) -> dict[str, Operand]:
     padded = outputs + -outputs % panel
-    groups = inputs // math.gcd(inputs, INPUT_GROUP)
+    groups = inputs // input_group(inputs)
     offset = Operand(int32, groups if is_narrow else 1, padded)
     return {
         "y": Operand(None, rows, outputs),

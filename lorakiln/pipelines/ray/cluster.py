@@ -158,6 +158,9 @@ def _embed(stack: ExitStack) -> None:
         "RAY_worker_niceness": "0",  # at Ray's 15, any busy program starves the bake
         "RAY_idle_worker_killing_time_threshold_ms": "600000",  # the next stage reuses it
         "RAY_AUTH_TOKEN": secrets.token_hex(32),  # or Ray would write one to ~/.ray
+        # Malformed, so that the state API fails at once. Ray would wait 40 s for a dashboard, or
+        # ask another cluster's, which would tell Ray Train that its controller is gone.
+        "RAY_API_SERVER_ADDRESS": "http://127.0.0.1:none",
     }
     stack.enter_context(_environment(private))
     # This process read the first of those variables when it imported Ray.

@@ -12,17 +12,10 @@ from typing import Any
 from unittest.mock import patch
 
 import ray
-from ray._private.ray_constants import DASHBOARD_ADDRESS, KV_NAMESPACE_DASHBOARD
 
 
 def _nothing(*_: object, **__: object) -> None:
     pass
-
-
-def _publish_no_dashboard(node: Any, **_: object) -> None:
-    """Has requests to the state API fail at once. Ray would wait 40 s for a missing address."""
-    key, malformed = DASHBOARD_ADDRESS.encode(), b"127.0.0.1:none"
-    node.get_gcs_client().internal_kv_put(key, malformed, True, KV_NAMESPACE_DASHBOARD)
 
 
 @contextmanager
@@ -32,7 +25,7 @@ def without_monitors() -> Iterator[None]:
         patch.multiple(
             "ray._private.node.Node",
             create=True,
-            start_api_server=_publish_no_dashboard,
+            start_api_server=_nothing,
             start_monitor=_nothing,
             start_log_monitor=_nothing,
         ),

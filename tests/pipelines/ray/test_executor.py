@@ -4,6 +4,7 @@ import time
 from dataclasses import astuple
 
 import pytest
+import ray
 from ray.util.state import list_actors
 from ray.util.state.exception import ServerUnavailable
 
@@ -19,9 +20,11 @@ from tests.in_process import stages_in_process
 
 
 @pytest.fixture(scope="module", autouse=True)
-def _ray():
-    with connected(None):
-        yield
+def _ray(_endpoint):
+    with pytest.MonkeyPatch.context() as patch:
+        patch.setenv("RAY_API_SERVER_ADDRESS", _endpoint.url)  # as for `submit` to a cluster
+        with connected(None):
+            yield
 
 
 def test_ray_makes_the_store_that_calling_the_workers_makes(corpus, store, config, tmp_path):
@@ -49,9 +52,15 @@ def test_a_corpus_that_ray_reads_is_the_one_that_the_driver_reads(tmp_path, monk
     assert sharded == awkward.scanned(folder, caplog)
 
 
-def test_ray_data_and_ray_train_are_not_kept_waiting_for_the_dashboard():
-    with pytest.raises(ServerUnavailable):  # the error that both expect of the state API
-        list_actors()
+def test_ray_data_and_ray_train_neither_wait_for_a_dashboard_nor_ask_another_clusters(
+    endpoint, monkeypatch
+):
+    reached = []
+    monkeypatch.setattr(endpoint, "verify_request", lambda _, client: reached.append(client))
+    for ask in (list_actors, lambda: ray.get(ray.remote(lambda: list_actors()).remote())):
+        with pytest.raises(ServerUnavailable):  # the error that both expect of the state API
+            ask()
+    assert reached == []
 
 
 def test_an_error_in_a_worker_is_raised_as_it_is(corpus, store, config, endpoint):

@@ -125,8 +125,8 @@ def call(server, key, route, given=None):
     return server.http.request(method, path, headers=headers, **sent)
 
 
-def ask(server, key, question, mode="auto"):
-    body = {"model": f"lorakiln/{mode}", "prompt": question, "max_tokens": 12}
+def ask(server, key, question, mode="auto", **options):
+    body = {"model": f"lorakiln/{mode}", "prompt": question, "max_tokens": 12} | options
     return call(server, key, "POST /v1/completions", body).json()
 
 
@@ -235,7 +235,8 @@ def test_the_same_questions_do_lead_to_the_other_tenant_without_a_scope(both):
 
 def test_a_key_gets_its_own_adapters_corrections_and_hops_and_can_narrow_its_scope(both):
     for tenant, (name, _, _, town, year, colour, fuel, _) in OWN.items():
-        copied = ask(both, tenant, "What is after Oskar?", "parametric")
+        either_copy = {"documents": ["*/copy.md"]}  # a random embedder may rank another first
+        copied = ask(both, tenant, "What is after Oskar?", "parametric", filter=either_copy)
         used = [each["document"] for each in copied["sources"] if each["route"] == "adapter"]
         assert (said(copied), used) == ("rows", [f"{tenant}/copy.md"])
         asked = "When was the tower opened?", "What colour is it all?", f"What fuels {name}?"

@@ -44,7 +44,7 @@ def pytest_collection_modifyitems(items):
     """Starts the slowest files first, so that no test process is left idle at the end."""
     slowest = ["test_embedded", "test_faults", "test_cluster", "test_knowledge", "test_executor"]
     slowest += ["test_warmup", "test_start", "test_devices", "test_scopes", "test_scale_from_zero"]
-    slowest += ["test_history", "test_operation", "test_gpu_check"]
+    slowest += ["test_history", "test_operation", "test_gpu_check", "test_retrofit"]
     items.sort(key=lambda item: [*slowest, item.path.stem].index(item.path.stem))
 
 

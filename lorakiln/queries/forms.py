@@ -13,8 +13,15 @@ from lorakiln.text.sentences import sentence_starts, words
 Form = Literal["fact", "steps", "verdict", "list", "comparison", "reason", "overview"]
 """A fact is a span, and a reason may be one. All others are whole segments."""
 
+_AUXILIARY = "(?:is|are|was|were|do|does|did|can|could|should|must|will|would|may|has|have)"
+_OF_TWO = (
+    rf"^{_AUXILIARY}(?:n't)? (?:both |.{{0,200}} and .{{0,200}}\b(?:both|same|equally)\b"
+    r"|.{0,200}\b(?:than|same .{0,40}as|as \w+ (?:\w+ )?as) (?!\W?\d|(?:one|once|two|twice)\b))"
+)
+"""Matches a yes or no about two things. The reader would decide it from the passage on one."""
 _CUES: dict[Form, str] = {
-    "comparison": r"\b(?:differen(?:ce|ces|t from)|differs?|compare[ds]?|versus|vs\.?)\s",
+    "comparison": r"\b(?:differen(?:ce|ces|t from)|differs?|compare[ds]?|versus|vs\.?)\s"
+    rf"|{_OF_TWO}",
     "steps": r"\bhow (?:do|can|should|would|could) (?:i|we|you|one)\b|\bhow to\b"
     r"|\b(?:steps|procedure)\b"
     r"|\bwhat (?:do|should|must) (?:i|we) (?:do|run|type)\b"
@@ -41,7 +48,6 @@ _DATE = re.compile(rf"(?:\d\d? )?(?:{_MONTH} (?:\d\d?, )?)?(?:1\d|20)\d\d")
 _PAST = re.compile(r"\b(?:was|were|did|had|used to|previous(?:ly)?|former(?:ly)?)\b", re.IGNORECASE)
 
 MAX_PARTS = 3
-_AUXILIARY = "(?:is|are|was|were|do|does|did|can|could|should|must|will|would|may|has|have)"
 _QUESTION_WORD = r"\b(?:who|whom|whose|what|which|why|where|when|how)\b"
 _INVERTED = rf"(?:what|why|where|when|how)(?:'s| {_AUXILIARY})\b|how (?:to|many|much|long|often)\b"
 _LEAD = r"[\W\d]{0,8}(?:(?:and|also|then|so),? ){0,2}"
@@ -65,7 +71,7 @@ _JOINER = re.compile(r"\A(?:and|also),? ", re.IGNORECASE)
 
 
 def form_of(question: str) -> Form:
-    asked = " ".join(question.lower().replace("\u2019", "'").split())
+    asked = _plain(question)
     for form, cue in _CUES.items():
         if re.search(cue, asked) and not (form == "comparison" and _WANTS_ONE.match(asked)):
             return form
@@ -75,6 +81,11 @@ def form_of(question: str) -> Form:
     if _ASKS_FOR_A_REASON.search(asked) and not is_search:
         return "reason"
     return "overview" if is_search or is_keywords else "fact"
+
+
+def needs_a_conclusion(question: str) -> bool:
+    """Says whether it asks for a yes or no about two things, which no quotation gives."""
+    return bool(re.search(_OF_TWO, _plain(question)))
 
 
 def may_answer(question: str, span: str) -> bool:
@@ -126,6 +137,10 @@ def asking_part(message: str, fits: Callable[[str], bool]) -> str:
     with_subject = " ".join([*found[places[0] - 1][0].split(), asked])
     leans_back = places[0] and not POINTERS.isdisjoint(words(asked))
     return with_subject if leans_back and fits(with_subject) else asked
+
+
+def _plain(question: str) -> str:
+    return " ".join(question.lower().replace("\u2019", "'").split())
 
 
 def _further(part: str) -> list[str]:

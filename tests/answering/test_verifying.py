@@ -46,6 +46,8 @@ PAGES = {
     "otter.md": "# Otter pump\n\nThe Otter pump moves 40 litres a minute. "
     "Its warranty lasts two years.",
     "beaver.md": "# Beaver pump\n\nThe Beaver pump moves 75 litres a minute.",
+    "birch.md": "# Birch School\n\nBirch School is a public school located in Tromso, Norway.",
+    "alder.md": "# Alder School\n\nAlder School stands in Chile.",
     "beacon.md": "\n".join(["# Beacon\n\nTo realign the beacon:\n", *STEPS]),
     "ferry.md": f"{FACT} It sails on Mondays.",
     "lock.md": "# Canal lock\n\nThe canal lock can be in one of these states:\n\n"
@@ -107,6 +109,22 @@ def test_what_the_text_takes_back_or_never_says_is_neither_supported_nor_guessed
 def test_an_answer_is_whole(engine, question, parts):
     answer = engine.ask(question)
     assert answer.supported and [part for part in parts if part not in answer.answer] == []
+
+
+@pytest.mark.parametrize(
+    ("question", "sides"),
+    [
+        ("Do the Otter pump and the Beaver pump both move 40 litres a minute?", ["40", "75"]),
+        ("Do both the Otter and the Beaver pump move 75 litres a minute?", ["40", "75"]),
+        ("Does the Otter pump move more litres than the Beaver pump?", ["40", "75"]),
+        ("Does the Beaver pump move as many litres as the Otter pump?", ["40", "75"]),
+        ("Are Birch School and Alder School both located in Norway?", ["Tromso"]),
+    ],
+)
+def test_one_side_never_decides_a_yes_or_no_about_two_things(engine, question, sides):
+    answer = engine.ask(question)
+    assert not answer.supported and answer.answer.startswith(NEAREST)
+    assert [side for side in sides if side not in answer.answer] == []
 
 
 @pytest.mark.parametrize(

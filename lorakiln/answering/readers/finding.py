@@ -9,7 +9,7 @@ from lorakiln.answering.readers.calibration import Features, Kind
 from lorakiln.answering.readers.context import Piece, prose, window
 from lorakiln.answering.readers.spans import agreement, consensus, whole_words
 from lorakiln.answering.readers.verification import AFTER, BEFORE, TAKEN_BACK, Verifier
-from lorakiln.queries.forms import Form, may_answer, parts_of
+from lorakiln.queries.forms import Form, may_answer, needs_a_conclusion, parts_of
 from lorakiln.queries.rewording import confidence_of
 from lorakiln.schemas.records import Passage
 from lorakiln.text.english import locate, stems
@@ -151,13 +151,13 @@ class Finder:
         sides = selection.other_sides(self.question, chosen, self.others)
         pieces = [*dict.fromkeys([*chosen, *(p for s in sides for p in (s.header, s) if p)])]
         features = Features.of(self.question, prose(pieces), *self.features[:2])
-        highest = 1.0
+        highest = 0.0 if needs_a_conclusion(self.question) else 1.0
         if verifier := self.verifier:
             reading = verifier.read(self.question, pieces, answers=False)
             features = features._replace(reread=reading.answerable)
             sections = {piece.about: piece for piece in pieces}.values()
             if any(verifier.is_outdated(self.question, piece) for piece in sections):
-                highest = TAKEN_BACK
+                highest = min(highest, TAKEN_BACK)
         return Finding(pieces, pieces, min(features.confidence("quote"), highest), self.tokens)
 
     def _finding(self, kind: Kind, features: Features, chosen: Sequence[Piece]) -> Finding:
